@@ -1,0 +1,1 @@
+"""What a vocabulary knows about words."""

@@ -1,0 +1,26 @@
+"""Move between whole words and a tokenizer's ids, whatever marks its word boundaries."""
+
+from collections.abc import Sequence
+
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.text.words import is_plain_word
+
+
+def encode_words(tokenizer: PreTrainedTokenizerBase, words: Sequence[str]) -> list[list[int]]:
+    """Return the ids that each word has after a space, inside a sentence."""
+    lead, *rows = tokenizer(["a", *(f"a {word}" for word in words)], add_special_tokens=False)["input_ids"]
+    return [row[len(lead) :] for row in rows]
+
+
+def whole_words(tokenizer: PreTrainedTokenizerBase) -> dict[int, str]:
+    """Map the id of each token that is a word by itself to that word."""
+    ids = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
+    spellings = (text.strip() for text in tokenizer.batch_decode([[token] for token in ids]))
+    words = {
+        token: word
+        for token, word in zip(ids, spellings, strict=True)
+        if word[:1].isalpha() and is_plain_word(word) and (len(word) > 1 or word in "aA")
+    }
+    encoded = encode_words(tokenizer, list(words.values()))
+    return {token: word for (token, word), pieces in zip(words.items(), encoded, strict=True) if pieces == [token]}

@@ -1,0 +1,70 @@
+"""A row's original strings, with the changes that a search has made so far."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+import regex
+
+from hf_vlaug.text.edits import Edit, apply_edits
+from hf_vlaug.text.sites import Site
+
+Texts = tuple[str, ...]  # One string, or the two of a pair.
+_LONGEST_WORD = 30  # Bounds how much of a long text is searched for a site's neighbours.
+
+
+@dataclass(frozen=True)
+class Draft:
+    """`changes` maps a site to its new word; the empty word deletes. Sites always refer to `originals`."""
+
+    originals: Texts
+    changes: Mapping[Site, str] = field(default_factory=dict)
+
+    def changed(self, site: Site, word: str) -> "Draft":
+        """Return a copy with `word` at `site`, in place of any earlier change there."""
+        return Draft(self.originals, {**self.changes, site: word})
+
+    def reverted(self, site: Site) -> "Draft":
+        return Draft(self.originals, {other: word for other, word in self.changes.items() if other != site})
+
+    @cached_property
+    def edits(self) -> tuple[Edit, ...]:
+        return tuple(site.edit(self.originals[site.side], word) for site, word in sorted(self.changes.items()))
+
+    @cached_property
+    def texts(self) -> Texts:
+        return tuple(apply_edits(original, self.edits, side) for side, original in enumerate(self.originals))
+
+    @property
+    def has_clash(self) -> bool:
+        """Tell whether two edits overlap, or a word is inserted where one was deleted."""
+        return any(
+            first.side == second.side and first.end + ({first.kind, second.kind} == {"insert", "delete"}) > second.start
+            for first, second in pairwise(self.edits)
+        )
+
+    def locate(self, site: Site) -> tuple[int, int]:
+        """Return the span that `site` covers in the current text. It is empty for an unused gap or a deleted word."""
+        shift = 0
+        for other, edit in zip(sorted(self.changes), self.edits, strict=True):
+            if other == site:
+                start = edit.start + shift + edit.text.startswith(" ")
+                return start, start + len(edit.text.strip())
+            if other.side == site.side and other < site:
+                shift += len(edit.text) - (edit.end - edit.start)
+        return max(site.start + shift, 0), max(site.end + shift, 0)
+
+    def surroundings(self, site: Site, words: int) -> tuple[str, str]:
+        """Return the current text on each side of `site`, up to `words` words each way."""
+        text, (start, end) = self.texts[site.side], self.locate(site)
+        reach = words * _LONGEST_WORD
+        before, after = text[max(start - reach, 0) : start], text[end : end + reach]
+        return "".join(regex.findall(r"\S+\s*", before)[-words:]), "".join(regex.findall(r"\s*\S+", after)[:words])
+
+    def excerpt(self, site: Site, words: int) -> Texts:
+        """Return the current texts, with the side that holds `site` cut down to the words around it."""
+        before, after = self.surroundings(site, words)
+        start, end = self.locate(site)
+        cut = before + self.texts[site.side][start:end] + after
+        return tuple(cut if side == site.side else text for side, text in enumerate(self.texts))
