@@ -1,0 +1,173 @@
+"""Any sequence classifier, seen as logits and embedding gradients."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.victims import batching
+from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
+from hf_vlaug.victims.last_layer import computed_only_at, skippable_products
+from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept, tokenize
+
+
+class Gradient(NamedTuple):
+    """The margin's gradient at each token's embedding, of shape (length, width), and that pass's logits."""
+
+    tokens: Tokens
+    values: Tensor
+    logits: list[float]
+
+
+def margins(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return how far the best wrong class is ahead of the label. Unlike cross-entropy, it does not saturate."""
+    labels = labels[:, None]
+    return logits.scatter(1, labels, -torch.inf).amax(dim=1) - logits.gather(1, labels)[:, 0]
+
+
+def require_single_label(config: PreTrainedConfig) -> None:
+    if config.num_labels < 2 or config.problem_type == "regression":
+        raise ValueError("This model has a regression head. An attack needs a classifier with two or more classes.")
+    if config.problem_type == "multi_label_classification":
+        raise ValueError("This model has a multi-label head. An attack needs a classifier that picks one class a text.")
+
+
+class Victim:
+    """A classifier and its tokenizer. Use it inside `borrowed()`, which leaves both as they were found."""
+
+    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
+        require_single_label(model.config)
+        self.model = model
+        self.tokenizer = tokenizer
+        self.window = model_window(model, tokenizer)
+        self._batch_tokens = batch_tokens
+        self._padding: Literal["right", "left", None] = None
+        with self.borrowed():
+            # Stands in the ids where a blank goes. Models treat special ids specially, so it is a plain one.
+            self.placeholder = encode_words(tokenizer, ["a"])[0][0]
+            self._padding = self._find_harmless_padding()
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.model.get_input_embeddings().parameters()).device
+
+    @property
+    def batch_tokens(self) -> int:
+        return self._batch_tokens or batching.default_token_budget(self.device)
+
+    @property
+    def uses_mixed_precision(self) -> bool:
+        return self.device.type == "cuda"
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        training = [module for module in self.model.modules() if module.training]
+        for module in training:
+            module.training = False
+        try:
+            with (
+                settings_kept(self.tokenizer),
+                torch.inference_mode(False),
+                torch.no_grad(),
+                batching.mixed_precision(self.device, enabled=False),
+            ):
+                yield
+        finally:
+            for module in training:
+                module.training = True
+
+    def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
+        return tokenize(self.tokenizer, rows, self.window)
+
+    def embed(self, ids: Sequence[int] | Tensor) -> Tensor:
+        """Return embeddings as the model's first layer gives them, scaled if it scales them."""
+        return self.model.get_input_embeddings()(torch.as_tensor(ids, dtype=torch.long, device=self.device)).float()
+
+    def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[list[float]]:
+        """Classify `rows`. With `exact`, the model runs in its own precision on every device."""
+        results: list[list[float]] = [[] for _ in rows]
+        for batch in self.batches(rows):
+            logits = self.forward([rows[index] for index in batch], exact=exact)
+            for index, values in zip(batch, logits.tolist(), strict=True):
+                results[index] = values
+        return results
+
+    def gradients(self, rows: Sequence[Tokens], labels: Sequence[int], blank: Tensor) -> list[Gradient]:
+        """Differentiate each row's margin. No weight gradient is computed, and no `.grad` is touched."""
+        results: dict[int, Gradient] = {}
+        for batch in self.batches(rows):
+            tokens = [rows[index] for index in batch]
+            width = max(len(row.ids) for row in tokens)
+            offsets = torch.zeros(len(batch), width, len(blank), device=self.device, requires_grad=True)
+            with torch.enable_grad():
+                logits = self.forward(tokens, blank, offsets)
+                margin = margins(logits, torch.tensor([labels[index] for index in batch], device=logits.device))
+                (gradient,) = torch.autograd.grad(margin.sum(), offsets)
+            for index, row, values, row_logits in zip(batch, tokens, gradient, logits.tolist(), strict=True):
+                values = values[-len(row.ids) :] if self._padding == "left" else values[: len(row.ids)]
+                results[index] = Gradient(row, values, row_logits)
+        return [results[index] for index in range(len(rows))]
+
+    def batches(self, rows: Sequence[Tokens]) -> Iterator[list[int]]:
+        max_padding = batching.tolerated_padding(self.device) if self._padding else 0.0
+        return batching.plan_batches([len(row.ids) for row in rows], self.batch_tokens, max_padding)
+
+    def forward(
+        self, rows: Sequence[Tokens], blank: Tensor | None = None, offsets: Tensor | None = None, exact: bool = False
+    ) -> Tensor:
+        """Run one batch, with `blank` as the embedding at each row's blanks, and `offsets` added to all."""
+        device, left = self.device, self._padding == "left"
+        with ExitStack() as stack:
+            ids = batching.pad([row.ids for row in rows], stack.enter_context(self._pad_id(rows)), device, left)
+            inputs = {
+                "input_ids": ids,
+                "attention_mask": batching.pad([[1] * len(r.ids) for r in rows], 0, device, left),
+            }
+            if rows[0].type_ids is not None:
+                inputs["token_type_ids"] = batching.pad([row.type_ids or [] for row in rows], 0, device, left)
+            if blank is not None:
+                flags = [[index in row.blanks for index in range(len(row.ids))] for row in rows]
+                is_blank = batching.pad(flags, False, device, left)
+                offsets = blank.new_zeros(*ids.shape, 1) if offsets is None else offsets
+                stack.enter_context(altered_embeddings(embedding_layers(self.model), ids, is_blank, blank, offsets))
+            first = ids.new_zeros(len(rows))
+            stack.enter_context(computed_only_at(skippable_products(self.model), first, ids.shape[1]))
+            stack.enter_context(batching.mixed_precision(device, enabled=not exact))
+            return self.model(**inputs, return_dict=True).logits.float()
+
+    @contextmanager
+    def _pad_id(self, rows: Sequence[Tokens]) -> Iterator[int]:
+        """A decoder pools its last token that is not `config.pad_token_id`. If it has none, lend it an unused id."""
+        config = self.model.config.get_text_config()
+        if getattr(config, "pad_token_id", None) is not None:
+            yield config.pad_token_id
+            return
+        last_ids = {row.ids[-1] for row in rows}
+        config.pad_token_id = next(token for token in range(len(last_ids) + 1) if token not in last_ids)
+        try:
+            yield config.pad_token_id
+        finally:
+            config.pad_token_id = None
+
+    def _find_harmless_padding(self) -> Literal["right", "left", None]:
+        """Find the side on which padding leaves logits alone. With none, only rows of one length share a batch."""
+        short, long = self.tokenize([("It was a good day.",), ("It was not a bad day, and it was not a good one.",)])
+        alone = self.forward([short], exact=True)
+        if alone.shape != (1, self.model.config.num_labels):
+            raise ValueError(
+                f"{type(self.model).__name__} does not give one score a class. "
+                "Load the model with AutoModelForSequenceClassification."
+            )
+        is_full_precision = next(self.model.parameters()).dtype in (torch.float32, torch.float64)
+        tolerance = alone.abs().max() * (1e-4 if is_full_precision else 3e-2)
+        # Left padding comes first only where the head reads the last position, as XLNet's does.
+        reads_last = getattr(self.model.config, "summary_type", None) == "last"
+        side: Literal["right", "left"] = "left" if reads_last else "right"
+        self._padding = side
+        padded = self.forward([short, long], exact=True)[:1]
+        return side if (padded - alone).abs().max() <= tolerance else None

@@ -1,0 +1,58 @@
+"""Reach a model's token embeddings during an ordinary forward pass on `input_ids`.
+
+Passing `inputs_embeds` would be simpler, but decoders and BART find the token to pool from the ids.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+
+def embedding_layers(model: PreTrainedModel) -> list[nn.Module]:
+    """Return the input embedding and every layer tied to it, as an encoder-decoder has."""
+    main = model.get_input_embeddings()
+    tied = (m for m in model.modules() if isinstance(m, nn.Embedding) and m.weight is main.weight and m is not main)
+    return [main, *tied] if isinstance(main, nn.Embedding) else [main]
+
+
+@contextmanager
+def altered_embeddings(
+    layers: list[nn.Module], ids: Tensor, is_blank: Tensor, blank: Tensor, offsets: Tensor
+) -> Iterator[None]:
+    """Use `blank` wherever `is_blank`, then add `offsets`, whose gradient is that of the embeddings.
+
+    `ids` and `is_blank` have shape (batch, length); `offsets` has shape (batch, length, width).
+    """
+
+    def alter(_: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor | None:
+        arrange = _find_arrangement(ids, inputs[0])
+        if arrange is None:
+            return None
+        output = torch.where(arrange(is_blank)[..., None], blank.to(output.dtype), output.detach())
+        return output + arrange(offsets).to(output.dtype)
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.register_forward_hook(alter))
+        yield
+
+
+def _find_arrangement(ids: Tensor, seen: Tensor) -> Callable[[Tensor], Tensor] | None:
+    """Return the function that lays out a (batch, length, ...) tensor as the model has laid out `ids`."""
+    length = ids.shape[1]
+    if torch.equal(seen, ids):
+        return lambda values: values
+    if torch.equal(seen, ids.T):  # Sequence-first, as in XLNet.
+        return lambda values: values.transpose(0, 1)
+    if seen.ndim == 2 and torch.equal(seen[:, :length], ids):  # Padded to whole attention blocks.
+        return lambda values: torch.cat([values, _zeros(values, seen.shape[1] - length)], dim=1)
+    if seen.shape == ids.shape and torch.equal(seen[:, 1:], ids[:, :-1]):  # Shifted right for a decoder.
+        return lambda values: torch.cat([_zeros(values, 1), values[:, :-1]], dim=1)
+    return None
+
+
+def _zeros(like: Tensor, length: int) -> Tensor:
+    return like.new_zeros(like.shape[0], length, *like.shape[2:])

@@ -1,0 +1,47 @@
+"""Skip the last layer's work at the positions that a model's head never reads.
+
+A BERT-style head reads one position. In the last layer, only the keys and values of the others reach it, so
+five sixths of that layer's matrix products can go, with the same output.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+import torch
+from torch import Tensor, nn
+from transformers import PreTrainedModel
+
+_MODEL_TYPES = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
+_READ_EVERYWHERE = {"key", "value", "k_lin", "v_lin"}
+
+
+def skippable_products(model: PreTrainedModel) -> list[nn.Module]:
+    """Return the linear layers needed at one position only; none for an architecture that we do not know."""
+    config = model.config
+    is_stock = type(model).__module__.startswith("transformers.models.")  # A subclass may pool every position.
+    if not is_stock or config.model_type not in _MODEL_TYPES or config.chunk_size_feed_forward:
+        return []
+    layers = next(module for name, module in model.named_modules() if name.endswith(".layer"))
+    return [
+        module
+        for name, module in layers[-1].named_modules()
+        if isinstance(module, nn.Linear) and _READ_EVERYWHERE.isdisjoint(name.split("."))
+    ]
+
+
+@contextmanager
+def computed_only_at(products: list[nn.Module], positions: Tensor, length: int) -> Iterator[None]:
+    """Run `products` at one position a row, and repeat each result along the row."""
+    rows = torch.arange(len(positions), device=positions.device)
+
+    def narrow(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
+        return (inputs[0][rows, positions, None],)
+
+    def widen(_: nn.Module, __: tuple[Tensor], output: Tensor) -> Tensor:
+        return output.expand(-1, length, -1)
+
+    with ExitStack() as hooks:
+        for product in products:
+            hooks.enter_context(product.register_forward_pre_hook(narrow))
+            hooks.enter_context(product.register_forward_hook(widen))
+        yield
