@@ -1,0 +1,1 @@
+"""The attacks, and the base class that holds them to one contract."""

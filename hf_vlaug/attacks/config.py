@@ -1,0 +1,105 @@
+"""Settings of the attacks, checked when they are made."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any, Literal, get_args
+
+from hf_vlaug.text.edits import EDIT_KINDS
+from hf_vlaug.text.listing import quoted_list
+
+Side = Literal["first", "second", "both"]
+BlankSource = Literal["auto", "mask"]
+CandidateSource = Literal["masked_lm", "vocabulary"]
+DeletionRanking = Literal["gradient", "random"]
+Search = Literal["verified", "gradient"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttackConfig:
+    """The limits that every attack obeys. `docs/reference.md` describes each."""
+
+    max_edit_ratio: float = 0.3
+    max_edits: int | None = None
+    max_queries: int | None = None
+    min_similarity: float = 0.5
+    protected_words: Collection[str] = ()
+    num_examples: int = 1
+    edit: Side = "second"
+    seed: int = 0
+    batch_tokens: int | None = None
+
+    def __post_init__(self) -> None:
+        self._require("max_edit_ratio", _is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
+        self._require("min_similarity", _is_between(self.min_similarity, -1, 1), "in [-1, 1]")
+        self._require("seed", isinstance(self.seed, Integral), "a whole number")
+        self._require_count("num_examples")
+        for name in ("max_edits", "max_queries", "batch_tokens"):
+            if getattr(self, name) is not None:
+                self._require_count(name)
+        self._require_choice("edit", get_args(Side))
+        self._sort_strings("protected_words")
+
+    def editable_sides(self, count: int) -> tuple[int, ...]:
+        """Return which of a row's `count` texts may be edited."""
+        return (0,) if count == 1 else {"first": (0,), "second": (1,), "both": (0, 1)}[self.edit]
+
+    def _require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+
+    def _require_count(self, name: str) -> None:
+        value = getattr(self, name)
+        self._require(name, isinstance(value, Integral) and int(value) >= 1, "a whole number of at least 1")
+
+    def _require_choice(self, name: str, choices: tuple[str, ...]) -> None:
+        self._require(name, getattr(self, name) in choices, f"one of {quoted_list(choices)}")
+
+    def _sort_strings(self, name: str) -> None:
+        """Store a sorted tuple, as a set's order would change results and fingerprints from run to run."""
+        value = getattr(self, name)
+        strings = [value] if isinstance(value, str) else list(value or ())
+        self._require(name, all(isinstance(string, str) for string in strings), "a list of strings")
+        object.__setattr__(self, name, tuple(sorted({string.strip() for string in strings} - {""})))
+
+
+@dataclass(frozen=True, kw_only=True)
+class VLAttackConfig(AttackConfig):
+    edit_kinds: Collection[str] = EDIT_KINDS
+    search: Search = "verified"
+    candidates: CandidateSource = "masked_lm"
+    top_k: int = 500
+    blank: BlankSource = "auto"
+    deletion: DeletionRanking = "gradient"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._sort_strings("edit_kinds")
+        is_known = bool(self.edit_kinds) and set(self.edit_kinds) <= set(EDIT_KINDS)
+        self._require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
+        self._require_count("top_k")
+        self._require_choice("search", get_args(Search))
+        self._require_choice("candidates", get_args(CandidateSource))
+        self._require_choice("blank", get_args(BlankSource))
+        self._require_choice("deletion", get_args(DeletionRanking))
+
+    @classmethod
+    def from_preset(cls, preset: str, **options: Any) -> "VLAttackConfig":
+        if preset not in PRESETS:
+            raise ValueError(f"preset must be one of {quoted_list(PRESETS)}, not {preset!r}.")
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in options if name not in known]:
+            raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
+        return cls(**{**PRESETS[preset], **options})
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "strong": {"max_queries": 1000},
+    "paper": {"search": "gradient", "top_k": 50},
+}
+DEFAULT_PRESET = "strong"
+HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
+
+
+def _is_between(value: object, low: float, high: float) -> bool:
+    return isinstance(value, Real) and low <= float(value) <= high

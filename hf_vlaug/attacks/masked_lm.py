@@ -1,0 +1,113 @@
+"""Ask a masked language model which words fit a place."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from transformers import AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import ModelOutput
+
+from hf_vlaug.lexicon.vocabulary import encode_words, whole_words
+from hf_vlaug.victims import batching
+from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.victims.last_layer import computed_only_at, skippable_products
+from hf_vlaug.victims.loading import ModelName, load_trained
+from hf_vlaug.victims.tokens import model_window
+
+MaskedLMSource = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
+
+_ENGLISH = "distilbert/distilbert-base-uncased"
+# A token and its id identify a family's vocabulary, even after tokens were added to it.
+_BY_VOCABULARY = {
+    ("the", 1996): _ENGLISH,
+    ("the", 1103): "distilbert/distilbert-base-cased",
+    ("the", 10105): "distilbert/distilbert-base-multilingual-cased",
+    ("Ġthe", 5): "distilbert/distilroberta-base",
+    ("▁the", 70): "FacebookAI/xlm-roberta-base",
+}
+_SMALLEST_FAMILY = 28_996
+_COMMON_ENGLISH = ("which", "because", "would", "their", "through", "should", "always", "before")
+
+
+def choose_masked_lm(tokenizer: PreTrainedTokenizerBase) -> str:
+    """Name a small masked LM that shares the victim's vocabulary or, failing that, its language."""
+    vocabulary = tokenizer.get_vocab()
+    if len(vocabulary) < _SMALLEST_FAMILY:
+        return _ENGLISH
+    for (token, token_id), name in _BY_VOCABULARY.items():
+        if vocabulary.get(token) == token_id:
+            return name
+    known = sum(len(pieces) == 1 for pieces in encode_words(tokenizer, _COMMON_ENGLISH))
+    return _ENGLISH if known > len(_COMMON_ENGLISH) / 2 else "distilbert/distilbert-base-multilingual-cased"
+
+
+class Cloze(NamedTuple):
+    """The text on each side of one missing word, and how many words to suggest for it."""
+
+    before: str
+    after: str
+    top_k: int
+
+
+class Suggestions(NamedTuple):
+    words: list[str]
+    log_probabilities: list[float]
+
+
+class MaskedLM:
+    def __init__(self, source: MaskedLMSource) -> None:
+        self.model, self.tokenizer = (
+            source if isinstance(source, tuple) else load_trained(AutoModelForMaskedLM, source, "masked LM")
+        )
+        if self.tokenizer.mask_token_id is None:
+            raise ValueError("The masked LM's tokenizer has no mask token.")
+        self.model.eval()
+        words = whole_words(self.tokenizer)
+        self._word_ids = torch.tensor(list(words))
+        self._spellings = list(words.values())
+        framed = self.tokenizer(self.tokenizer.mask_token)["input_ids"]
+        mask = framed.index(self.tokenizer.mask_token_id)
+        self._opening, self._closing = framed[:mask], framed[mask + 1 :]
+        self._reach = min(((model_window(self.model, self.tokenizer) or 512) - len(framed)) // 2, 48)
+
+    def digest(self) -> str:
+        return digest_model(self.model, self.tokenizer)
+
+    def suggest(self, clozes: Sequence[Cloze], token_budget: int) -> list[Suggestions]:
+        """Return the likeliest whole words for each cloze, best first."""
+        # The mask goes in as an id, so a "[MASK]" in the user's text is never taken for it.
+        halves = [half for cloze in clozes for half in (cloze.before.rstrip(), cloze.after)]
+        ids = self.tokenizer(halves, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
+        lefts = [self._opening + before[-self._reach :] for before in ids[::2]]
+        rights = [after[: self._reach] + self._closing for after in ids[1::2]]
+        rows = [[*left, self.tokenizer.mask_token_id, *right] for left, right in zip(lefts, rights, strict=True)]
+
+        device = self.model.device
+        word_ids = self._word_ids.to(device)
+        results: dict[int, Suggestions] = {}
+        for batch in batching.plan_batches(list(map(len, rows)), token_budget, batching.tolerated_padding(device)):
+            logits = self._logits_at([rows[i] for i in batch], torch.tensor([len(lefts[i]) for i in batch]).to(device))
+            most = min(max(clozes[index].top_k for index in batch), len(word_ids))
+            best = logits.log_softmax(dim=-1)[:, word_ids].topk(most)
+            for index, words, scores in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
+                count = clozes[index].top_k
+                results[index] = Suggestions([self._spellings[word] for word in words[:count]], scores[:count])
+        return [results[index] for index in range(len(clozes))]
+
+    def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:
+        """Project onto the vocabulary at the masks alone."""
+
+        def keep_masks(_: nn.Module, __: object, output: ModelOutput) -> ModelOutput:
+            output["last_hidden_state"] = output[0][torch.arange(len(rows)), positions, None]
+            return output
+
+        device = self.model.device
+        ids = batching.pad(rows, self.tokenizer.pad_token_id or 0, device)
+        attention_mask = batching.pad([[1] * len(row) for row in rows], 0, device)
+        with (
+            self.model.base_model.register_forward_hook(keep_masks),
+            computed_only_at(skippable_products(self.model), positions, ids.shape[1]),
+            batching.mixed_precision(device),
+        ):
+            return self.model(input_ids=ids, attention_mask=attention_mask).logits[:, 0].float()

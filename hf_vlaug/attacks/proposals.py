@@ -1,0 +1,148 @@
+"""Turn gradients into ranked edits: where to edit, and which word to put there."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from hf_vlaug.attacks.config import VLAttackConfig
+from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM, Suggestions
+from hf_vlaug.attacks.row import Row
+from hf_vlaug.attacks.scheduler import Steps
+from hf_vlaug.attacks.scores import deletion_gain, substitution_gain
+from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.sites import Site
+from hf_vlaug.victims.calibration import Calibration
+from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.tokens import Span
+
+_CONTEXT_WORDS = 12
+
+Change = tuple[Site, str]  # The empty word deletes.
+
+
+class Place(NamedTuple):
+    """A site, and the tokens of one gradient pass that stand for it: a word's own, or a blank."""
+
+    site: Site
+    gradient: Gradient
+    indices: list[int]
+
+
+class Candidates(NamedTuple):
+    """Words for one place, with the first-order gain of each and its lead along the row's escape direction."""
+
+    words: list[str]
+    gains: Tensor
+    leads: Tensor
+
+
+class Proposer:
+    """`source` is a masked LM, or the victim's own whole words by id."""
+
+    def __init__(
+        self, victim: Victim, calibration: Calibration, source: MaskedLM | dict[int, str], config: VLAttackConfig
+    ) -> None:
+        self.config = config
+        self._victim = victim
+        self._blank, self._escapes = calibration
+        self._source = source
+        self._protected = {word.lower() for word in config.protected_words}
+        self._pieces: dict[str, list[int]] = {}
+        if isinstance(source, dict):
+            self._vocabulary = list(source.values())
+            self._vocabulary_embeddings = victim.embed(list(source))
+
+    def words(self, row: Row, draft: Draft, gradient: Gradient) -> list[Place]:
+        """Return the words that may still change, the most sensitive first. Inserted words count."""
+        has_budget = len(draft.changes) < row.max_edits
+        sites = [site for site in row.sites if site in draft.changes or (has_budget and not site.is_gap)]
+        places = [
+            Place(site, gradient, gradient.tokens.covering(Span(site.side, *draft.locate(site))))
+            for site in sites
+            if draft.changes.get(site) != ""
+        ]
+        norms = gradient.values.norm(dim=-1).tolist()
+        places = [place for place in places if place.indices]
+        return sorted(places, key=lambda place: -sum(norms[index] for index in place.indices))
+
+    def gaps(self, row: Row, draft: Draft, gradient: Gradient) -> list[Site]:
+        """Return the open gaps, those before the most sensitive tokens first."""
+        spans = gradient.tokens.spans
+        norms = [norm if span else 0 for norm, span in zip(gradient.values.norm(dim=-1).tolist(), spans, strict=True)]
+        norms.append(0)
+        gaps = row.open_gaps(draft)
+        return sorted(gaps, key=lambda gap: -norms[gradient.tokens.index_of_gap(gap.side, draft.locate(gap)[0])])
+
+    def blanks(self, row: Row, draft: Draft, gaps: Sequence[Site]) -> Steps[list[Place]]:
+        """Put a blank in each gap, and take the gradient there, in one pass."""
+        gradient = (yield from row.gradient(draft, gaps)) if gaps else None
+        if gradient is None:
+            return []
+        return [Place(gap, gradient, [index]) for gap, index in zip(gaps, gradient.tokens.blanks, strict=True)]
+
+    def deletions(self, row: Row, places: Sequence[Place]) -> list[Site]:
+        """Rank the original words among `places`, which share one gradient, for deletion."""
+        places = [place for place in places if not place.site.is_gap]
+        if self.config.deletion == "random" or not places:
+            return [place.site for place in row.rng.sample(places, len(places))]
+        tokens, values, _ = places[0].gradient
+        gains = deletion_gain(self._victim.embed(tokens.ids), values, self._blank).tolist()
+        return [place.site for place in sorted(places, key=lambda place: -sum(gains[i] for i in place.indices))]
+
+    def candidates(self, row: Row, draft: Draft, places: Sequence[Place]) -> Steps[list[Candidates]]:
+        if isinstance(self._source, dict):
+            offered = self._best_of_vocabulary(places)
+        else:
+            suggestions = yield from row.ask_once(self._suggest, [self._cloze(draft, place.site) for place in places])
+            offered = [suggestion.words for suggestion in suggestions]
+        return [self._score(row, draft, place, words) for place, words in zip(places, offered, strict=True)]
+
+    def _suggest(self, clozes: list[Cloze]) -> list[Suggestions]:
+        assert isinstance(self._source, MaskedLM)
+        return self._source.suggest(clozes, self._victim.batch_tokens)
+
+    def _cloze(self, draft: Draft, site: Site) -> Cloze:
+        # A stand-in word brings the spaces that a new word would have.
+        return Cloze(*draft.changed(site, "x").surroundings(site, _CONTEXT_WORDS), self.config.top_k)
+
+    def _best_of_vocabulary(self, places: Sequence[Place]) -> list[list[str]]:
+        if not places:
+            return []
+        gradients = torch.stack([place.gradient.values[place.indices].mean(dim=0) for place in places])
+        best = (gradients @ self._vocabulary_embeddings.T).topk(min(self.config.top_k, len(self._vocabulary)))
+        return [[self._vocabulary[index] for index in indices] for indices in best.indices.tolist()]
+
+    def _score(self, row: Row, draft: Draft, place: Place, offered: list[str]) -> Candidates:
+        site, (tokens, values, _), indices = place
+        present = {draft.originals[site.side][site.start : site.end].lower(), draft.changes.get(site, "").lower()}
+        spelt = dict.fromkeys(site.spell(word) for word in offered)
+        words = self._readable(
+            [word for word in spelt if word.lower() not in present and word.lower() not in self._protected]
+        )
+        if not words:
+            return Candidates([], torch.zeros(0), torch.zeros(0))
+        embeddings = self._embed_words(words)
+        is_blank = indices[0] in tokens.blanks
+        current = self._blank[None] if is_blank else self._victim.embed([tokens.ids[index] for index in indices])
+        gains = substitution_gain(embeddings, current, values[indices], self._blank)
+        return Candidates(words, gains.cpu(), (embeddings @ self._escapes[row.label]).cpu())
+
+    def _readable(self, words: list[str]) -> list[str]:
+        """Keep the words that the victim can read. They reach it as words, so no vocabulary need be shared."""
+        tokenizer = self._victim.tokenizer
+        if fresh := [word for word in words if word not in self._pieces]:
+            special = set(tokenizer.all_special_ids)
+            for word, pieces in zip(fresh, encode_words(tokenizer, fresh), strict=True):
+                self._pieces[word] = pieces if special.isdisjoint(pieces) else []
+        return [word for word in words if self._pieces[word]]
+
+    def _embed_words(self, words: list[str]) -> Tensor:
+        """Return the mean embedding of each word's pieces."""
+        pieces = [self._pieces[word] for word in words]
+        flat = self._victim.embed([piece for word in pieces for piece in word])
+        if len(flat) == len(words):
+            return flat
+        return torch.stack([part.mean(dim=0) for part in flat.split([len(word) for word in pieces])])

@@ -1,0 +1,35 @@
+"""What an attack returns for one row."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hf_vlaug.text.edits import Edit
+
+Status = Literal["success", "failed", "skipped"]
+SkipReason = Literal["blank", "unlabelled", "too large", "already misclassified"]
+
+
+@dataclass(frozen=True)
+class AttackResult:
+    """The outcome for one row. Unless `status` is "success", the texts are the originals and `edits` is empty.
+
+    Attributes:
+        text: The adversarial text. A missing text comes back as "".
+        edits: Spans of the original strings, in order.
+        prediction: The victim's class index for the returned text; None if it was not asked.
+        similarity: Cosine similarity to the original; the lower of the two, if both sides were edited.
+        queries: How many texts the victim ran for this row, gradient passes included.
+        reason: Why the row was skipped.
+        pair: The second text of a pair.
+        alternatives: Further successes, when `num_examples` is above 1.
+    """
+
+    text: str
+    status: Status
+    edits: tuple[Edit, ...] = ()
+    prediction: int | None = None
+    similarity: float = 1.0
+    queries: int = 0
+    reason: SkipReason | None = None
+    pair: str | None = None
+    alternatives: tuple["AttackResult", ...] = ()

@@ -1,0 +1,217 @@
+"""One row under attack: what a search may ask about it, and the limits that it cannot get round."""
+
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from torch import Tensor
+
+from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.scheduler import Answer, Item, Steps, ask
+from hf_vlaug.guards.similarity import Similarity
+from hf_vlaug.text.draft import Draft, Texts
+from hf_vlaug.text.sites import Site, find_sites
+from hf_vlaug.text.words import count_words
+from hf_vlaug.victims.blank import BLANK_TOKEN
+from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.tokens import Span, Tokens
+
+Guard = Callable[[list[str], list[str]], Sequence[bool]]
+_ROUNDING = 1e-4  # A flip smaller than this share of the logits might not survive another batch shape.
+
+
+class GradientQuery(NamedTuple):
+    texts: Texts
+    label: int
+    gaps: Sequence[tuple[int, int]]  # The side and character offset of each blank.
+
+
+@dataclass(frozen=True, eq=False)
+class Services:
+    """The batched calls that all rows of one run share."""
+
+    victim: Victim
+    blank: Tensor
+    encoder: Similarity
+    guards: Sequence[Guard]
+
+    @cached_property
+    def reserved(self) -> list[str]:
+        """Strings that the victim would take for special tokens."""
+        return sorted({BLANK_TOKEN, "[MASK]", "[UNK]", *self.victim.tokenizer.all_special_tokens})
+
+    def logits(self, rows: list[Texts]) -> list[list[float]]:
+        return self.victim.logits(self.victim.tokenize(rows))
+
+    def exact_logits(self, rows: list[Texts]) -> list[list[float]]:
+        return self.victim.logits(self.victim.tokenize(rows), exact=True)
+
+    def gradients(self, queries: list[GradientQuery]) -> list[Gradient]:
+        victim = self.victim
+        rows = [
+            row.with_blanks([row.index_of_gap(*gap) for gap in query.gaps], victim.placeholder, victim.window)
+            for query, row in zip(queries, victim.tokenize([query.texts for query in queries]), strict=True)
+        ]
+        return victim.gradients(rows, [query.label for query in queries], self.blank)
+
+    def similarities(self, pairs: list[tuple[str, str]]) -> list[float]:
+        originals, candidates = zip(*pairs, strict=True)
+        return self.encoder(originals, candidates, self.victim.batch_tokens)
+
+    @cached_property
+    def verdicts(self) -> list[Callable[[list[tuple[str, str]]], list[bool]]]:
+        """One service for each of the user's guards."""
+        return [_as_service(guard) for guard in self.guards]
+
+
+def _as_service(guard: Guard) -> Callable[[list[tuple[str, str]]], list[bool]]:
+    def judge(pairs: list[tuple[str, str]]) -> list[bool]:
+        verdicts = [bool(verdict) for verdict in guard([pair[0] for pair in pairs], [pair[1] for pair in pairs])]
+        if len(verdicts) != len(pairs):
+            raise ValueError(f"A guard must return one bool a pair; {guard!r} gave {len(verdicts)} for {len(pairs)}.")
+        return verdicts
+
+    return judge
+
+
+class Row:
+    """Every answer is remembered, so asking twice about one text costs one query."""
+
+    def __init__(self, texts: Texts, label: int, tokens: Tokens, config: AttackConfig, services: Services) -> None:
+        self.original = Draft(texts)
+        self.label = label
+        self.tokens = tokens
+        self.queries = 0
+        self.rng = random.Random(repr((config.seed, texts, label)))  # Seeding by a string ignores PYTHONHASHSEED.
+        self._config = config
+        self._services = services
+        self._logits: dict[Texts, list[float]] = {}
+        self._exact_logits = {} if services.victim.uses_mixed_precision else self._logits
+        self._answers: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
+        self._first_gradient: Gradient | None = None
+
+        self.sides = config.editable_sides(len(texts))
+        words = sum(count_words(texts[side]) for side in self.sides)
+        by_ratio = max(math.floor(config.max_edit_ratio * words + 1e-9), 1)
+        self.max_edits = min(by_ratio, config.max_edits or by_ratio)
+
+    @property
+    def queries_left(self) -> float:
+        return (self._config.max_queries or math.inf) - self.queries
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """The unprotected places that the victim can see, less words with characters that it cannot read."""
+        unknown = self._services.victim.tokenizer.unk_token_id
+        sites = []
+        for side in self.sides:
+            text, visible = self.original.texts[side], self.tokens.visible(side)
+            for site in find_sites(text, side, self._config.protected_words, self._services.reserved):
+                if visible.start <= site.start and site.end <= visible.end:
+                    covering = self.tokens.covering(Span(side, site.start, site.end))
+                    if text[site.start : site.end].isascii() or all(self.tokens.ids[i] != unknown for i in covering):
+                        sites.append(site)
+        return sites
+
+    def open_gaps(self, draft: Draft) -> list[Site]:
+        """Return the gaps that could still take a word."""
+        if len(draft.changes) >= self.max_edits:
+            return []
+        deleted = [edit for edit in draft.edits if edit.kind == "delete"]
+        return [
+            site
+            for site in self.sites
+            if site.is_gap
+            and site not in draft.changes
+            and not any(edit.side == site.side and edit.start <= site.start <= edit.end for edit in deleted)
+        ]
+
+    def ask_once(self, service: Callable[[list[Item]], Sequence[Answer]], items: Sequence[Item]) -> Steps[list[Answer]]:
+        """Ask a service about those of `items` that it has not yet answered for this row."""
+        known = self._answers[service]
+        fresh = [item for item in dict.fromkeys(items) if item not in known]
+        known.update(zip(fresh, (yield from ask(service, fresh)), strict=True))
+        return [known[item] for item in items]
+
+    def is_within_limits(self, draft: Draft) -> bool:
+        """Check all that needs no model: the budget, and that the edits are real, apart and harmless."""
+        if not 0 < len(draft.changes) <= self.max_edits or draft.has_clash:
+            return False
+        if any(draft.originals[edit.side][edit.start : edit.end].lower() == edit.text.lower() for edit in draft.edits):
+            return False
+        forbidden = [*self._services.reserved, "##"]
+        return all(
+            any(map(str.isalnum, text)) and all(text.count(token) <= original.count(token) for token in forbidden)
+            for original, text in zip(draft.originals, draft.texts, strict=True)
+            if text != original
+        )
+
+    def margins(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
+        """Return each draft's margin, which is positive where the victim errs, or -inf once queries run out."""
+        fresh = list(dict.fromkeys(draft.texts for draft in drafts if draft.texts not in self._logits))
+        fresh = fresh[: int(min(len(fresh), self.queries_left))]
+        self.queries += len(fresh)
+        self._logits.update(zip(fresh, (yield from ask(self._services.logits, fresh)), strict=True))
+        return [self._margin(self._logits[d.texts]) if d.texts in self._logits else -math.inf for d in drafts]
+
+    def gradient(self, draft: Draft, gaps: Sequence[Site] = ()) -> Steps[Gradient | None]:
+        """Return the margin's gradient with a blank in each of `gaps`, or None if no query is left."""
+        is_first = not draft.changes and not gaps
+        if is_first and self._first_gradient:
+            return self._first_gradient
+        if self.queries_left < 1:
+            return None
+        self.queries += 1
+        query = GradientQuery(draft.texts, self.label, [(gap.side, draft.locate(gap)[0]) for gap in gaps])
+        (gradient,) = yield from ask(self._services.gradients, [query])
+        if not gaps:
+            self._logits.setdefault(draft.texts, gradient.logits)
+        if is_first:
+            self._first_gradient = gradient
+        return gradient
+
+    def prediction(self, draft: Draft) -> Steps[int]:
+        """Return the class that the unchanged victim, in its own precision, gives the draft's text."""
+        logits = yield from self._exact(draft)
+        return logits.index(max(logits))
+
+    def similarity(self, draft: Draft) -> Steps[float]:
+        return min((yield from self.ask_once(self._services.similarities, self._edited_parts(draft))), default=1.0)
+
+    def passes_guards(self, draft: Draft) -> Steps[bool]:
+        if (yield from self.similarity(draft)) < self._config.min_similarity:
+            return False
+        edited = [pair for pair in zip(draft.originals, draft.texts, strict=True) if pair[0] != pair[1]]
+        for guard in self._services.verdicts:
+            if not all((yield from self.ask_once(guard, edited))):
+                return False
+        return True
+
+    def is_success(self, draft: Draft) -> Steps[bool]:
+        """Tell whether the draft's text fools the victim, within every limit and guard."""
+        if not self.is_within_limits(draft) or (yield from self.margins([draft]))[0] <= 0:
+            return False
+        logits = yield from self._exact(draft)
+        return self._margin(logits) > _ROUNDING * max(map(abs, logits)) and (yield from self.passes_guards(draft))
+
+    def _exact(self, draft: Draft) -> Steps[list[float]]:
+        if draft.texts not in self._exact_logits:
+            self.queries += draft.texts not in self._logits
+            (self._exact_logits[draft.texts],) = yield from ask(self._services.exact_logits, [draft.texts])
+        return self._exact_logits[draft.texts]
+
+    def _margin(self, logits: list[float]) -> float:
+        return max(logits[: self.label] + logits[self.label + 1 :]) - logits[self.label]
+
+    def _edited_parts(self, draft: Draft) -> list[tuple[str, str]]:
+        """Pair each edited side with its original, without the text beyond the victim's window, which is the same."""
+        parts = []
+        for side, (original, text) in enumerate(zip(draft.originals, draft.texts, strict=True)):
+            if text != original:
+                _, start, end = self.tokens.visible(side)
+                parts.append((original[start:end], text[start : len(text) - (len(original) - end)]))
+        return parts

@@ -1,0 +1,1 @@
+"""Checks that an edited text must pass."""

@@ -1,0 +1,69 @@
+"""Cosine similarity between a text and its edited copy, by a sentence encoder."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple, TypeAlias
+
+import torch
+from sentence_transformers import SentenceTransformer
+from torch import Tensor
+
+from hf_vlaug.victims import batching
+from hf_vlaug.victims.digest import digest_tokenizer, digest_weights
+from hf_vlaug.victims.loading import ModelName, naming_failures
+
+EncoderSource: TypeAlias = ModelName | SentenceTransformer
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+class _Piece(NamedTuple):
+    owner: int
+    text: str
+    length: int
+
+
+class Similarity:
+    def __init__(self, source: EncoderSource) -> None:
+        if isinstance(source, str | os.PathLike):
+            with naming_failures(source):
+                source = SentenceTransformer(os.fspath(source), device="cpu")
+        self.model: SentenceTransformer = source
+
+    def digest(self) -> str:
+        model = self.model
+        return f"{digest_weights(model)} {digest_tokenizer(model.tokenizer)} {model.max_seq_length} {model!r}"
+
+    def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
+        distinct = list(dict.fromkeys([*originals, *candidates]))
+        vectors = dict(zip(distinct, self._embed(distinct, token_budget), strict=True))
+        left, right = (torch.stack([vectors[text] for text in texts]) for texts in (originals, candidates))
+        return torch.cosine_similarity(left, right).clamp(-1, 1).tolist()
+
+    def _embed(self, texts: list[str], token_budget: int) -> Tensor:
+        """Sum over each text's pieces, so that an edit beyond the encoder's window still counts."""
+        pieces = self._cut(texts)
+        lengths = [piece.length for piece in pieces]
+        sums: list[Tensor] = [torch.zeros(1)] * len(texts)
+        for batch in batching.plan_batches(lengths, token_budget, batching.tolerated_padding(self.model.device)):
+            vectors = self.model.encode(
+                [pieces[index].text for index in batch],
+                batch_size=len(batch),
+                convert_to_tensor=True,
+                show_progress_bar=False,
+            )
+            for index, vector in zip(batch, vectors.float().cpu(), strict=True):
+                owner = pieces[index].owner
+                sums[owner] = sums[owner] + vector * lengths[index]
+        return torch.stack(sums)
+
+    def _cut(self, texts: list[str]) -> list[_Piece]:
+        tokenizer = self.model.tokenizer
+        size = self.model.max_seq_length - tokenizer.num_special_tokens_to_add()
+        batch = tokenizer(texts, add_special_tokens=False, return_offsets_mapping=True, verbose=False)
+        pieces = []
+        for owner, (text, offsets) in enumerate(zip(texts, batch["offset_mapping"], strict=True)):
+            cuts = [0, *(start for start, _ in offsets[size::size]), len(text)]
+            for number in range(len(cuts) - 1):
+                length = max(min(size, len(offsets) - number * size), 1)
+                pieces.append(_Piece(owner, text[cuts[number] : cuts[number + 1]], length))
+        return pieces
