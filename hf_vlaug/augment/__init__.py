@@ -1,0 +1,1 @@
+"""Attacks applied to datasets and data files."""

@@ -1,0 +1,148 @@
+"""The adapter between an attack and `datasets.map`."""
+
+import multiprocessing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, get_args
+
+import multiprocess
+import pyarrow as pa
+import torch
+import xxhash
+
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.augment.batch import Batch
+from hf_vlaug.augment.columns import find_column
+from hf_vlaug.augment.fingerprint import fingerprint_by_digest
+from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.victims.labels import LabelMap
+
+Mode = Literal["append", "replace", "annotate"]
+
+
+class Augmented(NamedTuple):
+    """One batch's output, with each input row's original texts and result."""
+
+    output: dict[str, Any] | pa.Table
+    originals: list[tuple[str | None, ...]]
+    results: list[AttackResult]
+
+
+class Augmenter:
+    """Attacks the rows of a dataset: `dataset.map(Augmenter(attack), batched=True)`.
+
+    Args:
+        mode: "append" puts each adversarial copy after its original; "replace" swaps the text where the attack
+            succeeded; "annotate" only adds `adv_*` columns.
+        pair_column: The second text, for tasks such as NLI.
+        label_names: The names of the label numbers, to match with the model's. A `ClassLabel` gives them, except
+            in a stream, or a dataset with a torch or NumPy format.
+    """
+
+    def __init__(
+        self,
+        attack: Attack,
+        mode: Mode = "append",
+        *,
+        text_column: str = "text",
+        pair_column: str | None = None,
+        label_column: str = "label",
+        label_names: Sequence[str] | None = None,
+    ) -> None:
+        if not isinstance(attack, Attack):
+            raise TypeError(
+                f"Augmenter needs an attack, such as VLAttack(model, tokenizer), not {type(attack).__name__}."
+            )
+        if mode not in get_args(Mode):
+            raise ValueError(f"mode must be one of {quoted_list(get_args(Mode))}, not {mode!r}.")
+        if attack.config.num_examples > 1 and mode != "append":
+            raise ValueError(f'mode "{mode}" has room for one example a row. Use mode="append", or num_examples=1.')
+        fingerprint_by_digest(type(attack))
+        self.attack = attack
+        self.mode = mode
+        self.text_column = text_column
+        self.pair_column = pair_column
+        self.label_column = label_column
+        self.label_names = label_names
+
+    def __call__(self, batch: Mapping[str, Any], indices: Sequence[int] | None = None) -> dict[str, Any] | pa.Table:
+        if multiprocess.parent_process() or multiprocessing.parent_process():
+            # A process forked after multi-threaded torch work hangs when it starts threads of its own.
+            torch.set_num_threads(1)
+        return self._augment(Batch(batch), indices).output
+
+    def _augment(
+        self, batch: Batch, indices: Sequence[int] | None, progress: Callable[[], object] | None = None
+    ) -> Augmented:
+        wanted = {"text": self.text_column, "pair": self.pair_column}
+        sides = [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
+        label_column = find_column("label", self.label_column, batch.names)
+        if self.mode != "annotate" and "input_ids" in batch.names:
+            raise ValueError(
+                'this dataset has "input_ids", which would not follow the new texts. Tokenise it afterwards.'
+            )
+        label_map = LabelMap(self.attack.model.config.id2label, self.label_names or batch.class_names(label_column))
+        texts = [batch.values(name) for name in sides]
+        labels = label_map.to_model(batch.values(label_column))
+        results = self.attack(texts[0], labels, *texts[1:], progress=progress)
+        if self.mode == "annotate":
+            columns = _annotate(batch, sides, results, label_map)
+        else:
+            columns = self._rewrite(batch, sides, results, indices)
+        return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results)
+
+    def _rewrite(
+        self, batch: Batch, sides: list[str], results: list[AttackResult], indices: Sequence[int] | None
+    ) -> dict[str, Any]:
+        rows: list[int] = []
+        shown: list[AttackResult | None] = []
+        for row, result in enumerate(results):
+            successes = [result, *result.alternatives] if result.status == "success" else []
+            versions = [None, *successes] if self.mode == "append" or not successes else [*successes]
+            rows += [row] * len(versions)
+            shown += versions
+
+        columns = {name: batch.take(name, rows) for name in batch.names}
+        columns.update(zip(sides, _texts(batch, sides, rows, shown), strict=True))
+        # Rows of an earlier round keep their mark and their source.
+        earlier = batch.values("is_adversarial") if "is_adversarial" in batch.names else [False] * len(results)
+        marks = [bool(result or earlier[row]) for row, result in zip(rows, shown, strict=True)]
+        columns["is_adversarial"] = batch.typed(marks, pa.bool_())
+        if self.mode == "append" and "source_id" not in batch.names:
+            sources = _hash_rows(batch) if indices is None else indices
+            columns["source_id"] = batch.typed([sources[row] for row in rows], pa.int64())
+        return columns
+
+
+def _annotate(batch: Batch, sides: list[str], results: list[AttackResult], label_map: LabelMap) -> dict[str, Any]:
+    rows = range(len(results))
+    successes = [result if result.status == "success" else None for result in results]
+    return {
+        **{name: batch.take(name, rows) for name in batch.names},
+        **dict(zip(("adv_text", "adv_pair"), _texts(batch, sides, rows, successes), strict=False)),
+        "adv_status": batch.typed([result.status for result in results], pa.string()),
+        "adv_edits": batch.typed([len(result.edits) for result in results], pa.int64()),
+        "adv_prediction": batch.typed([label_map.to_dataset(result.prediction) for result in results], pa.int64()),
+        "adv_similarity": batch.typed([result.similarity for result in results], pa.float64()),
+        "adv_queries": batch.typed([result.queries for result in results], pa.int64()),
+    }
+
+
+def _texts(batch: Batch, sides: list[str], rows: Sequence[int], shown: Sequence[AttackResult | None]) -> list[Any]:
+    """Build each side's column from the results shown, and from the input where a result did not edit that side."""
+    columns = []
+    for side, name in enumerate(sides):
+        originals = batch.values(name)
+        texts = [
+            (result.text, result.pair)[side] if result and any(e.side == side for e in result.edits) else originals[row]
+            for row, result in zip(rows, shown, strict=True)
+        ]
+        columns.append(batch.typed(texts, batch.text_type(name)))
+    return columns
+
+
+def _hash_rows(batch: Batch) -> list[int]:
+    """Identify rows by content, which no batch, worker or order changes. 53 bits survive JSON readers."""
+    rows = zip(*(batch.values(name) for name in batch.names), strict=True)
+    scalars = ([value if isinstance(value, str | int | float) else None for value in row] for row in rows)
+    return [xxhash.xxh3_64_intdigest(repr(row).encode()) >> 11 for row in scalars]

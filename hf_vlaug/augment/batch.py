@@ -1,0 +1,49 @@
+"""One view of the batches that `map` hands over: Arrow-backed from a `Dataset`, plain lists from a stream."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+from datasets import ClassLabel, Features
+from datasets.formatting.formatting import LazyRow
+
+
+class Batch:
+    """Arrow columns stay Arrow, so that their types survive and images or audio are never decoded."""
+
+    def __init__(self, batch: Mapping[str, Any] | pa.Table, features: Features | None = None) -> None:
+        if not isinstance(batch, Mapping | pa.Table):
+            raise TypeError(f"Augmenter cannot read a {type(batch).__name__}. Call dataset.with_format(None) first.")
+        self._table = batch if isinstance(batch, pa.Table) else getattr(batch, "pa_table", None)
+        self._columns = batch if self._table is None else self._table
+        self.names: list[str] = list(batch) if self._table is None else self._table.column_names
+        if isinstance(batch, LazyRow) or any(isinstance(self._columns[name], str | None) for name in self.names):
+            raise ValueError("Augmenter works on batches. Call dataset.map(augmenter, batched=True).")
+        self._features = features or getattr(getattr(batch, "formatter", None), "features", None)
+        if self._features is None and self._table is not None:
+            self._features = Features.from_arrow_schema(self._table.schema)
+
+    def values(self, name: str) -> list[Any]:
+        column = self._columns[name]
+        if self._table is not None:
+            return column.to_pylist()
+        return column.tolist() if hasattr(column, "tolist") else list(column)
+
+    def take(self, name: str, rows: Sequence[int]) -> Any:
+        column = self._columns[name]
+        return [column[row] for row in rows] if self._table is None else column.take(pa.array(rows, pa.int64()))
+
+    def typed(self, values: list[Any], kind: pa.DataType) -> Any:
+        """Fix a new column's type, which a first batch of nothing but None would leave open."""
+        return values if self._table is None else pa.array(values, kind)
+
+    def assemble(self, columns: dict[str, Any]) -> dict[str, Any] | pa.Table:
+        return columns if self._table is None else pa.table(columns)
+
+    def text_type(self, name: str) -> pa.DataType:
+        is_large = self._table is not None and pa.types.is_large_string(self._table[name].type)
+        return pa.large_string() if is_large else pa.string()
+
+    def class_names(self, name: str) -> list[str] | None:
+        feature = (self._features or {}).get(name)
+        return feature.names if isinstance(feature, ClassLabel) else None

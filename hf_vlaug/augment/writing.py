@@ -1,0 +1,93 @@
+"""Write result rows to a file that appears whole or not at all."""
+
+import csv
+import gzip
+import io
+import json
+import math
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hf_vlaug.augment.reading import file_format
+
+_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+
+
+def check_output(output: Path, data: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace the input."""
+    if data.exists() and (data.resolve() in output.resolve().parents or (output.exists() and output.samefile(data))):
+        raise ValueError(f'--output "{output}" would change the input. Choose another path.')
+    if output.is_dir() or file_format(output)[0] not in _FORMATS:
+        raise ValueError(
+            f'--output "{output}" must be a file that ends in one of {", ".join(_FORMATS)}, or that and .gz.'
+        )
+    folder = next(parent for parent in output.resolve().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise ValueError(f'cannot write "{output}": "{folder}" is not a writable folder.')
+
+
+def check_fits(output: Path, schema: pa.Schema) -> None:
+    if file_format(output)[0] != ".parquet":
+        for field in schema:
+            if _holds_bytes(field.type):
+                raise ValueError(f'column "{field.name}" holds bytes, which only a .parquet output can keep.')
+
+
+def write_tables(tables: Iterable[pa.Table], output: Path) -> None:
+    suffix, is_gzipped = file_format(output)
+    output = output.resolve()
+    output.parent.mkdir(parents=True, exist_ok=True)
+    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as raw:
+            # Without a name or a time in its header, the same rows give the same bytes.
+            with gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if is_gzipped else nullcontext(raw) as file:
+                _write(tables, file, suffix)  # type: ignore[arg-type]
+            raw.flush()
+            os.fsync(raw.fileno())
+        if output.exists():
+            shutil.copymode(output, partial)
+        partial.replace(output)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
+    tables = iter(tables)
+    first = next(tables)
+    tables = chain([first], tables)
+    if suffix == ".parquet":
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for table in tables:
+                writer.write_table(table)
+        return
+    rows = (row for table in tables for row in table.to_pylist())
+    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+    if suffix in (".jsonl", ".json"):
+        text.writelines(f"{_to_json(row)}\n" for row in rows)
+    else:
+        writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
+        writer.writerow(first.column_names)
+        writer.writerows([_to_json(v) if isinstance(v, list | dict) else v for v in row.values()] for row in rows)
+    text.detach()
+
+
+def _to_json(value: Any) -> str:
+    if isinstance(value, dict):  # JSON has no NaN.
+        value = {key: None if isinstance(item, float) and math.isnan(item) else item for key, item in value.items()}
+    # Left raw, these three would end the line for readers that use `str.splitlines`.
+    escapes = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+    return json.dumps(value, ensure_ascii=False, default=str).translate(escapes)
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or any(map(_holds_bytes, children))

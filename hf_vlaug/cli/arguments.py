@@ -1,0 +1,112 @@
+"""The command line's flags. Nothing here imports torch, so help and usage errors come at once."""
+
+import argparse
+from pathlib import Path
+from typing import Any, NoReturn, get_args
+
+from hf_vlaug.attacks.config import DEFAULT_PRESET, HOTFLIP, PRESETS, Side
+from hf_vlaug.text.edits import EDIT_KINDS
+from hf_vlaug.version import __version__
+
+DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_METHODS: dict[str, dict[str, Any]] = {"vl": {}, "hotflip": HOTFLIP}
+_ATTACK_OPTIONS = (
+    "edit_kinds",
+    "max_edit_ratio",
+    "max_edits",
+    "max_queries",
+    "min_similarity",
+    "protected_words",
+    "num_examples",
+    "edit",
+    "seed",
+    "batch_tokens",
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"hf-vlaug: error: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="hf-vlaug", description="Adversarial examples for Hugging Face classifiers.")
+    parser.add_argument("--version", action="version", version=f"hf-vlaug {__version__}")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def add_command(name: str, text: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
+
+    demo = add_command("demo", "Attack a sentiment model on a built-in sample, and show the edits.")
+    demo.add_argument("--model", default=DEMO_MODEL, help="a classifier with the classes negative and positive")
+    _add_attack_flags(demo)
+
+    attack = add_command("attack", "Attack each row, and add the outcome to it as adv_* columns.")
+    _add_data_flags(attack, needs_output=False, default_split="validation, else test, else train")
+    _add_attack_flags(attack)
+    attack.set_defaults(mode="annotate", splits=("validation", "test", "train"))
+
+    augment = add_command("augment", "Write each row, followed by its adversarial copy.")
+    _add_data_flags(augment, needs_output=True, default_split="train")
+    augment.add_argument(
+        "--mode", choices=("append", "replace"), default="append", help="replace swaps texts and adds no rows"
+    )
+    _add_attack_flags(augment).add_argument("--num-examples", type=_count, metavar="N", help="most copies a row (1)")
+    augment.set_defaults(splits=("train",))
+    return parser
+
+
+def attack_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return the settings that the flags ask for. The preset supplies the rest."""
+    given = {name: getattr(arguments, name, None) for name in _ATTACK_OPTIONS}
+    return {**_METHODS[arguments.method], **{name: value for name, value in given.items() if value is not None}}
+
+
+def _add_data_flags(parser: argparse.ArgumentParser, needs_output: bool, default_split: str) -> None:
+    parser.add_argument("--model", required=True, help="a sequence classifier: a Hub id or a folder")
+    parser.add_argument(
+        "--data", required=True, help="a CSV, TSV, JSON Lines or Parquet file (or .gz), a saved dataset, or a Hub id"
+    )
+    parser.add_argument("--output", type=Path, required=needs_output, help="a .jsonl, .csv, .tsv or .parquet file")
+    add = parser.add_argument_group("data").add_argument
+    add("--text-column", default="text", metavar="C", help="(text)")
+    add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
+    add("--label-column", default="label", metavar="C", help="class numbers or names (label)")
+    add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a text file (utf-8)")
+    add("--split", help=f"of a saved or Hub dataset ({default_split})")
+    add("--subset", help="of a Hub dataset, such as sst2 for nyu-mll/glue")
+    add("--limit", type=_count, metavar="N", help="use the first N rows")
+
+
+def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("attack")
+    add = group.add_argument
+    add("--method", choices=_METHODS, default="vl", help="(vl)")
+    add("--preset", choices=PRESETS, default=DEFAULT_PRESET, help=f"({DEFAULT_PRESET})")
+    add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="(all three)")
+    add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
+    add("--max-edits", type=_count, metavar="N", help="most edits a row")
+    add("--max-queries", type=_count, metavar="N", help="most victim passes a row")
+    add("--min-similarity", type=float, metavar="X", help="lowest cosine similarity to the original")
+    add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
+    add("--edit", choices=get_args(Side), help="which text of a pair is edited (second)")
+    add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
+    add("--similarity-model", metavar="M", help="a sentence-transformers model (all-MiniLM-L6-v2)")
+    add("--seed", type=int, metavar="N", help="(0)")
+    add("--device", help="such as cpu, cuda:1 or mps (a GPU, if there is one)")
+    add("--batch-tokens", type=_count, metavar="N", help="most tokens a forward pass; lower it to save memory")
+    return group
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
+    return int(text)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except LookupError:
+        raise argparse.ArgumentTypeError(f'"{name}" is not a text encoding') from None
+    return name

@@ -1,0 +1,54 @@
+"""Coloured edits and the closing summary. Users' text goes through `Text`, so it is never read as markup."""
+
+from collections.abc import Sequence
+
+import regex
+from rich.table import Table
+from rich.text import Text
+
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.text.edits import Edit
+
+
+def printable(text: str) -> str:
+    """Put `text` on one line, without the control characters that a terminal would obey."""
+    return regex.sub(r"\p{Cc}+", " ", text)
+
+
+def show_edits(original: str, edits: Sequence[Edit]) -> Text:
+    """Mark edits as `git diff --word-diff` does, so that they can be read without colour too."""
+    shown = Text()
+    cursor = 0
+    for edit in edits:
+        shown.append(printable(original[cursor : edit.start]))
+        for words, marks, style in (
+            (original[edit.start : edit.end], "[-{}-]", "red"),
+            (edit.text, "{{+{}+}}", "bold green"),
+        ):
+            if words:
+                before, word, after = words.partition(words.strip())
+                shown.append(before).append(marks.format(word), style).append(after)
+        cursor = edit.end
+    return shown.append(printable(original[cursor:]))
+
+
+def show_summary(summary: Summary) -> Table:
+    reasons = ", ".join(f"{count} {reason}" for reason, count in summary.skipped.most_common())
+    lines = {
+        "Rows": f"{summary.rows}: {summary.successes} succeeded, {summary.failures} failed",
+        "Rows skipped": f"{summary.skipped.total()}: {reasons}" if reasons else "0",
+        "Accuracy before attack": _figure(summary.accuracy_before, ".1%"),
+        "Accuracy under attack": _figure(summary.accuracy_under_attack, ".1%"),
+        "Words edited": _figure(summary.words_edited, ".1%"),
+        "Similarity": _figure(summary.similarity, ".3f"),
+        "Queries a row": _figure(summary.queries, ".1f"),
+        "Rows a second": _figure(summary.rows_per_second, ".2f"),
+    }
+    table = Table.grid(padding=(0, 2))
+    for name, value in lines.items():
+        table.add_row(Text(name, "bold"), Text(value))
+    return table
+
+
+def _figure(value: float | None, spec: str) -> str:
+    return "n/a" if value is None else format(value, spec)
