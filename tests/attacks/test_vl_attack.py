@@ -1,0 +1,239 @@
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+import torch
+from transformers import AutoModelForMaskedLM
+
+from hf_vlaug import VLAttack
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.text.edits import apply_edits
+from tests import tiny
+
+
+def test_strong_fools_the_victim_with_one_edit_and_few_queries(attack):
+    results = attack(*tiny.reviews(30))
+    assert [(result.status, len(result.edits)) for result in results] == [("success", 1)] * 30
+    assert sum(result.queries for result in results) / 30 < 8
+
+
+@pytest.mark.parametrize("preset", ["strong", "paper"])
+@pytest.mark.parametrize("kind", ["replace", "insert", "delete"])
+def test_each_edit_kind_succeeds_alone(make_attack, preset, kind):
+    results = make_attack(preset=preset, edit_kinds=[kind], max_edit_ratio=0.5)(*tiny.reviews(20))
+    assert {edit.kind for result in results for edit in result.edits} == {kind}
+
+
+def test_no_edit_of_a_success_can_be_dropped(make_attack):
+    attack = make_attack(max_edit_ratio=1.0, min_similarity=-1)
+    texts = [
+        f"{word} soup and {word} staff, {word} room, {word} film and a {word} meal" for word in tiny.GOOD + tiny.BAD
+    ]
+    labels = [1] * 6 + [0] * 6
+    results = attack(texts, labels)
+    assert any(len(result.edits) > 1 for result in results)
+    for text, label, result in zip(texts, labels, results, strict=True):
+        for edit in result.edits:
+            rest = apply_edits(text, [other for other in result.edits if other != edit])
+            assert tiny.predict(attack.model, attack.tokenizer, rest) == label
+
+
+@pytest.mark.parametrize("preset", ["strong", "paper"])
+def test_the_search_goes_on_after_a_refusal(make_attack, preset):
+    options = {"preset": preset, "edit_kinds": ["replace"]}
+    texts = ["The soup we were in for today was very cold again"]
+    (first,) = make_attack(**options)(texts, [0])
+    guard = lambda _, candidates: [candidate != first.text for candidate in candidates]  # noqa: E731
+    (second,) = make_attack(**options, guards=[guard])(texts, [0])
+    assert first.status == second.status == "success"
+    assert first.text != second.text
+
+
+def test_a_long_text_is_screened_on_excerpts(attack):
+    texts, labels = tiny.reviews(6, length=200)
+    widths = []
+    attack.model.register_forward_pre_hook(
+        lambda _, __, inputs: widths.extend(inputs["attention_mask"].sum(1).tolist()), with_kwargs=True
+    )
+    results = attack(texts, labels)
+    assert sum(result.status == "success" for result in results) >= 4
+    assert len(widths) >= sum(result.queries for result in results)
+    assert sum(width < 30 for width in widths) > 2 * sum(width >= 30 for width in widths)
+
+
+@pytest.mark.full_precision
+def test_queries_count_the_texts_that_the_victim_ran(attack):
+    rows = []
+    attack.model.register_forward_pre_hook(
+        lambda _, __, inputs: rows.append(len(inputs["input_ids"])), with_kwargs=True
+    )
+    results = attack(*tiny.reviews(12))
+    assert sum(result.queries for result in results) == sum(rows)
+
+
+def test_the_largest_batch_does_not_grow_with_the_rows(make_attack):
+    attack = make_attack(max_queries=1, batch_tokens=512)
+    sizes = []
+    attack.model.register_forward_pre_hook(
+        lambda _, __, inputs: sizes.append(inputs["input_ids"].numel()), with_kwargs=True
+    )
+    largest = []
+    for rows in (100, 10_000):
+        attack(["The soup was cold."] * rows, [0] * rows)
+        largest.append(max(sizes))
+    assert largest[0] == largest[1]
+
+
+@pytest.mark.parametrize("family", ["bpe", "sentencepiece"])
+def test_candidates_travel_as_words_between_vocabularies(make_attack, family):
+    results = make_attack(family, masked_lm=tiny.masked_lm("wordpiece"))(*tiny.reviews(10))
+    assert {result.status for result in results} == {"success"}
+    assert {edit.text.strip().lower() for result in results for edit in result.edits} <= {"", *tiny.WORDS}
+
+
+def test_many_classes(make_attack):
+    model, tokenizer = tiny.untrained_victim("bert", "wordpiece", num_labels=50, initializer_range=0.5)
+    texts, _ = tiny.reviews(8)
+    labels = [tiny.predict(model, tokenizer, text) for text in texts]
+    for result, label in zip(make_attack(victim=(model, tokenizer))(texts, labels), labels, strict=True):
+        assert result.prediction == tiny.predict(model, tokenizer, result.text) != label
+
+
+@pytest.mark.parametrize("ablation", [{"blank": "mask"}, {"deletion": "random"}])
+def test_an_ablation_changes_the_search(make_attack, ablation):
+    options = {"preset": "paper", "edit_kinds": ["insert", "delete"], "max_edit_ratio": 0.5}
+    rows = tiny.reviews(30)
+    assert make_attack(**options, **ablation)(*rows) != make_attack(**options)(*rows)
+
+
+def test_the_seed_steers_the_paper_preset(make_attack):
+    rows = tiny.reviews(12)
+    first, again, other = (make_attack(preset="paper", seed=seed)(*rows) for seed in (1, 1, 2))
+    assert first == again != other
+
+
+def test_results_ignore_the_hash_seed(model_folders):
+    script = """
+import json, sys
+from hf_vlaug import VLAttack
+folders, rows = json.loads(sys.argv[1])
+name = folders.pop("model")
+for preset in ("strong", "paper"):
+    options = {"protected_words": {"soup", "a", "film"}, "edit_kinds": {"insert", "delete", "replace"}}
+    attack = VLAttack.from_pretrained(name, preset, num_examples=2, **options, **folders)
+    print(attack._identity(), attack(*rows))
+"""
+    command = [sys.executable, "-c", script, json.dumps([model_folders, tiny.reviews(8)])]
+    outputs = [subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"]
+    assert b"success" in outputs[0]
+    assert outputs[0] == outputs[1]
+
+
+@pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")])
+def test_the_callers_torch_mode_changes_nothing(make_attack, make_victim, context):
+    rows, victim = tiny.reviews(4), make_victim()
+    expected = make_attack(victim=victim)(*rows)
+    with context():
+        assert make_attack(victim=victim)(*rows) == expected
+
+
+def test_the_base_class_rejects_what_a_search_got_wrong(make_victim, encoder):
+    class Careless(Attack):
+        def _start_run(self):
+            def search(row):
+                yield from ()
+                the, _, _, cold = (site for site in row.sites if not site.is_gap)
+                flipped = row.original.changed(cold, "great")
+                return [row.original, row.original.changed(the, "a"), flipped.changed(the, "a"), flipped]
+
+            return torch.zeros(32, device=self.model.device), search
+
+    (result,) = Careless(*make_victim(), AttackConfig(num_examples=4), encoder, ())(["The soup was cold."], [0])
+    assert (result.text, result.alternatives) == ("The soup was great.", ())
+
+
+def test_labels_may_be_names_or_tensors(attack, no_warnings):
+    texts, labels = tiny.reviews(6)
+    expected = attack(texts, labels)
+    assert attack(texts, [("Negative", "positive")[label] for label in labels]) == expected
+    assert attack(iter(texts), torch.tensor(labels)) == expected
+
+
+def test_accuracy_far_under_chance_warns_of_label_order(attack):
+    texts, labels = tiny.reviews(8)
+    with pytest.warns(UserWarning, match="label order"):
+        attack(texts, [1 - label for label in labels])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        (("one text", [0]), TypeError, "texts must be a list"),
+        ((["a"], 0), TypeError, "labels must be a list"),
+        ((["a", 3], [0, 0]), TypeError, "item 1 is of type int"),
+        ((["a", "b"], [0]), ValueError, "2 texts but 1 labels"),
+        ((["a"], [0], ["b", "c"]), ValueError, "1 texts but 2 text_pairs"),
+        ((["a"], [2]), ValueError, "unknown label 2"),
+        ((["a\ud83d"], [0]), ValueError, "surrogate"),
+    ],
+)
+def test_bad_rows_are_refused(attack, arguments, error, message):
+    with pytest.raises(error, match=message):
+        attack(*arguments)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"preset": "gentle"},
+        {"max_edit_ratio": 10},
+        {"max_edit_ratio": 0},
+        {"min_similarity": float("nan")},
+        {"max_queries": 0},
+        {"num_examples": 1.5},
+        {"edit_kinds": ["swap"]},
+        {"edit_kinds": []},
+        {"edit": "third"},
+        {"protected_words": [1]},
+        {"max_edit_rate": 0.1},
+        {"guards": ["meaning"]},
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(make_attack, options):
+    with pytest.raises((ValueError, TypeError), match=next(iter(options))):
+        make_attack(**options)
+
+
+def test_a_guard_must_answer_for_every_pair(make_attack):
+    with pytest.raises(ValueError, match="one bool a pair"):
+        make_attack(guards=[lambda originals, candidates: []])(*tiny.reviews(2))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"num_labels": 1}, "regression"),
+        ({"num_labels": 3, "problem_type": "regression"}, "regression"),
+        ({"num_labels": 3, "problem_type": "multi_label_classification"}, "multi-label"),
+    ],
+)
+def test_other_heads_are_refused(make_attack, settings, message):
+    with pytest.raises(ValueError, match=message):
+        make_attack(victim=tiny.untrained_victim("bert", "wordpiece", **settings))
+
+
+def test_a_model_that_is_no_classifier_is_refused(make_attack, model_folders):
+    model = AutoModelForMaskedLM.from_pretrained(model_folders["masked_lm"])
+    with pytest.raises(ValueError, match="AutoModelForSequenceClassification"):
+        make_attack(victim=(model, tiny.make_tokenizer("wordpiece")))
+    with pytest.raises(ValueError, match="not a trained classifier"):
+        VLAttack.from_pretrained(model_folders["masked_lm"])
+
+
+def test_a_masked_lm_without_its_head_is_refused(make_attack, model_folders):
+    with pytest.raises(ValueError, match="not a trained masked LM"):
+        make_attack(masked_lm=model_folders["model"])

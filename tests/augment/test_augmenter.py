@@ -1,0 +1,151 @@
+import pickle
+import subprocess
+import sys
+
+import pytest
+from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
+
+from hf_vlaug import Augmenter
+from tests import tiny
+
+MODES = ["append", "replace", "annotate"]
+
+
+@pytest.fixture
+def reviews():
+    texts, labels = tiny.reviews(8)
+    columns = {
+        "id": list(range(11)),
+        "text": [None, "", *texts, "The soup was cold."],
+        "label": [0, 1, *labels, -1],
+        "tags": [[], [], *[["a"]] * 9],
+        "note": [None, None, *["n"] * 9],
+    }
+    features = {"id": Value("int8"), "text": Value("string"), "label": ClassLabel(names=["negative", "positive"])}
+    return Dataset.from_dict(columns, Features({**features, "tags": List(Value("string")), "note": Value("string")}))
+
+
+def test_append_puts_each_copy_after_its_original(attack, reviews):
+    augmented = reviews.map(Augmenter(attack), batched=True)
+    assert augmented.features == {**reviews.features, "is_adversarial": Value("bool"), "source_id": Value("int64")}
+    originals = augmented.filter(lambda row: not row["is_adversarial"])
+    assert originals.select_columns(reviews.column_names).to_list() == reviews.to_list()
+    assert len(set(originals["source_id"])) == len(reviews)
+    rows = augmented.to_list()
+    copies = [(rows[index - 1], row) for index, row in enumerate(rows) if row["is_adversarial"]]
+    assert len(copies) == 8
+    for original, copy in copies:
+        assert {**copy, "text": original["text"], "is_adversarial": False} == original
+        assert tiny.predict(attack.model, attack.tokenizer, copy["text"]) != copy["label"]
+
+
+def test_replace_swaps_only_the_successes(attack, reviews):
+    replaced = reviews.map(Augmenter(attack, mode="replace"), batched=True)
+    assert replaced.column_names == [*reviews.column_names, "is_adversarial"]
+    assert list(replaced["is_adversarial"]) == [False, False, *[True] * 8, False]
+    assert [new != old for new, old in zip(replaced["text"], reviews["text"], strict=True)] == replaced[
+        "is_adversarial"
+    ]
+
+
+def test_annotate_only_adds_columns(attack, reviews):
+    annotated = reviews.map(Augmenter(attack, mode="annotate"), batched=True)
+    assert annotated.select_columns(reviews.column_names).to_list() == reviews.to_list()
+    for row, result in zip(annotated, attack(reviews["text"], reviews["label"]), strict=True):
+        assert {name: value for name, value in row.items() if name not in reviews.column_names} == {
+            "adv_text": result.text if result.edits else row["text"],
+            "adv_status": result.status,
+            "adv_edits": len(result.edits),
+            "adv_prediction": -1 if result.prediction is None else result.prediction,
+            "adv_similarity": result.similarity,
+            "adv_queries": result.queries,
+        }
+
+
+@pytest.mark.full_precision
+@pytest.mark.parametrize("mode", MODES)
+def test_every_way_of_mapping_gives_the_same_rows(attack, reviews, mode):
+    def rows(dataset):
+        return [{**row, "adv_similarity": round(row.get("adv_similarity", 0), 3)} for row in dataset]
+
+    augmenter = Augmenter(attack, mode)
+    expected = rows(reviews.map(augmenter, batched=True))
+    assert rows(reviews.map(augmenter, batched=True, batch_size=1, writer_batch_size=1)) == expected
+    assert rows(reviews.map(augmenter, batched=True, remove_columns=reviews.column_names)) == expected
+    assert rows(reviews.to_iterable_dataset().map(augmenter, batched=True, batch_size=3)) == expected
+    assert rows(DatasetDict(train=reviews, test=reviews).map(augmenter, batched=True)["test"]) == expected
+    assert rows(reviews.map(pickle.loads(pickle.dumps(augmenter)), batched=True)) == expected
+    reviews = reviews.remove_columns("tags")  # Any `map` fails on empty lists in a tensor format.
+    expected = rows(reviews.map(augmenter, batched=True))
+    for kind in ("torch", "numpy", "arrow"):
+        assert rows(reviews.with_format(kind).map(augmenter, batched=True).with_format(None)) == expected
+
+
+@pytest.mark.cpu
+def test_workers_forked_after_threaded_work_neither_hang_nor_differ(model_folders):
+    script = """
+import sys, torch
+from datasets import Dataset
+from hf_vlaug import Augmenter, VLAttack
+from tests import tiny
+torch.set_num_threads(2)
+attack = VLAttack.from_pretrained(sys.argv[1], "strong", masked_lm=sys.argv[2], similarity_model=sys.argv[3])
+attack.model.register_buffer("large_enough_for_threads", torch.randn(1000, 1000) @ torch.randn(1000, 1000))
+texts, labels = tiny.reviews(60, length=30)
+rows = Dataset.from_dict({"text": texts, "label": labels})
+alone = rows.map(Augmenter(attack), batched=True).to_list()
+assert len(alone) > 100 and rows.map(Augmenter(attack), batched=True, num_proc=2).to_list() == alone
+assert torch.get_num_threads() == 2
+"""
+    folders = [model_folders[name] for name in ("model", "masked_lm", "similarity_model")]
+    subprocess.run([sys.executable, "-c", script, *folders], check=True, timeout=240)
+
+
+def test_classes_in_another_order_are_matched_by_name(attack, no_warnings):
+    texts, labels = tiny.reviews(8)
+    plain = Dataset.from_dict({"text": texts, "label": [1 - label for label in labels]})
+    named = plain.cast_column("label", ClassLabel(names=["Positive", "Negative"]))
+    streamed = plain.to_iterable_dataset().map(Augmenter(attack, "annotate", label_names=["pos", "neg"]), batched=True)
+    for annotated in (named.map(Augmenter(attack, "annotate"), batched=True), streamed):
+        assert [(row["adv_status"], row["adv_prediction"]) for row in annotated] == [
+            ("success", label) for label in labels
+        ]
+
+
+def test_pairs(attack):
+    texts, labels = tiny.reviews(4)
+    pairs = Dataset.from_dict({"Premise": ["We were in a room."] * 4, "hypothesis": texts, "gold": labels})
+    columns = {"text_column": "premise", "pair_column": "hypothesis", "label_column": "gold"}
+    annotated = pairs.map(Augmenter(attack, "annotate", **columns), batched=True)
+    replaced = pairs.map(Augmenter(attack, "replace", **columns), batched=True)
+    assert annotated["adv_text"] == replaced["Premise"] == pairs["Premise"]
+    assert annotated["adv_pair"] == replaced["hypothesis"]
+    assert not set(replaced["hypothesis"]) & set(texts)
+
+
+def test_only_append_takes_several_examples(make_attack, reviews):
+    attack = make_attack(num_examples=2)
+    augmented = reviews.map(Augmenter(attack), batched=True, with_indices=True)
+    assert list(augmented["source_id"]) == [0, 1, *sorted([*range(2, 10)] * 3), 10]
+    with pytest.raises(ValueError, match='mode="append"'):
+        Augmenter(attack, "replace")
+
+
+def test_a_second_round_keeps_the_first_rounds_marks(attack, reviews):
+    once = reviews.map(Augmenter(attack), batched=True)
+    twice = once.map(Augmenter(attack), batched=True)
+    assert set(twice["source_id"]) == set(once["source_id"])
+    assert list(twice["is_adversarial"]).count(False) == len(reviews)
+
+
+def test_mistakes_are_named(attack, reviews):
+    with pytest.raises(ValueError, match=r'no column "text".*"sentence", "label".*Pass text_column="sentence"'):
+        reviews.rename_column("text", "sentence").map(Augmenter(attack), batched=True)
+    with pytest.raises(ValueError, match="batched=True"):
+        reviews.map(Augmenter(attack))
+    with pytest.raises(ValueError, match="batched=True"):
+        next(iter(reviews.to_iterable_dataset().map(Augmenter(attack))))
+    with pytest.raises(ValueError, match="Tokenise it afterwards"):
+        reviews.add_column("input_ids", [[1]] * 11).map(Augmenter(attack), batched=True)
+    with pytest.raises(ValueError, match="mode must be"):
+        Augmenter(attack, mode="add")

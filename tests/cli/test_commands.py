@@ -1,0 +1,136 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from datasets import ClassLabel, Dataset
+
+from hf_vlaug.cli.main import main
+from tests import tiny
+
+
+@pytest.fixture
+def run(model_folders, capsys, tmp_path, monkeypatch, pytestconfig):
+    monkeypatch.chdir(tmp_path)
+    texts, labels = tiny.reviews(6)
+    lines = [f"{text};{('Negative', 'Positive')[label]}" for text, label in zip(texts, labels, strict=True)]
+    Path("reviews.csv").write_text("\n".join(["Text;Label", *lines, ";Positive", "A film;", "A great film;Negative"]))
+    flags = [f"--{name.replace('_', '-')}={folder}" for name, folder in model_folders.items()]
+
+    def run(command, *arguments):
+        capsys.readouterr()
+        data = [] if command == "demo" else ["--data=reviews.csv"]
+        code = main(
+            [command, *flags, *data, "--preset=strong", "--device", pytestconfig.getoption("device"), *arguments]
+        )
+        printed = capsys.readouterr()
+        return code, " ".join(printed.out.split()), printed.err
+
+    return run
+
+
+def read_rows(name):
+    return [json.loads(line) for line in Path(name).read_text().splitlines()]
+
+
+def test_attack_annotates_every_row_and_sums_up(run):
+    code, out, err = run("attack", "--output", "new/results.jsonl")
+    rows = read_rows("new/results.jsonl")
+    assert code == 0
+    assert [row["adv_status"] for row in rows] == ["success"] * 6 + ["skipped"] * 3
+    edited = sum(row["adv_edits"] / len(row["Text"].split()) for row in rows[:6]) / 6
+    for line in (
+        "Read 9 rows",
+        "Rows skipped 3: 1 blank, 1 unlabelled, 1 already misclassified",
+        "Accuracy before attack 85.7%",
+        "Accuracy under attack 0.0%",
+        f"Words edited {edited:.1%}",
+        f"Similarity {sum(row['adv_similarity'] for row in rows[:6]) / 6:.3f}",
+        f"Queries a row {sum(row['adv_queries'] for row in rows[:6]) / 6:.1f}",
+        "Rows a second",
+    ):
+        assert line in out
+    assert "9/9" in err
+
+
+def test_augment_numbers_sources_across_slices_and_keeps_class_names(run, monkeypatch):
+    monkeypatch.setattr("hf_vlaug.augment.run._ROWS_AT_ONCE", 2)
+    texts, labels = tiny.reviews(5)
+    classes = ClassLabel(names=["positive", "negative"])
+    rows = Dataset.from_dict({"text": texts, "label": [1 - label for label in labels]}).cast_column("label", classes)
+    rows.to_parquet("in.parquet")
+    assert run("augment", "--data=in.parquet", "--output=out.parquet", "--limit=3")[0] == 0
+    augmented = Dataset.from_parquet("out.parquet", cache_dir="cache")
+    assert list(augmented["source_id"]) == [0, 0, 1, 1, 2, 2]
+    assert augmented.features["label"] == classes
+
+
+def test_flags_reach_the_attack(run):
+    run("attack", "--output=few.jsonl", "--method=hotflip", "--max-queries=1")
+    assert "success" not in {row["adv_status"] for row in read_rows("few.jsonl")}
+    run("attack", "--output=longer.jsonl", "--edit-kinds", "insert")
+    assert all(
+        len(row["adv_text"].split()) - len(row["Text"].split()) == row["adv_edits"] for row in read_rows("longer.jsonl")
+    )
+
+
+def test_demo_shows_edits_and_a_summary(run):
+    code, out, _ = run("demo")
+    assert code == 0
+    assert "{+" in out
+    assert "Accuracy under attack" in out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (
+            ["--text-column=review"],
+            'no column "review" in this dataset; it has "Text" and "Label". Pass --text-column "Text"',
+        ),
+        (["--label-column=Text"], "unknown labels"),
+        (["--data=missing.csv"], 'cannot read "missing.csv": there is no such file'),
+        (["--model=./no/such/folder"], 'cannot load the model "./no/such/folder": there is no such folder'),
+        (["--model=."], 'cannot load the model "."'),
+        (["--masked-lm=./no/such/folder"], "no/such/folder"),
+        (["--similarity-model=./no/such/folder"], "no/such/folder"),
+        (["--device=abacus"], '"abacus" is not a device'),
+        (["--device=cuda:99"], 'no device "cuda:99"'),
+        (["--max-edit-ratio=30"], "max_edit_ratio must be"),
+        (["--output=./reviews.csv"], "would change the input"),
+        (["--output=link.csv"], "would change the input"),
+        (["--output=out.xlsx"], "must be a file that ends in"),
+        (["--output=reviews.csv/../out.jsonl/out.jsonl"], "not a writable folder"),
+    ],
+    ids=lambda value: value[0] if isinstance(value, list) else "",
+)
+def test_a_mistake_gives_one_line_and_changes_nothing(run, arguments, message):
+    Path("out.jsonl").write_text("earlier")
+    Path("link.csv").symlink_to("reviews.csv")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    code, _, err = run("attack", "--output=out.jsonl", *arguments)
+    assert code == 1
+    assert len(err.strip().splitlines()) == 1
+    assert message in err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interrupted_run_keeps_the_old_output(run, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("hf_vlaug.attacks.base.Attack.__call__", interrupt)
+    Path("out.jsonl").write_text("earlier")
+    assert run("augment", "--output=out.jsonl")[0] == 130
+    assert sorted(path.name for path in Path().iterdir()) == ["out.jsonl", "reviews.csv"]
+    assert Path("out.jsonl").read_text() == "earlier"
+
+
+def test_help_does_not_import_torch():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "hf_vlaug", "attack", "--help"], capture_output=True
+    )
+    assert b"--text-column" in done.stdout
+    assert b"hf_vlaug.cli.arguments" in done.stderr
+    assert b"torch" not in done.stderr

@@ -1,0 +1,129 @@
+"""Tiny tokenizers and models, built and trained on the spot, so that tests need no download."""
+
+import random
+import string
+from functools import cache
+
+import torch
+from sentence_transformers import SentenceTransformer
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
+from transformers import (
+    AutoConfig,
+    AutoModel,
+    AutoModelForMaskedLM,
+    AutoModelForSequenceClassification,
+    BertTokenizer,
+    PreTrainedTokenizerFast,
+)
+
+GOOD = ["great", "lovely", "superb", "tasty", "fine", "warm"]
+BAD = ["awful", "cold", "dull", "poor", "stale", "rude"]
+THINGS = ["soup", "film", "room", "meal", "scene", "staff", "ramen", "cinema"]
+FILLERS = ["the", "a", "was", "and", "this", "very", "in", "for", "we", "it", "today", "again", "of", "were"]
+WORDS = GOOD + BAD + THINGS + FILLERS
+WINDOW = 512
+FAMILIES = {"wordpiece": "bert", "bpe": "roberta", "sentencepiece": "xlm-roberta", "decoder": "gpt2"}
+
+
+def reviews(count, seed=0, length=8):
+    """Return texts in which one word decides the label, and those labels."""
+    rng = random.Random(seed)
+    texts, labels = [], []
+    for row in range(count):
+        words = [rng.choice(THINGS + FILLERS) for _ in range(rng.randint(length // 2, length))]
+        words.insert(rng.randint(0, len(words)), rng.choice(GOOD if row % 2 else BAD))
+        texts.append(" ".join(words).capitalize() + ".")
+        labels.append(row % 2)
+    return texts, labels
+
+
+def make_tokenizer(family):
+    cased = WORDS + [word.capitalize() for word in WORDS]
+    if family == "wordpiece":
+        pieces = [*string.ascii_lowercase, *string.digits]
+        tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *WORDS, *pieces, *string.punctuation]
+        tokens = dict.fromkeys([*tokens, *(f"##{piece}" for piece in pieces)])
+        return BertTokenizer(vocab={token: index for index, token in enumerate(tokens)}, model_max_length=WINDOW)
+    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"]
+    if family == "sentencepiece":
+        pieces = [(f"▁{word}", -3.0) for word in cased] + [(c, -8.0) for c in "▁" + string.printable[:94]]
+        backend = Tokenizer(models.Unigram([(token, 0.0) for token in specials] + pieces, unk_id=3))
+        backend.pre_tokenizer, backend.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    else:
+        backend = Tokenizer(models.BPE())
+        backend.pre_tokenizer, backend.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        alphabet = pre_tokenizers.ByteLevel.alphabet()
+        trainer = trainers.BpeTrainer(special_tokens=specials, initial_alphabet=alphabet, show_progress=False)
+        backend.train_from_iterator([*cased, *(f" {word}" for word in cased)], trainer)
+    common = {"tokenizer_object": backend, "model_max_length": WINDOW, "eos_token": "</s>"}
+    if family == "decoder":  # As GPT-2's: no padding, mask or framing tokens.
+        return PreTrainedTokenizerFast(**common)
+    backend.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0), add_prefix_space=False)
+    return PreTrainedTokenizerFast(**common, bos_token="<s>", pad_token="<pad>", unk_token="<unk>", mask_token="<mask>")
+
+
+def make_config(model_type, tokenizer, **overrides):
+    sizes = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+    sizes |= {"max_position_embeddings": WINDOW + 2 * ("roberta" in model_type), "initializer_range": 0.1}
+    if model_type == "xlnet":
+        sizes = {"d_model": 32, "n_layer": 2, "n_head": 2, "d_inner": 64, "initializer_range": 0.1}
+    ids = {f"{name}_token_id": getattr(tokenizer, f"{name}_token_id") for name in ("pad", "bos", "eos")}
+    return AutoConfig.for_model(model_type, **{"vocab_size": len(tokenizer), **ids, **sizes, **overrides})
+
+
+def untrained_victim(model_type, family, **overrides):
+    torch.manual_seed(0)
+    tokenizer = make_tokenizer(family)
+    config = make_config(model_type, tokenizer, **overrides)
+    return AutoModelForSequenceClassification.from_config(config).eval(), tokenizer
+
+
+@cache
+def trained_victim(family):
+    """Return a classifier of `reviews`, alone or as the second of a pair. Copy it before changing it."""
+    model, tokenizer = untrained_victim(FAMILIES[family], family, id2label={0: "NEGATIVE", 1: "POSITIVE"})
+    own_pad, model.config.pad_token_id = model.config.pad_token_id, 0 if family == "wordpiece" else 1
+    # Training the embeddings alone leaves a model smooth enough for first-order scores to work.
+    optimizer = torch.optim.Adam(model.get_input_embeddings().parameters(), 2e-2)
+    for step in range(160):
+        texts, labels = reviews(24, seed=1000 + step, length=120 if step % 16 == 15 else 10)
+        rows = tokenizer(*([["We were in a room."] * len(texts)] if step % 4 == 1 else []), texts)
+        width = max(map(len, rows["input_ids"]))
+        fills = {"input_ids": model.config.pad_token_id}
+        batch = {
+            name: torch.tensor([row + [fills.get(name, 0)] * (width - len(row)) for row in values])
+            for name, values in rows.items()
+        }
+        with model.get_input_embeddings().register_forward_hook(lambda _, __, e: e + 0.1 * torch.randn_like(e)):
+            model(**batch, labels=torch.tensor(labels)).loss.backward()
+        torch.nn.utils.clip_grad_norm_(model.parameters(), 1.0)
+        optimizer.step()
+        model.zero_grad()
+    model.config.pad_token_id = own_pad
+    return model, tokenizer
+
+
+@cache
+def masked_lm(family):
+    torch.manual_seed(0)
+    family = "wordpiece" if family == "decoder" else family
+    tokenizer = make_tokenizer(family)
+    return AutoModelForMaskedLM.from_config(make_config(FAMILIES[family], tokenizer)).eval(), tokenizer
+
+
+def save_encoder(folder):
+    torch.manual_seed(0)
+    tokenizer = make_tokenizer("wordpiece")
+    AutoModel.from_config(make_config("bert", tokenizer)).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    encoder = SentenceTransformer(str(folder), device="cpu")
+    encoder.max_seq_length = 64
+    encoder.save(str(folder), create_model_card=False)
+    return encoder
+
+
+def predict(model, tokenizer, text, pair=None):
+    """Classify one text as a user would, with none of our code."""
+    inputs = tokenizer(text, pair, truncation=True, return_tensors="pt").to(model.device)
+    with torch.no_grad():
+        return model(**inputs).logits.argmax().item()
