@@ -18,6 +18,7 @@ class _Layout(NamedTuple):
     header_line: int
     separator: str
     names: list[str]
+    is_spaced: bool  # The header has a space after its separators, so the rows' spaces are layout too.
     quoting: Any = csv.QUOTE_MINIMAL
 
 
@@ -62,6 +63,7 @@ def _find_header(open_text: Callable[[], IO[str]], wanted: Sequence[str]) -> _La
             number,
             separator,
             [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))],
+            is_spaced=f"{separator} " in line,
         )
         for number, line in enumerate(lines)
         for separator in _SEPARATORS
@@ -82,7 +84,9 @@ def _cells(open_text: Callable[[], IO[str]], layout: _Layout) -> Iterator[list[s
     width = len(layout.names)
     with open_text() as file:
         skipped = len(list(islice(file, layout.header_line + 1)))
-        reader = csv.reader(file, delimiter=layout.separator, quoting=layout.quoting, strict=True)
+        reader = csv.reader(
+            file, delimiter=layout.separator, quoting=layout.quoting, skipinitialspace=layout.is_spaced, strict=True
+        )
         line = skipped + 1
         try:
             for cells in reader:

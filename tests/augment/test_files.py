@@ -35,6 +35,7 @@ def read(tmp_path_factory):
         ("gaps.csv", "\n" + CSV.replace("\nNA", "\n\n,\n \nNA") + ",,\n"),
         ("padded.csv", CSV.replace("\n", ",,\n")),
         ("spaced.csv", CSV.replace("text,label", 'text , "label"').replace(",1", ", 1").replace(",0", ",0 ")),
+        ("typed.csv", 'label, text\n1, "Très ""bon"", no"\n0, NA'),
         ("excel.csv", 'sep=;\ntext;label\n"Très ""bon"", no";1\nNA;0'),
         ("pipes.txt", 'text|label\nTrès "bon", no|1\nNA|0'),
         ("tabs.csv", 'text\tlabel\nTrès "bon", no\t1\nNA\t0'),

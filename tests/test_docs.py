@@ -1,0 +1,36 @@
+"""The documentation's code, and the examples, run as written."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from datasets import Dataset, load_from_disk
+
+pytestmark = pytest.mark.hub
+ROOT = Path(__file__).parents[1]
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if "```python" in page.read_text("utf-8")
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_python_blocks_run(page):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
+        exec(block, names)
+    assert "is_adversarial" in names["train"].column_names if "train" in names else names["result"].queries > 1
+
+
+def test_the_example_augments_the_training_split_alone(tmp_path, monkeypatch):
+    rows = Dataset.from_dict(
+        {"text": ["It is a quiet film, but it has its moments.", "The soup was cold."], "label": [1, 0]}
+    )
+    for split in ("train", "test"):
+        rows.to_parquet(tmp_path / "data" / f"{split}.parquet")
+    monkeypatch.setattr(sys, "argv", ["", f"--dataset={tmp_path / 'data'}", f"--output_dir={tmp_path / 'out'}"])
+    runpy.run_path(str(ROOT / "examples/augment_dataset.py"), run_name="__main__")
+    saved = load_from_disk(tmp_path / "out")
+    assert any(saved["train"]["is_adversarial"])
+    assert saved["test"].to_list() == rows.to_list()
