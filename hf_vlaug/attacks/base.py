@@ -102,7 +102,7 @@ class Attack(ABC):
     ) -> tuple[int, Steps[AttackResult]]:
         if sum(map(len, texts)) > MAX_CHARACTERS:
             return 0, _skip(texts, "too large")
-        if not any(texts[side].strip() for side in self.config.editable_sides(len(texts))):
+        if not all(map(str.strip, texts)):
             return 0, _skip(texts, "blank")
         if label is None:
             return 0, _skip(texts, "unlabelled")
@@ -111,7 +111,8 @@ class Attack(ABC):
             return 0, _skip(texts, "too large")
         if not any(tokens.spans):  # Nothing but characters that the tokenizer drops.
             return 0, _skip(texts, "blank")
-        return len(tokens.ids), self._attack_row(Row(texts, label, tokens, self.config, services), search)
+        size = max(len(tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
+        return size, self._attack_row(Row(texts, label, tokens, self.config, services), search)
 
     def _attack_row(self, row: Row, search: RowSearch) -> Steps[AttackResult]:
         # The search starts with this gradient, and the same pass tells whether the victim is right.
@@ -176,6 +177,6 @@ def _warn_if_far_under_chance(results: Sequence[AttackResult], id2label: Mapping
     if by_chance >= 2 and right < by_chance / 2:
         warnings.warn(
             f"The model classifies only {right} of {asked} rows correctly, far under chance. Check the label order: "
-            f"the model's is {dict(id2label)}. Labels given as names are matched by name.",
+            f"the model's is {dict(id2label)}. Give labels as names, or pass label_names to Augmenter.",
             stacklevel=3,
         )

@@ -26,14 +26,14 @@ _BY_VOCABULARY = {
     ("Ġthe", 5): "distilbert/distilroberta-base",
     ("▁the", 70): "FacebookAI/xlm-roberta-base",
 }
-_SMALLEST_FAMILY = 28_996
+_TOY_VOCABULARY = 4_000  # Too small to tell its language by whole words.
 _COMMON_ENGLISH = ("which", "because", "would", "their", "through", "should", "always", "before")
 
 
 def choose_masked_lm(tokenizer: PreTrainedTokenizerBase) -> str:
     """Name a small masked LM that shares the victim's vocabulary or, failing that, its language."""
     vocabulary = tokenizer.get_vocab()
-    if len(vocabulary) < _SMALLEST_FAMILY:
+    if len(vocabulary) < _TOY_VOCABULARY:
         return _ENGLISH
     for (token, token_id), name in _BY_VOCABULARY.items():
         if vocabulary.get(token) == token_id:

@@ -69,6 +69,8 @@ class VLAttack(Attack):
         **options: Any,
     ) -> Self:
         """Load a classifier from the Hub or a folder onto `device` (by default a GPU, if any), and attack it."""
+        helpers = ("masked_lm", "similarity_model", "guards")
+        VLAttackConfig.from_preset(preset, **{key: value for key, value in options.items() if key not in helpers})
         return cls(*load_classifier(name, device), preset, **options)
 
     def _identity(self) -> tuple[object, ...]:

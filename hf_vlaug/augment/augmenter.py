@@ -1,6 +1,7 @@
 """The adapter between an attack and `datasets.map`."""
 
 import multiprocessing
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
@@ -18,6 +19,7 @@ from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.labels import LabelMap
 
 Mode = Literal["append", "replace", "annotate"]
+_ANNOTATIONS = ["adv_text", "adv_pair", "adv_status", "adv_edits", "adv_prediction", "adv_similarity", "adv_queries"]
 
 
 class Augmented(NamedTuple):
@@ -65,23 +67,36 @@ class Augmenter:
         self.label_column = label_column
         self.label_names = label_names
 
-    def __call__(self, batch: Mapping[str, Any], indices: Sequence[int] | None = None) -> dict[str, Any] | pa.Table:
+    def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
         if multiprocess.parent_process() or multiprocessing.parent_process():
             # A process forked after multi-threaded torch work hangs when it starts threads of its own.
             torch.set_num_threads(1)
-        return self._augment(Batch(batch), indices).output
+        indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
+        rows = Batch(batch)
+        output = self._augment(rows, indices).output
+        if self.mode == "append" or isinstance(batch, pa.Table):
+            return output
+        # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
+        columns = Batch(output)
+        changed = [*self._sides(rows), "is_adversarial"] if self.mode == "replace" else _ANNOTATIONS
+        return {name: columns.values(name) for name in changed if name in columns.names}
+
+    def _sides(self, batch: Batch) -> list[str]:
+        wanted = {"text": self.text_column, "pair": self.pair_column}
+        return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
 
     def _augment(
         self, batch: Batch, indices: Sequence[int] | None, progress: Callable[[], object] | None = None
     ) -> Augmented:
-        wanted = {"text": self.text_column, "pair": self.pair_column}
-        sides = [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
+        sides = self._sides(batch)
         label_column = find_column("label", self.label_column, batch.names)
-        if self.mode != "annotate" and "input_ids" in batch.names:
-            raise ValueError(
-                'this dataset has "input_ids", which would not follow the new texts. Tokenise it afterwards.'
-            )
-        label_map = LabelMap(self.attack.model.config.id2label, self.label_names or batch.class_names(label_column))
+        if self.mode != "annotate":
+            _check_rewritable(batch, adds_rows=self.mode == "append")
+        id2label = self.attack.model.config.id2label
+        class_names = self.label_names or batch.class_names(label_column)
+        if not class_names and any(isinstance(label, int) for label in batch.values(label_column)):
+            _warn_if_order_is_in_doubt(id2label, batch)
+        label_map = LabelMap(id2label, class_names)
         texts = [batch.values(name) for name in sides]
         labels = label_map.to_model(batch.values(label_column))
         results = self.attack(texts[0], labels, *texts[1:], progress=progress)
@@ -114,12 +129,40 @@ class Augmenter:
         return columns
 
 
+def _check_rewritable(batch: Batch, adds_rows: bool) -> None:
+    if "input_ids" in batch.names:
+        raise ValueError('this dataset has "input_ids", which would not follow the new texts. Tokenise it afterwards.')
+    marks = batch.values("is_adversarial") if "is_adversarial" in batch.names else []
+    is_earlier_round = bool(marks) and all(isinstance(mark, bool) for mark in marks)
+    for name in ("is_adversarial", "source_id")[: 1 + adds_rows]:
+        if name in batch.names and not is_earlier_round:
+            raise ValueError(f'this dataset has a column "{name}" of its own, and augmenting adds one. Rename it.')
+    if adds_rows and (rounded := [name for name in batch.names if batch.is_rounded(name)]):
+        raise ValueError(f'copying would round column "{rounded[0]}". Call dataset.with_format(None) first.')
+
+
+def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> None:
+    """Cover the mix-ups that would not bring accuracy far under chance."""
+    names = {index: str(name) for index, name in id2label.items()}
+    looks_numeric = any(name.lstrip("-").isdecimal() and int(name) != index for index, name in names.items())
+    may_be_permuted = len(names) > 2 and names[0] != "LABEL_0" and not batch.has_features
+    if looks_numeric or may_be_permuted:
+        warnings.warn(
+            f"Labels are taken as the model's class numbers, {names}. If yours mean something else, give them as "
+            "names or pass label_names. A stream or a formatted dataset does not show its own class names.",
+            stacklevel=2,
+        )
+
+
 def _annotate(batch: Batch, sides: list[str], results: list[AttackResult], label_map: LabelMap) -> dict[str, Any]:
     rows = range(len(results))
-    successes = [result if result.status == "success" else None for result in results]
+    texts: list[list[Any]] = [[result.text for result in results], [result.pair for result in results]]
     return {
         **{name: batch.take(name, rows) for name in batch.names},
-        **dict(zip(("adv_text", "adv_pair"), _texts(batch, sides, rows, successes), strict=False)),
+        **{
+            name: batch.typed(side, pa.string())
+            for name, side in zip(("adv_text", "adv_pair")[: len(sides)], texts, strict=False)
+        },
         "adv_status": batch.typed([result.status for result in results], pa.string()),
         "adv_edits": batch.typed([len(result.edits) for result in results], pa.int64()),
         "adv_prediction": batch.typed([label_map.to_dataset(result.prediction) for result in results], pa.int64()),

@@ -13,7 +13,9 @@ class Batch:
 
     def __init__(self, batch: Mapping[str, Any] | pa.Table, features: Features | None = None) -> None:
         if not isinstance(batch, Mapping | pa.Table):
-            raise TypeError(f"Augmenter cannot read a {type(batch).__name__}. Call dataset.with_format(None) first.")
+            raise TypeError(
+                f"Augmenter cannot read a {type(batch).__name__}. Map it with no format and no input_columns."
+            )
         self._table = batch if isinstance(batch, pa.Table) else getattr(batch, "pa_table", None)
         self._columns = batch if self._table is None else self._table
         self.names: list[str] = list(batch) if self._table is None else self._table.column_names
@@ -43,6 +45,14 @@ class Batch:
     def text_type(self, name: str) -> pa.DataType:
         is_large = self._table is not None and pa.types.is_large_string(self._table[name].type)
         return pa.large_string() if is_large else pa.string()
+
+    def is_rounded(self, name: str) -> bool:
+        """Tell whether a torch or NumPy format may have cut this column's floats to 32 bits."""
+        return "float32" in str(getattr(self._columns[name], "dtype", ""))
+
+    @property
+    def has_features(self) -> bool:
+        return self._features is not None
 
     def class_names(self, name: str) -> list[str] | None:
         feature = (self._features or {}).get(name)

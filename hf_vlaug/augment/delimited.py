@@ -2,6 +2,7 @@
 
 import csv
 import math
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -28,14 +29,9 @@ def delimited_rows(
     """Check the whole file, and return a function that yields its rows. The header is the line that names `wanted`."""
     csv.field_size_limit(_LARGEST_CELL)
     layout = _find_header(open_text, wanted)
-    try:
-        types = _column_types(_cells(open_text, layout), len(layout.names))
-    except csv.Error:
-        if layout.separator != "\t":
-            raise
-        # GLUE-style TSV does not quote, so a text may start with a quotation mark of its own.
+    if layout.separator == "\t" and _is_unquoted(open_text, layout):
         layout = layout._replace(quoting=csv.QUOTE_NONE)
-        types = _column_types(_cells(open_text, layout), len(layout.names))
+    types = _column_types(_cells(open_text, layout), len(layout.names))
     if repeated := [name for name in wanted if layout.names.count(name) > 1]:
         raise ValueError(f'the header names "{repeated[0]}" twice. Rename one of them.')
     texts = {match for name in text_columns for match in matching_columns(name, layout.names)}
@@ -47,7 +43,7 @@ def delimited_rows(
 
     def rows() -> Iterator[dict[str, Any]]:
         for cells in _cells(open_text, layout):
-            yield {name: kind(cells[i]) if kind is str or cells[i].strip() else None for i, name, kind in columns}
+            yield {name: _convert(cells[index], kind) for index, name, kind in columns}
 
     return rows
 
@@ -79,6 +75,18 @@ def _find_header(open_text: Callable[[], IO[str]], wanted: Sequence[str]) -> _La
     return max(layouts, key=likelihood)
 
 
+def _is_unquoted(open_text: Callable[[], IO[str]], layout: _Layout) -> bool:
+    """GLUE-style TSV has one row a line and no quoting, so its texts' own quotation marks would break or join rows."""
+    with open_text() as file:
+        tabs = Counter(line.count("\t") for line in islice(file, layout.header_line + 1, None) if line.strip())
+    if set(tabs) != {len(layout.names) - 1}:
+        return False
+    try:
+        return sum(1 for _ in _cells(open_text, layout)) < tabs.total()
+    except (csv.Error, ValueError):
+        return True
+
+
 def _cells(open_text: Callable[[], IO[str]], layout: _Layout) -> Iterator[list[str]]:
     """Yield each row that is not empty, as wide as the header."""
     width = len(layout.names)
@@ -103,7 +111,7 @@ def _cells(open_text: Callable[[], IO[str]], layout: _Layout) -> Iterator[list[s
 
 
 def _column_types(rows: Iterator[list[str]], width: int) -> list[type | None]:
-    """Make a column numeric only if every cell would be written back as it was. None means that it is empty."""
+    """Give a column a type only if every cell would be written back as it was. None means that it is empty."""
     types: list[type | None] = [None] * width
     for cells in rows:
         for index, cell in enumerate(cells):
@@ -114,11 +122,21 @@ def _column_types(rows: Iterator[list[str]], width: int) -> list[type | None]:
 
 
 def _type_of(cell: str) -> type:
+    if cell in ("True", "False"):
+        return bool
     for kind in (int, float):
         with suppress(ValueError, OverflowError):
             if str(number := kind(cell)) == cell and math.isfinite(number) and abs(number) < 2**63:
                 return kind
     return str
+
+
+def _convert(cell: str, kind: type) -> object:
+    if kind is str:
+        return cell
+    if not cell.strip():
+        return None
+    return cell.strip() == "True" if kind is bool else kind(cell)
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

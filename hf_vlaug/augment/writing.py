@@ -35,7 +35,12 @@ def check_output(output: Path, data: Path) -> None:
 
 
 def check_fits(output: Path, schema: pa.Schema) -> None:
-    if file_format(output)[0] != ".parquet":
+    if file_format(output)[0] == ".parquet":
+        try:
+            pq.write_table(schema.empty_table(), pa.BufferOutputStream())
+        except pa.ArrowException as error:
+            raise ValueError(f"these columns do not fit Parquet ({error}) Use a .jsonl output.") from None
+    else:
         for field in schema:
             if _holds_bytes(field.type):
                 raise ValueError(f'column "{field.name}" holds bytes, which only a .parquet output can keep.')
@@ -81,11 +86,18 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
 
 
 def _to_json(value: Any) -> str:
-    if isinstance(value, dict):  # JSON has no NaN.
-        value = {key: None if isinstance(item, float) and math.isnan(item) else item for key, item in value.items()}
     # Left raw, these three would end the line for readers that use `str.splitlines`.
     escapes = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
-    return json.dumps(value, ensure_ascii=False, default=str).translate(escapes)
+    return json.dumps(_finite(value), ensure_ascii=False, default=str).translate(escapes)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _holds_bytes(kind: pa.DataType) -> bool:

@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 import datasets
 import huggingface_hub
 import pyarrow as pa
+import torch
 import transformers
 from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
@@ -32,7 +33,10 @@ def run(arguments: Namespace) -> None:
     _quieten_libraries()
     console = Console(highlight=False, markup=False, emoji=False)
     with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-        (_demo if arguments.command == "demo" else _attack_data)(arguments, console, Path(scratch))
+        try:
+            (_demo if arguments.command == "demo" else _attack_data)(arguments, console, Path(scratch))
+        except torch.OutOfMemoryError as error:
+            raise OSError("the GPU ran out of memory. Try a lower --batch-tokens, such as 2048.") from error
 
 
 def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> None:

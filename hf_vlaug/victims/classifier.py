@@ -1,5 +1,6 @@
 """Any sequence classifier, seen as logits and embedding gradients."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Literal, NamedTuple
@@ -115,7 +116,14 @@ class Victim:
 
     def batches(self, rows: Sequence[Tokens]) -> Iterator[list[int]]:
         max_padding = batching.tolerated_padding(self.device) if self._padding else 0.0
-        return batching.plan_batches([len(row.ids) for row in rows], self.batch_tokens, max_padding)
+        # BART and T5 pool at the last end-of-text token, and want as many of those in every row of a batch.
+        ending = self.tokenizer.eos_token_id if self.model.config.is_encoder_decoder else None
+        groups = defaultdict(list)
+        for index, row in enumerate(rows):
+            groups[row.ids.count(ending) if ending is not None else 0].append(index)
+        for group in groups.values():
+            for batch in batching.plan_batches([len(rows[i].ids) for i in group], self.batch_tokens, max_padding):
+                yield [group[index] for index in batch]
 
     def forward(
         self, rows: Sequence[Tokens], blank: Tensor | None = None, offsets: Tensor | None = None, exact: bool = False
@@ -135,6 +143,9 @@ class Victim:
                 is_blank = batching.pad(flags, False, device, left)
                 offsets = blank.new_zeros(*ids.shape, 1) if offsets is None else offsets
                 stack.enter_context(altered_embeddings(embedding_layers(self.model), ids, is_blank, blank, offsets))
+            if getattr(self.model.base_model, "attention_type", None) == "block_sparse":
+                # A short batch makes BigBird switch to full attention for good.
+                stack.callback(self.model.base_model.set_attention_type, "block_sparse")
             first = ids.new_zeros(len(rows))
             stack.enter_context(computed_only_at(skippable_products(self.model), first, ids.shape[1]))
             stack.enter_context(batching.mixed_precision(device, enabled=not exact))
@@ -163,9 +174,12 @@ class Victim:
                 f"{type(self.model).__name__} does not give one score a class. "
                 "Load the model with AutoModelForSequenceClassification."
             )
-        is_full_precision = next(self.model.parameters()).dtype in (torch.float32, torch.float64)
+        # After mixed-precision training, Accelerate leaves autocast wrapped around `forward`.
+        is_full_precision = next(self.model.parameters()).itemsize >= 4 and not hasattr(self.model, "_original_forward")
         tolerance = alone.abs().max() * (1e-4 if is_full_precision else 3e-2)
-        # Left padding comes first only where the head reads the last position, as XLNet's does.
+        if getattr(self.model.base_model, "attention_type", None) == "block_sparse":
+            return None  # Its blocks depend on the batch's length.
+        # Padding goes on the left only where the head reads the last position, as XLNet's does.
         reads_last = getattr(self.model.config, "summary_type", None) == "last"
         side: Literal["right", "left"] = "left" if reads_last else "right"
         self._padding = side

@@ -34,6 +34,13 @@ def digest_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str:
     return xxhash.xxh3_128_hexdigest(json.dumps([rules, settings], sort_keys=True, default=str).encode())
 
 
+def _adapter_state(model: torch.nn.Module) -> list[object]:
+    """PEFT switches, scales and disables adapters without touching a weight."""
+    names = ("active_adapter", "disable_adapters", "merged_adapters", "scaling")
+    adapted = (module for module in model.modules() if isinstance(getattr(module, "disable_adapters", None), bool))
+    return [getattr(module, name, None) for module in adapted for name in names]
+
+
 def digest_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str:
-    parts = [type(model).__name__, model.config.to_json_string(), digest_weights(model)]
+    parts = [type(model).__name__, model.config.to_json_string(), digest_weights(model), repr(_adapter_state(model))]
     return xxhash.xxh3_128_hexdigest("\n".join([*parts, digest_tokenizer(tokenizer)]).encode())

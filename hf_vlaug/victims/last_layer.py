@@ -22,6 +22,8 @@ def skippable_products(model: PreTrainedModel) -> list[nn.Module]:
     if not is_stock or config.model_type not in _MODEL_TYPES or config.chunk_size_feed_forward:
         return []
     layers = next(module for name, module in model.named_modules() if name.endswith(".layer"))
+    if any(hasattr(module, "base_layer") for module in layers[-1].modules()):  # Adapters bring their own products.
+        return []
     return [
         module
         for name, module in layers[-1].named_modules()
@@ -32,10 +34,10 @@ def skippable_products(model: PreTrainedModel) -> list[nn.Module]:
 @contextmanager
 def computed_only_at(products: list[nn.Module], positions: Tensor, length: int) -> Iterator[None]:
     """Run `products` at one position a row, and repeat each result along the row."""
-    rows = torch.arange(len(positions), device=positions.device)
 
     def narrow(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
-        return (inputs[0][rows, positions, None],)
+        (hidden,) = inputs  # With a device map, it may be on another device than the ids.
+        return (hidden[torch.arange(len(hidden), device=hidden.device), positions.to(hidden.device), None],)
 
     def widen(_: nn.Module, __: tuple[Tensor], output: Tensor) -> Tensor:
         return output.expand(-1, length, -1)

@@ -17,6 +17,7 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.utils import find_adapter_config_file
 
 from hf_vlaug.victims.classifier import require_single_label
 
@@ -26,6 +27,10 @@ ModelName = str | os.PathLike[str]  # A Hub id or a folder.
 def load_classifier_config(name: ModelName) -> PreTrainedConfig:
     """Read the config alone, so that a wrong kind of model is refused before its weights are fetched."""
     with naming_failures(name):
+        if find_adapter_config_file(os.fspath(name)):
+            raise ValueError(
+                "it is a PEFT adapter. Save it with merge_and_unload(), or load it and call VLAttack(...)."
+            )
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     require_single_label(config)
     return config

@@ -84,6 +84,7 @@ def model_window(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> 
         if name.endswith("position_embeddings") and getattr(module, "padding_idx", None) is not None:
             positions -= module.padding_idx + 1
             break
+    positions -= getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", 0)  # A tuned prompt.
     return min((limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < LARGE_INTEGER), default=None)
 
 

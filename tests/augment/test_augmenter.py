@@ -53,7 +53,7 @@ def test_annotate_only_adds_columns(attack, reviews):
     assert annotated.select_columns(reviews.column_names).to_list() == reviews.to_list()
     for row, result in zip(annotated, attack(reviews["text"], reviews["label"]), strict=True):
         assert {name: value for name, value in row.items() if name not in reviews.column_names} == {
-            "adv_text": result.text if result.edits else row["text"],
+            "adv_text": result.text,
             "adv_status": result.status,
             "adv_edits": len(result.edits),
             "adv_prediction": -1 if result.prediction is None else result.prediction,
@@ -71,7 +71,7 @@ def test_every_way_of_mapping_gives_the_same_rows(attack, reviews, mode):
     augmenter = Augmenter(attack, mode)
     expected = rows(reviews.map(augmenter, batched=True))
     assert rows(reviews.map(augmenter, batched=True, batch_size=1, writer_batch_size=1)) == expected
-    assert rows(reviews.map(augmenter, batched=True, remove_columns=reviews.column_names)) == expected
+    assert rows(reviews.map(augmenter, batched=True, with_rank=True)) == expected
     assert rows(reviews.to_iterable_dataset().map(augmenter, batched=True, batch_size=3)) == expected
     assert rows(DatasetDict(train=reviews, test=reviews).map(augmenter, batched=True)["test"]) == expected
     assert rows(reviews.map(pickle.loads(pickle.dumps(augmenter)), batched=True)) == expected
@@ -149,3 +149,29 @@ def test_mistakes_are_named(attack, reviews):
         reviews.add_column("input_ids", [[1]] * 11).map(Augmenter(attack), batched=True)
     with pytest.raises(ValueError, match="mode must be"):
         Augmenter(attack, mode="add")
+
+
+@pytest.mark.parametrize("mode", ["replace", "annotate"])
+def test_other_columns_are_left_to_map(attack, reviews, mode):
+    scored = reviews.remove_columns("tags").add_column("score", [0.1234567890123] * 11).with_format("numpy")
+    mapped = scored.map(Augmenter(attack, mode), batched=True, remove_columns=["id"]).with_format(None)
+    assert "id" not in mapped.column_names
+    assert mapped["score"][0] == 0.1234567890123
+    with pytest.raises(ValueError, match='would round column "score"'):
+        scored.map(Augmenter(attack), batched=True)
+
+
+@pytest.mark.parametrize("name", ["source_id", "is_adversarial"])
+def test_the_users_own_column_is_not_taken_over(attack, reviews, name):
+    with pytest.raises(ValueError, match=f'"{name}" of its own'):
+        reviews.add_column(name, ["no"] * 11).map(Augmenter(attack), batched=True)
+
+
+@pytest.mark.parametrize(("names", "is_stream"), [(["yes", "maybe", "no"], True), (["-1", "0", "1"], False)])
+def test_label_numbers_that_may_mean_something_else_give_a_warning(make_attack, names, is_stream):
+    victim = tiny.untrained_victim("bert", "wordpiece", id2label=dict(enumerate(names)))
+    rows = Dataset.from_dict({"text": ["A film"], "label": [1]})
+    with pytest.warns(UserWarning, match="label_names"):
+        list(
+            (rows.to_iterable_dataset() if is_stream else rows).map(Augmenter(make_attack(victim=victim)), batched=True)
+        )

@@ -1,12 +1,13 @@
 import gzip
 import json
+from pathlib import Path
 
 import pyarrow as pa
 import pytest
 from datasets import Dataset, DatasetDict
 
 from hf_vlaug.augment.reading import DataSource, read_dataset
-from hf_vlaug.augment.writing import write_tables
+from hf_vlaug.augment.writing import check_fits, write_tables
 
 ROWS = [{"text": 'Très "bon", no', "label": 1}, {"text": "NA", "label": 0}]
 CSV = 'text,label\n"Très ""bon"", no",1\nNA,0\n'
@@ -68,6 +69,9 @@ def test_values_are_not_reinterpreted(read):
 def test_unquoted_tsv_keeps_its_quotation_marks(read):
     rows = read("a.tsv", 'text\tlabel\n"Up" is good\t1\n"never closed\t0\n')
     assert [row["text"] for row in rows] == ['"Up" is good', '"never closed']
+    rows = read("a.tsv", 'text\tlabel\n"One quotation\t1\nover\t0\nthree rows"\t0\n')
+    assert [row["text"] for row in rows] == ['"One quotation', "over", 'three rows"']
+    assert read("a.tsv", 'text\tlabel\n"really\nquoted"\t1\n"say ""hi"""\t0\n')[1]["text"] == 'say "hi"'
 
 
 @pytest.mark.parametrize(
@@ -106,7 +110,7 @@ def test_saved_datasets_and_repository_folders(read, tmp_path):
 @pytest.mark.parametrize("name", ["a.jsonl", "a.jsonl.gz", "a.json", "a.csv", "a.tsv", "a.parquet", "a.parquet.gz"])
 def test_texts_come_back_unchanged_from_every_format(read, tmp_path, name):
     texts = ["=1+1", "<script>alert(1)</script>", ' "a",\tb\r\nc\u2028 🍜 ', "null", "007"]
-    rows = [{"text": text, "label": 1, "score": 0.1 + 0.2} for text in texts]
+    rows = [{"text": text, "label": 1, "score": 0.1 + 0.2, "is_adversarial": False} for text in texts]
     write_tables([pa.Table.from_pylist(rows[:2]), pa.Table.from_pylist(rows[2:])], tmp_path / name)
     assert read(tmp_path / name) == rows
 
@@ -121,3 +125,14 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     with pytest.raises(OSError, match="disk full"):
         write_tables(tables(), output)
     assert [(path, path.read_text()) for path in tmp_path.iterdir()] == [(output, "earlier")]
+
+
+def test_json_output_stays_valid_json(tmp_path):
+    write_tables([pa.table({"a": [float("nan")], "b": [[float("inf")]]})], tmp_path / "a.jsonl")
+    assert (tmp_path / "a.jsonl").read_text() == '{"a": null, "b": [null]}\n'
+
+
+@pytest.mark.parametrize(("name", "value"), [("a.parquet", {}), ("a.csv", {"image": b"x"})])
+def test_columns_that_a_format_cannot_hold_are_refused(name, value):
+    with pytest.raises(ValueError, match=r"Use a \.jsonl output|only a \.parquet output"):
+        check_fits(Path(name), pa.table({"meta": [value]}).schema)

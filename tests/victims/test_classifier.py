@@ -116,3 +116,20 @@ def test_a_tokenizer_without_offsets_gives_the_same_results(make_attack, model_f
     assert not slow.is_fast
     results = [make_attack(victim=(model, tokenizer))(*tiny.reviews(6)) for tokenizer in (fast, slow)]
     assert results[0] == results[1]
+
+
+def test_every_architecture_is_attacked_end_to_end(victim, make_attack):
+    model, tokenizer = victim.model, victim.tokenizer
+    texts = ["The soup was <s>cold</s> today again", *tiny.reviews(5)[0]]
+    labels = [tiny.predict(model, tokenizer, text) for text in texts]
+    for result, label in zip(
+        make_attack(victim=(model, tokenizer), max_queries=20)(texts, labels), labels, strict=True
+    ):
+        assert result.prediction == tiny.predict(model, tokenizer, result.text)
+        assert result.status == ("failed" if result.prediction == label else "success")
+
+
+def test_bigbird_keeps_its_sparse_attention(make_attack):
+    model, tokenizer = tiny.untrained_victim("big_bird", "bpe", block_size=4, num_random_blocks=1)
+    make_attack(victim=(model, tokenizer), max_queries=4)(["A film"], [0])
+    assert model.base_model.attention_type == "block_sparse"

@@ -1,0 +1,39 @@
+import pytest
+from peft import LoraConfig, PromptTuningConfig, get_peft_model
+
+from hf_vlaug import VLAttack
+from tests import tiny
+
+LORA = {"task_type": "SEQ_CLS", "target_modules": ["query", "value"], "r": 2}
+
+
+def test_switching_or_disabling_an_adapter_changes_the_identity(make_attack, make_victim):
+    model, tokenizer = make_victim()
+    model = get_peft_model(model, LoraConfig(**LORA))
+    model.add_adapter("other", LoraConfig(**LORA))
+    attack = make_attack(victim=(model, tokenizer))
+    identities = [attack._identity()]
+    with model.disable_adapter():
+        identities.append(attack._identity())
+    assert attack._identity() == identities[0]
+    model.set_adapter("other")
+    assert len({repr(identity) for identity in [*identities, attack._identity()]}) == 3
+
+
+def test_an_injected_dora_adapter(make_attack, make_victim):
+    model, tokenizer = make_victim()
+    model.add_adapter(LoraConfig(target_modules=["query", "value"], r=2, use_dora=True))
+    assert {result.status for result in make_attack(victim=(model, tokenizer))(*tiny.reviews(4))} == {"success"}
+
+
+def test_a_tuned_prompt_narrows_the_window(make_attack, make_victim):
+    model, tokenizer = make_victim()
+    model = get_peft_model(model, PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=8))
+    (result,) = make_attack(victim=(model, tokenizer), max_queries=2)(["the soup " * 400], [0])
+    assert result.prediction is not None
+
+
+def test_an_adapter_folder_is_refused_with_the_way_out(make_victim, tmp_path):
+    get_peft_model(make_victim()[0], LoraConfig(**LORA)).save_pretrained(tmp_path)
+    with pytest.raises(OSError, match="PEFT adapter"):
+        VLAttack.from_pretrained(tmp_path)
