@@ -23,7 +23,7 @@ from hf_vlaug.victims.labels import LabelMap
 
 MAX_CHARACTERS = 200_000
 MAX_TOKENS = 8_192  # Only a victim with a longer window than this, or none, can meet more.
-_LIVE_BATCHES = 8  # Rows are searched side by side until their tokens would fill this many batches.
+_LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fill this many batches.
 
 RowSearch = Callable[[Row], Steps[list[Draft]]]
 

@@ -7,7 +7,7 @@ import torch
 
 def default_token_budget(device: torch.device) -> int:
     """A CPU core is at full speed from a few hundred tokens; an accelerator needs many more."""
-    return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)
+    return {"cpu": 512, "cuda": 16384}.get(device.type, 4096)
 
 
 def plan_batches(lengths: Sequence[int], token_budget: int, max_padding: float) -> Iterator[list[int]]:

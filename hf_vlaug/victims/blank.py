@@ -46,7 +46,7 @@ def fit_blank(victim: Victim, sentences: Sequence[str]) -> Tensor:
         chosen = rng.sample(range(len(rows)), _ROWS_PER_STEP)
         blanked = [with_random_blanks(victim, rows[index], rng) for index in chosen]
         gradient = torch.zeros_like(blank)
-        for batch in victim.batches(blanked):
+        for batch in victim.batches(blanked, with_gradients=True):
             with torch.enable_grad():
                 drift = victim.forward([blanked[i] for i in batch], blank) - targets[[chosen[i] for i in batch]]
                 loss = (drift - drift.mean(dim=1, keepdim=True)).abs().sum()

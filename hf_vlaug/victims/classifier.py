@@ -101,7 +101,7 @@ class Victim:
     def gradients(self, rows: Sequence[Tokens], labels: Sequence[int], blank: Tensor) -> list[Gradient]:
         """Differentiate each row's margin. No weight gradient is computed, and no `.grad` is touched."""
         results: dict[int, Gradient] = {}
-        for batch in self.batches(rows):
+        for batch in self.batches(rows, with_gradients=True):
             tokens = [rows[index] for index in batch]
             width = max(len(row.ids) for row in tokens)
             offsets = torch.zeros(len(batch), width, len(blank), device=self.device, requires_grad=True)
@@ -111,10 +111,11 @@ class Victim:
                 (gradient,) = torch.autograd.grad(margin.sum(), offsets)
             for index, row, values, row_logits in zip(batch, tokens, gradient, logits.tolist(), strict=True):
                 values = values[-len(row.ids) :] if self._padding == "left" else values[: len(row.ids)]
-                results[index] = Gradient(row, values, row_logits)
+                results[index] = Gradient(row, values.clone(), row_logits)  # A view would keep the whole batch.
         return [results[index] for index in range(len(rows))]
 
-    def batches(self, rows: Sequence[Tokens]) -> Iterator[list[int]]:
+    def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[list[int]]:
+        budget = self.batch_tokens // 2 if with_gradients else self.batch_tokens  # Backward keeps every layer's values.
         max_padding = batching.tolerated_padding(self.device) if self._padding else 0.0
         # BART and T5 pool at the last end-of-text token, and want as many of those in every row of a batch.
         ending = self.tokenizer.eos_token_id if self.model.config.is_encoder_decoder else None
@@ -122,7 +123,7 @@ class Victim:
         for index, row in enumerate(rows):
             groups[row.ids.count(ending) if ending is not None else 0].append(index)
         for group in groups.values():
-            for batch in batching.plan_batches([len(rows[i].ids) for i in group], self.batch_tokens, max_padding):
+            for batch in batching.plan_batches([len(rows[i].ids) for i in group], budget, max_padding):
                 yield [group[index] for index in batch]
 
     def forward(
