@@ -17,7 +17,7 @@ Search = Literal["verified", "gradient"]
 
 @dataclass(frozen=True, kw_only=True)
 class AttackConfig:
-    """The limits that every attack obeys. `docs/reference.md` describes each."""
+    """The limits that every attack obeys. `docs/attacking.md` describes each."""
 
     max_edit_ratio: float = 0.3
     max_edits: int | None = None
