@@ -9,15 +9,17 @@ if TYPE_CHECKING:
     from hf_vlaug.attacks.result import AttackResult
     from hf_vlaug.attacks.vl_attack import VLAttack
     from hf_vlaug.augment.augmenter import Augmenter
+    from hf_vlaug.guards.meaning import MeaningGuard
     from hf_vlaug.text.edits import Edit
 
-__all__ = ["AttackResult", "Augmenter", "Edit", "VLAttack", "__version__"]
+__all__ = ["AttackResult", "Augmenter", "Edit", "MeaningGuard", "VLAttack", "__version__"]
 
 # Imported on first use, so that `hf-vlaug --help` does not wait for torch.
 _HOMES = {
     "AttackResult": "attacks.result",
     "Augmenter": "augment.augmenter",
     "Edit": "text.edits",
+    "MeaningGuard": "guards.meaning",
     "VLAttack": "attacks.vl_attack",
 }
 

@@ -64,6 +64,7 @@ def make_victim(pytestconfig):
 def make_attack(make_victim, encoder):
     def make(family="wordpiece", victim=None, **options):
         helpers = {"masked_lm": tiny.masked_lm(family), "similarity_model": encoder, "preset": "strong"}
+        helpers |= {"meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm()}
         return VLAttack(*(victim or make_victim(family)), **{**helpers, **options})
 
     return make
@@ -78,7 +79,8 @@ def attack(make_attack):
 def model_folders(tmp_path_factory, encoder, encoder_folder):
     """Saved copies of the tiny victim and its helpers, for code that loads by name."""
     folders = {"similarity_model": str(encoder_folder)}
-    for name, parts in {"model": tiny.trained_victim("wordpiece"), "masked_lm": tiny.masked_lm("wordpiece")}.items():
+    models = {"model": tiny.trained_victim("wordpiece"), "masked_lm": tiny.masked_lm("wordpiece")}
+    for name, parts in {**models, "meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm()}.items():
         folders[name] = str(tmp_path_factory.mktemp(name))
         for part in parts:
             part.save_pretrained(folders[name])

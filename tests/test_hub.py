@@ -4,9 +4,10 @@ import pytest
 from datasets import Dataset
 from transformers import AutoTokenizer
 
-from hf_vlaug import Augmenter, VLAttack
+from hf_vlaug import Augmenter, MeaningGuard, VLAttack
 from hf_vlaug.attacks.masked_lm import choose_masked_lm
 from hf_vlaug.cli.arguments import DEMO_MODEL
+from hf_vlaug.lexicon.vocabulary import reads_other_languages
 from tests import tiny
 
 pytestmark = pytest.mark.hub
@@ -41,4 +42,15 @@ def test_distilbert_is_fooled_on_every_row():
     ],
 )
 def test_the_masked_lm_suits_the_victims_vocabulary(victim, masked_lm):
-    assert choose_masked_lm(AutoTokenizer.from_pretrained(victim)) == masked_lm
+    tokenizer = AutoTokenizer.from_pretrained(victim)
+    assert choose_masked_lm(tokenizer) == masked_lm
+    assert reads_other_languages(tokenizer) == any(sign in victim for sign in ("multilingual", "xlm"))
+
+
+def test_the_meaning_guard_tells_an_opposite_from_a_synonym_anywhere_in_a_text():
+    filler = "We arrived at noon and sat by the window. " * 10
+    original = "The film is brilliantly acted."
+    edits = {"The film is badly acted.": False, "The movie is brilliantly acted.": True, "The film is acted.": False}
+    guard = MeaningGuard()
+    for frame in ("{}", f"{filler}{{}} {filler}"):
+        assert guard([frame.format(original)] * 3, [frame.format(edit) for edit in edits]) == list(edits.values())

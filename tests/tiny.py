@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, 
 from transformers import (
     AutoConfig,
     AutoModel,
+    AutoModelForCausalLM,
     AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     BertTokenizer,
@@ -109,6 +110,21 @@ def masked_lm(family):
     family = "wordpiece" if family == "decoder" else family
     tokenizer = make_tokenizer(family)
     return AutoModelForMaskedLM.from_config(make_config(FAMILIES[family], tokenizer)).eval(), tokenizer
+
+
+@cache
+def lenient_nli():
+    """Return an NLI model that sees entailment everywhere, so that only the word rules refuse."""
+    model, tokenizer = untrained_victim("bert", "wordpiece", id2label={0: "CONTRADICTION", 1: "ENTAILMENT"})
+    model.classifier.bias.data[1] = 10
+    return model, tokenizer
+
+
+@cache
+def causal_lm():
+    torch.manual_seed(0)
+    tokenizer = make_tokenizer("decoder")
+    return AutoModelForCausalLM.from_config(make_config("gpt2", tokenizer)).eval(), tokenizer
 
 
 def save_encoder(folder):

@@ -12,8 +12,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.result import AttackResult, SkipReason, Status
-from hf_vlaug.attacks.row import Guard, Row, Services
+from hf_vlaug.attacks.row import Row, Services
 from hf_vlaug.attacks.scheduler import Steps, run_together
+from hf_vlaug.guards.base import Guard, ModelGuard
 from hf_vlaug.guards.similarity import EncoderSource, Similarity
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.version import __version__
@@ -76,6 +77,9 @@ class Attack(ABC):
         results: dict[int, AttackResult] = {}
         with self._victim.borrowed():
             self._similarity.model.to(self._victim.device)
+            for guard in self._guards:
+                if isinstance(guard, ModelGuard):
+                    guard.model.to(self._victim.device)
             blank, search = self._start_run()
             services = Services(self._victim, blank, self._similarity, self._guards)
             rows = zip(zip(*sides, strict=True), classes, strict=True)
@@ -91,7 +95,8 @@ class Attack(ABC):
         """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
         settings = sorted(asdict(replace(self.config, batch_tokens=None)).items())
         victim = digest_model(self.model, self.tokenizer)
-        return type(self).__name__, __version__, settings, victim, self._similarity.digest(), self._guards
+        guards = [guard._digest() if isinstance(guard, ModelGuard) else guard for guard in self._guards]
+        return type(self).__name__, __version__, settings, victim, self._similarity.digest(), guards
 
     @abstractmethod
     def _start_run(self) -> tuple[Tensor, RowSearch]:
@@ -134,9 +139,9 @@ class Attack(ABC):
                     queries=row.queries,
                 )
         if not successes:
-            return _result(row.original, "failed", prediction=prediction, queries=row.queries)
+            return _result(row.original, "failed", prediction=prediction, queries=row.queries, refusals=row.refusals)
         first, *others = successes.values()
-        return replace(first, alternatives=tuple(others[: self.config.num_examples - 1]))
+        return replace(first, refusals=row.refusals, alternatives=tuple(others[: self.config.num_examples - 1]))
 
 
 def _result(draft: Draft, status: Status, **fields: Any) -> AttackResult:

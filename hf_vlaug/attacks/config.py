@@ -1,5 +1,6 @@
 """Settings of the attacks, checked when they are made."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
@@ -23,6 +24,9 @@ class AttackConfig:
     max_edits: int | None = None
     max_queries: int | None = None
     min_similarity: float = 0.5
+    min_entailment: float | None = None
+    max_perplexity_ratio: float | None = None
+    max_confidence: float = 1.0
     protected_words: Collection[str] = ()
     num_examples: int = 1
     edit: Side = "second"
@@ -32,6 +36,16 @@ class AttackConfig:
     def __post_init__(self) -> None:
         self._require("max_edit_ratio", _is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
         self._require("min_similarity", _is_between(self.min_similarity, -1, 1), "in [-1, 1]")
+        self._require(
+            "min_entailment", self.min_entailment is None or _is_between(self.min_entailment, 0, 1), "in [0, 1]"
+        )
+        ratio = self.max_perplexity_ratio
+        self._require(
+            "max_perplexity_ratio", ratio is None or (_is_between(ratio, 0, math.inf) and ratio > 0), "above 0"
+        )
+        self._require(
+            "max_confidence", _is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
+        )
         self._require("seed", isinstance(self.seed, Integral), "a whole number")
         self._require_count("num_examples")
         for name in ("max_edits", "max_queries", "batch_tokens"):
@@ -94,6 +108,13 @@ class VLAttackConfig(AttackConfig):
 
 
 PRESETS: dict[str, dict[str, Any]] = {
+    "safe": {
+        "min_entailment": 0.1,
+        "max_perplexity_ratio": 1.45,
+        "max_confidence": 0.88,
+        "top_k": 150,
+        "max_queries": 200,
+    },
     "strong": {"max_queries": 1000},
     "paper": {"search": "gradient", "top_k": 50},
 }

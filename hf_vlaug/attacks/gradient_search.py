@@ -22,6 +22,7 @@ def gradient_search(proposer: Proposer, row: Row, spent: Set[Change]) -> Steps[D
         if change is None:
             continue
         edited = draft.changed(*change)
+        yield from row.margins([edited])  # The limit on confidence needs it.
         if not (yield from row.passes_guards(edited)):
             refused.add(change)
             continue

@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from transformers import AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForMaskedLM, PreTrainedTokenizerBase
 from transformers.utils import ModelOutput
 
-from hf_vlaug.lexicon.vocabulary import encode_words, whole_words
+from hf_vlaug.lexicon.vocabulary import reads_english, whole_words
 from hf_vlaug.victims import batching
 from hf_vlaug.victims.digest import digest_model
 from hf_vlaug.victims.last_layer import computed_only_at, skippable_products
-from hf_vlaug.victims.loading import ModelName, load_trained
+from hf_vlaug.victims.loading import ModelSource, load_trained
 from hf_vlaug.victims.tokens import model_window
-
-MaskedLMSource = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
 _ENGLISH = "distilbert/distilbert-base-uncased"
 # A token and its id identify a family's vocabulary, even after tokens were added to it.
@@ -26,20 +24,15 @@ _BY_VOCABULARY = {
     ("Ġthe", 5): "distilbert/distilroberta-base",
     ("▁the", 70): "FacebookAI/xlm-roberta-base",
 }
-_TOY_VOCABULARY = 4_000  # Too small to tell its language by whole words.
-_COMMON_ENGLISH = ("which", "because", "would", "their", "through", "should", "always", "before")
 
 
 def choose_masked_lm(tokenizer: PreTrainedTokenizerBase) -> str:
     """Name a small masked LM that shares the victim's vocabulary or, failing that, its language."""
     vocabulary = tokenizer.get_vocab()
-    if len(vocabulary) < _TOY_VOCABULARY:
-        return _ENGLISH
     for (token, token_id), name in _BY_VOCABULARY.items():
         if vocabulary.get(token) == token_id:
             return name
-    known = sum(len(pieces) == 1 for pieces in encode_words(tokenizer, _COMMON_ENGLISH))
-    return _ENGLISH if known > len(_COMMON_ENGLISH) / 2 else "distilbert/distilbert-base-multilingual-cased"
+    return _ENGLISH if reads_english(tokenizer) else "distilbert/distilbert-base-multilingual-cased"
 
 
 class Cloze(NamedTuple):
@@ -56,7 +49,7 @@ class Suggestions(NamedTuple):
 
 
 class MaskedLM:
-    def __init__(self, source: MaskedLMSource) -> None:
+    def __init__(self, source: ModelSource) -> None:
         self.model, self.tokenizer = (
             source if isinstance(source, tuple) else load_trained(AutoModelForMaskedLM, source, "masked LM")
         )

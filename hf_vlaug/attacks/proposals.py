@@ -11,6 +11,7 @@ from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM, Suggestions
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Steps
 from hf_vlaug.attacks.scores import deletion_gain, substitution_gain
+from hf_vlaug.lexicon.fixed_words import is_negation, is_number
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
@@ -19,6 +20,9 @@ from hf_vlaug.victims.classifier import Gradient, Victim
 from hf_vlaug.victims.tokens import Span
 
 _CONTEXT_WORDS = 12
+# With the fluency guard on, the masked LM's log-probability must reach these. An added word has none to outdo.
+_LEAST_LIKELY_REPLACEMENT = -7.5
+_LEAST_LIKELY_INSERTION = -6.0
 
 Change = tuple[Site, str]  # The empty word deletes.
 
@@ -32,11 +36,14 @@ class Place(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Words for one place, with the first-order gain of each and its lead along the row's escape direction."""
+    """Words for one place. Each has its first-order gain, its lead along the escape direction, and its cosine
+    with the word that it would replace.
+    """
 
     words: list[str]
     gains: Tensor
     leads: Tensor
+    likeness: Tensor
 
 
 class Proposer:
@@ -62,7 +69,7 @@ class Proposer:
         places = [
             Place(site, gradient, gradient.tokens.covering(Span(site.side, *draft.locate(site))))
             for site in sites
-            if draft.changes.get(site) != ""
+            if draft.changes.get(site) != "" and self._may_change(draft.originals[site.side][site.start : site.end])
         ]
         norms = gradient.values.norm(dim=-1).tolist()
         places = [place for place in places if place.indices]
@@ -97,12 +104,22 @@ class Proposer:
             offered = self._best_of_vocabulary(places)
         else:
             suggestions = yield from row.ask_once(self._suggest, [self._cloze(draft, place.site) for place in places])
-            offered = [suggestion.words for suggestion in suggestions]
+            offered = [self._likely(*pair) for pair in zip(suggestions, places, strict=True)]
         return [self._score(row, draft, place, words) for place, words in zip(places, offered, strict=True)]
 
     def _suggest(self, clozes: list[Cloze]) -> list[Suggestions]:
         assert isinstance(self._source, MaskedLM)
         return self._source.suggest(clozes, self._victim.batch_tokens)
+
+    def _likely(self, suggestions: Suggestions, place: Place) -> list[str]:
+        if self.config.max_perplexity_ratio is None:
+            return suggestions.words
+        floor = _LEAST_LIKELY_INSERTION if place.site.is_gap else _LEAST_LIKELY_REPLACEMENT
+        return [word for word, chance in zip(*suggestions, strict=True) if chance >= floor]
+
+    def _may_change(self, word: str) -> bool:
+        """Spare the victim the edits that the meaning guard is sure to refuse."""
+        return self.config.min_entailment is None or not (is_negation(word) or is_number(word))
 
     def _cloze(self, draft: Draft, site: Site) -> Cloze:
         # A stand-in word brings the spaces that a new word would have.
@@ -118,17 +135,18 @@ class Proposer:
     def _score(self, row: Row, draft: Draft, place: Place, offered: list[str]) -> Candidates:
         site, (tokens, values, _), indices = place
         present = {draft.originals[site.side][site.start : site.end].lower(), draft.changes.get(site, "").lower()}
-        spelt = dict.fromkeys(site.spell(word) for word in offered)
+        spelt = dict.fromkeys(site.spell(word) for word in offered if self._may_change(word))
         words = self._readable(
             [word for word in spelt if word.lower() not in present and word.lower() not in self._protected]
         )
         if not words:
-            return Candidates([], torch.zeros(0), torch.zeros(0))
+            return Candidates([], *torch.zeros(3, 0))
         embeddings = self._embed_words(words)
         is_blank = indices[0] in tokens.blanks
         current = self._blank[None] if is_blank else self._victim.embed([tokens.ids[index] for index in indices])
         gains = substitution_gain(embeddings, current, values[indices], self._blank)
-        return Candidates(words, gains.cpu(), (embeddings @ self._escapes[row.label]).cpu())
+        likeness = torch.cosine_similarity(embeddings, current.mean(dim=0, keepdim=True))
+        return Candidates(words, *torch.stack([gains, embeddings @ self._escapes[row.label], likeness]).cpu())
 
     def _readable(self, words: list[str]) -> list[str]:
         """Keep the words that the victim can read. They reach it as words, so no vocabulary need be shared."""

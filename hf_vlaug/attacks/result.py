@@ -1,6 +1,6 @@
 """What an attack returns for one row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 from hf_vlaug.text.edits import Edit
@@ -22,6 +22,7 @@ class AttackResult:
         reason: Why the row was skipped.
         pair: The second text of a pair.
         alternatives: Further successes, when `num_examples` is above 1.
+        refusals: How many of the row's candidates each guard refused, by the guard's name.
     """
 
     text: str
@@ -33,3 +34,4 @@ class AttackResult:
     reason: SkipReason | None = None
     pair: str | None = None
     alternatives: tuple["AttackResult", ...] = ()
+    refusals: dict[str, int] = field(default_factory=dict, hash=False)

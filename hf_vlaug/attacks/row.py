@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.scheduler import Answer, Item, Steps, ask
+from hf_vlaug.guards.base import Guard, ModelGuard
 from hf_vlaug.guards.similarity import Similarity
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site, find_sites
@@ -20,7 +21,6 @@ from hf_vlaug.victims.blank import BLANK_TOKEN
 from hf_vlaug.victims.classifier import Gradient, Victim
 from hf_vlaug.victims.tokens import Span, Tokens
 
-Guard = Callable[[list[str], list[str]], Sequence[bool]]
 _ROUNDING = 1e-4  # A flip smaller than this share of the logits might not survive another batch shape.
 
 
@@ -63,9 +63,13 @@ class Services:
         return self.encoder(originals, candidates, self.victim.batch_tokens)
 
     @cached_property
-    def verdicts(self) -> list[Callable[[list[tuple[str, str]]], list[bool]]]:
-        """One service for each of the user's guards."""
-        return [_as_service(guard) for guard in self.guards]
+    def verdicts(self) -> list[tuple[str, Callable[[list[tuple[str, str]]], list[bool]]]]:
+        """The name and the service of each guard."""
+        return [(_name_of(guard), _as_service(guard)) for guard in self.guards]
+
+
+def _name_of(guard: Guard) -> str:
+    return guard.name if isinstance(guard, ModelGuard) else getattr(guard, "__name__", type(guard).__name__)
 
 
 def _as_service(guard: Guard) -> Callable[[list[tuple[str, str]]], list[bool]]:
@@ -92,6 +96,7 @@ class Row:
         self._logits: dict[Texts, list[float]] = {}
         self._exact_logits = {} if services.victim.uses_mixed_precision else self._logits
         self._answers: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
+        self._objections: dict[Texts, str | None] = {}
         self._first_gradient: Gradient | None = None
 
         self.sides = config.editable_sides(len(texts))
@@ -183,13 +188,23 @@ class Row:
         return min((yield from self.ask_once(self._services.similarities, self._edited_parts(draft))), default=1.0)
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:
-        if (yield from self.similarity(draft)) < self._config.min_similarity:
-            return False
+        if draft.texts in self._logits and self._confidence(self._logits[draft.texts]) > self._config.max_confidence:
+            self._objections[draft.texts] = "confidence"
+        elif draft.texts not in self._objections:
+            self._objections[draft.texts] = yield from self._first_objection(draft)
+        return self._objections[draft.texts] is None
+
+    @property
+    def refusals(self) -> dict[str, int]:
+        return dict(Counter(name for name in self._objections.values() if name))
+
+    def _first_objection(self, draft: Draft) -> Steps[str | None]:
+        """Return the name of the first guard that refuses. Similarity seldom does, so it is asked last."""
         edited = [pair for pair in zip(draft.originals, draft.texts, strict=True) if pair[0] != pair[1]]
-        for guard in self._services.verdicts:
-            if not all((yield from self.ask_once(guard, edited))):
-                return False
-        return True
+        for name, guard in self._services.verdicts:
+            if not all((yield from ask(guard, edited))):
+                return name
+        return "similarity" if (yield from self.similarity(draft)) < self._config.min_similarity else None
 
     def is_success(self, draft: Draft) -> Steps[bool]:
         """Tell whether the draft's text fools the victim, within every limit and guard."""
@@ -206,6 +221,10 @@ class Row:
 
     def _margin(self, logits: list[float]) -> float:
         return max(logits[: self.label] + logits[self.label + 1 :]) - logits[self.label]
+
+    def _confidence(self, logits: list[float]) -> float:
+        """Return the victim's probability of the best wrong class, as against the label alone."""
+        return (1 + math.tanh(self._margin(logits) / 2)) / 2
 
     def _edited_parts(self, draft: Draft) -> list[tuple[str, str]]:
         """Pair each edited side with its original, without the text beyond the victim's window, which is the same."""

@@ -1,4 +1,4 @@
-"""The search of the `strong` preset: gradients propose, and real forward passes decide.
+"""The search of the `safe` and `strong` presets: gradients propose, and real forward passes decide.
 
 It is best-first over drafts. A visit to a draft tries a few waves of edits, and stops at the first success. The
 best edit becomes a new draft. The old one stays queued, at a lower priority, with the places that it has not tried,
@@ -6,26 +6,18 @@ so an easy row costs a handful of queries and a hard row gets a wide search.
 """
 
 import heapq
-from collections.abc import Sequence, Set
+from collections.abc import Set
 from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import NamedTuple
 
+from hf_vlaug.attacks.plans import GOOD_CARRIED_STEP, Wave, choose_plan
 from hf_vlaug.attacks.proposals import Candidates, Change, Place, Proposer
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Item, Steps
+from hf_vlaug.attacks.scores import standardised
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
-
-
-class Wave(NamedTuple):
-    """How many places of each kind to take, how many words to try in each, and how many edits to verify in full."""
-
-    replacements: int = 0
-    deletions: int = 0
-    insertions: int = 0
-    words: int = 2
-    verified: int | None = None
 
 
 class Trial(NamedTuple):
@@ -33,14 +25,9 @@ class Trial(NamedTuple):
     change: Change
 
 
-# Tuned on SST-2's dev rows, IMDB's training rows and SNLI's dev rows.
-_SHORT_TEXT = (Wave(replacements=1), Wave(replacements=2), Wave(deletions=1, insertions=2))
-_LONG_TEXT = (Wave(replacements=8, deletions=1, words=3, verified=3), Wave(insertions=3, verified=2))
 _LONG_FROM_TOKENS = 64
 _EXCERPT_WORDS = 8
-_GOOD_STEP = 0.1  # A long text skips its later waves once an edit closes this share of the margin.
 _REVISIT_PENALTY = 0.15  # As a share of the original margin, so that it suits any scale of logits.
-_SPARE_VISITS = 12  # Beyond one for each edit of the budget.
 
 
 @dataclass
@@ -53,6 +40,7 @@ class _Node:
     words: list[Place] = field(default_factory=list)
     deletions: list[Site] = field(default_factory=list)
     gaps: list[Site] = field(default_factory=list)
+    carried: list[Change] = field(default_factory=list)
     proposed: set[Change] = field(default_factory=set)
 
 
@@ -61,8 +49,10 @@ class VerifiedSearch:
         self._proposer = proposer
         self._row = row
         self._spent = spent
+        self._is_guarded = proposer.config.min_entailment is not None
         editable = sum(span is not None and span.side in row.sides for span in row.tokens.spans)
         self._is_long = editable >= max(_LONG_FROM_TOKENS, len(row.tokens.ids) / 2)
+        self._plan = choose_plan(self._is_long, self._is_guarded)
 
     def run(self) -> Steps[Draft | None]:
         """Return a draft that fools the victim and makes none of the `spent` changes, or None."""
@@ -70,41 +60,55 @@ class VerifiedSearch:
         (start,) = yield from row.margins([row.original])
         order = count()
         queue = [(-start, next(order), _Node(row.original, start))]
-        for _ in range(row.max_edits + _SPARE_VISITS):
+        for _ in range(row.max_edits + self._plan.spare_visits):
             if not queue or row.queries_left <= 0:
                 break
             node = heapq.heappop(queue)[-1]
-            trials: list[Trial] = []
-            success = yield from self._visit(node, trials)
-            if success:
-                return (yield from self._prune(success))
-            if node.words or node.deletions or node.gaps:
+            successor = yield from self._visit(node)
+            if successor and successor.margin > 0:
+                return (yield from self._prune(successor.draft))
+            if not node.visits or node.words or node.deletions or node.gaps:
                 heapq.heappush(queue, (-node.margin - _REVISIT_PENALTY * node.visits * start, next(order), node))
-            for margin, change in sorted(trials, reverse=True):
-                draft = node.draft.changed(*change)
-                if node.margin < margin <= 0 and (yield from row.passes_guards(draft)):
-                    heapq.heappush(queue, (-margin, next(order), _Node(draft, margin)))
-                    break
+            if successor:
+                heapq.heappush(queue, (-successor.margin, next(order), successor))
         return None
 
-    def _visit(self, node: _Node, trials: list[Trial]) -> Steps[Draft | None]:
+    def _visit(self, node: _Node) -> Steps[_Node | None]:
+        """Return a success or, failing that, the best step towards one."""
+        trials: list[Trial] = []
+        carried, node.carried = [c for c in node.carried if self._row.is_within_limits(node.draft.changed(*c))], []
+        node.proposed.update(carried)
+        if found := (yield from self._try(node, carried, trials, GOOD_CARRIED_STEP)):
+            return found
         if not node.visits:
             yield from self._rank_places(node)
         node.visits += 1
-        for wave in _LONG_TEXT if self._is_long else _SHORT_TEXT:
+        for wave in self._plan.waves:
             changes = yield from self._propose(node, wave)
             if wave.verified is not None:
-                changes = (yield from self._screen(node.draft, changes))[: wave.verified]
-            # A long text fills a batch alone, so nothing is gained by trying its edits together.
-            for group in [[change] for change in changes] if self._is_long else [changes]:
-                drafts = [node.draft.changed(*change) for change in group]
-                margins = yield from self._row.margins(drafts)
-                trials += map(Trial, margins, group)
-                for _, change in sorted(zip(margins, group, strict=True), reverse=True):
-                    if (yield from self._row.is_success(node.draft.changed(*change))):
-                        return node.draft.changed(*change)
-            if self._is_long and trials and max(trials).margin > node.margin * (1 - _GOOD_STEP):
-                break
+                changes = yield from self._screen(node.draft, changes, wave.verified)
+            if found := (yield from self._try(node, changes, trials, self._plan.good_step)):
+                return found
+        return (yield from self._best_step(node, trials, self._plan.least_step))
+
+    def _try(self, node: _Node, changes: list[Change], trials: list[Trial], good_step: float) -> Steps[_Node | None]:
+        """Add `changes` to `trials`. Return a success, or a step that closes the share `good_step` of the margin."""
+        # A long text fills a batch alone, so nothing is gained by trying its edits together.
+        for group in [[change] for change in changes] if self._is_long else [changes]:
+            margins = yield from self._row.margins([node.draft.changed(*change) for change in group])
+            trials += map(Trial, margins, group)
+            for margin, change in sorted(zip(margins, group, strict=True), reverse=True):
+                if (yield from self._row.is_success(node.draft.changed(*change))):
+                    return _Node(node.draft.changed(*change), margin)
+        return (yield from self._best_step(node, trials, good_step))
+
+    def _best_step(self, node: _Node, trials: list[Trial], least: float) -> Steps[_Node | None]:
+        steps = sorted((trial for trial in trials if node.margin < trial.margin <= 0), reverse=True)
+        for rank, (margin, change) in enumerate(steps):
+            draft = node.draft.changed(*change)
+            if margin > node.margin * (1 - least) and (yield from self._row.passes_guards(draft)):
+                others = [other.change for other in steps[rank + 1 :] if other.change[0] != change[0]]
+                return _Node(draft, margin, carried=others[: self._plan.carried])
         return None
 
     def _rank_places(self, node: _Node) -> Steps[None]:
@@ -126,7 +130,7 @@ class VerifiedSearch:
         offers = yield from self._proposer.candidates(row, draft, places)
         changes = [(site, "") for site in _take(node.deletions, wave.deletions)]
         for place, offer in zip(places, offers, strict=True):
-            offered = ((place.site, word) for word in _order(offer, place))
+            offered = ((place.site, word) for word in _order(offer, place, self._is_guarded))
             fresh = [change for change in offered if change not in self._spent and change not in node.proposed]
             changes += fresh[: wave.words]
             # A place with words left goes to the back of its queue.
@@ -137,18 +141,25 @@ class VerifiedSearch:
         node.proposed.update(changes)
         return [c for c in changes if c not in self._spent and row.is_within_limits(draft.changed(*c))]
 
-    def _screen(self, draft: Draft, changes: Sequence[Change]) -> Steps[list[Change]]:
-        """Rank edits by their effect on an excerpt around each, at a fraction of the cost of the whole text."""
+    def _screen(self, draft: Draft, changes: list[Change], keep: int) -> Steps[list[Change]]:
+        """Keep the edits that do most to an excerpt around each, which costs a fraction of the whole text."""
         excerpts = [
             Draft(version.excerpt(site, _EXCERPT_WORDS))
             for site, word in changes
             for version in (draft, draft.changed(site, word))
         ]
-        if len(excerpts) >= self._row.queries_left:  # What is left is better spent on edits that can succeed.
-            return list(changes)
-        margins = yield from self._row.margins(excerpts)
-        gains = [after - before for before, after in zip(margins[::2], margins[1::2], strict=True)]
-        return [change for _, change in sorted(zip(gains, changes, strict=True), reverse=True)]
+        if len(excerpts) < self._row.queries_left:  # Otherwise what is left is better spent on whole texts.
+            margins = yield from self._row.margins(excerpts)
+            gains = [after - before for before, after in zip(margins[::2], margins[1::2], strict=True)]
+            changes = [change for _, change in sorted(zip(gains, changes, strict=True), reverse=True)]
+        kept: list[Change] = []
+        for change in changes:
+            # The meaning guard reads one passage, so here it costs less than the victim.
+            if len(kept) < keep and (
+                not self._is_guarded or (yield from self._row.passes_guards(draft.changed(*change)))
+            ):
+                kept.append(change)
+        return kept
 
     def _prune(self, draft: Draft) -> Steps[Draft]:
         """Drop edits until each one that is left is needed."""
@@ -158,10 +169,14 @@ class VerifiedSearch:
         return draft
 
 
-def _order(offer: Candidates, place: Place) -> list[str]:
+def _order(offer: Candidates, place: Place, is_guarded: bool) -> list[str]:
     """Alternate between the two rankings, as each finds words that the other misses."""
     # What to insert hangs on the neighbours ("not"), so the local gradient leads there.
-    scores = (offer.gains, offer.leads) if place.site.is_gap else (offer.leads, offer.gains)
+    scores = [offer.gains, offer.leads] if place.site.is_gap else [offer.leads, offer.gains]
+    if is_guarded and not place.site.is_gap and offer.words:
+        # The extreme of either ranking is usually an opposite. A blend, and likeness, find more that the guards accept.
+        harm = standardised(offer.gains) + standardised(offer.leads)
+        scores = [harm + standardised(offer.likeness), harm]
     rankings = (score.argsort(descending=True, stable=True).tolist() for score in scores)
     return [offer.words[index] for index in dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True)))]
 

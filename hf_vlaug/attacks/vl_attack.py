@@ -11,17 +11,23 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack, RowSearch
 from hf_vlaug.attacks.config import DEFAULT_PRESET, VLAttackConfig
 from hf_vlaug.attacks.gradient_search import gradient_search
-from hf_vlaug.attacks.masked_lm import MaskedLM, MaskedLMSource, choose_masked_lm
+from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
 from hf_vlaug.attacks.proposals import Change, Proposer
-from hf_vlaug.attacks.row import Guard, Row
+from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Steps
 from hf_vlaug.attacks.verified_search import VerifiedSearch
+from hf_vlaug.guards.base import Guard
+from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
+from hf_vlaug.guards.language import warn_unless_english
+from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
 from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.blank import mask_as_blank
 from hf_vlaug.victims.calibration import Calibration, Calibrations
-from hf_vlaug.victims.loading import ModelName, load_classifier
+from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
+
+HELPER_MODELS = ("masked_lm", "similarity_model", "meaning_model", "fluency_model")
 
 
 class VLAttack(Attack):
@@ -29,9 +35,11 @@ class VLAttack(Attack):
 
     Args:
         model: Any single-label sequence classifier. It is left as it was found.
-        preset: "strong" verifies the best few edits with the victim; "paper" trusts the gradient.
+        preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
         similarity_model: The name, folder or instance of a sentence-transformers model.
+        meaning_model: The NLI model of the meaning guard, given as `masked_lm` is.
+        fluency_model: The causal LM of the fluency guard, likewise.
         guards: Functions from (originals, candidates) to one bool a pair. False refuses the candidate.
         **options: Fields of `VLAttackConfig`, such as `max_edit_ratio`. They override the preset.
     """
@@ -44,12 +52,26 @@ class VLAttack(Attack):
         tokenizer: PreTrainedTokenizerBase,
         preset: str = DEFAULT_PRESET,
         *,
-        masked_lm: MaskedLMSource | None = None,
+        masked_lm: ModelSource | None = None,
         similarity_model: EncoderSource = DEFAULT_ENCODER,
+        meaning_model: ModelSource = DEFAULT_NLI_MODEL,
+        fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
         guards: Iterable[Guard] = (),
         **options: Any,
     ) -> None:
-        super().__init__(model, tokenizer, VLAttackConfig.from_preset(preset, **options), similarity_model, guards)
+        config = VLAttackConfig.from_preset(preset, **options)
+        super().__init__(model, tokenizer, config, similarity_model, guards)
+        english = []
+        if config.min_entailment is not None:
+            self._guards += (MeaningGuard(meaning_model, config.min_entailment),)
+            english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
+        if config.max_perplexity_ratio is not None:
+            self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio),)
+            english += ["fluency_model"] * (fluency_model == DEFAULT_LANGUAGE_MODEL)
+        if english:
+            warn_unless_english(
+                model, tokenizer, english + ["similarity_model"] * (similarity_model == DEFAULT_ENCODER)
+            )
         self._calibrations = Calibrations()
         self._source: MaskedLM | dict[int, str] = {}
         with self._victim.borrowed():
@@ -69,7 +91,7 @@ class VLAttack(Attack):
         **options: Any,
     ) -> Self:
         """Load a classifier from the Hub or a folder onto `device` (by default a GPU, if any), and attack it."""
-        helpers = ("masked_lm", "similarity_model", "guards")
+        helpers = (*HELPER_MODELS, "guards")  # The other options are checked before the victim is fetched.
         VLAttackConfig.from_preset(preset, **{key: value for key, value in options.items() if key not in helpers})
         return cls(*load_classifier(name, device), preset, **options)
 

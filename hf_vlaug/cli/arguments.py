@@ -16,6 +16,9 @@ _ATTACK_OPTIONS = (
     "max_edits",
     "max_queries",
     "min_similarity",
+    "min_entailment",
+    "max_perplexity_ratio",
+    "max_confidence",
     "protected_words",
     "num_examples",
     "edit",
@@ -82,16 +85,26 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     group = parser.add_argument_group("attack")
     add = group.add_argument
     add("--method", choices=_METHODS, default="vl", help="(vl)")
-    add("--preset", choices=PRESETS, default=DEFAULT_PRESET, help=f"({DEFAULT_PRESET})")
+    add(
+        "--preset",
+        choices=PRESETS,
+        default=DEFAULT_PRESET,
+        help=f"safe for training data, strong for the worst case ({DEFAULT_PRESET})",
+    )
     add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="(all three)")
     add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
     add("--max-edits", type=_count, metavar="N", help="most edits a row")
     add("--max-queries", type=_count, metavar="N", help="most victim passes a row")
     add("--min-similarity", type=float, metavar="X", help="lowest cosine similarity to the original")
+    add("--min-entailment", type=float, metavar="X", help="the meaning guard's lowest probability of entailment")
+    add("--max-perplexity-ratio", type=float, metavar="X", help="the fluency guard's limit")
+    add("--max-confidence", type=float, metavar="X", help="the victim's highest probability of the wrong class")
     add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
     add("--edit", choices=get_args(Side), help="which text of a pair is edited (second)")
     add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
     add("--similarity-model", metavar="M", help="a sentence-transformers model (all-MiniLM-L6-v2)")
+    add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
+    add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
     add("--seed", type=int, metavar="N", help="(0)")
     add("--device", help="such as cpu, cuda:1 or mps (a GPU, if there is one)")
     add("--batch-tokens", type=_count, metavar="N", help="most tokens a forward pass; lower it to save memory")

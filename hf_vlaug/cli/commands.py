@@ -18,7 +18,7 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
-from hf_vlaug.attacks.vl_attack import VLAttack
+from hf_vlaug.attacks.vl_attack import HELPER_MODELS, VLAttack
 from hf_vlaug.augment.augmenter import Augmenter
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.augment.run import augment_in_slices, check_columns, check_labels
@@ -110,7 +110,7 @@ def _demo(arguments: Namespace, console: Console, scratch: Path) -> None:
 
 
 def _load_attack(arguments: Namespace) -> VLAttack:
-    models = {name: value for name in ("masked_lm", "similarity_model") if (value := getattr(arguments, name))}
+    models = {name: value for name in HELPER_MODELS if (value := getattr(arguments, name))}
     options = {**attack_options(arguments), **models}
     with Console(stderr=True).status("Loading and calibrating the models"):
         return VLAttack.from_pretrained(arguments.model, arguments.preset, device=arguments.device, **options)

@@ -6,6 +6,10 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.text.words import is_plain_word
 
+_TOY_VOCABULARY = 4_000  # Too small to tell its language by whole words.
+_COMMON_ENGLISH = ("which", "because", "would", "their", "through", "should", "always", "before")
+_COMMON_ELSEWHERE = ("porque", "cuando", "aussi", "depuis", "zwischen", "sempre", "только", "sudah")
+
 
 def encode_words(tokenizer: PreTrainedTokenizerBase, words: Sequence[str]) -> list[list[int]]:
     """Return the ids that each word has after a space, inside a sentence."""
@@ -24,3 +28,17 @@ def whole_words(tokenizer: PreTrainedTokenizerBase) -> dict[int, str]:
     }
     encoded = encode_words(tokenizer, list(words.values()))
     return {token: word for (token, word), pieces in zip(words.items(), encoded, strict=True) if pieces == [token]}
+
+
+def reads_english(tokenizer: PreTrainedTokenizerBase) -> bool:
+    return len(tokenizer) < _TOY_VOCABULARY or _knows_most_of(tokenizer, _COMMON_ENGLISH)
+
+
+def reads_other_languages(tokenizer: PreTrainedTokenizerBase) -> bool:
+    """Tell whether a vocabulary was made for a language other than English, or for many."""
+    return not reads_english(tokenizer) or _knows_most_of(tokenizer, _COMMON_ELSEWHERE)
+
+
+def _knows_most_of(tokenizer: PreTrainedTokenizerBase, words: Sequence[str]) -> bool:
+    known = (len(pieces) == 1 and pieces != [tokenizer.unk_token_id] for pieces in encode_words(tokenizer, words))
+    return sum(known) > len(words) / 2

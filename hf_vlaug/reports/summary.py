@@ -15,6 +15,7 @@ class Summary:
     successes: int = 0
     failures: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
+    refusals: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0
     _edited: float = 0.0
     _similarity: float = 0.0
@@ -25,6 +26,7 @@ class Summary:
         if result.reason:
             self.skipped[result.reason] += 1
             return
+        self.refusals.update(result.refusals)
         self._queries += result.queries
         if result.status == "success":
             self.successes += 1

@@ -1,5 +1,6 @@
 """Coloured edits and the closing summary. Users' text goes through `Text`, so it is never read as markup."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import regex
@@ -33,14 +34,14 @@ def show_edits(original: str, edits: Sequence[Edit]) -> Text:
 
 
 def show_summary(summary: Summary) -> Table:
-    reasons = ", ".join(f"{count} {reason}" for reason, count in summary.skipped.most_common())
     lines = {
         "Rows": f"{summary.rows}: {summary.successes} succeeded, {summary.failures} failed",
-        "Rows skipped": f"{summary.skipped.total()}: {reasons}" if reasons else "0",
+        "Rows skipped": _tally(summary.skipped, "{} {}"),
         "Accuracy before attack": _figure(summary.accuracy_before, ".1%"),
         "Accuracy under attack": _figure(summary.accuracy_under_attack, ".1%"),
         "Words edited": _figure(summary.words_edited, ".1%"),
         "Similarity": _figure(summary.similarity, ".3f"),
+        "Edits refused": _tally(summary.refusals, "{} by {}"),
         "Queries a row": _figure(summary.queries, ".1f"),
         "Rows a second": _figure(summary.rows_per_second, ".2f"),
     }
@@ -48,6 +49,11 @@ def show_summary(summary: Summary) -> Table:
     for name, value in lines.items():
         table.add_row(Text(name, "bold"), Text(value))
     return table
+
+
+def _tally(counts: Counter[str], template: str) -> str:
+    parts = ", ".join(template.format(count, name) for name, count in counts.most_common())
+    return f"{counts.total()}: {parts}" if parts else "0"
 
 
 def _figure(value: float | None, spec: str) -> str:

@@ -70,6 +70,10 @@ class Victim:
         training = [module for module in self.model.modules() if module.training]
         for module in training:
             module.training = False
+        # A trainable weight makes autograd keep its layer's input, though we never ask for that gradient.
+        trainable = [weight for weight in self.model.parameters() if weight.requires_grad and not weight.is_inference()]
+        for weight in trainable:
+            weight.requires_grad = False
         try:
             with (
                 settings_kept(self.tokenizer),
@@ -81,6 +85,8 @@ class Victim:
         finally:
             for module in training:
                 module.training = True
+            for weight in trainable:
+                weight.requires_grad = True
 
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return tokenize(self.tokenizer, rows, self.window)
@@ -115,7 +121,7 @@ class Victim:
         return [results[index] for index in range(len(rows))]
 
     def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[list[int]]:
-        budget = self.batch_tokens // 2 if with_gradients else self.batch_tokens  # Backward keeps every layer's values.
+        budget = self.batch_tokens // 4 if with_gradients else self.batch_tokens  # Backward keeps every layer's values.
         max_padding = batching.tolerated_padding(self.device) if self._padding else 0.0
         # BART and T5 pool at the last end-of-text token, and want as many of those in every row of a batch.
         ending = self.tokenizer.eos_token_id if self.model.config.is_encoder_decoder else None

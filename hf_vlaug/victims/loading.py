@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from huggingface_hub.errors import HFValidationError
@@ -22,6 +22,7 @@ from transformers.utils import find_adapter_config_file
 from hf_vlaug.victims.classifier import require_single_label
 
 ModelName = str | os.PathLike[str]  # A Hub id or a folder.
+ModelSource: TypeAlias = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
 
 def load_classifier_config(name: ModelName) -> PreTrainedConfig:

@@ -11,7 +11,12 @@ from hf_vlaug.attacks.config import HOTFLIP
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 
-ATTACKS = {"strong": {"preset": "strong"}, "paper": {"preset": "paper"}, "hotflip": {"preset": "paper", **HOTFLIP}}
+ATTACKS = {
+    "safe": {"preset": "safe"},
+    "strong": {"preset": "strong"},
+    "paper": {"preset": "paper"},
+    "hotflip": {"preset": "paper", **HOTFLIP},
+}
 AWKWARD = [
     "Dr. O'Neil didn't pay $3.50 for this  awful meal in the U.K.",
     "Great ramen 拉麺 🍜",

@@ -10,8 +10,8 @@ from hf_vlaug import Augmenter
 from tests import tiny
 
 
-def test_the_fingerprint_does_not_pickle_weights(attack):
-    assert len(dumps(Augmenter(attack))) < 2000
+def test_the_fingerprint_does_not_pickle_weights(make_attack):
+    assert len(dumps(Augmenter(make_attack(preset="safe")))) < 2000
 
 
 def test_map_is_cached_until_an_optimizer_step(attack, tmp_path):
@@ -48,6 +48,8 @@ def test_all_that_affects_the_rows_affects_the_fingerprint(make_attack, make_vic
         {},
         {"seed": 1},
         {"preset": "paper"},
+        {"preset": "safe"},
+        {"preset": "safe", "meaning_model": tiny.untrained_victim("bert", "bpe", id2label={0: "no", 1: "entailment"})},
         {"protected_words": ["soup"]},
         {"masked_lm": tiny.masked_lm("bpe")},
         {"similarity_model": other_encoder},
@@ -66,7 +68,7 @@ def test_all_that_affects_the_rows_affects_the_fingerprint(make_attack, make_vic
 
 @pytest.mark.parametrize("family", ["bpe", "decoder"])
 def test_using_an_attack_does_not_change_its_fingerprint(make_attack, family):
-    augmenter = Augmenter(make_attack(family))
+    augmenter = Augmenter(make_attack(family, preset="safe"))
     before = Hasher.hash(augmenter)
     augmenter.attack(*tiny.reviews(2))
     assert Hasher.hash(augmenter) == before

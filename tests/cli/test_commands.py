@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -134,3 +135,10 @@ def test_help_does_not_import_torch():
     assert b"--text-column" in done.stdout
     assert b"hf_vlaug.cli.arguments" in done.stderr
     assert b"torch" not in done.stderr
+
+
+def test_the_summary_counts_each_guards_refusals(run):
+    code, out, _ = run("attack", "--preset=safe", "--max-confidence=1", "--max-perplexity-ratio=0.01", "--limit=2")
+    assert code == 0
+    assert "0 succeeded, 2 failed" in out
+    assert re.search(r"Edits refused (\d+): \1 by fluency", out)

@@ -1,0 +1,39 @@
+"""Notice when English guards are about to judge another language."""
+
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+
+from huggingface_hub import ModelCard
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import cached_file
+
+from hf_vlaug.lexicon.vocabulary import reads_other_languages
+from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.victims.tokens import settings_kept
+
+
+def warn_unless_english(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, options: Sequence[str]) -> None:
+    """`options` are the arguments that still name an English model."""
+    others = [name for name in _declared_languages(model) if name.lower().split("-")[0] not in ("en", "eng", "english")]
+    with settings_kept(tokenizer):
+        is_foreign = bool(others) or reads_other_languages(tokenizer)
+    if is_foreign:
+        sign = (
+            f"declares the language {quoted_list(others)}" if others else "has a multilingual or non-English vocabulary"
+        )
+        warnings.warn(
+            f"The victim {sign}, but the default guards read English only. For other texts, name models for their "
+            f"language in {', '.join(options)}.",
+            stacklevel=3,
+        )
+
+
+def _declared_languages(model: PreTrainedModel) -> list[str]:
+    declared = getattr(model.config, "language", None) or getattr(model.config, "languages", None)
+    if not declared and model.name_or_path:
+        try:
+            declared = ModelCard.load(Path(cached_file(model.name_or_path, "README.md"))).data.get("language")
+        except Exception:  # A missing, unreachable or malformed card is no reason to stop an attack.
+            return []
+    return [str(name) for name in declared] if isinstance(declared, list | tuple) else [str(declared)] * bool(declared)

@@ -1,0 +1,63 @@
+"""Refuse edits that change what a text says, whatever the task."""
+
+from itertools import compress
+
+import torch
+
+from hf_vlaug.guards.base import ModelGuard
+from hf_vlaug.lexicon.fixed_words import keeps_fixed_words
+from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.passages import changed_passages
+from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.loading import ModelSource, load_classifier
+
+DEFAULT_NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
+_MAX_CONTRADICTION = 0.5
+_CONTEXT_WORDS = 6
+
+
+class MeaningGuard(ModelGuard[tuple[str, str], bool]):
+    """`MeaningGuard()(originals, candidates)` is True where the edit may keep the original's label.
+
+    Each edited passage must keep its negations, numbers and names. Then an NLI model reads it against its original,
+    both ways: an opposite shows as contradiction, and a dropped or added claim as a lack of entailment.
+
+    Args:
+        model: The name or folder of an NLI classifier, or a (model, tokenizer) pair.
+        min_entailment: The lowest probability of entailment, each way. Higher keeps more labels, and fewer edits.
+    """
+
+    name = "meaning"
+
+    def __init__(self, model: ModelSource = DEFAULT_NLI_MODEL, min_entailment: float = 0.1) -> None:
+        if not 0 <= min_entailment <= 1:
+            raise ValueError(f"min_entailment must be in [0, 1], not {min_entailment!r}.")
+        super().__init__(*(model if isinstance(model, tuple) else load_classifier(model)), min_entailment)
+        classes = {str(name).casefold(): index for index, name in self.model.config.id2label.items()}
+        if "entailment" not in classes:
+            raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(classes)}.')
+        self._entailment = classes["entailment"]
+        self._contradiction = classes.get("contradiction")  # Two-class NLI models have none.
+        self._classifier = Victim(self.model, self.tokenizer)
+
+    def _judge(self, pairs: list[tuple[str, str]]) -> list[bool]:
+        passages = [changed_passages(*pair, _CONTEXT_WORDS) for pair in pairs]
+        accepted = [all(old and new and keeps_fixed_words(old, new) for old, new in row) for row in passages]
+        reversed_passages = [[(new, old) for old, new in row] for row in passages]
+        for asked in (passages, reversed_passages):  # Most refusals come from the first, which spares the second.
+            follows = self._score([passage for row in compress(asked, accepted) for passage in row])
+            accepted = [
+                ok and all(follows[passage] for passage in row) for row, ok in zip(asked, accepted, strict=True)
+            ]
+        return accepted
+
+    def _compute(self, keys: list[tuple[str, str]]) -> list[bool]:
+        with self._classifier.borrowed():
+            rows = self._classifier.tokenize(keys)
+            chances = torch.tensor(self._classifier.logits(rows)).softmax(dim=1).tolist()
+        return [
+            len(row.ids) != self._classifier.window  # Truncation could have hidden the edit.
+            and chance[self._entailment] >= self._threshold
+            and (self._contradiction is None or chance[self._contradiction] <= _MAX_CONTRADICTION)
+            for row, chance in zip(rows, chances, strict=True)
+        ]

@@ -1,0 +1,99 @@
+import copy
+import math
+
+import pytest
+import torch
+
+from hf_vlaug import MeaningGuard, VLAttack
+from hf_vlaug.guards.fluency import FluencyGuard
+from hf_vlaug.guards.language import warn_unless_english
+from tests import tiny
+
+
+@pytest.mark.parametrize(
+    ("original", "candidate", "is_accepted"),
+    [
+        ("It was good.", "It was not good.", False),
+        ("It isn’t good.", "It is good.", False),
+        ("it is n't good", "it is not good", True),
+        ("A ragbag of cliches", "A ragbag without cliches", False),
+        ("I paid $3.50 for it", "I paid $3.60 for it", False),
+        ("Two men sat down", "Three men sat down", False),
+        ("We flew to Paris today", "We flew to Rome today", False),
+        ("We met Dr. Jones there", "We met Dr. Smith there", False),
+        ("Fine food in Paris", "Good food in paris", True),
+        ("THE SOUP WAS FINE", "THE SOUP WAS GOOD", True),
+        ("Fine food", "Really Fine food", True),
+        ("Fine", "", False),
+        ("", "", True),
+        ("Fine " + "a," * 600, "Good " + "a," * 600, False),
+    ],
+    ids=lambda value: str(value)[:24],
+)
+def test_negations_numbers_and_names_must_stay(original, candidate, is_accepted):
+    assert MeaningGuard(tiny.lenient_nli())([original], [candidate]) == [is_accepted]
+
+
+def test_the_nli_model_is_read_by_class_name():
+    model, tokenizer = copy.deepcopy(tiny.lenient_nli())
+    model.config.id2label = {0: "entailment", 1: "not_entailment"}
+    assert MeaningGuard((model, tokenizer))(["a film"], ["a scene"]) == [False]
+    with pytest.raises(ValueError, match='class named "entailment"'):
+        MeaningGuard(tiny.trained_victim("wordpiece"))
+
+
+@pytest.mark.parametrize("arguments", [("a", "b"), (["a"], ["b", "c"]), (["a"], [None])])
+def test_bad_pairs_are_refused(arguments):
+    with pytest.raises((TypeError, ValueError), match="originals"):
+        MeaningGuard(tiny.lenient_nli())(*arguments)
+
+
+@pytest.mark.full_precision
+def test_the_fluency_guard_compares_the_edited_sentences_perplexities():
+    model, tokenizer = tiny.causal_lm()
+    texts = ["The soup was cold.", "The soup was very rude."]
+    with torch.no_grad():
+        rows = [
+            torch.tensor([[tokenizer.eos_token_id, *tokenizer.encode(text)]], device=model.device) for text in texts
+        ]
+        before, after = (model(ids, labels=ids).loss.item() for ids in rows)
+    ratio = math.exp(after - before)
+    pair = [[f"A great film. {text}"] for text in texts]
+    assert [FluencyGuard((model, tokenizer), ratio * scale)(*pair) for scale in (1.001, 0.999)] == [[True], [False]]
+
+
+def test_safe_loads_its_models_by_name_and_counts_refusals_by_guard(model_folders):
+    def no_soup(_, candidates):
+        return ["soup" not in candidate for candidate in candidates]
+
+    folders = dict(model_folders)
+    attack = VLAttack.from_pretrained(folders.pop("model"), "safe", guards=[no_soup], max_confidence=1.0, **folders)
+    (result,) = attack(["The soup was cold."], [0])
+    assert result.refusals["no_soup"] > 0
+    assert result.status == "failed" or "soup" not in result.text
+
+
+def test_a_flip_that_convinces_the_victim_too_well_is_refused(make_attack):
+    def run(limit):
+        attack = make_attack(max_confidence=limit)
+        results = attack(*tiny.reviews(20))
+        inputs = attack.tokenizer([r.text for r in results if r.edits], padding=True, return_tensors="pt")
+        logits = attack.model(**inputs.to(attack.model.device)).logits.float()
+        return logits.softmax(dim=1).amax(dim=1), sum(result.refusals.get("confidence", 0) for result in results)
+
+    unlimited, none_refused = run(1.0)
+    limit = unlimited.median().item()
+    limited, refused = run(limit)
+    assert limited.max() <= limit + 0.005 < unlimited.max()
+    assert none_refused == 0 < refused
+
+
+def test_a_victim_that_declares_another_language_gives_a_warning(make_victim, tmp_path, no_warnings):
+    model, tokenizer = make_victim()
+    model.name_or_path = str(tmp_path)
+    warn_unless_english(model, tokenizer, ["meaning_model"])
+    (tmp_path / "README.md").write_text("---\nlanguage: en\n---\n")
+    warn_unless_english(model, tokenizer, ["meaning_model"])
+    (tmp_path / "README.md").write_text("---\nlanguage:\n- en\n- de\n---\n")
+    with pytest.warns(UserWarning, match='declares the language "de".*meaning_model'):
+        warn_unless_english(model, tokenizer, ["meaning_model"])
