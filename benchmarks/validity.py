@@ -1,0 +1,134 @@
+"""Measure whether the `safe` preset's examples keep their label, and what `MeaningGuard` accepts.
+
+Attacks run on one thread, loading left out. Rows and figures are kept in --runs, and what is there is not redone.
+"""
+
+import argparse
+import json
+import math
+import os
+import runpy
+import time
+from collections import Counter
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer
+
+from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
+from hf_vlaug import MeaningGuard, VLAttack
+
+PERPLEXITY_MODEL = "distilbert/distilgpt2"
+SETS = {"mr": "attack/mr", "uci": "uci/sentences"}
+PAIR_SETS = ("yelp_flipped", "imdb_flipped", "sst2_kept", "snli_flipped", "mnli_kept")
+TRADE = {
+    "strong": {"preset": "strong"},
+    "safe, any confidence": {"max_confidence": 1.0},
+    "safe": {},
+    "safe, one edit": {"max_edits": 1},
+}
+
+
+def run_attack(rows: list[dict[str, Any]], output: Path, options: dict[str, Any]) -> dict[str, Any]:
+    attack = VLAttack.from_pretrained(SENTIMENT_VICTIM, device="cpu", **{"preset": "safe", **options})
+    started = time.process_time()
+    results = attack(*attack_arguments(rows))
+    seconds = time.process_time() - started
+    outcomes = ({"adv_text": r.text, "adv_status": r.status, "adv_queries": r.queries} for r in results)
+    output.write_text("".join(json.dumps(row | outcome) + "\n" for row, outcome in zip(rows, outcomes, strict=True)))
+    return {"cpu_seconds": seconds, "refusals": sum((Counter(result.refusals) for result in results), Counter())}
+
+
+@torch.no_grad()
+def median_perplexity_ratio(successes: list[dict[str, Any]]) -> float:
+    """Score whole texts with plain transformers, not with the guard's code."""
+    tokenizer = AutoTokenizer.from_pretrained(PERPLEXITY_MODEL)
+    model = AutoModelForCausalLM.from_pretrained(PERPLEXITY_MODEL)
+
+    def loss(text: str) -> float:
+        ids = tokenizer(tokenizer.bos_token + text, truncation=True, return_tensors="pt").input_ids
+        return model(ids, labels=ids).loss.item()
+
+    return median(math.exp(loss(row["adv_text"]) - loss(row["text"])) for row in successes)
+
+
+def judged(stored: Path, judge: Path) -> dict[str, Any]:
+    """Add the judge's figures to those stored for a run, whose rows lie beside them."""
+    figures = json.loads(stored.read_text())
+    if "kept" not in figures:
+        rows = read_rows(stored.with_suffix(".jsonl"))
+        successes = [row for row in rows if row["adv_status"] == "success"]
+        figures |= runpy.run_path(str(judge))["judge"](rows)
+        figures["perplexity_ratio"] = median_perplexity_ratio(successes)
+        figures["kept_per_second"] = len(successes) * figures["kept"] / figures["cpu_seconds"]
+        stored.write_text(json.dumps(figures))
+    print(stored.stem, {key: round(v, 3) if isinstance(v, float) else v for key, v in figures.items()}, flush=True)
+    return figures
+
+
+def measure(name: str, data: str, limit: int, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
+    stored = arguments.runs / f"{name.replace(',', '').replace(' ', '-')}-{data.replace('/', '-')}-{limit}.json"
+    if not stored.exists():
+        rows = read_rows(data_file(arguments.data_dir, data), limit)
+        stored.write_text(json.dumps(run_attack(rows, stored.with_suffix(".jsonl"), options)))
+    return judged(stored, arguments.judge)
+
+
+def measure_guard(data_dir: Path) -> None:
+    guard = MeaningGuard()
+    for name in PAIR_SETS:
+        rows = read_rows(data_file(data_dir, f"pairs/{name}"))
+        originals = [row[f"original_{row['edited']}" if "edited" in row else "original"] for row in rows]
+        verdicts = guard(originals, [row[row.get("edited", "text")] for row in rows])
+        print(f"{name}: {sum(verdicts)} of {len(rows)} accepted ({sum(verdicts) / len(rows):.1%})", flush=True)
+
+
+def plot_trade(points: dict[str, dict[str, Any]], title: str, output: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.4, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, figures in points.items():
+        share, count = figures["kept"], figures["judged"]
+        error = 100 * math.sqrt(share * (1 - share) / count)
+        axes.errorbar(100 * figures["success"], 100 * share, error, fmt="o", capsize=3, label=name)
+    axes.set(xlim=(0, 104), ylim=(0, 100), title=title, xlabel="Success (%)")
+    axes.set_ylabel("Successes that keep the label (%, ± standard error)")
+    axes.grid(alpha=0.3)
+    axes.legend(loc="lower left")
+    figure.savefig(output, dpi=110)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parts = [*SETS, "guard", "trade"]
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--judge", type=Path, required=True, help="a script with a function judge(rows)")
+    parser.add_argument("--bae", type=Path, help="bae-mr-100.json, as benchmarks.attack stores it")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--limit", type=int, default=300)
+    parser.add_argument("--trade-limit", type=int, default=40)
+    parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/validity"))
+    parser.add_argument("--plot", type=Path, default=Path("docs/success-against-kept.png"))
+    arguments = parser.parse_args()
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
+    torch.set_num_threads(1)
+    arguments.runs.mkdir(parents=True, exist_ok=True)
+    for part in arguments.parts:
+        if part == "guard":
+            measure_guard(arguments.data_dir)
+        elif part == "trade":
+            limit = arguments.trade_limit
+            points = {name: measure(name, "sst2/dev", limit, options, arguments) for name, options in TRADE.items()}
+            plot_trade(points, f"First {limit} rows of SST-2 dev, judged by FLAN-T5", arguments.plot)
+        else:
+            ours = measure("safe", SETS[part], arguments.limit, {}, arguments)
+            if part == "mr" and arguments.bae:
+                ratio = ours["kept_per_second"] / judged(arguments.bae, arguments.judge)["kept_per_second"]
+                print(f"label-keeping examples a CPU second: {ratio:.1f} times BAE's", flush=True)
+
+
+if __name__ == "__main__":
+    main()
