@@ -94,11 +94,12 @@ class Augmenter:
             _check_rewritable(batch, adds_rows=self.mode == "append")
         id2label = self.attack.model.config.id2label
         class_names = self.label_names or batch.class_names(label_column)
-        if not class_names and any(isinstance(label, int) for label in batch.values(label_column)):
+        given_labels = batch.values(label_column)
+        if not class_names and any(isinstance(label, int) for label in given_labels):
             _warn_if_order_is_in_doubt(id2label, batch)
         label_map = LabelMap(id2label, class_names)
         texts = [batch.values(name) for name in sides]
-        labels = label_map.to_model(batch.values(label_column))
+        labels = label_map.to_model(given_labels)
         results = self.attack(texts[0], labels, *texts[1:], progress=progress)
         if self.mode == "annotate":
             columns = _annotate(batch, sides, results, label_map)
