@@ -13,7 +13,7 @@ Side = Literal["first", "second", "both"]
 BlankSource = Literal["auto", "mask"]
 CandidateSource = Literal["masked_lm", "vocabulary"]
 DeletionRanking = Literal["gradient", "random"]
-Search = Literal["verified", "gradient"]
+Search = Literal["guarded", "verified", "gradient"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -109,16 +109,16 @@ class VLAttackConfig(AttackConfig):
 
 PRESETS: dict[str, dict[str, Any]] = {
     "safe": {
-        "min_entailment": 0.1,
-        "max_perplexity_ratio": 1.45,
-        "max_confidence": 0.88,
-        "top_k": 150,
+        "search": "guarded",
+        "min_entailment": 0.3,
+        "max_perplexity_ratio": 1.6,
+        "max_confidence": 0.95,
         "max_queries": 200,
     },
     "strong": {"max_queries": 1000},
     "paper": {"search": "gradient", "top_k": 50},
 }
-DEFAULT_PRESET = "strong"
+DEFAULT_PRESET = "safe"
 HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
 
 

@@ -36,16 +36,20 @@ def choose_masked_lm(tokenizer: PreTrainedTokenizerBase) -> str:
 
 
 class Cloze(NamedTuple):
-    """The text on each side of one missing word, and how many words to suggest for it."""
+    """The text on each side of one missing word, how many words to suggest for it, and the word that stood there."""
 
     before: str
     after: str
     top_k: int
+    word: str = ""
 
 
 class Suggestions(NamedTuple):
+    """`own` is the log-probability of the cloze's own word, if the vocabulary has that whole."""
+
     words: list[str]
     log_probabilities: list[float]
+    own: float | None = None
 
 
 class MaskedLM:
@@ -59,6 +63,7 @@ class MaskedLM:
         words = whole_words(self.tokenizer)
         self._word_ids = torch.tensor(list(words))
         self._spellings = list(words.values())
+        self._numbers = {word: number for number, word in enumerate(self._spellings)}
         framed = self.tokenizer(self.tokenizer.mask_token)["input_ids"]
         mask = framed.index(self.tokenizer.mask_token_id)
         self._opening, self._closing = framed[:mask], framed[mask + 1 :]
@@ -82,10 +87,13 @@ class MaskedLM:
         for batch in batching.plan_batches(list(map(len, rows)), token_budget, batching.tolerated_padding(device)):
             logits = self._logits_at([rows[i] for i in batch], torch.tensor([len(lefts[i]) for i in batch]).to(device))
             most = min(max(clozes[index].top_k for index in batch), len(word_ids))
-            best = logits.log_softmax(dim=-1)[:, word_ids].topk(most)
-            for index, words, scores in zip(batch, best.indices.tolist(), best.values.tolist(), strict=True):
-                count = clozes[index].top_k
-                results[index] = Suggestions([self._spellings[word] for word in words[:count]], scores[:count])
+            chances = logits.log_softmax(dim=-1)[:, word_ids]
+            best = chances.topk(most)
+            numbers = [self._numbers.get(clozes[i].word, self._numbers.get(clozes[i].word.lower())) for i in batch]
+            owns = chances[range(len(batch)), [number or 0 for number in numbers]].tolist()
+            for place, (words, scores) in enumerate(zip(best.indices.tolist(), best.values.tolist(), strict=True)):
+                count, own = clozes[batch[place]].top_k, None if numbers[place] is None else owns[place]
+                results[batch[place]] = Suggestions([self._spellings[w] for w in words[:count]], scores[:count], own)
         return [results[index] for index in range(len(clozes))]
 
     def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:

@@ -1,6 +1,6 @@
 """Turn gradients into ranked edits: where to edit, and which word to put there."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -17,12 +17,10 @@ from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.calibration import Calibration
 from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.preview import Preview, attention_products
 from hf_vlaug.victims.tokens import Span
 
 _CONTEXT_WORDS = 12
-# With the fluency guard on, the masked LM's log-probability must reach these. An added word has none to outdo.
-_LEAST_LIKELY_REPLACEMENT = -7.5
-_LEAST_LIKELY_INSERTION = -6.0
 
 Change = tuple[Site, str]  # The empty word deletes.
 
@@ -36,14 +34,11 @@ class Place(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """Words for one place. Each has its first-order gain, its lead along the escape direction, and its cosine
-    with the word that it would replace.
-    """
+    """Words for one place. Each has its first-order gain, and its lead along the escape direction."""
 
     words: list[str]
     gains: Tensor
     leads: Tensor
-    likeness: Tensor
 
 
 class Proposer:
@@ -56,6 +51,7 @@ class Proposer:
         self._victim = victim
         self._blank, self._escapes = calibration
         self._source = source
+        self._can_preview = bool(attention_products(victim.model))
         self._protected = {word.lower() for word in config.protected_words}
         self._pieces: dict[str, list[int]] = {}
         if isinstance(source, dict):
@@ -69,7 +65,7 @@ class Proposer:
         places = [
             Place(site, gradient, gradient.tokens.covering(Span(site.side, *draft.locate(site))))
             for site in sites
-            if draft.changes.get(site) != "" and self._may_change(draft.originals[site.side][site.start : site.end])
+            if draft.changes.get(site) != "" and self._may_change(draft.original_word(site))
         ]
         norms = gradient.values.norm(dim=-1).tolist()
         places = [place for place in places if place.indices]
@@ -103,19 +99,54 @@ class Proposer:
         if isinstance(self._source, dict):
             offered = self._best_of_vocabulary(places)
         else:
-            suggestions = yield from row.ask_once(self._suggest, [self._cloze(draft, place.site) for place in places])
-            offered = [self._likely(*pair) for pair in zip(suggestions, places, strict=True)]
-        return [self._score(row, draft, place, words) for place, words in zip(places, offered, strict=True)]
+            offered = [found.words for found in (yield from self.suggestions(row, draft, [p.site for p in places]))]
+        return [
+            self.score(row, place, self.usable(draft, place.site, words))
+            for place, words in zip(places, offered, strict=True)
+        ]
+
+    def suggestions(self, row: Row, draft: Draft, sites: Sequence[Site]) -> Steps[list[Suggestions]]:
+        return (yield from row.ask_once(self._suggest, [self._cloze(draft, site) for site in sites]))
+
+    def usable(self, draft: Draft, site: Site, offered: Iterable[str]) -> list[str]:
+        """Spell words for `site`, and keep those that are new there, allowed, and readable to the victim."""
+        present = {draft.original_word(site).lower(), draft.changes.get(site, "").lower()}
+        spelt = dict.fromkeys(site.spell(word) for word in offered if self._may_change(word))
+        return self._readable([w for w in spelt if w.lower() not in present and w.lower() not in self._protected])
+
+    def score(self, row: Row, place: Place, words: list[str]) -> Candidates:
+        """Score `usable` words."""
+        if not words:
+            return Candidates([], *torch.zeros(2, 0))
+        _, (tokens, values, _), indices = place
+        embeddings = self._victim.embed_words([self._pieces[word] for word in words])
+        is_blank = indices[0] in tokens.blanks
+        current = self._blank[None] if is_blank else self._victim.embed([tokens.ids[index] for index in indices])
+        gains = substitution_gain(embeddings, current, values[indices], self._blank)
+        return Candidates(words, *torch.stack([gains, embeddings @ self._escapes[row.label]]).cpu())
+
+    def estimate(self, row: Row, draft: Draft, changes: Sequence[Change]) -> Steps[Preview | None]:
+        """Return the draft's gradient and what each change would add to its margin, or None if queries run out."""
+        if self._can_preview:
+            edits = [(Span(site.side, *draft.locate(site)), self._pieces[w] if w else []) for site, w in changes]
+            return (yield from row.preview(draft, edits))
+        gradient = yield from row.gradient(draft)
+        if gradient is None:
+            return None
+        gaps = sorted({site for site, _ in changes if site.is_gap and site not in draft.changes})
+        places = [*self.words(row, draft, gradient), *(yield from self.blanks(row, draft, gaps))]
+        gains: dict[Change, float] = {}
+        deletions = deletion_gain(self._victim.embed(gradient.tokens.ids), gradient.values, self._blank).tolist()
+        for place in places:
+            offer = self.score(row, place, [word for site, word in changes if word and site == place.site])
+            gains.update(zip([(place.site, word) for word in offer.words], offer.gains.tolist(), strict=True))
+            if not place.site.is_gap:
+                gains[place.site, ""] = sum(deletions[index] for index in place.indices)
+        return Preview(gradient, [gains.get(change, 0.0) for change in changes])
 
     def _suggest(self, clozes: list[Cloze]) -> list[Suggestions]:
         assert isinstance(self._source, MaskedLM)
         return self._source.suggest(clozes, self._victim.batch_tokens)
-
-    def _likely(self, suggestions: Suggestions, place: Place) -> list[str]:
-        if self.config.max_perplexity_ratio is None:
-            return suggestions.words
-        floor = _LEAST_LIKELY_INSERTION if place.site.is_gap else _LEAST_LIKELY_REPLACEMENT
-        return [word for word, chance in zip(*suggestions, strict=True) if chance >= floor]
 
     def _may_change(self, word: str) -> bool:
         """Spare the victim the edits that the meaning guard is sure to refuse."""
@@ -123,7 +154,8 @@ class Proposer:
 
     def _cloze(self, draft: Draft, site: Site) -> Cloze:
         # A stand-in word brings the spaces that a new word would have.
-        return Cloze(*draft.changed(site, "x").surroundings(site, _CONTEXT_WORDS), self.config.top_k)
+        before, after = draft.changed(site, "x").surroundings(site, _CONTEXT_WORDS)
+        return Cloze(before, after, self.config.top_k, draft.original_word(site))
 
     def _best_of_vocabulary(self, places: Sequence[Place]) -> list[list[str]]:
         if not places:
@@ -131,22 +163,6 @@ class Proposer:
         gradients = torch.stack([place.gradient.values[place.indices].mean(dim=0) for place in places])
         best = (gradients @ self._vocabulary_embeddings.T).topk(min(self.config.top_k, len(self._vocabulary)))
         return [[self._vocabulary[index] for index in indices] for indices in best.indices.tolist()]
-
-    def _score(self, row: Row, draft: Draft, place: Place, offered: list[str]) -> Candidates:
-        site, (tokens, values, _), indices = place
-        present = {draft.originals[site.side][site.start : site.end].lower(), draft.changes.get(site, "").lower()}
-        spelt = dict.fromkeys(site.spell(word) for word in offered if self._may_change(word))
-        words = self._readable(
-            [word for word in spelt if word.lower() not in present and word.lower() not in self._protected]
-        )
-        if not words:
-            return Candidates([], *torch.zeros(3, 0))
-        embeddings = self._embed_words(words)
-        is_blank = indices[0] in tokens.blanks
-        current = self._blank[None] if is_blank else self._victim.embed([tokens.ids[index] for index in indices])
-        gains = substitution_gain(embeddings, current, values[indices], self._blank)
-        likeness = torch.cosine_similarity(embeddings, current.mean(dim=0, keepdim=True))
-        return Candidates(words, *torch.stack([gains, embeddings @ self._escapes[row.label], likeness]).cpu())
 
     def _readable(self, words: list[str]) -> list[str]:
         """Keep the words that the victim can read. They reach it as words, so no vocabulary need be shared."""
@@ -156,11 +172,3 @@ class Proposer:
             for word, pieces in zip(fresh, encode_words(tokenizer, fresh), strict=True):
                 self._pieces[word] = pieces if special.isdisjoint(pieces) else []
         return [word for word in words if self._pieces[word]]
-
-    def _embed_words(self, words: list[str]) -> Tensor:
-        """Return the mean embedding of each word's pieces."""
-        pieces = [self._pieces[word] for word in words]
-        flat = self._victim.embed([piece for word in pieces for piece in word])
-        if len(flat) == len(words):
-            return flat
-        return torch.stack([part.mean(dim=0) for part in flat.split([len(word) for word in pieces])])

@@ -19,8 +19,10 @@ from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.blank import BLANK_TOKEN
 from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.preview import Preview, Swap, preview
 from hf_vlaug.victims.tokens import Span, Tokens
 
+_LONG_FROM_TOKENS = 64
 _ROUNDING = 1e-4  # A flip smaller than this share of the logits might not survive another batch shape.
 
 
@@ -28,6 +30,12 @@ class GradientQuery(NamedTuple):
     texts: Texts
     label: int
     gaps: Sequence[tuple[int, int]]  # The side and character offset of each blank.
+
+
+class PreviewQuery(NamedTuple):
+    texts: Texts
+    label: int
+    edits: Sequence[tuple[Span, Sequence[int]]]  # What each edit removes, and the ids that it puts there.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +65,11 @@ class Services:
             for query, row in zip(queries, victim.tokenize([query.texts for query in queries]), strict=True)
         ]
         return victim.gradients(rows, [query.label for query in queries], self.blank)
+
+    def previews(self, queries: list[PreviewQuery]) -> list[Preview]:
+        rows = self.victim.tokenize([query.texts for query in queries])
+        swaps = [[Swap.at(row, *edit) for edit in query.edits] for query, row in zip(queries, rows, strict=True)]
+        return preview(self.victim, rows, [query.label for query in queries], swaps, self.blank)
 
     def similarities(self, pairs: list[tuple[str, str]]) -> list[float]:
         originals, candidates = zip(*pairs, strict=True)
@@ -107,6 +120,12 @@ class Row:
     @property
     def queries_left(self) -> float:
         return (self._config.max_queries or math.inf) - self.queries
+
+    @cached_property
+    def is_long(self) -> bool:
+        """Tell whether a pass over the text costs much more than one over a passage of it."""
+        editable = sum(span is not None and span.side in self.sides for span in self.tokens.spans)
+        return editable >= max(_LONG_FROM_TOKENS, len(self.tokens.ids) / 2)
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -179,6 +198,15 @@ class Row:
             self._first_gradient = gradient
         return gradient
 
+    def preview(self, draft: Draft, edits: Sequence[tuple[Span, Sequence[int]]]) -> Steps[Preview | None]:
+        """Estimate the edits' gains, or return None if too few queries are left. Each edit costs one token."""
+        cost = 1 + math.ceil(len(edits) / len(self.tokens.ids))
+        if self.queries_left < cost:
+            return None
+        self.queries += cost
+        (found,) = yield from ask(self._services.previews, [PreviewQuery(draft.texts, self.label, edits)])
+        return found
+
     def prediction(self, draft: Draft) -> Steps[int]:
         """Return the class that the unchanged victim, in its own precision, gives the draft's text."""
         logits = yield from self._exact(draft)
@@ -212,6 +240,13 @@ class Row:
             return False
         logits = yield from self._exact(draft)
         return self._margin(logits) > _ROUNDING * max(map(abs, logits)) and (yield from self.passes_guards(draft))
+
+    def pruned(self, success: Draft) -> Steps[Draft]:
+        """Drop edits until each one that is left is needed."""
+        for site in success.changes:
+            if (yield from self.is_success(success.reverted(site))):
+                return (yield from self.pruned(success.reverted(site)))
+        return success
 
     def _exact(self, draft: Draft) -> Steps[list[float]]:
         if draft.texts not in self._exact_logits:

@@ -1,7 +1,7 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable, Set
+from functools import cached_property, partial
 from typing import Any, Self
 
 import torch
@@ -11,6 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack, RowSearch
 from hf_vlaug.attacks.config import DEFAULT_PRESET, VLAttackConfig
 from hf_vlaug.attacks.gradient_search import gradient_search
+from hf_vlaug.attacks.guarded_search import GuardedSearch
 from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
 from hf_vlaug.attacks.proposals import Change, Proposer
 from hf_vlaug.attacks.row import Row
@@ -21,6 +22,7 @@ from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.language import warn_unless_english
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
+from hf_vlaug.lexicon.vectors import WordVectors
 from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.blank import mask_as_blank
@@ -28,6 +30,7 @@ from hf_vlaug.victims.calibration import Calibration, Calibrations
 from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
 
 HELPER_MODELS = ("masked_lm", "similarity_model", "meaning_model", "fluency_model")
+_Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
 
 
 class VLAttack(Attack):
@@ -63,10 +66,10 @@ class VLAttack(Attack):
         super().__init__(model, tokenizer, config, similarity_model, guards)
         english = []
         if config.min_entailment is not None:
-            self._guards += (MeaningGuard(meaning_model, config.min_entailment),)
+            self._guards += (MeaningGuard(meaning_model, config.min_entailment, batch_tokens=config.batch_tokens),)
             english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
         if config.max_perplexity_ratio is not None:
-            self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio),)
+            self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio, config.batch_tokens),)
             english += ["fluency_model"] * (fluency_model == DEFAULT_LANGUAGE_MODEL)
         if english:
             warn_unless_english(
@@ -107,22 +110,26 @@ class VLAttack(Attack):
         if isinstance(self._source, MaskedLM):
             self._source.model.to(self._victim.device)
         calibration = self._calibrate()
-        return calibration.blank, partial(
-            _find_examples, Proposer(self._victim, calibration, self._source, self.config)
-        )
+        proposer = Proposer(self._victim, calibration, self._source, self.config)
+        return calibration.blank, partial(_find_examples, self._search(proposer), self.config.num_examples)
+
+    def _search(self, proposer: Proposer) -> _Search:
+        if self.config.search == "gradient":
+            return partial(gradient_search, proposer)
+        if self.config.search == "guarded" and self.config.candidates == "masked_lm":
+            return lambda row, spent: GuardedSearch(proposer, self._word_vectors, row, spent).run()
+        return lambda row, spent: VerifiedSearch(proposer, row, spent).run()
+
+    @cached_property
+    def _word_vectors(self) -> WordVectors:
+        return WordVectors(self._similarity.model.tokenizer, self._similarity.token_embeddings())
 
 
-def _find_examples(proposer: Proposer, row: Row) -> Steps[list[Draft]]:
+def _find_examples(search: _Search, count: int, row: Row) -> Steps[list[Draft]]:
     """Search again for each further example, without the changes that the earlier ones made."""
     found: list[Draft] = []
     spent: set[Change] = set()
-    while len(found) < proposer.config.num_examples:
-        if proposer.config.search == "verified":
-            draft = yield from VerifiedSearch(proposer, row, spent).run()
-        else:
-            draft = yield from gradient_search(proposer, row, spent)
-        if draft is None:
-            break
+    while len(found) < count and (draft := (yield from search(row, spent))):
         spent.update(draft.changes.items())
         if all(draft.texts != other.texts for other in found):
             found.append(draft)

@@ -20,12 +20,13 @@ class FluencyGuard(ModelGuard[str, float]):
 
     name = "fluency"
 
-    def __init__(self, model: ModelSource, max_ratio: float) -> None:
+    def __init__(self, model: ModelSource, max_ratio: float, batch_tokens: int | None = None) -> None:
         loaded = model if isinstance(model, tuple) else load_trained(AutoModelForCausalLM, model, "causal LM")
         super().__init__(*loaded, max_ratio)
         starts = [token for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if token is not None]
         if not starts:
             raise ValueError("the fluency model must be a causal LM whose tokenizer has a start or end token.")
+        self._batch_tokens = batch_tokens
         self._start: int = starts[0]
         self._window = model_window(self.model, self.tokenizer)
 
@@ -40,7 +41,8 @@ class FluencyGuard(ModelGuard[str, float]):
         rows = [[self._start, *ids][: self._window] for ids in encoded]
         device = self.model.device
         surprise = [0.0] * len(rows)
-        budget = batching.default_token_budget(device) // 4  # Logits over a whole vocabulary are large.
+        # Logits over a whole vocabulary are large.
+        budget = (self._batch_tokens or batching.default_token_budget(device)) // 4
         for batch in batching.plan_batches(list(map(len, rows)), budget, batching.tolerated_padding(device)):
             targets = batching.pad([rows[index] for index in batch], -100, device)
             with batching.mixed_precision(device):

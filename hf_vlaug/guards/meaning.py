@@ -25,11 +25,15 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
     Args:
         model: The name or folder of an NLI classifier, or a (model, tokenizer) pair.
         min_entailment: The lowest probability of entailment, each way. Higher keeps more labels, and fewer edits.
+            The default suits edits that a person made. A search seeks out a guard's mistakes, so `safe` asks for more.
+        batch_tokens: The most tokens in one forward pass.
     """
 
     name = "meaning"
 
-    def __init__(self, model: ModelSource = DEFAULT_NLI_MODEL, min_entailment: float = 0.1) -> None:
+    def __init__(
+        self, model: ModelSource = DEFAULT_NLI_MODEL, min_entailment: float = 0.02, *, batch_tokens: int | None = None
+    ) -> None:
         if not 0 <= min_entailment <= 1:
             raise ValueError(f"min_entailment must be in [0, 1], not {min_entailment!r}.")
         super().__init__(*(model if isinstance(model, tuple) else load_classifier(model)), min_entailment)
@@ -38,7 +42,7 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
             raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(classes)}.')
         self._entailment = classes["entailment"]
         self._contradiction = classes.get("contradiction")  # Two-class NLI models have none.
-        self._classifier = Victim(self.model, self.tokenizer)
+        self._classifier = Victim(self.model, self.tokenizer, batch_tokens)
 
     def _judge(self, pairs: list[tuple[str, str]]) -> list[bool]:
         passages = [changed_passages(*pair, _CONTEXT_WORDS) for pair in pairs]

@@ -33,6 +33,9 @@ class Similarity:
         model = self.model
         return f"{digest_weights(model)} {digest_tokenizer(model.tokenizer)} {model.max_seq_length} {model!r}"
 
+    def token_embeddings(self) -> Tensor:
+        return self.model.transformers_model.get_input_embeddings().weight
+
     def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
         distinct = list(dict.fromkeys([*originals, *candidates]))
         vectors = dict(zip(distinct, self._embed(distinct, token_budget), strict=True))

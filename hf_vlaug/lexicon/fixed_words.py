@@ -17,6 +17,7 @@ _NUMBER = regex.compile(  # Not "one", which is mostly a pronoun.
 _WORD = regex.compile(r"\d+(?:[.,:/]\d+)*\b|\w+(?:['’]\w+)*")
 # A capital that the start of a sentence does not explain.
 _NAME = regex.compile(r"(?<=[\w,;]\s+|\b(?:Mr|Mrs|Ms|Dr|St)\.\s+)\p{Lu}\w+")
+_CAPITALISED_BEFORE = regex.compile(r"(?<=\p{Lu}\w+\.? )")
 
 
 def is_negation(word: str) -> bool:
@@ -25,6 +26,14 @@ def is_negation(word: str) -> bool:
 
 def is_number(word: str) -> bool:
     return _NUMBER.fullmatch(word) is not None
+
+
+def is_in_name(text: str, start: int, end: int) -> bool:
+    """Tell whether a word is part of a name, or a gap lies inside one."""
+    is_capitalised = _NAME.match(text, start) is not None and not text[start : start + 2].isupper()
+    if start < end:
+        return is_capitalised or (text[start].isupper() and is_in_name(text, end + 1, end + 1))
+    return is_capitalised and _CAPITALISED_BEFORE.match(text, start) is not None
 
 
 def keeps_fixed_words(original: str, candidate: str) -> bool:

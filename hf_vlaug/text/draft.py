@@ -28,6 +28,9 @@ class Draft:
     def reverted(self, site: Site) -> "Draft":
         return Draft(self.originals, {other: word for other, word in self.changes.items() if other != site})
 
+    def original_word(self, site: Site) -> str:
+        return self.originals[site.side][site.start : site.end]
+
     @cached_property
     def edits(self) -> tuple[Edit, ...]:
         return tuple(site.edit(self.originals[site.side], word) for site, word in sorted(self.changes.items()))

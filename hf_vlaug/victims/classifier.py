@@ -95,6 +95,13 @@ class Victim:
         """Return embeddings as the model's first layer gives them, scaled if it scales them."""
         return self.model.get_input_embeddings()(torch.as_tensor(ids, dtype=torch.long, device=self.device)).float()
 
+    def embed_words(self, words: Sequence[Sequence[int]]) -> Tensor:
+        """Return the mean embedding of each word's pieces."""
+        flat = self.embed([piece for word in words for piece in word])
+        if len(flat) == len(words):
+            return flat
+        return torch.stack([part.mean(dim=0) for part in flat.split([len(word) for word in words])])
+
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[list[float]]:
         """Classify `rows`. With `exact`, the model runs in its own precision on every device."""
         results: list[list[float]] = [[] for _ in rows]
@@ -108,17 +115,23 @@ class Victim:
         """Differentiate each row's margin. No weight gradient is computed, and no `.grad` is touched."""
         results: dict[int, Gradient] = {}
         for batch in self.batches(rows, with_gradients=True):
-            tokens = [rows[index] for index in batch]
-            width = max(len(row.ids) for row in tokens)
-            offsets = torch.zeros(len(batch), width, len(blank), device=self.device, requires_grad=True)
-            with torch.enable_grad():
-                logits = self.forward(tokens, blank, offsets)
-                margin = margins(logits, torch.tensor([labels[index] for index in batch], device=logits.device))
-                (gradient,) = torch.autograd.grad(margin.sum(), offsets)
-            for index, row, values, row_logits in zip(batch, tokens, gradient, logits.tolist(), strict=True):
-                values = values[-len(row.ids) :] if self._padding == "left" else values[: len(row.ids)]
-                results[index] = Gradient(row, values.clone(), row_logits)  # A view would keep the whole batch.
+            found = self.batch_gradients([rows[index] for index in batch], [labels[index] for index in batch], blank)
+            results.update(zip(batch, found, strict=True))
         return [results[index] for index in range(len(rows))]
+
+    def batch_gradients(self, rows: Sequence[Tokens], labels: Sequence[int], blank: Tensor) -> list[Gradient]:
+        width = max(len(row.ids) for row in rows)
+        offsets = torch.zeros(len(rows), width, len(blank), device=self.device, requires_grad=True)
+        with torch.enable_grad():
+            logits = self.forward(rows, blank, offsets)
+            (gradient,) = torch.autograd.grad(
+                margins(logits, torch.tensor(labels, device=logits.device)).sum(), offsets
+            )
+        results = []
+        for row, values, row_logits in zip(rows, gradient, logits.tolist(), strict=True):
+            values = values[-len(row.ids) :] if self._padding == "left" else values[: len(row.ids)]
+            results.append(Gradient(row, values.clone(), row_logits))  # A view would keep the whole batch.
+        return results
 
     def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[list[int]]:
         budget = self.batch_tokens // 4 if with_gradients else self.batch_tokens  # Backward keeps every layer's values.

@@ -15,13 +15,20 @@ _MODEL_TYPES = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-ro
 _READ_EVERYWHERE = {"key", "value", "k_lin", "v_lin"}
 
 
+def encoder_layers(model: PreTrainedModel) -> list[nn.Module]:
+    """Return the layers of a stock BERT-style model; none for any other."""
+    stock = model.get_base_model() if hasattr(model, "get_base_model") else model
+    is_stock = type(stock).__module__.startswith("transformers.models.")  # A subclass may pool every position.
+    if not is_stock or model.config.model_type not in _MODEL_TYPES:
+        return []
+    return list(next(module for name, module in stock.named_modules() if name.endswith(".layer")).children())
+
+
 def skippable_products(model: PreTrainedModel) -> list[nn.Module]:
     """Return the linear layers needed at one position only; none for an architecture that we do not know."""
-    config = model.config
-    is_stock = type(model).__module__.startswith("transformers.models.")  # A subclass may pool every position.
-    if not is_stock or config.model_type not in _MODEL_TYPES or config.chunk_size_feed_forward:
+    layers = encoder_layers(model)
+    if not layers or model.config.chunk_size_feed_forward or hasattr(model, "get_base_model"):
         return []
-    layers = next(module for name, module in model.named_modules() if name.endswith(".layer"))
     if any(hasattr(module, "base_layer") for module in layers[-1].modules()):  # Adapters bring their own products.
         return []
     return [

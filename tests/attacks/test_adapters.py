@@ -37,3 +37,16 @@ def test_an_adapter_folder_is_refused_with_the_way_out(make_victim, tmp_path):
     get_peft_model(make_victim()[0], LoraConfig(**LORA)).save_pretrained(tmp_path)
     with pytest.raises(OSError, match="PEFT adapter"):
         VLAttack.from_pretrained(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "config", [LoraConfig(**LORA), PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)], ids=["lora", "prompt"]
+)
+def test_safe_attacks_an_adapted_model(make_attack, make_victim, config):
+    model, tokenizer = make_victim()
+    model = get_peft_model(model, config).eval()
+    texts, labels = tiny.reviews(20)
+    results = make_attack(victim=(model, tokenizer), preset="safe", max_confidence=1.0)(texts, labels)
+    found = [(result.text, label) for result, label in zip(results, labels, strict=True) if result.edits]
+    assert found
+    assert all(tiny.predict(model, tokenizer, text) != label for text, label in found)

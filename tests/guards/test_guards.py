@@ -97,3 +97,15 @@ def test_a_victim_that_declares_another_language_gives_a_warning(make_victim, tm
     (tmp_path / "README.md").write_text("---\nlanguage:\n- en\n- de\n---\n")
     with pytest.warns(UserWarning, match='declares the language "de".*meaning_model'):
         warn_unless_english(model, tokenizer, ["meaning_model"])
+
+
+def test_the_guards_keep_to_the_token_budget(make_attack):
+    helpers = {"meaning_model": copy.deepcopy(tiny.lenient_nli()), "fluency_model": copy.deepcopy(tiny.causal_lm())}
+    attack = make_attack(preset="safe", batch_tokens=64, **helpers)
+    sizes = {name: [] for name in helpers}
+    for name, (model, _) in helpers.items():
+        model.register_forward_pre_hook(
+            lambda _, __, inputs, name=name: sizes[name].append(inputs["input_ids"].numel()), with_kwargs=True
+        )
+    attack(*tiny.reviews(40))
+    assert all(max(seen) <= 64 for seen in sizes.values())

@@ -1,0 +1,43 @@
+"""Cheap English checks for the faults that a language model's perplexity lets through."""
+
+import regex
+
+_FUNCTION_WORD = regex.compile(
+    r"an?|the|this|that|these|those|an[dy]|or|but|if|as|than|so|of|to|in|on|at|by|for|from|with|into|about|up|out"
+    r"|i|me|my|we|us|our|your?|he|hi[ms]|she|her|its?|the[ym]|their|there|who[m]?|whose|which|what|when|where|how"
+    r"|am|is|are|was|were|be|been|being|do|does|did|has|have|had|will|would|can|could|shall|should|may|might|must",
+    regex.IGNORECASE,
+)
+_ADVERB = regex.compile(
+    r"\w{3,}ly|also|already|almost|always|again|even|ever|indeed|just|maybe|more|most|now|often|once|only|perhaps"
+    r"|pretty|quite|rather|so|somehow|sometimes|somewhat|soon|still|then|too|very|yet|anyway|nonetheless|however",
+    regex.IGNORECASE,
+)
+_ENDING = regex.compile(r"(?<=\w{3})(?:ies|ied|ily|ing|est|ed|er|es|ly|e|s|y)$")
+_TAKES_AN = regex.compile(r"(?!uni[^nm]|us[eu]|eu|once?\b|one\b)[aeiou]|hour|hono|honest|heir", regex.IGNORECASE)
+_CLITIC = regex.compile(r"\s?n['’]t\b|\s?['’](?:s|d|m|t|re|ve|ll)\b", regex.IGNORECASE)
+
+
+def is_function_word(word: str) -> bool:
+    return _FUNCTION_WORD.fullmatch(word) is not None
+
+
+def is_adverb(word: str) -> bool:
+    return _ADVERB.fullmatch(word) is not None
+
+
+def are_forms_of_one_word(first: str, second: str) -> bool:
+    """Tell whether two words differ in their ending alone, as "boils" and "boil" do."""
+    forms = [{word, _ENDING.sub("", word)} for word in (first.lower(), second.lower())]
+    return not forms[0].isdisjoint(forms[1])
+
+
+def is_contracted(text: str, start: int, end: int) -> bool:
+    """Tell whether a span is, or cuts, a contraction or a possessive. Tokenised text writes "ca n't" and "it 's"."""
+    return any(mark in text[start:end] for mark in "'’") or _CLITIC.match(text, end) is not None
+
+
+def wrong_articles(text: str) -> int:
+    """Count where "a" stands for "an", or the other way round."""
+    pairs = regex.findall(r"\b(an?)\s+(?=(\p{L}+))", text, regex.IGNORECASE)
+    return sum((len(article) == 2) != bool(_TAKES_AN.match(word)) for article, word in pairs)
