@@ -25,9 +25,10 @@ SETS = {"mr": "attack/mr", "uci": "uci/sentences"}
 PAIR_SETS = ("yelp_flipped", "imdb_flipped", "sst2_kept", "snli_flipped", "mnli_kept")
 TRADE = {
     "strong": {"preset": "strong"},
-    "safe, any confidence": {"max_confidence": 1.0},
+    "safe without its guards": {"min_entailment": None, "max_perplexity_ratio": None, "max_confidence": 1.0},
+    "safe, entailment 0.02": {"min_entailment": 0.02},
     "safe": {},
-    "safe, one edit": {"max_edits": 1},
+    "safe, entailment 0.8": {"min_entailment": 0.8},
 }
 
 
@@ -109,7 +110,7 @@ def main() -> None:
     parser.add_argument("--bae", type=Path, help="bae-mr-100.json, as benchmarks.attack stores it")
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--limit", type=int, default=300)
-    parser.add_argument("--trade-limit", type=int, default=40)
+    parser.add_argument("--trade-limit", type=int, default=100)
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/validity"))
     parser.add_argument("--plot", type=Path, default=Path("docs/success-against-kept.png"))
     arguments = parser.parse_args()

@@ -14,7 +14,3 @@ def substitution_gain(candidates: Tensor, current: Tensor, gradients: Tensor, bl
     The tokens are first blanked; the new word then takes their place, so it meets their mean gradient.
     """
     return deletion_gain(current, gradients, blank).sum() + (candidates - blank) @ gradients.mean(dim=0)
-
-
-def standardised(scores: Tensor) -> Tensor:
-    return (scores - scores.mean()) / scores.std(correction=0).clamp(min=1e-12)

@@ -40,7 +40,9 @@ def test_an_adapter_folder_is_refused_with_the_way_out(make_victim, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "config", [LoraConfig(**LORA), PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)], ids=["lora", "prompt"]
+    "config",
+    [LoraConfig(**LORA), PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)],
+    ids=["lora", "prompt"],
 )
 def test_safe_attacks_an_adapted_model(make_attack, make_victim, config):
     model, tokenizer = make_victim()
