@@ -39,14 +39,15 @@ def test_an_adapter_folder_is_refused_with_the_way_out(make_victim, tmp_path):
         VLAttack.from_pretrained(tmp_path)
 
 
-@pytest.mark.parametrize(
-    "config",
-    [LoraConfig(**LORA), PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)],
-    ids=["lora", "prompt"],
-)
-def test_safe_attacks_an_adapted_model(make_attack, make_victim, config):
+@pytest.mark.parametrize("kind", ["lora", "prompt"])
+def test_safe_attacks_an_adapted_model(make_attack, make_victim, kind):
     model, tokenizer = make_victim()
-    model = get_peft_model(model, config).eval()
+    filler = model.get_input_embeddings().weight[tokenizer.convert_tokens_to_ids(["[CLS]", "the"])].detach()
+    if kind == "lora":
+        model = get_peft_model(model, LoraConfig(**LORA)).eval()
+    else:
+        model = get_peft_model(model, PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)).eval()
+        model.prompt_encoder.default.embedding.weight.data.copy_(filler)  # A random prompt ruins so small a model.
     texts, labels = tiny.reviews(20)
     results = make_attack(victim=(model, tokenizer), preset="safe", max_confidence=1.0)(texts, labels)
     found = [(result.text, label) for result, label in zip(results, labels, strict=True) if result.edits]
