@@ -20,12 +20,15 @@ def test_python_blocks_run(page):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(block, names)
-    assert "is_adversarial" in names["train"].column_names if "train" in names else names["result"].queries > 1
+    assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"
 
 
 def test_the_example_augments_the_training_split_alone(tmp_path, monkeypatch):
     rows = Dataset.from_dict(
-        {"text": ["It is a quiet film, but it has its moments.", "The soup was cold."], "label": [1, 0]}
+        {
+            "text": ["The director trusts the audience to keep up, and the gamble pays off.", "The soup was cold."],
+            "label": [1, 0],
+        }
     )
     for split in ("train", "test"):
         rows.to_parquet(tmp_path / "data" / f"{split}.parquet")

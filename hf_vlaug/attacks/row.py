@@ -12,7 +12,8 @@ from torch import Tensor
 
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.scheduler import Answer, Item, Steps, ask
-from hf_vlaug.guards.base import Guard, ModelGuard
+from hf_vlaug.guards.base import Guard
+from hf_vlaug.guards.calling import as_service, names_of
 from hf_vlaug.guards.similarity import Similarity
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site, find_sites
@@ -78,21 +79,7 @@ class Services:
     @cached_property
     def verdicts(self) -> list[tuple[str, Callable[[list[tuple[str, str]]], list[bool]]]]:
         """The name and the service of each guard."""
-        return [(_name_of(guard), _as_service(guard)) for guard in self.guards]
-
-
-def _name_of(guard: Guard) -> str:
-    return guard.name if isinstance(guard, ModelGuard) else getattr(guard, "__name__", type(guard).__name__)
-
-
-def _as_service(guard: Guard) -> Callable[[list[tuple[str, str]]], list[bool]]:
-    def judge(pairs: list[tuple[str, str]]) -> list[bool]:
-        verdicts = [bool(verdict) for verdict in guard([pair[0] for pair in pairs], [pair[1] for pair in pairs])]
-        if len(verdicts) != len(pairs):
-            raise ValueError(f"A guard must return one bool a pair; {guard!r} gave {len(verdicts)} for {len(pairs)}.")
-        return verdicts
-
-    return judge
+        return list(zip(names_of(self.guards), map(as_service, self.guards), strict=True))
 
 
 class Row:

@@ -66,7 +66,8 @@ class VLAttack(Attack):
         super().__init__(model, tokenizer, config, similarity_model, guards)
         english = []
         if config.min_entailment is not None:
-            self._guards += (MeaningGuard(meaning_model, config.min_entailment, batch_tokens=config.batch_tokens),)
+            placing: dict[str, Any] = {"batch_tokens": config.batch_tokens, "device": self._victim.device}
+            self._guards += (MeaningGuard(meaning_model, config.min_entailment, **placing),)
             english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
         if config.max_perplexity_ratio is not None:
             self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio, config.batch_tokens),)

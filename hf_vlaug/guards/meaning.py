@@ -27,16 +27,22 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
         min_entailment: The lowest probability of entailment, each way. Higher keeps more labels, and fewer edits.
             The default suits edits that a person made. A search seeks out a guard's mistakes, so `safe` asks for more.
         batch_tokens: The most tokens in one forward pass.
+        device: Where a model given by name is put. By default a GPU, if any.
     """
 
     name = "meaning"
 
     def __init__(
-        self, model: ModelSource = DEFAULT_NLI_MODEL, min_entailment: float = 0.02, *, batch_tokens: int | None = None
+        self,
+        model: ModelSource = DEFAULT_NLI_MODEL,
+        min_entailment: float = 0.02,
+        *,
+        batch_tokens: int | None = None,
+        device: str | torch.device | None = None,
     ) -> None:
         if not 0 <= min_entailment <= 1:
             raise ValueError(f"min_entailment must be in [0, 1], not {min_entailment!r}.")
-        super().__init__(*(model if isinstance(model, tuple) else load_classifier(model)), min_entailment)
+        super().__init__(*(model if isinstance(model, tuple) else load_classifier(model, device)), min_entailment)
         classes = {str(name).casefold(): index for index, name in self.model.config.id2label.items()}
         if "entailment" not in classes:
             raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(classes)}.')

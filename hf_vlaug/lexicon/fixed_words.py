@@ -1,6 +1,6 @@
 """The English words that an edit may never add, drop or change: negations, numbers and names."""
 
-from collections import Counter
+from functools import lru_cache
 
 import regex
 
@@ -9,15 +9,20 @@ _NEGATION = regex.compile(
     r"|(?:ai|are|ca|could|did|does|do|had|has|have|is|should|was|were|wo|would)nt",
     regex.IGNORECASE,
 )
-_NUMBER = regex.compile(  # Not "one", which is mostly a pronoun.
-    r"[\d.,:/]+|zero|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|twenty|forty|fourteen"
-    r"|(?:thir|fif|six|seven|eigh|nine)(?:teen|ty)|hundred|thousand|million|billion|dozen|twice",
+_NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do other jobs.
+    r"\S*\d\S*|zero|two|three|five|twelve|twice|third|fifth|eighth|ninth|(?:four|six|seven|ten|eleven)(?:th)?|eight|nine"
+    r"|twenty|forty|fourteen|(?:thir|fif|six|seven|eigh|nine)(?:teen|ty)|(?:hundred|thousand|[mb]illion|dozen)s?",
     regex.IGNORECASE,
 )
-_WORD = regex.compile(r"\d+(?:[.,:/]\d+)*\b|\w+(?:['’]\w+)*")
+_WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:['’]\w+)*")
+_SENTENCE_START = r"(?:^|[\n>]|(?<!\b(?:Mr|Mrs|Ms|Dr|St|\p{Lu}))[.!?…])\W*"
 # A capital that the start of a sentence does not explain.
-_NAME = regex.compile(r"(?<=[\w,;]\s+|\b(?:Mr|Mrs|Ms|Dr|St)\.\s+)\p{Lu}\w+")
-_CAPITALISED_BEFORE = regex.compile(r"(?<=\p{Lu}\w+\.? )")
+_NAME = regex.compile(rf"\b(?:(?=\p{{Lu}})(?<!{_SENTENCE_START})\w{{2,}}|\p{{Ll}}+\p{{Lu}}\w*)")
+_CAPITALISED_BEFORE = regex.compile(r"(?<=\p{Lu}\w*\.? )")
+_SMALL_IN_TITLES = frozenset(
+    ["a", "an", "and", "as", "at", "but", "by", "for", "from", "in", "of", "on", "or", "the", "to", "with"]
+)
+_INITIAL = regex.compile(r"\p{Lu}\. ")
 
 
 def is_negation(word: str) -> bool:
@@ -30,28 +35,34 @@ def is_number(word: str) -> bool:
 
 def is_in_name(text: str, start: int, end: int) -> bool:
     """Tell whether a word is part of a name, or a gap lies inside one."""
-    is_capitalised = _NAME.match(text, start) is not None and not text[start : start + 2].isupper()
+    initial = _INITIAL.match(text, start)
+    is_marked = _NAME.match(text, initial.end() if initial else start) is not None and _capitals_mark_names(text)
     if start < end:
-        return is_capitalised or (text[start].isupper() and is_in_name(text, end + 1, end + 1))
-    return is_capitalised and _CAPITALISED_BEFORE.match(text, start) is not None
+        return is_marked or (text[start].isupper() and is_in_name(text, end + 1, end + 1))
+    return is_marked and _CAPITALISED_BEFORE.match(text, start) is not None
 
 
 def keeps_fixed_words(original: str, candidate: str) -> bool:
-    """Tell whether both texts have as many negations, the same numbers, and each other's names."""
-    old, new = _WORD.findall(original), _WORD.findall(candidate)
+    """Tell whether both texts have as many negations, the same numbers in the same order, and each other's names."""
+    old, new = _WORD.findall(original.lower()), _WORD.findall(candidate.lower())
     return (
         sum(map(is_negation, old)) == sum(map(is_negation, new))
-        and _numbers(old) == _numbers(new)
-        and _has_names_of(candidate, original)
-        and _has_names_of(original, candidate)
+        and list(filter(is_number, old)) == list(filter(is_number, new))
+        and (
+            not _capitals_mark_names(original)
+            or (_has_names_of(candidate, original) and _has_names_of(original, candidate))
+        )
     )
 
 
-def _numbers(words: list[str]) -> Counter[str]:
-    return Counter(word.lower() for word in words if is_number(word))
+@lru_cache(maxsize=64)
+def _capitals_mark_names(text: str) -> bool:
+    """They do not in ALL CAPITALS, or in Title Case."""
+    words = regex.findall(r"\p{L}[\w'’-]*", text)
+    small = [word for word in words if word.islower()]
+    is_title = len(words) >= 4 and len(small) <= len(words) / 2 and _SMALL_IN_TITLES.issuperset(small)
+    return not (text.isupper() or is_title)
 
 
 def _has_names_of(text: str, other: str) -> bool:
-    if other.isupper():  # Capitals mark nothing here.
-        return True
     return {name.lower() for name in _NAME.findall(other)} <= set(regex.findall(r"\w+", text.lower()))

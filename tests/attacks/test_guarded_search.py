@@ -46,6 +46,30 @@ def test_names_and_contractions_are_not_touched(make_attack):
         assert any(f"{w.title()} Cinema" in candidate and f"{w} 's" in candidate for w in tiny.GOOD + tiny.BAD)
 
 
+def test_safe_goes_on_after_a_refusal(make_attack):
+    rows = tiny.reviews(30)
+    first = {r.text for r in make_attack(preset="safe", max_confidence=1.0)(*rows) if r.edits}
+    guards = [lambda _, candidates: [candidate not in first for candidate in candidates]]
+    results = make_attack(preset="safe", max_confidence=1.0, guards=guards)(*rows)
+    assert any(result.edits and result.refusals.get("<lambda>") for result in results)
+    assert first.isdisjoint(result.text for result in results)
+
+
+def test_no_edit_is_built_on_a_refused_one(make_attack):
+    texts = [f"The film was {a} and the soup was {b} today" for a in tiny.GOOD for b in tiny.GOOD]
+    most_edits = []
+    for verdict in (True, False):
+        seen = []
+
+        def spy(originals, candidates, verdict=verdict, seen=seen):
+            seen.extend(zip(originals, candidates, strict=True))
+            return [verdict] * len(candidates)
+
+        make_attack(preset="safe", edit_kinds=["delete"], max_confidence=1.0, guards=[spy])(texts, [1] * len(texts))
+        most_edits.append(max(len(old.split()) - len(new.split()) for old, new in seen))
+    assert most_edits[0] > most_edits[1] == 1
+
+
 def test_a_word_of_several_pieces_has_their_mean_vector():
     tokenizer = tiny.make_tokenizer("wordpiece")
     table = torch.randn(len(tokenizer), 8, generator=torch.Generator().manual_seed(0))

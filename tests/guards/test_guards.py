@@ -24,6 +24,14 @@ from tests import tiny
         ("Fine food in Paris", "Good food in paris", True),
         ("THE SOUP WAS FINE", "THE SOUP WAS GOOD", True),
         ("Fine food", "Really Fine food", True),
+        ("Stocks Fall as Oil Prices Rise", "Stocks Really Drop as Oil Prices Rise", True),
+        ("I love my iPhone a lot", "I love my phone a lot", False),
+        ("It has 16GB", "It has 64GB", False),
+        ("On the 2nd day", "On the 3rd day", False),
+        ("the third act", "the fourth act", False),
+        ("hundreds came", "thousands came", False),
+        ("It was -5 outside", "It was 5 outside", False),
+        ("from 2 to 5", "from 5 to 2", False),
         ("Fine", "", False),
         ("", "", True),
         ("Fine " + "a," * 600, "Good " + "a," * 600, False),
@@ -86,6 +94,56 @@ def test_a_flip_that_convinces_the_victim_too_well_is_refused(make_attack):
     limited, refused = run(limit)
     assert limited.max() <= limit + 0.005 < unlimited.max()
     assert none_refused == 0 < refused
+
+
+@pytest.mark.parametrize(
+    ("forwards", "backwards", "is_accepted"),
+    [
+        ([0.1, 0.4, 0.5], [0.1, 0.4, 0.5], True),
+        ([0.1, 0.2, 0.7], [0.1, 0.4, 0.5], False),
+        ([0.1, 0.4, 0.5], [0.1, 0.2, 0.7], False),
+        ([0.55, 0.4, 0.05], [0.1, 0.4, 0.5], False),
+        ([0.1, 0.4, 0.5], [0.55, 0.4, 0.05], False),
+    ],
+)
+def test_each_direction_needs_entailment_and_no_contradiction(forwards, backwards, is_accepted):
+    model, tokenizer = copy.deepcopy(tiny.lenient_nli())
+    model.config.id2label = {0: "contradiction", 1: "entailment", 2: "neutral"}
+    soup = tokenizer.convert_tokens_to_ids("soup")
+
+    def script(_, __, inputs, output):
+        output.logits = torch.tensor([forwards if ids[1] == soup else backwards for ids in inputs["input_ids"]]).log()
+
+    model.register_forward_hook(script, with_kwargs=True)
+    assert MeaningGuard((model, tokenizer), 0.3)(["soup was cold"], ["film was cold"]) == [is_accepted]
+
+
+def test_the_meaning_model_is_loaded_onto_the_victims_device(make_attack, model_folders, monkeypatch):
+    victim = copy.deepcopy(tiny.trained_victim("wordpiece"))
+    asked = []
+    monkeypatch.setattr("hf_vlaug.victims.loading._usable_device", lambda name: asked.append(name) or "cpu")
+    make_attack(victim=victim, preset="safe", meaning_model=model_folders["meaning_model"])
+    assert asked == [victim[0].device]
+
+
+@pytest.mark.parametrize("guard", [lambda *_: True, lambda _, candidates: [0.03] * len(candidates)])
+def test_a_guard_must_give_bools(make_attack, guard):
+    with pytest.raises(TypeError, match="one bool a pair"):
+        make_attack(guards=[guard])(["The soup was cold."], [0])
+
+
+def test_guards_of_one_name_are_counted_apart(make_attack):
+    guards = [lambda _, texts: [True] * len(texts), lambda _, texts: [False] * len(texts)]
+    (result,) = make_attack(guards=guards)(["The soup was cold."], [0])
+    assert list(result.refusals) == ["<lambda> 2"]
+
+
+def test_the_warning_names_the_models_that_are_still_english(make_attack, make_victim, model_folders, monkeypatch):
+    model, tokenizer = make_victim()
+    model.config.language = "de"
+    monkeypatch.setattr("hf_vlaug.attacks.vl_attack.DEFAULT_NLI_MODEL", model_folders["meaning_model"])
+    with pytest.warns(UserWarning, match=r"language in meaning_model\.$"):
+        make_attack(victim=(model, tokenizer), preset="safe", meaning_model=model_folders["meaning_model"])
 
 
 def test_a_victim_that_declares_another_language_gives_a_warning(make_victim, tmp_path, no_warnings):

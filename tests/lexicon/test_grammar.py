@@ -33,6 +33,18 @@ def test_contractions_are_found(marked):
         ("|Fine| food", False),
         ("THE |SOUP| WAS FINE", False),
         ("A |film|", False),
+        ('They showed "|Jaws|" twice', True),
+        ("One actor (|Hanks|) shines", True),
+        ("The star: |Hanks| shines", True),
+        ("We like John F. |Kennedy| here", True),
+        ("We like John |F|. Kennedy here", True),
+        ("We like John ||F. Kennedy here", True),
+        ("We like John F. ||Kennedy here", True),
+        ("|iPhone| cases break", True),
+        ("We bought an |IBM| laptop", True),
+        ('It ended. "|Fine| food," we said', False),
+        ("It ended.<br />|Fine| food", False),
+        ("Stocks |Fall| as Oil Prices Rise", False),
     ],
 )
 def test_names_are_found(marked, expected):
