@@ -10,7 +10,8 @@ _NEGATION = regex.compile(
     regex.IGNORECASE,
 )
 _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do other jobs.
-    r"\S*\d\S*|zero|two|three|five|twelve|twice|third|fifth|eighth|ninth|(?:four|six|seven|ten|eleven)(?:th)?|eight|nine"
+    r"-?\d[\d.,:/]*\p{L}{0,3}|zero|two|three|five|eight|nine|twelve|twice"
+    r"|third|fifth|eighth|ninth|(?:four|six|seven|ten|eleven)(?:th)?"
     r"|twenty|forty|fourteen|(?:thir|fif|six|seven|eigh|nine)(?:teen|ty)|(?:hundred|thousand|[mb]illion|dozen)s?",
     regex.IGNORECASE,
 )

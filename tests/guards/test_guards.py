@@ -32,6 +32,7 @@ from tests import tiny
         ("hundreds came", "thousands came", False),
         ("It was -5 outside", "It was 5 outside", False),
         ("from 2 to 5", "from 5 to 2", False),
+        ("it loses its way", "it l0ses its way", True),
         ("Fine", "", False),
         ("", "", True),
         ("Fine " + "a," * 600, "Good " + "a," * 600, False),
