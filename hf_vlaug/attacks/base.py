@@ -30,6 +30,8 @@ RowSearch = Callable[[Row], Steps[list[Draft]]]
 
 
 class Attack(ABC):
+    _keeps_near_misses = False
+
     def __init__(
         self,
         model: PreTrainedModel,
@@ -98,6 +100,11 @@ class Attack(ABC):
         guards = [guard._digest() if isinstance(guard, ModelGuard) else guard for guard in self._guards]
         return type(self).__name__, __version__, settings, victim, self._similarity.digest(), guards
 
+    def _forget_scores(self) -> None:
+        for guard in self._guards:
+            if isinstance(guard, ModelGuard):
+                guard._scores.clear()
+
     @abstractmethod
     def _start_run(self) -> tuple[Tensor, RowSearch]:
         """Return the blank vector, and the search that finds one row's adversarial drafts."""
@@ -129,8 +136,9 @@ class Attack(ABC):
             )
 
         successes: dict[Texts, AttackResult] = {}
-        for draft in (yield from search(row)):
-            if set(draft.changes) <= set(row.sites) and (yield from row.is_success(draft)):
+        drafts = [draft for draft in (yield from search(row)) if set(draft.changes) <= set(row.sites)]
+        for draft in drafts:
+            if (yield from row.is_success(draft)):
                 successes[draft.texts] = _result(
                     draft,
                     "success",
@@ -139,7 +147,9 @@ class Attack(ABC):
                     queries=row.queries,
                 )
         if not successes:
-            return _result(row.original, "failed", prediction=prediction, queries=row.queries, refusals=row.refusals)
+            failure = _result(row.original, "failed", prediction=prediction, queries=row.queries, refusals=row.refusals)
+            near_misses = filter(row.is_within_limits, drafts) if self._keeps_near_misses else ()
+            return replace(failure, alternatives=tuple(_result(draft, "failed") for draft in near_misses))
         first, *others = successes.values()
         return replace(first, refusals=row.refusals, alternatives=tuple(others[: self.config.num_examples - 1]))
 

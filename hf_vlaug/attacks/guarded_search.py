@@ -8,7 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Set
 
-from hf_vlaug.attacks.mild_edits import is_editable, mild_edits
+from hf_vlaug.attacks.mild_edits import is_editable, mild_edits, promise
 from hf_vlaug.attacks.proposals import Change, Proposer
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Steps
@@ -26,7 +26,6 @@ _TRIES_A_SITE = 2
 _STEPS_A_ROUND = 2
 _IDLE_ROUNDS = 2
 _LEAST_STEP = 0.02  # As a share of the margin. A smaller step is not worth an edit, or the guards' time.
-_OVERSHOOT = 0.3
 
 
 class GuardedSearch:
@@ -59,7 +58,7 @@ class GuardedSearch:
                 return None
             sites = self._next_sites(estimate.gradient)
             gains = dict(zip(changes, estimate.gains, strict=True))
-            ranked = sorted(changes, key=lambda change: -self._promise(change, gains[change]))
+            ranked = sorted(changes, key=lambda change: -self._weights[change] * promise(gains[change], self._margin))
             before = self._margin
             if (yield from self._advance([change for change in ranked if gains[change] > -_LEAST_STEP * before / 2])):
                 return (yield from row.pruned(self._draft))
@@ -83,12 +82,6 @@ class GuardedSearch:
             and is_editable(self._draft, change[0])
             and self._row.is_within_limits(self._draft.changed(*change))
         )
-
-    def _promise(self, change: Change, gain: float) -> float:
-        """A gain counts up to the boundary. What goes far beyond it is more likely a real change of meaning."""
-        needed = 0.5 - self._margin
-        useful = gain if gain <= needed else needed * math.exp(-_OVERSHOOT * (gain - needed))
-        return useful * self._weights[change]
 
     def _advance(self, ranked: list[Change]) -> Steps[bool]:
         """Take up to a round's steps, and tell whether the draft is then a success."""

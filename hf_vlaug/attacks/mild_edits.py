@@ -25,6 +25,7 @@ _LIKENESS_BONUS = 2.0
 _RARE_WORD = -9.0  # Stands for the log-probability of a word that the vocabulary lacks.
 _NO_WORD = -1.5  # The same, for leaving a gap empty.
 _DELETION = 0.3
+_OVERSHOOT = 0.3
 
 
 def mild_edits(
@@ -40,6 +41,12 @@ def mild_edits(
         for word in proposer.usable(draft, site, list(reversed(spelt))[: 2 * _WORDS_A_PLACE])[:_WORDS_A_PLACE]:
             edits[site, word] = spelt[word]
     return {change: weight for change, weight in edits.items() if _keeps_articles(draft, change)}
+
+
+def promise(gain: float, margin: float) -> float:
+    """A gain counts up to the boundary. What goes far beyond it is more likely a real change of meaning."""
+    needed = 0.5 - margin
+    return gain if gain <= needed else needed * math.exp(-_OVERSHOOT * (gain - needed))
 
 
 def is_editable(draft: Draft, site: Site) -> bool:

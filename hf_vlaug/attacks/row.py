@@ -216,10 +216,16 @@ class Row:
     def _first_objection(self, draft: Draft) -> Steps[str | None]:
         """Return the name of the first guard that refuses. Similarity seldom does, so it is asked last."""
         edited = [pair for pair in zip(draft.originals, draft.texts, strict=True) if pair[0] != pair[1]]
+        if name := (yield from self.first_refusing_guard(edited)):
+            return name
+        floor = self._config.min_similarity
+        return "similarity" if floor > -1 and (yield from self.similarity(draft)) < floor else None
+
+    def first_refusing_guard(self, pairs: list[tuple[str, str]]) -> Steps[str | None]:
         for name, guard in self._services.verdicts:
-            if not all((yield from ask(guard, edited))):
+            if not all((yield from ask(guard, pairs))):
                 return name
-        return "similarity" if (yield from self.similarity(draft)) < self._config.min_similarity else None
+        return None
 
     def is_success(self, draft: Draft) -> Steps[bool]:
         """Tell whether the draft's text fools the victim, within every limit and guard."""

@@ -30,7 +30,7 @@ from hf_vlaug.victims.calibration import Calibration, Calibrations
 from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
 
 HELPER_MODELS = ("masked_lm", "similarity_model", "meaning_model", "fluency_model")
-_Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
+Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
 
 
 class VLAttack(Attack):
@@ -114,7 +114,7 @@ class VLAttack(Attack):
         proposer = Proposer(self._victim, calibration, self._source, self.config)
         return calibration.blank, partial(_find_examples, self._search(proposer), self.config.num_examples)
 
-    def _search(self, proposer: Proposer) -> _Search:
+    def _search(self, proposer: Proposer) -> Search:
         if self.config.search == "gradient":
             return partial(gradient_search, proposer)
         if self.config.search == "guarded" and self.config.candidates == "masked_lm":
@@ -126,7 +126,7 @@ class VLAttack(Attack):
         return WordVectors(self._similarity.model.tokenizer, self._similarity.token_embeddings())
 
 
-def _find_examples(search: _Search, count: int, row: Row) -> Steps[list[Draft]]:
+def _find_examples(search: Search, count: int, row: Row) -> Steps[list[Draft]]:
     """Search again for each further example, without the changes that the earlier ones made."""
     found: list[Draft] = []
     spent: set[Change] = set()

@@ -1,8 +1,12 @@
 """Group sequences into batches of like length, within a token budget."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
+
+_BFLOAT16_ANYWHERE = ContextVar("bfloat16_anywhere", default=False)
 
 
 def default_token_budget(device: torch.device) -> int:
@@ -37,8 +41,23 @@ def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device, left: b
     return torch.tensor(padded, device=device)
 
 
+@contextmanager
+def bfloat16_anywhere(enabled: bool) -> Iterator[None]:
+    """Extend mixed precision to any device. Only the user can say that it pays: on most CPUs it is much slower."""
+    token = _BFLOAT16_ANYWHERE.set(enabled)
+    try:
+        yield
+    finally:
+        _BFLOAT16_ANYWHERE.reset(token)
+
+
+def has_mixed_precision(device: torch.device) -> bool:
+    return device.type == "cuda" or _BFLOAT16_ANYWHERE.get()
+
+
 def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
     """Run in half precision on CUDA. Elsewhere this turns off any autocast that the caller has on."""
-    on_cuda = device.type == "cuda"
-    dtype = torch.float16 if on_cuda and not torch.cuda.is_bf16_supported(including_emulation=False) else None
-    return torch.autocast(device.type, dtype or (torch.bfloat16 if on_cuda else None), enabled=enabled and on_cuda)
+    if not has_mixed_precision(device):
+        return torch.autocast(device.type, enabled=False)
+    lacks_bfloat16 = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(device.type, torch.float16 if lacks_bfloat16 else torch.bfloat16, enabled=enabled)
