@@ -11,16 +11,29 @@ if TYPE_CHECKING:
     from hf_vlaug.augment.augmenter import Augmenter
     from hf_vlaug.guards.meaning import MeaningGuard
     from hf_vlaug.text.edits import Edit
+    from hf_vlaug.training.blank_token import prepare
+    from hf_vlaug.training.callback import AdversarialCallback
 
-__all__ = ["AttackResult", "Augmenter", "Edit", "MeaningGuard", "VLAttack", "__version__"]
+__all__ = [
+    "AdversarialCallback",
+    "AttackResult",
+    "Augmenter",
+    "Edit",
+    "MeaningGuard",
+    "VLAttack",
+    "__version__",
+    "prepare",
+]
 
 # Imported on first use, so that `hf-vlaug --help` does not wait for torch.
 _HOMES = {
+    "AdversarialCallback": "training.callback",
     "AttackResult": "attacks.result",
     "Augmenter": "augment.augmenter",
     "Edit": "text.edits",
     "MeaningGuard": "guards.meaning",
     "VLAttack": "attacks.vl_attack",
+    "prepare": "training.blank_token",
 }
 
 

@@ -12,8 +12,9 @@ from tests import tiny
 
 # `make gpu-check` must run on a machine that has little more than torch and transformers.
 _NEEDS = {
-    "datasets": ["augment", "cli", "test_docs.py", "test_hub.py"],
-    "peft": ["attacks/test_adapters.py"],
+    "datasets": ["augment", "cli", "training", "test_docs.py", "test_hub.py"],
+    "accelerate": ["training"],
+    "peft": ["attacks/test_adapters.py", "training/test_lora.py"],
     "hypothesis": ["text/test_properties.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]

@@ -35,6 +35,8 @@ class Calibrations:
 
     def get(self, victim: Victim) -> Calibration:
         digest = digest_model(victim.model, victim.tokenizer)
+        if (self._latest is None or self._latest[0] != digest) and trained_blank(victim) is not None:
+            self._latest = digest, calibrate(victim)  # Nothing to fit, and training would leave a file a refresh.
         if self._latest is None or self._latest[0] != digest:
             path = Path(
                 constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", f"{digest}.safetensors"

@@ -1,0 +1,37 @@
+"""Get from a row's token ids to text that an attack can edit, and back."""
+
+from itertools import groupby
+
+import regex
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.training.batches import Example
+from hf_vlaug.victims.tokens import tokenize
+
+# WordPiece decodes "don't" as "don ' t", in which the guards would miss the negation.
+_SPLIT_WORD = regex.compile(r"(?<=\w) (['’]) (?=(?:s|t|d|m|re|ve|ll)\b)", regex.IGNORECASE)
+
+
+def framing_ids(tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:
+    """Return the ids that stand for no text."""
+    return frozenset(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+
+
+def to_texts(tokenizer: PreTrainedTokenizerBase, row: Example) -> Texts | None:
+    """Return the text or pair that encodes to exactly these ids, or None if decoding does not give one."""
+    framing = set(tokenizer("a", "a")["input_ids"]) & set(tokenizer.all_special_ids)
+    runs = [list(run) for is_framing, run in groupby(row.ids, framing.__contains__) if not is_framing]
+    if len(runs) not in (1, 2):
+        return None
+    decoded = tuple(tokenizer.decode(run, clean_up_tokenization_spaces=False) for run in runs)
+    for texts in (tuple(_SPLIT_WORD.sub(r"\1", text) for text in decoded), decoded):
+        if to_example(tokenizer, texts, row, None).ids == row.ids:
+            return texts
+    return None
+
+
+def to_example(tokenizer: PreTrainedTokenizerBase, texts: Texts, like: Example, window: int | None) -> Example:
+    (tokens,) = tokenize(tokenizer, [texts], window)
+    type_ids = (tokens.type_ids or [0] * len(tokens.ids)) if like.type_ids else ()
+    return Example(tuple(tokens.ids), tuple(type_ids), like.label)

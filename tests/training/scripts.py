@@ -1,0 +1,99 @@
+"""A user's training script on tiny models. Run as a module, it is one rank of the two-process test."""
+
+import json
+import sys
+from functools import partial
+from pathlib import Path
+
+import torch
+from datasets import Dataset
+from transformers import Trainer, TrainingArguments, set_seed
+
+from hf_vlaug import AdversarialCallback, VLAttack
+from hf_vlaug.victims.loading import load_classifier
+from tests import tiny
+
+
+def tokenised(tokenizer, count=48, pairs=False, **options):
+    texts, labels = tiny.reviews(count)
+    sides = [["We were in a room."] * count, texts] if pairs else [texts]
+    return Dataset.from_dict({**tokenizer(*sides, **options), "label": labels, "text": texts})
+
+
+def tiny_attack(encoder, family="wordpiece", **options):
+    helpers = {"masked_lm": tiny.masked_lm(family), "similarity_model": encoder}
+    return partial(VLAttack, preset="strong", max_queries=12, **helpers, **options)
+
+
+def make_trainer(victim, folder, callbacks, dataset=None, trainer_options=None, **arguments):
+    model, tokenizer = victim
+    settings = {"max_steps": 6, "per_device_train_batch_size": 8, "save_strategy": "no", "learning_rate": 1e-4}
+    settings |= {"report_to": [], "disable_tqdm": True, "use_cpu": model.device.type == "cpu"}
+    options = {"processing_class": tokenizer, "eval_dataset": tokenised(tokenizer, 12), **(trainer_options or {})}
+    dataset = tokenised(tokenizer) if dataset is None else dataset
+    arguments = TrainingArguments(str(folder), **settings | arguments)
+    return Trainer(
+        None if "model_init" in options else model, arguments, train_dataset=dataset, callbacks=callbacks, **options
+    )
+
+
+def watch(trainer):
+    """Return a list that fills with (step, batch) for each batch that the model trains on."""
+    seen = []
+
+    def note(module, _, batch):
+        if module.training:
+            seen.append((trainer.state.global_step, dict(batch)))
+
+    trainer.model.register_forward_pre_hook(note, with_kwargs=True)
+    return seen
+
+
+def refreshes(trainer):
+    return [entry for entry in trainer.state.log_history if "adv/pool_size" in entry]
+
+
+def same_weights(first, second):
+    return all(torch.equal(a, b) for a, b in zip(first.parameters(), second.parameters(), strict=True))
+
+
+def run_one_rank(folder, victim_folder, encoder):
+    report = {}
+    for name in ("table", "stream"):
+        trainers, attacked = [], set()
+
+        def note(originals, candidates, attacked=attacked):
+            attacked.update(originals)
+            return [True] * len(candidates)
+
+        for checkpoint in (None, str(folder / name / "checkpoint-3")):
+            victim = load_classifier(victim_folder, "cpu")
+            set_seed(0)
+            dataset = tokenised(victim[1], 96, padding="max_length", max_length=16).remove_columns("text")
+            attack = tiny_attack(encoder, guards=[note])
+            options = {"warmup_steps": 2, "refresh_steps": 2, "refresh_rows": 24, "robust_eval_rows": 5}
+            trainer = make_trainer(
+                victim,
+                folder / name,
+                [AdversarialCallback(attack=attack, **options)],
+                dataset.to_iterable_dataset() if name == "stream" else dataset,
+                save_strategy="steps",
+                save_steps=3,
+                max_steps=5,
+            )
+            trainer.train(checkpoint)
+            trainer.accelerator.wait_for_everyone()
+            trainers.append(trainer)
+            if checkpoint is None:
+                report[name] = {"attacked": sorted(attacked), "refreshes": refreshes(trainer)}
+        report[name] |= {
+            "resumes": same_weights(*(trainer.model for trainer in trainers)),
+            "weights": sum(weight.double().sum().item() for weight in trainer.model.parameters()),
+            "robust": trainer.evaluate()["eval_robust_accuracy"],
+            "world_size": trainer.args.world_size,
+        }
+    (folder / f"rank-{trainer.args.process_index}.json").write_text(json.dumps(report))
+
+
+if __name__ == "__main__":
+    run_one_rank(Path(sys.argv[1]), *sys.argv[2:])

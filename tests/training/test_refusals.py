@@ -1,0 +1,79 @@
+"""What cannot work is refused before the first step, with the way out."""
+
+import pytest
+from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification, default_data_collator
+
+from hf_vlaug import AdversarialCallback
+from hf_vlaug.training import host
+from tests import tiny
+from tests.training.scripts import tokenised
+
+
+def assert_refused(trainer, message):
+    with pytest.raises(ValueError, match=message):
+        trainer.train()
+    assert trainer.state.global_step == 0
+
+
+@pytest.mark.parametrize("ratio", [0, 0.5])
+def test_token_level_labels(make_trainer, make_callback, ratio):
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    model = AutoModelForTokenClassification.from_config(tiny.make_config("bert", tokenizer))
+    dataset = tokenised(tokenizer).map(lambda row: {"labels": [0] * len(row["input_ids"])}, remove_columns="label")
+    collator = {"data_collator": DataCollatorForTokenClassification(tokenizer)}
+    callbacks = [make_callback(adversarial_ratio=ratio)]
+    assert_refused(
+        make_trainer(callbacks, (model, tokenizer), dataset=dataset, trainer_options=collator), "token-level"
+    )
+
+
+def test_regression_can_have_blanks_alone(make_trainer, make_callback):
+    victim = tiny.untrained_victim("bert", "wordpiece", num_labels=1)
+    dataset = tokenised(victim[1]).map(lambda row: {"labels": row["label"] / 2}, remove_columns="label")
+    assert_refused(make_trainer(victim=victim, dataset=dataset), "adversarial_ratio=0")
+    assert make_trainer([make_callback(adversarial_ratio=0)], victim, dataset=dataset).train().global_step == 6
+
+
+def test_another_column_for_each_token(make_trainer, make_victim):
+    victim = make_victim()
+    dataset = tokenised(victim[1], padding="max_length", max_length=16).map(lambda _: {"position_ids": [*range(16)]})
+    assert_refused(make_trainer(victim=victim, dataset=dataset), '"position_ids" for each token')
+
+
+def test_an_attack_on_another_model(make_trainer, make_callback, attack):
+    assert_refused(make_trainer([make_callback(attack=attack)]), "not the model in training")
+
+
+def test_sharded_weights(make_trainer, monkeypatch):
+    monkeypatch.setattr(host, "is_deepspeed_zero3_enabled", lambda: True)
+    with pytest.raises(ValueError, match=r"sharded weights.*DDP"):
+        make_trainer()
+
+
+def test_no_tokenizer(make_trainer):
+    with pytest.raises(ValueError, match="processing_class=tokenizer"):
+        make_trainer(trainer_options={"processing_class": None, "data_collator": default_data_collator})
+
+
+def test_a_warm_up_that_outlasts_training_warns(make_trainer, make_callback):
+    with pytest.warns(UserWarning, match="Lower its warmup_steps"):
+        make_trainer([make_callback(warmup_steps=1)], max_steps=1).train()
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("blank_probability", 1.5),
+        ("adversarial_ratio", float("nan")),
+        ("refresh_steps", 0),
+        ("refresh_steps", "epoch"),
+        ("warmup_steps", -1),
+        ("warmup_steps", 2.5),
+        ("refresh_rows", 0),
+        ("robust_eval_rows", None),
+        ("attack", "weak"),
+    ],
+)
+def test_a_bad_argument_is_named(name, value):
+    with pytest.raises(ValueError, match=f"^{name} must be"):
+        AdversarialCallback(**{name: value})

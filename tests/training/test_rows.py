@@ -1,0 +1,93 @@
+"""The parts that work on token ids alone."""
+
+import random
+
+import pytest
+import torch
+
+from hf_vlaug import prepare
+from hf_vlaug.training.batches import Example, join_batch, split_batch, with_blanks
+from hf_vlaug.training.pool import Pool, key_of
+from hf_vlaug.training.round_trip import to_texts
+from hf_vlaug.training.schedule import Schedule, Settings
+from tests import tiny
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+def test_a_batch_comes_apart_and_together(side):
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    batch = tokenizer(["a soup", "a"], ["was cold", "film"], padding=True, padding_side=side, return_tensors="pt")
+    rows = split_batch(batch, "labels", 0)
+    assert [list(row.ids) for row in rows] == tokenizer(["a soup", "a"], ["was cold", "film"])["input_ids"]
+    joined = join_batch(batch, rows, 0, pads_left=side != "left", multiple=8)
+    assert {name: values.tolist() for name, values in joined.items()} == {n: v.tolist() for n, v in batch.items()}
+
+
+def test_blanks_keep_to_the_text_its_side_and_the_window():
+    row = Example((2, 10, 11, 3, 12, 3), (0, 0, 0, 0, 1, 1), 1)
+    blanked = with_blanks(row, 99, 1.0, {2, 3}, None, random.Random(0))
+    assert blanked == Example((2, 99, 10, 99, 11, 3, 99, 12, 3), (0, 0, 0, 0, 0, 0, 1, 1, 1), 1)
+    for window, length in ((5, 6), (6, 6), (7, 7)):
+        ids = with_blanks(row, 99, 1.0, {2, 3}, window, random.Random(0)).ids
+        assert (len(ids), tuple(token for token in ids if token != 99)) == (length, row.ids)
+
+
+@pytest.mark.parametrize("family", ["wordpiece", "bpe", "sentencepiece"])
+@pytest.mark.parametrize("texts", [("we don't",), ("the soup", "it wasn't cold")])
+def test_ids_decode_to_their_texts(family, texts):
+    tokenizer = tiny.make_tokenizer(family)
+    assert to_texts(tokenizer, Example(tuple(tokenizer(*texts)["input_ids"]), (), 0)) == texts
+
+
+def test_a_row_is_replaced_by_its_own_version_first_and_never_by_another_label():
+    rows = [Example((number,), (), number % 2) for number in range(8)]
+    own = Example((100,), (), 0)
+    pool = Pool([(key_of(rows[4]), own)])
+    assert pool.mixed_into(rows, 1 / 8, random.Random(0)) == [*rows[:4], own, *rows[5:]]
+    assert pool.mixed_into(rows, 1.0, random.Random(0)) == [row if row.label else own for row in rows]
+
+
+def test_the_schedule():
+    def schedule(total, epoch, refresh=None, warmup=None):
+        return Schedule(Settings(0.1, 0.5, refresh, warmup, None, 0), total, epoch, rows_a_step=10)
+
+    assert schedule(90, 90).warmup == 30  # One epoch must not pass without an attack.
+    assert schedule(90, 90).rows_to_attack(30) == 300
+    assert (schedule(9000, None).warmup, schedule(9000, None).period) == (500, 500)
+    assert (schedule(200, 50, 0.1, 0.25).warmup, schedule(200, 50, 0.1, 0.25).period) == (50, 20)
+    assert schedule(900_000, 300_000).rows_to_attack(300_000) == 10_000
+    assert [schedule(300, 100).share_of_batch(size, 100) for size in (0, 10, 500)] == [0, 0.03, 0.5]
+
+
+@pytest.mark.parametrize("family", list(tiny.FAMILIES))
+def test_prepare_adds_one_token_once_and_changes_nothing_else(make_victim, family):
+    model, tokenizer = make_victim(family)
+    tokenizer.add_special_tokens({"extra_special_tokens": ["<mine>"]})
+    model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    before, random_state = model.get_input_embeddings().weight.clone(), torch.get_rng_state()
+    prepare(model, tokenizer)
+    model.get_input_embeddings().weight.data[-1] = 7
+    prepare(model, tokenizer)
+    after = model.get_input_embeddings().weight
+    assert torch.equal(after[:-1], before)
+    assert (after[-1] == 7).all()
+    assert torch.equal(random_state, torch.get_rng_state())
+    assert {"<mine>", "[BLK]"} <= set(tokenizer.all_special_tokens)
+    ids = tokenizer("the [BLK] soup")["input_ids"]
+    ids.remove(len(before))
+    assert ids == tokenizer("the soup")["input_ids"]
+
+
+def test_prepare_never_shrinks_a_padded_matrix():
+    model, tokenizer = tiny.untrained_victim("bert", "wordpiece", vocab_size=256)
+    prepare(model, tokenizer)
+    weight = model.get_input_embeddings().weight
+    assert len(weight) == 256
+    assert torch.equal(*weight[tokenizer.convert_tokens_to_ids(["[BLK]", "[MASK]"])])
+
+
+def test_every_row_gets_its_share_of_blanks_and_no_more():
+    row, rng = Example(tuple(range(10, 40)), (), 0), random.Random(0)
+    counts = [with_blanks(row, 0, 0.05, set(), None, rng).ids.count(0) for _ in range(1000)]
+    assert set(counts) == {1, 2}
+    assert sum(counts) == pytest.approx(1500, abs=50)

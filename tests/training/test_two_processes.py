@@ -1,0 +1,38 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = pytest.mark.cpu
+
+
+def test_each_rank_attacks_its_own_share_and_they_stay_in_step(model_folders, tmp_path):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    # With --cpu, accelerate would start one process. The script itself keeps to the CPU.
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
+    script = ["-m", "tests.training.scripts", tmp_path, model_folders["model"], model_folders["similarity_model"]]
+    subprocess.run(
+        [*launch, f"--main_process_port={port}", *script],
+        cwd=Path(__file__).parents[2],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        check=True,
+        timeout=400,
+    )
+    ranks = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in range(2)]
+    for data in ("table", "stream"):
+        first, second = (rank[data] for rank in ranks)
+        assert first["world_size"] == 2
+        assert (first["weights"], first["robust"]) == (second["weights"], second["robust"])
+        assert first["resumes"]
+        assert second["resumes"]
+        assert [entry["adv/rows"] for entry in first["refreshes"]] == [24, 24]
+        for rank in (first, second):
+            assert 0 < len(rank["attacked"]) <= 24  # Twelve rows at each refresh.
+            assert rank["refreshes"][0]["adv/pool_size"] > 12
+        assert first["attacked"] != second["attacked"]
