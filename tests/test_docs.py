@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from datasets import Dataset, load_from_disk
+from transformers import set_seed
 
 pytestmark = pytest.mark.hub
 ROOT = Path(__file__).parents[1]
@@ -16,11 +17,16 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_python_blocks_run(page):
+def test_python_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    set_seed(0)
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(block, names)
-    assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"
+    if "trainer" in names:
+        assert any(entry.get("adv/pool_size") for entry in names["trainer"].state.log_history)
+    else:
+        assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"
 
 
 def test_the_example_augments_the_training_split_alone(tmp_path, monkeypatch):
