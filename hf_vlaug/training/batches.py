@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Mapping, Sequence, Set
+from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -96,13 +97,20 @@ def _real_tokens(batch: Mapping[str, Any], pad_id: int) -> Tensor:
 def with_blanks(
     row: Example, blank: int, probability: float, framing: Set[int], window: int | None, rng: random.Random
 ) -> Example:
-    """Put `blank` before each token of the text with `probability`, as far as the model's window has room."""
+    """Put `blank` before each token of the text with `probability`. A full row loses its longest text's end."""
     places = [place for place, token in enumerate(row.ids) if token not in framing]
     # A coin for each token would give some row several times its share, and the whole batch is padded to that row.
     count = int(probability * len(places) + rng.random())
-    places = sorted(rng.sample(places, min(count, max(window - len(row.ids), 0)) if window else count))
+    dropped: list[int] = []
+    if window and (excess := min(len(row.ids) + count - window, count)) > 0:
+        runs = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0])]
+        longest = max(runs, key=len)
+        dropped = longest[len(longest) - min(excess, len(longest) // 2) :]
+        count -= excess - len(dropped)
+        places = sorted(set(places) - set(dropped))
+    blanked = set(rng.sample(places, min(count, len(places))))
     ids, type_ids = list(row.ids), list(row.type_ids)
-    for place in reversed(places):
-        ids.insert(place, blank)
-        type_ids[place:place] = type_ids[place : place + 1]
+    for place in sorted([*blanked, *dropped], reverse=True):
+        ids[place : place + 1] = [blank, ids[place]] if place in blanked else []
+        type_ids[place : place + 1] = type_ids[place : place + 1] * (2 if place in blanked else 0)
     return Example(tuple(ids), tuple(type_ids), row.label)

@@ -1,5 +1,7 @@
 """Give a model and its tokenizer the `[BLK]` token."""
 
+import copy
+
 import torch
 from torch import nn
 from transformers import AddedToken, PreTrainedModel, PreTrainedTokenizerBase
@@ -33,6 +35,15 @@ def is_prepared(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> b
     return blank is not None and all(blank < len(table.weight) for table in _tables(model))
 
 
+def is_frozen_by_adapter(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> bool:
+    if not hasattr(model, "peft_config"):
+        return False
+    embeddings = model.get_input_embeddings()
+    if chosen := getattr(getattr(embeddings, "token_adapter", None), "token_indices", None):
+        return all(blank_id(tokenizer) not in indices for indices in chosen.values())
+    return not any(weight.requires_grad for weight in embeddings.parameters())
+
+
 def _tables(model: PreTrainedModel) -> list[nn.Embedding]:
     """PEFT may have wrapped the embeddings, and may keep a second copy to train."""
     return [module for module in model.get_input_embeddings().modules() if isinstance(module, nn.Embedding)]
@@ -63,6 +74,7 @@ def _train_with_adapter(model: PreTrainedModel, blank: int) -> None:
     name = getattr(model, "active_adapter", None) or model.active_adapters()[0]
     config = model.peft_config[name]
     if getattr(config, "trainable_token_indices", ()) is None:  # Only some kinds of adapter have the setting.
+        config = model.peft_config[name] = copy.deepcopy(config)  # The user's may go on to a model without the token.
         config.trainable_token_indices = [blank]
         base = model.get_base_model() if hasattr(model, "get_base_model") else model
         set_additional_trainable_modules(base, config, base.config.to_dict(), name)

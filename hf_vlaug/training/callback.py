@@ -1,6 +1,7 @@
 """The callback: its arguments, and what it does at each of the Trainer's events."""
 
 import random
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +16,7 @@ from hf_vlaug.attacks.quick_attack import QuickAttack
 from hf_vlaug.attacks.vl_attack import VLAttack
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.training import host
-from hf_vlaug.training.blank_token import is_prepared, prepare
+from hf_vlaug.training.blank_token import is_frozen_by_adapter, is_prepared, prepare
 from hf_vlaug.training.rounds import attack_together, draw_share
 from hf_vlaug.training.run import Run
 from hf_vlaug.training.schedule import Settings
@@ -66,7 +67,7 @@ class AdversarialCallback(TrainerCallback):
     def on_init_end(self, *_: Any, **__: Any) -> None:
         """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
         trainer = host.calling_trainer()
-        host.require_whole_weights(trainer)
+        host.require_usable_model(trainer)
         tokenizer = host.tokenizer_of(trainer)
         if self._settings.blank_probability and trainer.model_init is None:
             weights = set(trainer.model.parameters())
@@ -80,14 +81,23 @@ class AdversarialCallback(TrainerCallback):
 
     def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
         trainer = host.calling_trainer()
-        host.require_whole_weights(trainer)
+        host.require_usable_model(trainer)
         if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
             raise ValueError(
                 "The model has no [BLK] token, and it is too late to add one. Call hf_vlaug.prepare(model, tokenizer) "
                 "before you make the Trainer, or inside model_init if you use that."
             )
+        if self._settings.blank_probability and is_frozen_by_adapter(trainer.model, host.tokenizer_of(trainer)):
+            warnings.warn(
+                "The adapter leaves the embedding of [BLK] frozen. To train it with LoRA, call hf_vlaug.prepare(model, "
+                "tokenizer) after get_peft_model, or list its id in trainable_token_indices if you set those.",
+                stacklevel=1,
+            )
         if self._run:  # The last run was interrupted.
             self._run.close()
+        if self._settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
+            with host.randomness_kept(trainer.args.device):
+                self._attack(self._for_evaluation, trainer)
         self._come_first(trainer)
         self._run = Run(trainer, train_dataloader, self._settings, partial(self._attack, self._for_training, trainer))
 

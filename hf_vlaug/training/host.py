@@ -37,8 +37,13 @@ def pad_id_of(trainer: Trainer) -> int:
     return tokenizer_of(trainer).pad_token_id or 0  # A tokenizer with none has had no padded batch.
 
 
-def require_whole_weights(trainer: Trainer) -> None:
-    """Ranks attack different rows at their own pace, so they cannot gather weights together."""
+def require_usable_model(trainer: Trainer) -> None:
+    if not all(hasattr(trainer.model, name) for name in ("config", "get_input_embeddings")):
+        raise TypeError(
+            f"AdversarialCallback needs a transformers model, and {type(trainer.model).__name__} is not one. "
+            "Make it a subclass of PreTrainedModel, with get_input_embeddings."
+        )
+    # Ranks attack different rows at their own pace, so they cannot gather weights together.
     is_split = any(isinstance(weight, DTensor) for weight in trainer.model.parameters())
     if trainer.is_fsdp_enabled or is_deepspeed_zero3_enabled() or is_split:
         raise ValueError(

@@ -8,6 +8,8 @@ import xxhash
 
 from hf_vlaug.training.batches import Example
 
+_MOST_LOANS = 2  # Of one example to other rows, on average. A label with few would have them learnt by heart.
+
 
 def key_of(clean: Example) -> int:
     return xxhash.xxh3_64_intdigest(repr((clean.ids, clean.label)).encode())
@@ -25,13 +27,22 @@ class Pool:
     def __len__(self) -> int:
         return len(self.entries)
 
-    def mixed_into(self, rows: Sequence[Example], share: float, rng: random.Random) -> list[Example]:
-        """Replace `share` of `rows`, each by its own version if possible, or else by another row of its label."""
+    def mixed_into(self, rows: Sequence[Example], share: float, rows_to_come: int, rng: random.Random) -> list[Example]:
+        """Replace `share` of `rows`, each by its own version if possible, or else by another row of its label.
+
+        `rows_to_come` is how many rows this pool will meet in all.
+        """
         own = [self.entries.get(key_of(row)) for row in rows]
-        places = [place for place, row in enumerate(rows) if row.label in self._by_label]
-        rng.shuffle(places)
-        places.sort(key=lambda place: own[place] is None)
-        mixed = list(rows)
-        for place in places[: int(share * len(rows) + rng.random())]:
-            mixed[place] = own[place] or rng.choice(self._by_label[rows[place].label])
+        loans = {
+            label: int(_MOST_LOANS * len(examples) * len(rows) / rows_to_come + rng.random())
+            for label, examples in self._by_label.items()
+        }
+        mixed, left = list(rows), int(share * len(rows) + rng.random())
+        for place in sorted(rng.sample(range(len(rows)), len(rows)), key=lambda place: own[place] is None):
+            example, label = own[place], rows[place].label
+            if example is None and loans.get(label):
+                example = rng.choice(self._by_label[label])
+                loans[label] -= 1
+            if example and left:
+                mixed[place], left = example, left - 1
         return mixed

@@ -22,12 +22,15 @@ def to_texts(tokenizer: PreTrainedTokenizerBase, row: Example) -> Texts | None:
     """Return the text or pair that encodes to exactly these ids, or None if decoding does not give one."""
     framing = set(tokenizer("a", "a")["input_ids"]) & set(tokenizer.all_special_ids)
     runs = [list(run) for is_framing, run in groupby(row.ids, framing.__contains__) if not is_framing]
-    if len(runs) not in (1, 2):
+    if not runs:
         return None
-    decoded = tuple(tokenizer.decode(run, clean_up_tokenization_spaces=False) for run in runs)
-    for texts in (tuple(_SPLIT_WORD.sub(r"\1", text) for text in decoded), decoded):
-        if to_example(tokenizer, texts, row, None).ids == row.ids:
-            return texts
+    inner = [place for place, token in enumerate(row.ids) if token not in framing]
+    whole = [list(row.ids[inner[0] : inner[-1] + 1])]  # Users join fields with the separator, into one text.
+    for sides in (runs, whole) if len(runs) == 2 else (whole,):
+        decoded = tuple(tokenizer.decode(side, clean_up_tokenization_spaces=False) for side in sides)
+        for texts in (tuple(_SPLIT_WORD.sub(r"\1", text) for text in decoded), decoded):
+            if to_example(tokenizer, texts, row, None) == row:
+                return texts
     return None
 
 

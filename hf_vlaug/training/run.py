@@ -39,7 +39,7 @@ class Run:
         self._label_name, self._pad_id = label_name_of(trainer), pad_id_of(trainer)
         self._blank, self._framing = blank_id(self._tokenizer), framing_ids(self._tokenizer)
         self._window = model_window(trainer.model, self._tokenizer)
-        self._memory = Memory(trainer.state)
+        self._state, self._memory = trainer.state, Memory(trainer.state)
         self._last_batch: tuple[int, int] | None = None  # Its step, and its number within that step.
 
         args, state = trainer.args, trainer.state
@@ -65,7 +65,11 @@ class Run:
                 self._trainer.training_step = self._own_step
 
     def __call__(self, model: nn.Module, inputs: Mapping[str, Any], *args: Any, **kwargs: Any) -> Tensor:
-        return self._training_step(model, self._edited(inputs), *args, **kwargs)
+        if self._trainer.state is self._state:
+            inputs = self._edited(inputs)
+        else:  # Our run was interrupted, and the callback has been removed since.
+            self.close()
+        return self._training_step(model, inputs, *args, **kwargs)
 
     def _edited(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         args, step, settings = self._trainer.args, self._trainer.state.global_step, self._settings
@@ -78,8 +82,8 @@ class Run:
         if self._attack:
             self._keep_pool_fresh(self._attack, rows, step, number)
             if self._memory.refreshed_at is not None:
-                share = self._schedule.share_of_batch(len(self._memory.pool), self._memory.refreshed_at)
-                rows = self._memory.pool.mixed_into(rows, share, rng)
+                rows_to_come = self._schedule.rows_until_next(self._memory.refreshed_at)
+                rows = self._memory.pool.mixed_into(rows, settings.adversarial_ratio, rows_to_come, rng)
         if self._blank is not None and (probability := settings.blank_probability):
             rows = [with_blanks(row, self._blank, probability, self._framing, self._window, rng) for row in rows]
         multiple = getattr(self._trainer.data_collator, "pad_to_multiple_of", None) or 1
@@ -114,7 +118,7 @@ class Run:
 
     def _report(self, outcomes: list[Outcome], seconds: float) -> None:
         counts = Counter(outcome.status for outcome in outcomes)
-        if counts["unreadable"] > len(outcomes) / 2:
+        if counts["unreadable"] > len(outcomes) / 4:
             warnings.warn(
                 f"{counts['unreadable']} of {len(outcomes)} rows could not be attacked, as decoding and encoding them "
                 "gives other ids. Were they made by this tokenizer, with its special tokens?",

@@ -1,4 +1,4 @@
-"""When the pool is refreshed, from how many rows, and how much of a batch it fills."""
+"""When the pool is refreshed, and from how many rows."""
 
 import math
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from numbers import Real
 
 _MOST_ROWS = 10_000
 _STREAM_STEPS = 500  # Stands for an epoch where the data has no length.
-_MOST_USES = 3  # Of one example between refreshes, on average. A small pool would otherwise be learnt by heart.
 
 
 @dataclass(frozen=True)
@@ -54,17 +53,14 @@ class Schedule:
         return self.warmup if refreshed_at is None else refreshed_at + self.period
 
     def rows_to_attack(self, step: int) -> int:
-        by_ratio = math.ceil(self._settings.adversarial_ratio * self._rows_until_next(step))
+        by_ratio = math.ceil(self._settings.adversarial_ratio * self.rows_until_next(step))
         return int(self._settings.refresh_rows or 0) or min(by_ratio, _MOST_ROWS)
-
-    def share_of_batch(self, pool_size: int, refreshed_at: int) -> float:
-        return min(self._settings.adversarial_ratio, _MOST_USES * pool_size / self._rows_until_next(refreshed_at))
 
     def is_lately(self, step: int, refresh: int) -> bool:
         """Tell whether a stream's rows at `step` are needed for the refresh at a later step, or the same one."""
         return refresh < self._total_steps and (refresh - step) * self._rows_a_step < self.rows_to_attack(refresh)
 
-    def _rows_until_next(self, step: int) -> int:
+    def rows_until_next(self, step: int) -> int:
         return max(min(self.period, self._total_steps - step), 1) * self._rows_a_step
 
     def _steps(self, value: float | None, default: int) -> int:

@@ -190,9 +190,19 @@ def test_robust_accuracy_picks_the_best_model(make_trainer, make_callback, encod
         **{"eval_strategy": "steps", "eval_steps": 3, "save_strategy": "steps", "save_steps": 3},
         **{"metric_for_best_model": "robust_accuracy", "load_best_model_at_end": True},
     )
+
+    class Saboteur(TrainerCallback):
+        @torch.no_grad()
+        def on_step_end(self, args, state, control, model, **_):
+            if state.global_step == 6:
+                model.classifier.weight.neg_()
+
+    trainer.add_callback(Saboteur)
     trainer.train()
     scores = [entry["eval_robust_accuracy"] for entry in trainer.state.log_history if "eval_robust_accuracy" in entry]
     assert len(scores) == 2
+    assert scores[0] > scores[1]
+    assert trainer.state.best_model_checkpoint.endswith("checkpoint-3")
     assert trainer.state.best_metric == max(scores)
     results = attack(trainer.model, trainer.processing_class)(*tiny.reviews(12))
     expected = sum(result.status == "failed" for result in results) / 12
@@ -202,9 +212,12 @@ def test_robust_accuracy_picks_the_best_model(make_trainer, make_callback, encod
 
 def test_an_attack_made_before_the_trainer_follows_the_model(make_trainer, make_callback, make_attack, make_victim):
     victim = make_victim()
-    trainer = make_trainer([make_callback(attack=make_attack(victim=victim))], victim, max_steps=3)
+    attack = make_attack(victim=victim)
+    with torch.no_grad():
+        victim[0].classifier.bias[1] += 100  # A copy made earlier could still be fooled.
+    trainer = make_trainer([make_callback(attack=attack)], victim, max_steps=3)
     trainer.train()
-    assert refreshes(trainer)[0]["adv/pool_size"] > 0
+    assert (refreshes(trainer)[0]["adv/rows"], refreshes(trainer)[0]["adv/pool_size"]) == (3, 0)
 
 
 def test_rows_that_do_not_survive_decoding_are_counted(make_trainer, make_callback, make_victim):
@@ -278,3 +291,21 @@ def test_the_default_attack_adds_near_misses_and_resumes(make_trainer, make_call
     entry = refreshes(trainers[0])[0]
     assert entry["adv/pool_size"] > entry["adv/success_rate"] * entry["adv/rows"]
     assert same_weights(*(trainer.model for trainer in trainers))
+
+
+def test_a_callback_removed_after_an_interruption_does_nothing(make_trainer, make_callback):
+    class Interrupt(TrainerCallback):
+        def on_step_end(self, *_, **__):
+            raise KeyboardInterrupt
+
+    trainer = make_trainer([make_callback(blank_probability=0.5), Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    trainer.remove_callback(AdversarialCallback)
+    trainer.remove_callback(Interrupt)
+    seen = watch(trainer)
+    trainer.train()
+    blank = trainer.processing_class.convert_tokens_to_ids("[BLK]")
+    assert len(seen) == 6
+    assert not refreshes(trainer)
+    assert not any(blank in batch["input_ids"] for _, batch in seen)

@@ -4,6 +4,7 @@ from peft import AutoPeftModelForSequenceClassification, LoraConfig, get_peft_mo
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from hf_vlaug import prepare
+from hf_vlaug.training.blank_token import is_frozen_by_adapter
 from hf_vlaug.victims.loading import load_classifier
 from tests.training.scripts import refreshes, same_weights
 
@@ -67,3 +68,25 @@ def test_an_optimizer_that_lacks_the_blank_is_refused(make_trainer, make_adapted
     options = {"optimizers": (torch.optim.AdamW(model.parameters()), None)}
     with pytest.raises(ValueError, match="before you make the optimizer"):
         make_trainer(victim=(model, tokenizer), trainer_options=options)
+
+
+def test_the_users_config_can_be_used_again(model_folders):
+    config = LoraConfig(**LORA)
+    for _ in range(2):
+        model, tokenizer = load_classifier(model_folders["model"], "cpu")
+        prepare(get_peft_model(model, config), tokenizer)
+    assert config.trainable_token_indices is None
+
+
+@pytest.mark.parametrize("indices", [None, [7]])
+def test_a_frozen_blank_warns(make_trainer, make_callback, model_folders, indices):
+    model, tokenizer = load_classifier(model_folders["model"], "cpu")
+    prepare(model, tokenizer)
+    adapted = get_peft_model(model, LoraConfig(**LORA, trainable_token_indices=indices))
+    trainer = make_trainer([], (adapted, tokenizer), max_steps=1)
+    trainer.add_callback(make_callback(adversarial_ratio=0))
+    with pytest.warns(UserWarning, match="frozen"):
+        trainer.train()
+    if indices is None:
+        prepare(adapted, tokenizer)
+        assert not is_frozen_by_adapter(adapted, tokenizer)

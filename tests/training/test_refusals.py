@@ -1,6 +1,7 @@
 """What cannot work is refused before the first step, with the way out."""
 
 import pytest
+import torch
 from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification, default_data_collator
 
 from hf_vlaug import AdversarialCallback
@@ -77,3 +78,20 @@ def test_a_warm_up_that_outlasts_training_warns(make_trainer, make_callback):
 def test_a_bad_argument_is_named(name, value):
     with pytest.raises(ValueError, match=f"^{name} must be"):
         AdversarialCallback(**{name: value})
+
+
+def test_robust_accuracy_that_cannot_be_measured(make_trainer, make_callback, make_victim):
+    victim = make_victim()
+    victim[0].config.problem_type = "multi_label_classification"
+    trainer = make_trainer([make_callback(adversarial_ratio=0, robust_eval_rows=4)], victim)
+    with pytest.raises(ValueError, match="multi-label head"):
+        trainer.train()
+    assert trainer.state.global_step == 0
+
+
+def test_a_model_that_is_not_from_transformers(make_trainer, make_victim):
+    model, tokenizer = make_victim()
+    wrapper = torch.nn.Sequential(model)
+    wrapper.device = model.device
+    with pytest.raises(TypeError, match="Sequential is not one"):
+        make_trainer(victim=(wrapper, tokenizer))

@@ -28,8 +28,22 @@ def test_blanks_keep_to_the_text_its_side_and_the_window():
     blanked = with_blanks(row, 99, 1.0, {2, 3}, None, random.Random(0))
     assert blanked == Example((2, 99, 10, 99, 11, 3, 99, 12, 3), (0, 0, 0, 0, 0, 0, 1, 1, 1), 1)
     for window, length in ((5, 6), (6, 6), (7, 7)):
-        ids = with_blanks(row, 99, 1.0, {2, 3}, window, random.Random(0)).ids
-        assert (len(ids), tuple(token for token in ids if token != 99)) == (length, row.ids)
+        assert len(with_blanks(row, 99, 1.0, {2, 3}, window, random.Random(0)).ids) == length
+
+
+def test_a_row_that_fills_the_window_gives_up_the_end_of_its_longer_text():
+    row = Example((2, *range(10, 27), 3, 30, 31, 32, 3), (0,) * 19 + (1,) * 4, 1)
+    ids, type_ids, _ = with_blanks(row, 99, 0.1, {2, 3}, 23, random.Random(0))
+    assert [token for token in ids if token != 99] == [2, *range(10, 25), 3, 30, 31, 32, 3]
+    assert len(ids) == len(type_ids) == 23
+    assert type_ids.index(1) == ids.index(3) + 1
+
+
+@pytest.mark.parametrize("texts", [("the soup [SEP] cold",), ("a [SEP] the soup [SEP] cold",), ("the soup", "cold")])
+def test_a_separator_inside_a_text_does_not_make_a_pair(texts):
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    encoded = tokenizer(*texts)
+    assert to_texts(tokenizer, Example(tuple(encoded["input_ids"]), tuple(encoded["token_type_ids"]), 0)) == texts
 
 
 @pytest.mark.parametrize("family", ["wordpiece", "bpe", "sentencepiece"])
@@ -43,8 +57,16 @@ def test_a_row_is_replaced_by_its_own_version_first_and_never_by_another_label()
     rows = [Example((number,), (), number % 2) for number in range(8)]
     own = Example((100,), (), 0)
     pool = Pool([(key_of(rows[4]), own)])
-    assert pool.mixed_into(rows, 1 / 8, random.Random(0)) == [*rows[:4], own, *rows[5:]]
-    assert pool.mixed_into(rows, 1.0, random.Random(0)) == [row if row.label else own for row in rows]
+    assert pool.mixed_into(rows, 1 / 8, 1, random.Random(0)) == [*rows[:4], own, *rows[5:]]
+    assert pool.mixed_into(rows, 1.0, 1, random.Random(0)) == [row if row.label else own for row in rows]
+
+
+def test_the_few_examples_of_one_label_are_not_used_over_and_over():
+    pool = Pool((key, Example((-key,), (), int(key <= 5))) for key in range(1, 306))
+    rows, rng = [Example((number,), (), number % 2) for number in range(32)], random.Random(0)
+    used = [row.label for _ in range(100) for row in pool.mixed_into(rows, 0.5, 3200, rng) if row.ids[0] < 0]
+    assert used.count(0) == pytest.approx(600, abs=20)
+    assert 3 <= used.count(1) <= 20
 
 
 def test_the_schedule():
@@ -56,7 +78,7 @@ def test_the_schedule():
     assert (schedule(9000, None).warmup, schedule(9000, None).period) == (500, 500)
     assert (schedule(200, 50, 0.1, 0.25).warmup, schedule(200, 50, 0.1, 0.25).period) == (50, 20)
     assert schedule(900_000, 300_000).rows_to_attack(300_000) == 10_000
-    assert [schedule(300, 100).share_of_batch(size, 100) for size in (0, 10, 500)] == [0, 0.03, 0.5]
+    assert [schedule(250, 100).rows_until_next(step) for step in (100, 200)] == [1000, 500]
 
 
 @pytest.mark.parametrize("family", list(tiny.FAMILIES))
