@@ -7,23 +7,43 @@ For several GPUs, start it with: accelerate launch --config_file examples/multi_
 With --offline_victim it follows the paper instead: attack a trained model once, and train on originals and successes.
 """
 
+import re
+from collections import Counter
 from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from datasets import Dataset, DatasetDict, concatenate_datasets, load_dataset
+import torch
+from datasets import ClassLabel, Dataset, DatasetDict, concatenate_datasets, load_dataset
+from sklearn.metrics import accuracy_score, f1_score, matthews_corrcoef
 from transformers import (
+    AutoConfig,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     EvalPrediction,
     HfArgumentParser,
+    PreTrainedConfig,
     Trainer,
     TrainingArguments,
     set_seed,
 )
 
 from hf_vlaug import AdversarialCallback, Augmenter, VLAttack
+from hf_vlaug.augment.columns import MissingColumnError, find_column
+from hf_vlaug.augment.reading import DataSource, read_dataset
+from hf_vlaug.victims.labels import LabelMap
+
+METRICS = {
+    "accuracy": accuracy_score,
+    "f1": partial(f1_score, average="macro"),
+    "matthews_correlation": matthews_corrcoef,
+}
+CLASSES_ONLY = (
+    "This script needs one class a row. For other labels, use AdversarialCallback(adversarial_ratio=0) in your own."
+)
+NO_EFFECT = "has no effect here"
 
 
 def flag(help: str, default: Any = None) -> Any:
@@ -33,7 +53,11 @@ def flag(help: str, default: Any = None) -> Any:
 @dataclass
 class ModelArguments:
     model_name_or_path: str = field(metadata={"help": "a Hub id or a folder"})
-    tokenizer_name: str | None = flag("if it is not the model's")
+    config_name: str | None = flag("if it is not the model's")
+    tokenizer_name: str | None = flag("likewise")
+    token: str | None = flag("for private repositories; by default, that of `hf auth login`")
+    trust_remote_code: bool = flag("run the model's own code", False)
+    use_fast_tokenizer: bool = flag(NO_EFFECT, True)
     cache_dir: str | None = flag("where downloads are kept")
     model_revision: str = flag("a branch, tag or commit", "main")
     ignore_mismatched_sizes: bool = flag("replace a head that has another number of classes", False)
@@ -46,6 +70,7 @@ class DataArguments:
     train_file: str | None = flag("CSV, TSV, JSON Lines or Parquet, in place of --dataset_name")
     validation_file: str | None = flag("likewise")
     test_file: str | None = flag("likewise")
+    encoding: str = flag("of those files", "utf-8")
     train_split_name: str = flag("the split to train on", "train")
     validation_split_name: str = flag("the split to evaluate on", "validation")
     test_split_name: str = flag("the split to predict", "test")
@@ -60,6 +85,12 @@ class DataArguments:
     max_train_samples: int | None = flag("use only the first so many rows")
     max_eval_samples: int | None = flag("likewise")
     max_predict_samples: int | None = flag("likewise")
+    preprocessing_num_workers: int | None = flag("processes that tokenise")
+    metric_name: str = field(default="accuracy", metadata={"choices": list(METRICS), "help": "f1 is the macro average"})
+    do_regression: bool | None = flag("is refused, as an attack needs classes")
+    remove_columns: str | None = flag(f"{NO_EFFECT}: only what is named is read")
+    remove_splits: str | None = flag("likewise")
+    overwrite_cache: bool = flag(NO_EFFECT, False)
 
 
 @dataclass
@@ -83,56 +114,103 @@ class OfflineArguments:
     offline_rows: int | None = flag("attack only the first so many training rows")
 
 
-def load_splits(data: DataArguments, wanted: list[str], cache_dir: str | None) -> DatasetDict:
-    """Return the splits with the columns text, label if there is one, and pair if one was named."""
-    sources = {
+def load_split(name: str, data: DataArguments, names: ModelArguments) -> Dataset:
+    """Return the columns text, pair if one was named, and label unless it is the test split."""
+    file, split, limit = {
         "train": (data.train_file, data.train_split_name, data.max_train_samples),
         "validation": (data.validation_file, data.validation_split_name, data.max_eval_samples),
         "test": (data.test_file, data.test_split_name, data.max_predict_samples),
-    }
-    splits = DatasetDict()
-    for name in wanted:
-        file, split, limit = sources[name]
+    }[name]
+    texts = data.text_column_names.split(",")
+    with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
         if file:
-            path = Path(file).resolve(strict=True)
-            rows = load_dataset(str(path.parent), data_files=path.name, split="train", cache_dir=cache_dir)
+            columns = [*texts, *filter(None, [data.pair_column_name])]
+            rows = read_dataset(
+                DataSource(file, columns, data.label_column_name, encoding=data.encoding), Path(scratch)
+            )
         elif data.dataset_name:
-            rows = load_dataset(data.dataset_name, data.dataset_config_name, split=split, cache_dir=cache_dir)
+            source = {"split": split, "cache_dir": names.cache_dir, "token": names.token}
+            rows = load_dataset(data.dataset_name, data.dataset_config_name, **source)
         else:
-            raise SystemExit(f"Pass --dataset_name or --{name}_file.")
+            raise ValueError(f"Pass --dataset_name or --{name}_file.")
         if name == "train" and data.shuffle_train_dataset:
-            rows = rows.shuffle(data.shuffle_seed)
-        splits[name] = with_standard_columns(rows.take(min(limit or len(rows), len(rows))), data, name != "test")
-    return splits
+            rows = rows.shuffle(data.shuffle_seed, keep_in_memory=True)
+        rows = rows.take(min(limit or len(rows), len(rows)))
+        fields = zip(*(texts_of(rows, "text", column) for column in texts), strict=True)
+        table = Dataset.from_dict({"text": list(map(data.text_column_delimiter.join, fields))})
+        if data.pair_column_name:
+            table = table.add_column("pair", texts_of(rows, "pair", data.pair_column_name))
+        if name == "test":
+            return table
+        column = find_column("label", data.label_column_name, rows.column_names)
+        labels = [label_name(label, rows.features[column]) for label in rows[column]]
+    print(f"{name}: {dict(Counter(filter(None, labels)))}; {labels.count('')} rows left out, as they have no label")
+    table = table.add_column("label", labels).select([number for number, label in enumerate(labels) if label])
+    if isinstance(rows.features[column], ClassLabel):
+        table = table.cast_column("label", ClassLabel(names=list(map(label_name, rows.features[column].names))))
+    return table
 
 
-def with_standard_columns(rows: Dataset, data: DataArguments, has_labels: bool) -> Dataset:
-    columns, pair = data.text_column_names.split(","), data.pair_column_name
-    for column in filter(None, [*columns, pair, has_labels and data.label_column_name]):
-        if column not in rows.column_names:
-            raise SystemExit(f'There is no column "{column}". The columns are {", ".join(rows.column_names)}.')
-    table = {"text": [data.text_column_delimiter.join(str(row[name] or "") for name in columns) for row in rows]}
-    if pair:
-        table["pair"] = [text or "" for text in rows[pair]]
-    if not has_labels:
-        return Dataset.from_dict(table)
-    names = getattr(rows.features[data.label_column_name], "names", None)
-    labels = [None if x in (None, -1) else names[x] if names else x for x in rows[data.label_column_name]]
-    return Dataset.from_dict(table | {"label": labels}).filter(lambda row: row["label"] is not None)
+def texts_of(rows: Dataset, role: str, column: str) -> list[str]:
+    return ["" if text is None else str(text) for text in rows[find_column(role, column, rows.column_names)]]
 
 
-def with_offline_rows(rows: Dataset, offline: OfflineArguments, arguments: TrainingArguments) -> Dataset:
-    attack = VLAttack.from_pretrained(offline.offline_victim, device=arguments.device)
+def label_name(label: object, feature: object = None) -> str:
+    """Spell a label in one way, whatever its letter case or spaces, and 1.0 as 1. A missing one is ""."""
+    if isinstance(feature, ClassLabel):
+        label = None if label in (None, -1) else feature.int2str(label)
+    name = "" if label is None else str(label).strip().casefold()
+    if isinstance(label, list) or (not isinstance(feature, ClassLabel) and re.fullmatch(r"-?\d*\.\d*[1-9]\d*", name)):
+        raise ValueError(f"The label {label} is not a class. {CLASSES_ONLY}")
+    return re.sub(r"^(-?\d+)\.0*$", r"\1", name)
+
+
+def classes_of(splits: list[Dataset]) -> list[str]:
+    found = {name for rows in splits for name in names_in(rows)}
+    if isinstance(feature := splits[0].features["label"], ClassLabel):
+        if others := found - set(feature.names):
+            raise ValueError(
+                f"The validation rows have the labels {sorted(others)}, but the classes are {feature.names}."
+            )
+        return feature.names
+    return sorted(found, key=int if all(re.fullmatch(r"-?\d+", name) for name in found) else None)
+
+
+def names_in(rows: Dataset) -> list[str]:
+    feature = rows.features["label"]
+    return feature.int2str(rows["label"][:]) if isinstance(feature, ClassLabel) else rows["label"][:]
+
+
+def class_numbers(classes: list[str], config: PreTrainedConfig, trains: bool) -> dict[str, int]:
+    """Return the model's number for each class. For training, it takes on the data's classes unless it has them."""
+    if trains and len(classes) < 2:
+        raise ValueError(f"Training needs two classes or more, but the rows have {classes}.")
+    if trains and sorted(map(label_name, config.id2label.values())) != sorted(classes):
+        config.id2label = dict(enumerate(classes))
+    config.label2id = {name: number for number, name in config.id2label.items()}
+    known = {label_name(name): number for name, number in config.label2id.items()}
+    if set(classes) <= set(known):
+        return known
+    if len(classes) == len(known):
+        return dict(zip(classes, LabelMap(config.id2label, classes).to_model(range(len(classes))), strict=True))
+    return dict(zip(classes, LabelMap(config.id2label).to_model(classes), strict=True))
+
+
+def with_offline_rows(rows: Dataset, classes: list[str], offline: OfflineArguments, device: torch.device) -> Dataset:
+    attack = VLAttack.from_pretrained(offline.offline_victim, device=device)
     count = min(offline.offline_rows or len(rows), len(rows))
-    augmenter = Augmenter(attack, pair_column="pair" if "pair" in rows.column_names else None)
+    augmenter = Augmenter(attack, pair_column="pair" if "pair" in rows.column_names else None, label_names=classes)
     augmented = rows.take(count).map(augmenter, batched=True, batch_size=128).select_columns(rows.column_names)
     print(f"Added {len(augmented) - count} adversarial rows.")
     return concatenate_datasets([augmented, rows.select(range(count, len(rows)))]) if count < len(rows) else augmented
 
 
-def accuracy(prediction: EvalPrediction) -> dict[str, float]:
-    logits = prediction.predictions[0] if isinstance(prediction.predictions, tuple) else prediction.predictions
-    return {"accuracy": float((logits.argmax(axis=1) == prediction.label_ids).mean())}
+def predicted_classes(logits: Any) -> list[int]:
+    return (logits[0] if isinstance(logits, tuple) else logits).argmax(axis=1).tolist()
+
+
+def scores(metric: str, prediction: EvalPrediction) -> dict[str, float]:
+    return {metric: float(METRICS[metric](prediction.label_ids, predicted_classes(prediction.predictions)))}
 
 
 def main() -> None:
@@ -142,36 +220,40 @@ def main() -> None:
     wanted = {"train": arguments.do_train, "validation": evaluates, "test": arguments.do_predict}
     if not any(wanted.values()):
         raise SystemExit("Pass --do_train, --do_eval or --do_predict.")
+    if data.do_regression:
+        raise SystemExit(CLASSES_ONLY)
     set_seed(arguments.seed)
-    splits = load_splits(data, [name for name in wanted if wanted[name]], names.cache_dir)
 
-    source = {"cache_dir": names.cache_dir, "revision": names.model_revision}
+    source = {"revision": names.model_revision}
+    source |= {name: getattr(names, name) for name in ("cache_dir", "token", "trust_remote_code")}
+    config = AutoConfig.from_pretrained(names.config_name or names.model_name_or_path, **source)
+    try:
+        splits = {name: load_split(name, data, names) for name in wanted if wanted[name]}
+        labelled = {name: rows for name, rows in splits.items() if name != "test"}
+        numbers = class_numbers(classes_of([*labelled.values()]), config, arguments.do_train) if labelled else {}
+    except MissingColumnError as error:
+        flags = {"text": "--text_column_names", "pair": "--pair_column_name", "label": "--label_column_name"}
+        raise SystemExit(f"{error.problem} Pass {flags[error.role]} {error.suggestion}") from None
+    except ValueError as error:
+        raise SystemExit(str(error)) from None
+    for name, rows in labelled.items():
+        splits[name] = rows.remove_columns("label").add_column("label", [numbers[x] for x in names_in(rows)])
+    if offline.offline_victim and arguments.do_train:
+        splits["train"] = with_offline_rows(splits["train"], list(config.label2id), offline, arguments.device)
+    if offline.offline_victim or not arguments.do_train:  # Only robust_eval_rows still applies.
+        adversarial.blank_probability = adversarial.adversarial_ratio = 0
+
     tokenizer = AutoTokenizer.from_pretrained(names.tokenizer_name or names.model_name_or_path, **source)
-    if arguments.do_train:
-        classes = sorted({label for name in splits if name != "test" for label in splits[name].unique("label")})
-        source["id2label"] = dict(enumerate(map(str, classes)))
-        source["label2id"] = {name: number for number, name in source["id2label"].items()}
     model = AutoModelForSequenceClassification.from_pretrained(
-        names.model_name_or_path, ignore_mismatched_sizes=names.ignore_mismatched_sizes, **source
+        names.model_name_or_path, config=config, ignore_mismatched_sizes=names.ignore_mismatched_sizes, **source
     )
     if tokenizer.pad_token is None:
         tokenizer.pad_token, model.config.pad_token_id = tokenizer.eos_token, tokenizer.eos_token_id
-    numbers = {str(key): number for number, name in model.config.id2label.items() for key in (number, name)}
-    numbers |= model.config.label2id
     padding = "max_length" if data.pad_to_max_length else False
     encode = partial(tokenizer, truncation=True, max_length=data.max_seq_length, padding=padding)
-
-    def tokenise(batch: dict[str, list]) -> dict[str, list]:
-        labels = {"labels": [numbers[str(label)] for label in batch["label"]]} if "label" in batch else {}
-        return {**encode(batch["text"], batch.get("pair")), **labels}
-
-    if offline.offline_victim and arguments.do_train:
-        splits["train"] = with_offline_rows(splits["train"], offline, arguments)
-    tokenised = {
-        name: rows.map(tokenise, batched=True, remove_columns=rows.column_names) for name, rows in splits.items()
-    }
-    if offline.offline_victim or not arguments.do_train:  # Only robust_eval_rows still applies.
-        adversarial.blank_probability = adversarial.adversarial_ratio = 0
+    tokenised = DatasetDict(splits).map(
+        lambda batch: encode(batch["text"], batch.get("pair")), batched=True, num_proc=data.preprocessing_num_workers
+    )
 
     trainer = Trainer(
         model,
@@ -179,7 +261,7 @@ def main() -> None:
         train_dataset=tokenised.get("train"),
         eval_dataset=tokenised.get("validation"),
         processing_class=tokenizer,
-        compute_metrics=accuracy,
+        compute_metrics=partial(scores, data.metric_name),
         callbacks=[adversarial.callback()],  # All that adversarial training adds to a script.
     )
     if arguments.do_train:
@@ -191,13 +273,10 @@ def main() -> None:
         trainer.log_metrics("eval", metrics)
         trainer.save_metrics("eval", metrics)
     if arguments.do_predict:
-        logits = trainer.predict(tokenised["test"]).predictions
+        predicted = predicted_classes(trainer.predict(tokenised["test"]).predictions)
         if trainer.is_world_process_zero():
-            predicted = (logits[0] if isinstance(logits, tuple) else logits).argmax(axis=1).tolist()
-            lines = [f"{index}\t{model.config.id2label[number]}\n" for index, number in enumerate(predicted)]
-            Path(arguments.output_dir, "predict_results.txt").write_text(
-                "".join(["index\tprediction\n", *lines]), "utf-8"
-            )
+            lines = "".join(f"{index}\t{config.id2label[number]}\n" for index, number in enumerate(predicted))
+            Path(arguments.output_dir, "predict_results.txt").write_text(f"index\tprediction\n{lines}", "utf-8")
 
 
 if __name__ == "__main__":
