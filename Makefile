@@ -4,21 +4,29 @@ BIN ?= .venv/bin
 DEVICE ?= cuda
 READY := $(if $(filter .venv/bin,$(BIN)),.venv/.installed)
 
-.PHONY: install demo test lint gpu-check
+.PHONY: install demo test test-use lint gpu-check
 
 install: $(READY)
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --constraint constraints.txt torch
-	.venv/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt torch
+	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
+	.venv/bin/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib || true  # pip would use one core. A few files are not Python 3.11.
 	touch $@
 
 demo: $(READY)
 	$(BIN)/hf-vlaug demo
 
 test: $(READY)
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+# TensorFlow is over 2 GB, so it gets an environment of its own.
+test-use:
+	$(PYTHON) -m venv .venv-use
+	.venv-use/bin/pip install --quiet --constraint constraints.txt torch
+	.venv-use/bin/pip install --quiet --constraint constraints.txt '.[use]' pytest
+	.venv-use/bin/python -m pytest tests/guards/with_tensorflow.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

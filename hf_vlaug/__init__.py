@@ -6,22 +6,32 @@ from typing import TYPE_CHECKING, Any
 from hf_vlaug.version import __version__
 
 if TYPE_CHECKING:
+    from hf_vlaug.attacks.bert_attack import BertAttack
     from hf_vlaug.attacks.result import AttackResult
+    from hf_vlaug.attacks.textfooler import TextFooler
+    from hf_vlaug.attacks.tyc import TYC
     from hf_vlaug.attacks.vl_attack import VLAttack
     from hf_vlaug.augment.augmenter import Augmenter
     from hf_vlaug.guards.meaning import MeaningGuard
+    from hf_vlaug.lexicon.word_table import WordTable
+    from hf_vlaug.metrics.loading import load_metric
     from hf_vlaug.text.edits import Edit
     from hf_vlaug.training.blank_token import prepare
     from hf_vlaug.training.callback import AdversarialCallback
 
 __all__ = [
+    "TYC",
     "AdversarialCallback",
     "AttackResult",
     "Augmenter",
+    "BertAttack",
     "Edit",
     "MeaningGuard",
+    "TextFooler",
     "VLAttack",
+    "WordTable",
     "__version__",
+    "load_metric",
     "prepare",
 ]
 
@@ -30,9 +40,14 @@ _HOMES = {
     "AdversarialCallback": "training.callback",
     "AttackResult": "attacks.result",
     "Augmenter": "augment.augmenter",
+    "BertAttack": "attacks.bert_attack",
     "Edit": "text.edits",
     "MeaningGuard": "guards.meaning",
+    "TYC": "attacks.tyc",
+    "TextFooler": "attacks.textfooler",
     "VLAttack": "attacks.vl_attack",
+    "WordTable": "lexicon.word_table",
+    "load_metric": "metrics.loading",
     "prepare": "training.blank_token",
 }
 

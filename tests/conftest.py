@@ -7,17 +7,20 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from hf_vlaug import VLAttack
+from hf_vlaug import TYC, TextFooler, VLAttack
 from tests import tiny
 
 # `make gpu-check` must run on a machine that has little more than torch and transformers.
 _NEEDS = {
-    "datasets": ["augment", "cli", "training", "test_docs.py", "test_hub.py"],
+    "datasets": ["augment", "cli", "reports", "training", "test_docs.py", "test_hub.py"],
+    "evaluate": ["metrics"],
     "accelerate": ["training"],
     "peft": ["attacks/test_adapters.py", "training/test_lora.py"],
     "hypothesis": ["text/test_properties.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]
+if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.
+    torch.set_num_threads(1)
 
 
 def pytest_addoption(parser):
@@ -63,10 +66,12 @@ def make_victim(pytestconfig):
 
 @pytest.fixture(scope="session")
 def make_attack(make_victim, encoder):
-    def make(family="wordpiece", victim=None, **options):
-        helpers = {"masked_lm": tiny.masked_lm(family), "similarity_model": encoder, "preset": "strong"}
+    def make(family="wordpiece", victim=None, attack_class=VLAttack, **options):
+        own = {TextFooler: {"word_vectors": tiny.word_table()}, TYC: {}}
+        helpers = own.get(attack_class, {"masked_lm": tiny.masked_lm(family)})
+        helpers |= {"similarity_model": encoder, "preset": "strong"}
         helpers |= {"meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm()}
-        return VLAttack(*(victim or make_victim(family)), **{**helpers, **options})
+        return attack_class(*(victim or make_victim(family)), **{**helpers, **options})
 
     return make
 

@@ -25,6 +25,8 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
         exec(block, names)
     if "trainer" in names:
         assert any(entry.get("adv/pool_size") for entry in names["trainer"].state.log_history)
+    elif "scores" in names:
+        assert 0 < names["scores"]["bleu"] < 100
     else:
         assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"
 

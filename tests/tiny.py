@@ -17,6 +17,8 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
+from hf_vlaug import WordTable
+
 GOOD = ["great", "lovely", "superb", "tasty", "fine", "warm"]
 BAD = ["awful", "cold", "dull", "poor", "stale", "rude"]
 THINGS = ["soup", "film", "room", "meal", "scene", "staff", "ramen", "cinema"]
@@ -125,6 +127,14 @@ def causal_lm():
     torch.manual_seed(0)
     tokenizer = make_tokenizer("decoder")
     return AutoModelForCausalLM.from_config(make_config("gpt2", tokenizer)).eval(), tokenizer
+
+
+@cache
+def word_table():
+    """Return vectors in which a word's neighbours are those of its kind, opposites included."""
+    kinds = torch.tensor([0] * len(GOOD + BAD) + [1] * len(THINGS) + [2] * len(FILLERS))
+    noise = torch.randn(len(WORDS), 8, generator=torch.Generator().manual_seed(0))
+    return WordTable(WORDS, torch.eye(8)[kinds] + 0.1 * noise)
 
 
 def save_encoder(folder):

@@ -3,49 +3,89 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import asdict, replace
-from typing import Any
+from inspect import signature
+from typing import Any, ClassVar, Self
 
+import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
+from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.result import AttackResult, SkipReason, Status
 from hf_vlaug.attacks.row import Row, Services
 from hf_vlaug.attacks.scheduler import Steps, run_together
 from hf_vlaug.guards.base import Guard, ModelGuard
-from hf_vlaug.guards.similarity import EncoderSource, Similarity
+from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
+from hf_vlaug.guards.language import warn_unless_english
+from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
+from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource, load_similarity
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.version import __version__
 from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.labels import LabelMap
+from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
 
 MAX_CHARACTERS = 200_000
 MAX_TOKENS = 8_192  # Only a victim with a longer window than this, or none, can meet more.
 _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fill this many batches.
 
-RowSearch = Callable[[Row], Steps[list[Draft]]]
+# Finds a draft that fools the victim, and makes none of the given changes.
+Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
 
 
 class Attack(ABC):
+    _config_class: ClassVar[type[AttackConfig]]
     _keeps_near_misses = False
+    _uses_gradients = True
 
     def __init__(
         self,
-        model: PreTrainedModel,
-        tokenizer: PreTrainedTokenizerBase,
-        config: AttackConfig,
-        similarity_model: EncoderSource,
-        guards: Iterable[Guard],
+        model: PreTrainedModel | FunctionVictim,
+        tokenizer: PreTrainedTokenizerBase | None,
+        preset: str = DEFAULT_PRESET,
+        *,
+        similarity_model: EncoderSource = DEFAULT_ENCODER,
+        meaning_model: ModelSource = DEFAULT_NLI_MODEL,
+        fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
+        guards: Iterable[Guard] = (),
+        **options: Any,
     ) -> None:
-        self.config = config
+        self.config = config = self._config_class.from_preset(preset, **options)
         self._guards = tuple(guards)
         if not all(map(callable, self._guards)):
             raise TypeError("guards must be a list of functions from (originals, candidates) to one bool a pair.")
-        self._victim = Victim(model, tokenizer, config.batch_tokens)
-        self._similarity = Similarity(similarity_model)
+        self._victim = model if isinstance(model, FunctionVictim) else Victim(model, tokenizer, config.batch_tokens)
+        self._similarity = load_similarity(similarity_model)
+        english = []
+        if config.min_entailment is not None:
+            placing: dict[str, Any] = {"batch_tokens": config.batch_tokens, "device": self._victim.device}
+            self._guards += (MeaningGuard(meaning_model, config.min_entailment, **placing),)
+            english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
+        if config.max_perplexity_ratio is not None:
+            self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio, config.batch_tokens),)
+            english += ["fluency_model"] * (fluency_model == DEFAULT_LANGUAGE_MODEL)
+        if english and tokenizer is not None:
+            english += ["similarity_model"] * (similarity_model == DEFAULT_ENCODER)
+            warn_unless_english(model, tokenizer, english)
+
+    @classmethod
+    def from_pretrained(
+        cls,
+        name: ModelName,
+        preset: str = DEFAULT_PRESET,
+        *,
+        device: str | torch.device | None = None,
+        **options: Any,
+    ) -> Self:
+        """Load a classifier from the Hub or a folder onto `device` (by default a GPU, if any), and attack it."""
+        # The settings are checked before the victim is fetched.
+        helpers = {key for base in cls.mro() if issubclass(base, Attack) for key in signature(base).parameters}
+        cls._config_class.from_preset(preset, **{key: value for key, value in options.items() if key not in helpers})
+        return cls(*load_classifier(name, device), preset, **options)
 
     @property
     def model(self) -> PreTrainedModel:
@@ -54,6 +94,10 @@ class Attack(ABC):
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase:
         return self._victim.tokenizer
+
+    @property
+    def _id2label(self) -> Mapping[int, str]:
+        return self._victim.id2label
 
     def __call__(
         self,
@@ -71,14 +115,14 @@ class Attack(ABC):
             progress: Called once as each row ends.
         """
         sides = [_as_texts("texts", texts), *([] if text_pairs is None else [_as_texts("text_pairs", text_pairs)])]
-        classes = LabelMap(self.model.config.id2label).to_model(_as_list("labels", labels))
+        classes = LabelMap(self._id2label).to_model(_as_list("labels", labels))
         for name, count in (("labels", len(classes)), ("text_pairs", len(sides[-1]))):
             if count != len(sides[0]):
                 raise ValueError(f"there are {len(sides[0])} texts but {count} {name}.")
 
         results: dict[int, AttackResult] = {}
         with self._victim.borrowed():
-            self._similarity.model.to(self._victim.device)
+            self._similarity.move_to(self._victim.device)
             for guard in self._guards:
                 if isinstance(guard, ModelGuard):
                     guard.model.to(self._victim.device)
@@ -90,15 +134,14 @@ class Attack(ABC):
                 results[index] = result
                 if progress:
                     progress()
-        _warn_if_far_under_chance(list(results.values()), self.model.config.id2label)
+        _warn_if_far_under_chance(list(results.values()), self._id2label)
         return [results[index] for index in range(len(results))]
 
     def _identity(self) -> tuple[object, ...]:
         """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
         settings = sorted(asdict(replace(self.config, batch_tokens=None)).items())
-        victim = digest_model(self.model, self.tokenizer)
         guards = [guard._digest() if isinstance(guard, ModelGuard) else guard for guard in self._guards]
-        return type(self).__name__, __version__, settings, victim, self._similarity.digest(), guards
+        return type(self).__name__, __version__, settings, self._victim.identity(), self._similarity.digest(), guards
 
     def _forget_scores(self) -> None:
         for guard in self._guards:
@@ -106,11 +149,11 @@ class Attack(ABC):
                 guard._scores.clear()
 
     @abstractmethod
-    def _start_run(self) -> tuple[Tensor, RowSearch]:
-        """Return the blank vector, and the search that finds one row's adversarial drafts."""
+    def _start_run(self) -> tuple[Tensor, Search]:
+        """Return the blank vector, and the search for one row."""
 
     def _start_row(
-        self, texts: Texts, label: int | None, services: Services, search: RowSearch
+        self, texts: Texts, label: int | None, services: Services, search: Search
     ) -> tuple[int, Steps[AttackResult]]:
         if sum(map(len, texts)) > MAX_CHARACTERS:
             return 0, _skip(texts, "too large")
@@ -126,9 +169,9 @@ class Attack(ABC):
         size = max(len(tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
         return size, self._attack_row(Row(texts, label, tokens, self.config, services), search)
 
-    def _attack_row(self, row: Row, search: RowSearch) -> Steps[AttackResult]:
-        # The search starts with this gradient, and the same pass tells whether the victim is right.
-        yield from row.gradient(row.original)
+    def _attack_row(self, row: Row, search: Search) -> Steps[AttackResult]:
+        # The search starts with this pass, which also tells whether the victim is right.
+        yield from row.gradient(row.original) if self._uses_gradients else row.margins([row.original])
         prediction = yield from row.prediction(row.original)
         if prediction != row.label:
             return _result(
@@ -136,7 +179,8 @@ class Attack(ABC):
             )
 
         successes: dict[Texts, AttackResult] = {}
-        drafts = [draft for draft in (yield from search(row)) if set(draft.changes) <= set(row.sites)]
+        found = yield from _find_examples(search, self.config.num_examples, row)
+        drafts = [draft for draft in found if set(draft.changes) <= set(row.sites)]
         for draft in drafts:
             if (yield from row.is_success(draft)):
                 successes[draft.texts] = _result(
@@ -152,6 +196,17 @@ class Attack(ABC):
             return replace(failure, alternatives=tuple(_result(draft, "failed") for draft in near_misses))
         first, *others = successes.values()
         return replace(first, refusals=row.refusals, alternatives=tuple(others[: self.config.num_examples - 1]))
+
+
+def _find_examples(search: Search, count: int, row: Row) -> Steps[list[Draft]]:
+    """Search again for each further example, without the changes that the earlier ones made."""
+    found: list[Draft] = []
+    spent: set[Change] = set()
+    while len(found) < count and (draft := (yield from search(row, spent))):
+        spent.update(draft.changes.items())
+        if all(draft.texts != other.texts for other in found):
+            found.append(draft)
+    return found
 
 
 def _result(draft: Draft, status: Status, **fields: Any) -> AttackResult:

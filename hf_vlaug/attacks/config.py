@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, fields
 from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
@@ -14,11 +14,23 @@ BlankSource = Literal["auto", "mask"]
 CandidateSource = Literal["masked_lm", "vocabulary"]
 DeletionRanking = Literal["gradient", "random"]
 Search = Literal["guarded", "verified", "gradient"]
+Presets = dict[str, dict[str, Any]]
+
+# The limits that a preset puts on every attack, so that attacks compare on equal terms.
+PRESETS: Presets = {
+    "safe": {"min_entailment": 0.3, "max_perplexity_ratio": 1.6, "max_confidence": 0.95, "max_queries": 200},
+    "strong": {"max_queries": 1000},
+    "paper": {},
+}
+DEFAULT_PRESET = "safe"
+HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
 
 
 @dataclass(frozen=True, kw_only=True)
 class AttackConfig:
     """The limits that every attack obeys. `docs/attacking.md` describes each."""
+
+    _OWN_PRESETS: ClassVar[Presets] = {}
 
     max_edit_ratio: float = 0.3
     max_edits: int | None = None
@@ -54,6 +66,15 @@ class AttackConfig:
         self._require_choice("edit", get_args(Side))
         self._sort_strings("protected_words")
 
+    @classmethod
+    def from_preset(cls, preset: str, **options: Any) -> Self:
+        if preset not in PRESETS:
+            raise ValueError(f"preset must be one of {quoted_list(PRESETS)}, not {preset!r}.")
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in options if name not in known]:
+            raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
+        return cls(**{**PRESETS[preset], **cls._OWN_PRESETS.get(preset, {}), **options})
+
     def editable_sides(self, count: int) -> tuple[int, ...]:
         """Return which of a row's `count` texts may be edited."""
         return (0,) if count == 1 else {"first": (0,), "second": (1,), "both": (0, 1)}[self.edit]
@@ -79,6 +100,8 @@ class AttackConfig:
 
 @dataclass(frozen=True, kw_only=True)
 class VLAttackConfig(AttackConfig):
+    _OWN_PRESETS: ClassVar[Presets] = {"safe": {"search": "guarded"}, "paper": {"search": "gradient", "top_k": 50}}
+
     edit_kinds: Collection[str] = EDIT_KINDS
     search: Search = "verified"
     candidates: CandidateSource = "masked_lm"
@@ -97,29 +120,42 @@ class VLAttackConfig(AttackConfig):
         self._require_choice("blank", get_args(BlankSource))
         self._require_choice("deletion", get_args(DeletionRanking))
 
-    @classmethod
-    def from_preset(cls, preset: str, **options: Any) -> "VLAttackConfig":
-        if preset not in PRESETS:
-            raise ValueError(f"preset must be one of {quoted_list(PRESETS)}, not {preset!r}.")
-        known = [field.name for field in fields(cls)]
-        if unknown := [name for name in options if name not in known]:
-            raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
-        return cls(**{**PRESETS[preset], **options})
+
+@dataclass(frozen=True, kw_only=True)
+class TextFoolerConfig(AttackConfig):
+    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0}}
+
+    top_k: int = 50
+    min_word_similarity: float = 0.5
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_count("top_k")
+        self._require("min_word_similarity", _is_between(self.min_word_similarity, -1, 1), "in [-1, 1]")
 
 
-PRESETS: dict[str, dict[str, Any]] = {
-    "safe": {
-        "search": "guarded",
-        "min_entailment": 0.3,
-        "max_perplexity_ratio": 1.6,
-        "max_confidence": 0.95,
-        "max_queries": 200,
-    },
-    "strong": {"max_queries": 1000},
-    "paper": {"search": "gradient", "top_k": 50},
-}
-DEFAULT_PRESET = "safe"
-HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
+@dataclass(frozen=True, kw_only=True)
+class BertAttackConfig(AttackConfig):
+    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.4}}
+
+    top_k: int = 48
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require_count("top_k")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TYCConfig(AttackConfig):
+    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.1}}
+
+    step_size: float = 1.0
+    max_steps: int = 20
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("step_size", _is_between(self.step_size, 0, 100) and self.step_size > 0, "in (0, 100]")
+        self._require_count("max_steps")
 
 
 def _is_between(value: object, low: float, high: float) -> bool:

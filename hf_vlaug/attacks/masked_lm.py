@@ -26,8 +26,10 @@ _BY_VOCABULARY = {
 }
 
 
-def choose_masked_lm(tokenizer: PreTrainedTokenizerBase) -> str:
+def choose_masked_lm(tokenizer: PreTrainedTokenizerBase | None) -> str:
     """Name a small masked LM that shares the victim's vocabulary or, failing that, its language."""
+    if tokenizer is None:
+        return _ENGLISH
     vocabulary = tokenizer.get_vocab()
     for (token, token_id), name in _BY_VOCABULARY.items():
         if vocabulary.get(token) == token_id:
@@ -42,6 +44,14 @@ class Cloze(NamedTuple):
     after: str
     top_k: int
     word: str = ""
+
+
+class Passage(NamedTuple):
+    """An unmasked text, the offsets at which words of it start, and how many tokens to consider for each."""
+
+    text: str
+    starts: tuple[int, ...]
+    top_k: int
 
 
 class Suggestions(NamedTuple):
@@ -96,19 +106,43 @@ class MaskedLM:
                 results[batch[place]] = Suggestions([self._spellings[w] for w in words[:count]], scores[:count], own)
         return [results[index] for index in range(len(clozes))]
 
-    def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:
-        """Project onto the vocabulary at the masks alone."""
+    def suggest_unmasked(self, passages: Sequence[Passage], token_budget: int) -> list[list[list[str]]]:
+        """Return the whole words among the likeliest tokens at each word's first token, from one pass a passage."""
+        window = model_window(self.model, self.tokenizer)
+        encoded = self.tokenizer(
+            [passage.text for passage in passages], truncation=True, max_length=window, split_special_tokens=True
+        )
+        rows, device = encoded["input_ids"], self.model.device
+        words = dict(zip(self._word_ids.tolist(), self._spellings, strict=True))
+        results: list[list[list[str]]] = [[] for _ in passages]
+        for batch in batching.plan_batches(list(map(len, rows)), token_budget, batching.tolerated_padding(device)):
+            places = [
+                (row, encoded.char_to_token(index, start))
+                for row, index in enumerate(batch)
+                for start in passages[index].starts
+            ]
+            owners, positions = torch.tensor([(row, token or 0) for row, token in places], device=device).T
+            logits = self._project([rows[index] for index in batch], owners, positions)
+            best = logits.topk(min(max(passages[index].top_k for index in batch), logits.shape[-1])).indices
+            for (row, token), ids in zip(places, best.tolist(), strict=True):
+                likeliest = [] if token is None else ids[: passages[batch[row]].top_k]
+                results[batch[row]].append([words[word] for word in likeliest if word in words])
+        return results
 
-        def keep_masks(_: nn.Module, __: object, output: ModelOutput) -> ModelOutput:
-            output["last_hidden_state"] = output[0][torch.arange(len(rows)), positions, None]
+    def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:
+        """Run the last layer at each row's mask alone."""
+        with computed_only_at(skippable_products(self.model), positions, max(map(len, rows))):
+            return self._project(rows, torch.arange(len(rows)), positions)
+
+    def _project(self, rows: Sequence[list[int]], owners: Tensor, positions: Tensor) -> Tensor:
+        """Project onto the vocabulary only at `positions`, each in the row that `owners` names."""
+
+        def keep_positions(_: nn.Module, __: object, output: ModelOutput) -> ModelOutput:
+            output["last_hidden_state"] = output[0][owners, positions, None]
             return output
 
         device = self.model.device
         ids = batching.pad(rows, self.tokenizer.pad_token_id or 0, device)
         attention_mask = batching.pad([[1] * len(row) for row in rows], 0, device)
-        with (
-            self.model.base_model.register_forward_hook(keep_masks),
-            computed_only_at(skippable_products(self.model), positions, ids.shape[1]),
-            batching.mixed_precision(device),
-        ):
+        with self.model.base_model.register_forward_hook(keep_positions), batching.mixed_precision(device):
             return self.model(input_ids=ids, attention_mask=attention_mask).logits[:, 0].float()

@@ -11,11 +11,12 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.attacks.base import Search
 from hf_vlaug.attacks.mild_edits import is_editable, mild_edits, promise
 from hf_vlaug.attacks.proposals import Change, Proposer
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Steps
-from hf_vlaug.attacks.vl_attack import Search, VLAttack
+from hf_vlaug.attacks.vl_attack import VLAttack
 from hf_vlaug.text.draft import Draft
 
 # Tuned on spare rows of MR's training set.

@@ -20,6 +20,7 @@ from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.blank import BLANK_TOKEN
 from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.preview import Preview, Swap, preview
 from hf_vlaug.victims.tokens import Span, Tokens
 
@@ -43,7 +44,7 @@ class PreviewQuery(NamedTuple):
 class Services:
     """The batched calls that all rows of one run share."""
 
-    victim: Victim
+    victim: Victim | FunctionVictim
     blank: Tensor
     encoder: Similarity
     guards: Sequence[Guard]
@@ -51,16 +52,17 @@ class Services:
     @cached_property
     def reserved(self) -> list[str]:
         """Strings that the victim would take for special tokens."""
-        return sorted({BLANK_TOKEN, "[MASK]", "[UNK]", *self.victim.tokenizer.all_special_tokens})
+        return sorted({BLANK_TOKEN, "[MASK]", "[UNK]", *self.victim.special_tokens})
 
     def logits(self, rows: list[Texts]) -> list[list[float]]:
-        return self.victim.logits(self.victim.tokenize(rows))
+        return self.victim.classify(rows)
 
     def exact_logits(self, rows: list[Texts]) -> list[list[float]]:
-        return self.victim.logits(self.victim.tokenize(rows), exact=True)
+        return self.victim.classify(rows, exact=True)
 
     def gradients(self, queries: list[GradientQuery]) -> list[Gradient]:
         victim = self.victim
+        assert isinstance(victim, Victim)
         rows = [
             row.with_blanks([row.index_of_gap(*gap) for gap in query.gaps], victim.placeholder, victim.window)
             for query, row in zip(queries, victim.tokenize([query.texts for query in queries]), strict=True)
@@ -68,6 +70,7 @@ class Services:
         return victim.gradients(rows, [query.label for query in queries], self.blank)
 
     def previews(self, queries: list[PreviewQuery]) -> list[Preview]:
+        assert isinstance(self.victim, Victim)
         rows = self.victim.tokenize([query.texts for query in queries])
         swaps = [[Swap.at(row, *edit) for edit in query.edits] for query, row in zip(queries, rows, strict=True)]
         return preview(self.victim, rows, [query.label for query in queries], swaps, self.blank)
@@ -117,7 +120,7 @@ class Row:
     @cached_property
     def sites(self) -> list[Site]:
         """The unprotected places that the victim can see, less words with characters that it cannot read."""
-        unknown = self._services.victim.tokenizer.unk_token_id
+        unknown = self._services.victim.unknown_id
         sites = []
         for side in self.sides:
             text, visible = self.original.texts[side], self.tokens.visible(side)
@@ -169,6 +172,15 @@ class Row:
         self._logits.update(zip(fresh, (yield from ask(self._services.logits, fresh)), strict=True))
         return [self._margin(self._logits[d.texts]) if d.texts in self._logits else -math.inf for d in drafts]
 
+    def log_odds(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
+        """Return the label's log-odds, or inf once queries run out. They rank as its probability does."""
+        yield from self.margins(drafts)
+        return [self._log_odds(self._logits[d.texts]) if d.texts in self._logits else math.inf for d in drafts]
+
+    def likeness(self, pairs: Sequence[tuple[str, str]]) -> Steps[list[float]]:
+        """Return the similarity of each pair of passages."""
+        return (yield from self.ask_once(self._services.similarities, pairs))
+
     def gradient(self, draft: Draft, gaps: Sequence[Site] = ()) -> Steps[Gradient | None]:
         """Return the margin's gradient with a blank in each of `gaps`, or None if no query is left."""
         is_first = not draft.changes and not gaps
@@ -200,7 +212,7 @@ class Row:
         return logits.index(max(logits))
 
     def similarity(self, draft: Draft) -> Steps[float]:
-        return min((yield from self.ask_once(self._services.similarities, self._edited_parts(draft))), default=1.0)
+        return min((yield from self.likeness(self._edited_parts(draft))), default=1.0)
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:
         if draft.texts in self._logits and self._confidence(self._logits[draft.texts]) > self._config.max_confidence:
@@ -249,6 +261,11 @@ class Row:
 
     def _margin(self, logits: list[float]) -> float:
         return max(logits[: self.label] + logits[self.label + 1 :]) - logits[self.label]
+
+    def _log_odds(self, logits: list[float]) -> float:
+        others = logits[: self.label] + logits[self.label + 1 :]
+        best = max(others)
+        return logits[self.label] - best - math.log(sum(math.exp(logit - best) for logit in others))
 
     def _confidence(self, logits: list[float]) -> float:
         """Return the victim's probability of the best wrong class, as against the label alone."""

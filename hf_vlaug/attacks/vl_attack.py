@@ -1,36 +1,29 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Iterable
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
-import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.base import Attack, RowSearch
+from hf_vlaug.attacks.base import Attack, Search
 from hf_vlaug.attacks.config import DEFAULT_PRESET, VLAttackConfig
 from hf_vlaug.attacks.gradient_search import gradient_search
 from hf_vlaug.attacks.guarded_search import GuardedSearch
 from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
-from hf_vlaug.attacks.proposals import Change, Proposer
-from hf_vlaug.attacks.row import Row
-from hf_vlaug.attacks.scheduler import Steps
+from hf_vlaug.attacks.proposals import Proposer
 from hf_vlaug.attacks.verified_search import VerifiedSearch
 from hf_vlaug.guards.base import Guard
-from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
-from hf_vlaug.guards.language import warn_unless_english
-from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
+from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
+from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
 from hf_vlaug.lexicon.vectors import WordVectors
 from hf_vlaug.lexicon.vocabulary import whole_words
-from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.blank import mask_as_blank
 from hf_vlaug.victims.calibration import Calibration, Calibrations
-from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
-
-HELPER_MODELS = ("masked_lm", "similarity_model", "meaning_model", "fluency_model")
-Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
+from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.loading import ModelSource
 
 
 class VLAttack(Attack):
@@ -40,7 +33,7 @@ class VLAttack(Attack):
         model: Any single-label sequence classifier. It is left as it was found.
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
-        similarity_model: The name, folder or instance of a sentence-transformers model.
+        similarity_model: A sentence-transformers model (name, folder or instance), or a TF-Hub handle or folder.
         meaning_model: The NLI model of the meaning guard, given as `masked_lm` is.
         fluency_model: The causal LM of the fluency guard, likewise.
         guards: Functions from (originals, candidates) to one bool a pair. False refuses the candidate.
@@ -48,6 +41,8 @@ class VLAttack(Attack):
     """
 
     config: VLAttackConfig
+    _config_class = VLAttackConfig
+    _victim: Victim
 
     def __init__(
         self,
@@ -62,20 +57,8 @@ class VLAttack(Attack):
         guards: Iterable[Guard] = (),
         **options: Any,
     ) -> None:
-        config = VLAttackConfig.from_preset(preset, **options)
-        super().__init__(model, tokenizer, config, similarity_model, guards)
-        english = []
-        if config.min_entailment is not None:
-            placing: dict[str, Any] = {"batch_tokens": config.batch_tokens, "device": self._victim.device}
-            self._guards += (MeaningGuard(meaning_model, config.min_entailment, **placing),)
-            english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
-        if config.max_perplexity_ratio is not None:
-            self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio, config.batch_tokens),)
-            english += ["fluency_model"] * (fluency_model == DEFAULT_LANGUAGE_MODEL)
-        if english:
-            warn_unless_english(
-                model, tokenizer, english + ["similarity_model"] * (similarity_model == DEFAULT_ENCODER)
-            )
+        helpers: dict[str, Any] = {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
+        super().__init__(model, tokenizer, preset, similarity_model=similarity_model, **helpers, **options)
         self._calibrations = Calibrations()
         self._source: MaskedLM | dict[int, str] = {}
         with self._victim.borrowed():
@@ -85,20 +68,6 @@ class VLAttack(Attack):
                 self._source = MaskedLM(masked_lm or choose_masked_lm(tokenizer))
             self._calibrate()  # Now, so that `map` workers inherit it.
 
-    @classmethod
-    def from_pretrained(
-        cls,
-        name: ModelName,
-        preset: str = DEFAULT_PRESET,
-        *,
-        device: str | torch.device | None = None,
-        **options: Any,
-    ) -> Self:
-        """Load a classifier from the Hub or a folder onto `device` (by default a GPU, if any), and attack it."""
-        helpers = (*HELPER_MODELS, "guards")  # The other options are checked before the victim is fetched.
-        VLAttackConfig.from_preset(preset, **{key: value for key, value in options.items() if key not in helpers})
-        return cls(*load_classifier(name, device), preset, **options)
-
     def _identity(self) -> tuple[object, ...]:
         return *super()._identity(), self._source.digest() if isinstance(self._source, MaskedLM) else None
 
@@ -107,12 +76,12 @@ class VLAttack(Attack):
         calibration = self._calibrations.get(self._victim)
         return calibration if mask is None else calibration._replace(blank=mask)
 
-    def _start_run(self) -> tuple[Tensor, RowSearch]:
+    def _start_run(self) -> tuple[Tensor, Search]:
         if isinstance(self._source, MaskedLM):
             self._source.model.to(self._victim.device)
         calibration = self._calibrate()
         proposer = Proposer(self._victim, calibration, self._source, self.config)
-        return calibration.blank, partial(_find_examples, self._search(proposer), self.config.num_examples)
+        return calibration.blank, self._search(proposer)
 
     def _search(self, proposer: Proposer) -> Search:
         if self.config.search == "gradient":
@@ -123,15 +92,4 @@ class VLAttack(Attack):
 
     @cached_property
     def _word_vectors(self) -> WordVectors:
-        return WordVectors(self._similarity.model.tokenizer, self._similarity.token_embeddings())
-
-
-def _find_examples(search: Search, count: int, row: Row) -> Steps[list[Draft]]:
-    """Search again for each further example, without the changes that the earlier ones made."""
-    found: list[Draft] = []
-    spent: set[Change] = set()
-    while len(found) < count and (draft := (yield from search(row, spent))):
-        spent.update(draft.changes.items())
-        if all(draft.texts != other.texts for other in found):
-            found.append(draft)
-    return found
+        return WordVectors(*self._similarity.token_table())

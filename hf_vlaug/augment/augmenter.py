@@ -23,11 +23,13 @@ _ANNOTATIONS = ["adv_text", "adv_pair", "adv_status", "adv_edits", "adv_predicti
 
 
 class Augmented(NamedTuple):
-    """One batch's output, with each input row's original texts and result."""
+    """One batch's output, with each input row's original texts, result and class."""
 
     output: dict[str, Any] | pa.Table
     originals: list[tuple[str | None, ...]]
     results: list[AttackResult]
+    labels: list[int | None]
+    label_map: LabelMap
 
 
 class Augmenter:
@@ -92,7 +94,7 @@ class Augmenter:
         label_column = find_column("label", self.label_column, batch.names)
         if self.mode != "annotate":
             _check_rewritable(batch, adds_rows=self.mode == "append")
-        id2label = self.attack.model.config.id2label
+        id2label = self.attack._id2label
         class_names = self.label_names or batch.class_names(label_column)
         given_labels = batch.values(label_column)
         if not class_names and any(isinstance(label, int) for label in given_labels):
@@ -105,7 +107,7 @@ class Augmenter:
             columns = _annotate(batch, sides, results, label_map)
         else:
             columns = self._rewrite(batch, sides, results, indices)
-        return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results)
+        return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels, label_map)
 
     def _rewrite(
         self, batch: Batch, sides: list[str], results: list[AttackResult], indices: Sequence[int] | None

@@ -5,8 +5,6 @@ import gzip
 import io
 import json
 import math
-import os
-import shutil
 from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import chain
@@ -17,21 +15,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_vlaug.augment.reading import file_format
+from hf_vlaug.text.files import appearing_whole, check_writable
 
 _FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
 
 
 def check_output(output: Path, data: Path) -> None:
     """Refuse, before any work, an output that cannot be written or that would replace the input."""
-    if data.exists() and (data.resolve() in output.resolve().parents or (output.exists() and output.samefile(data))):
-        raise ValueError(f'--output "{output}" would change the input. Choose another path.')
-    if output.is_dir() or file_format(output)[0] not in _FORMATS:
+    check_writable("--output", output, [data])
+    if file_format(output)[0] not in _FORMATS:
         raise ValueError(
             f'--output "{output}" must be a file that ends in one of {", ".join(_FORMATS)}, or that and .gz.'
         )
-    folder = next(parent for parent in output.resolve().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ValueError(f'cannot write "{output}": "{folder}" is not a writable folder.')
 
 
 def check_fits(output: Path, schema: pa.Schema) -> None:
@@ -48,21 +43,12 @@ def check_fits(output: Path, schema: pa.Schema) -> None:
 
 def write_tables(tables: Iterable[pa.Table], output: Path) -> None:
     suffix, is_gzipped = file_format(output)
-    output = output.resolve()
-    output.parent.mkdir(parents=True, exist_ok=True)
-    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as raw:
-            # Without a name or a time in its header, the same rows give the same bytes.
-            with gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if is_gzipped else nullcontext(raw) as file:
-                _write(tables, file, suffix)  # type: ignore[arg-type]
-            raw.flush()
-            os.fsync(raw.fileno())
-        if output.exists():
-            shutil.copymode(output, partial)
-        partial.replace(output)
-    finally:
-        partial.unlink(missing_ok=True)
+    # Without a name or a time in its header, the same rows give the same bytes.
+    with (
+        appearing_whole(output) as raw,
+        gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if is_gzipped else nullcontext(raw) as file,
+    ):
+        _write(tables, file, suffix)  # type: ignore[arg-type]
 
 
 def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:

@@ -1,30 +1,16 @@
 """The command line's flags. Nothing here imports torch, so help and usage errors come at once."""
 
 import argparse
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
-from typing import Any, NoReturn, get_args
+from typing import NoReturn, get_args
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, HOTFLIP, PRESETS, Side
+from hf_vlaug.attacks.config import DEFAULT_PRESET, PRESETS, Side
+from hf_vlaug.cli.methods import METHODS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_METHODS: dict[str, dict[str, Any]] = {"vl": {}, "hotflip": HOTFLIP}
-_ATTACK_OPTIONS = (
-    "edit_kinds",
-    "max_edit_ratio",
-    "max_edits",
-    "max_queries",
-    "min_similarity",
-    "min_entailment",
-    "max_perplexity_ratio",
-    "max_confidence",
-    "protected_words",
-    "num_examples",
-    "edit",
-    "seed",
-    "batch_tokens",
-)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -47,6 +33,10 @@ def build_parser() -> argparse.ArgumentParser:
     attack = add_command("attack", "Attack each row, and add the outcome to it as adv_* columns.")
     _add_data_flags(attack, needs_output=False, default_split="validation, else test, else train")
     _add_attack_flags(attack)
+    attack.add_argument("--report", type=Path, metavar="FILE", help="also write an .html page of the results")
+    attack.add_argument(
+        "--fail-under", type=_share, metavar="X", help="exit with 3 if accuracy under attack is below X, as 0.4 or 40%%"
+    )
     attack.set_defaults(mode="annotate", splits=("validation", "test", "train"))
 
     augment = add_command("augment", "Write each row, followed by its adversarial copy.")
@@ -56,13 +46,22 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_attack_flags(augment).add_argument("--num-examples", type=_count, metavar="N", help="most copies a row (1)")
     augment.set_defaults(splits=("train",))
+
+    compare = add_command("compare", "Put the result files of attack side by side.")
+    _add_result_flags(compare)
+    compare.add_argument("--report", "--output", type=Path, metavar="FILE", help="also write an .html page")
+
+    export = add_command("export-sheet", "Write a blind, shuffled sheet of successes for people to rate, and its key.")
+    _add_result_flags(export)
+    export.add_argument("--output", type=Path, required=True, help="an .xlsx or .csv file; the key goes beside it")
+    export.add_argument("--rows", type=_count, default=100, metavar="N", help="most successes from each file (100)")
+    export.add_argument("--seed", type=int, default=0, metavar="N", help="(0)")
+
+    score = add_command("score-sheet", "Sum up filled-in sheets.")
+    score.add_argument("sheets", nargs="+", type=Path, metavar="SHEET", help="one filled-in copy for each rater")
+    score.add_argument("--key", type=Path, required=True, help="the .key.json file that export-sheet wrote")
+    score.add_argument("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a CSV sheet (utf-8)")
     return parser
-
-
-def attack_options(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Return the settings that the flags ask for. The preset supplies the rest."""
-    given = {name: getattr(arguments, name, None) for name in _ATTACK_OPTIONS}
-    return {**_METHODS[arguments.method], **{name: value for name, value in given.items() if value is not None}}
 
 
 def _add_data_flags(parser: argparse.ArgumentParser, needs_output: bool, default_split: str) -> None:
@@ -81,17 +80,27 @@ def _add_data_flags(parser: argparse.ArgumentParser, needs_output: bool, default
     add("--limit", type=_count, metavar="N", help="use the first N rows")
 
 
+def _add_result_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("results", nargs="+", type=Path, metavar="RESULTS", help="files that attack --output wrote")
+    add("--text-column", metavar="C", help="(the one that adv_text was made from)")
+    add("--pair-column", metavar="C", help="(the one that adv_pair was made from)")
+    add("--label-column", default="label", metavar="C", help="(label)")
+    add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0")
+    add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of the files (utf-8)")
+
+
 def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("attack")
     add = group.add_argument
-    add("--method", choices=_METHODS, default="vl", help="(vl)")
+    add("--method", choices=METHODS, default="vl", help="(vl)")
     add(
         "--preset",
         choices=PRESETS,
         default=DEFAULT_PRESET,
         help=f"safe for training data, strong for the worst case ({DEFAULT_PRESET})",
     )
-    add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="(all three)")
+    add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")
     add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
     add("--max-edits", type=_count, metavar="N", help="most edits a row")
     add("--max-queries", type=_count, metavar="N", help="most victim passes a row")
@@ -102,7 +111,8 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
     add("--edit", choices=get_args(Side), help="which text of a pair is edited (second)")
     add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
-    add("--similarity-model", metavar="M", help="a sentence-transformers model (all-MiniLM-L6-v2)")
+    add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
+    add("--similarity-model", metavar="M", help="a sentence-transformers or TF-Hub model (all-MiniLM-L6-v2)")
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
     add("--seed", type=int, metavar="N", help="(0)")
@@ -115,6 +125,17 @@ def _count(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
     return int(text)
+
+
+def _share(text: str) -> float:
+    """A number above 1 can only be a percentage."""
+    try:
+        number = Decimal(text.strip().removesuffix("%").replace(",", "."))
+        if 0 <= number <= 100:
+            return float(number / 100 if number > 1 or "%" in text else number)
+    except InvalidOperation:
+        pass
+    raise argparse.ArgumentTypeError(f'"{text}" is not a share, such as 0.4 or 40%')
 
 
 def _encoding(name: str) -> str:

@@ -5,9 +5,9 @@ import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import datasets
 import huggingface_hub
@@ -18,29 +18,41 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from rich.text import Text
 
-from hf_vlaug.attacks.vl_attack import HELPER_MODELS, VLAttack
-from hf_vlaug.augment.augmenter import Augmenter
+import hf_vlaug
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.augment.augmenter import Augmented, Augmenter
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.augment.run import augment_in_slices, check_columns, check_labels
 from hf_vlaug.augment.writing import check_fits, check_output, write_tables
-from hf_vlaug.cli.arguments import attack_options
-from hf_vlaug.reports.summary import Summary
+from hf_vlaug.cli.methods import METHODS, attack_settings, helper_models
+from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
+from hf_vlaug.reports.runs import Example, Run
+from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.reports.terminal import printable, show_edits, show_summary
+from hf_vlaug.text.files import check_writable
+from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.loading import load_classifier_config
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:
+    """Return why --fail-under failed, if it did."""
     _quieten_libraries()
-    console = Console(highlight=False, markup=False, emoji=False)
-    with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-        try:
-            (_demo if arguments.command == "demo" else _attack_data)(arguments, console, Path(scratch))
-        except torch.OutOfMemoryError as error:
-            raise OSError("the GPU ran out of memory. Try a lower --batch-tokens, such as 2048.") from error
+    try:
+        summary = (_demo if arguments.command == "demo" else _attack_data)(arguments, console, scratch)
+    except torch.OutOfMemoryError as error:
+        raise OSError("the GPU ran out of memory. Try a lower --batch-tokens, such as 2048.") from error
+    least, accuracy = getattr(arguments, "fail_under", None), summary.accuracy_under_attack
+    if least is None or (accuracy is not None and accuracy >= least):
+        return None
+    if accuracy is None:
+        return "no row could be classified, so there is no accuracy under attack."
+    return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
 
 
-def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> None:
-    output = arguments.output
+def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> Summary:
+    output, report = arguments.output, getattr(arguments, "report", None)
+    if report:
+        check_writable("--report", report, [Path(arguments.data)], PAGE_SUFFIXES)
     if output:
         check_output(output, Path(arguments.data))
     source = DataSource(
@@ -69,6 +81,7 @@ def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> None:
         label_column=arguments.label_column,
     )
     summary = Summary()
+    examples: list[Example] = []
     written = 0
 
     def tables(tick: Callable[[], None]) -> Iterator[pa.Table]:
@@ -76,6 +89,8 @@ def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> None:
         for table, augmented in augment_in_slices(dataset, augmenter, tick):
             for texts, result in zip(augmented.originals, augmented.results, strict=True):
                 summary.add(result, [texts[side] for side in attack.config.editable_sides(len(texts))])
+            if report:
+                examples.extend(_examples(augmented, attack))
             written += len(table)
             yield table
 
@@ -88,9 +103,33 @@ def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> None:
     console.print(show_summary(summary))
     if output:
         console.print(printable(f"Wrote {written} rows to {output}."), soft_wrap=True)
+    if report:
+        write_page([Run(arguments.method, examples)], report, _facts(arguments, attack, summary))
+        console.print(printable(f"Wrote the report to {report}."), soft_wrap=True)
+    return summary
 
 
-def _demo(arguments: Namespace, console: Console, scratch: Path) -> None:
+def _examples(augmented: Augmented, attack: Attack) -> Iterator[Example]:
+    for originals, result, label in zip(augmented.originals, augmented.results, augmented.labels, strict=True):
+        texts = tuple(text or "" for text in originals)
+        words = sum(count_words(texts[side]) for side in attack.config.editable_sides(len(texts)))
+        names = ["" if index is None else augmented.label_map.name_of(index) for index in (label, result.prediction)]
+        edited = (result.text, result.pair or "")[: len(texts)]
+        yield Example(texts, edited, names[0], names[1], Score.of(result, words))
+
+
+def _facts(arguments: Namespace, attack: Attack, summary: Summary) -> dict[str, str]:
+    settings = {name: value for name, value in asdict(attack.config).items() if value not in (None, ())}
+    return {
+        "Model": arguments.model,
+        "Data": arguments.data,
+        "Attack": f"{arguments.method}, with the preset {arguments.preset}",
+        "Settings": ", ".join(f"{name}={value}" for name, value in (settings | helper_models(arguments)).items()),
+        "Time": f"{summary.seconds:.1f} s on {attack.model.device}",
+    }
+
+
+def _demo(arguments: Namespace, console: Console, scratch: Path) -> Summary:
     source = DataSource(str(files("hf_vlaug.cli") / "demo_reviews.csv"), ["text"], "label")
     sample = read_dataset(source, scratch)
     check_labels(sample, source, load_classifier_config(arguments.model))
@@ -107,13 +146,14 @@ def _demo(arguments: Namespace, console: Console, scratch: Path) -> None:
         console.print(Text.assemble((f"{outcome:<22}", "dim"), show_edits(row["text"], result.edits)), soft_wrap=True)
     console.print()
     console.print(show_summary(summary))
+    return summary
 
 
-def _load_attack(arguments: Namespace) -> VLAttack:
-    models = {name: value for name in HELPER_MODELS if (value := getattr(arguments, name))}
-    options = {**attack_options(arguments), **models}
+def _load_attack(arguments: Namespace) -> Attack:
+    attack_class = getattr(hf_vlaug, METHODS[arguments.method].class_name)
+    options = attack_settings(arguments) | helper_models(arguments)
     with Console(stderr=True).status("Loading and calibrating the models"):
-        return VLAttack.from_pretrained(arguments.model, arguments.preset, device=arguments.device, **options)
+        return attack_class.from_pretrained(arguments.model, arguments.preset, device=arguments.device, **options)
 
 
 @contextmanager

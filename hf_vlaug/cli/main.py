@@ -3,11 +3,15 @@
 import signal
 import sys
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
+from importlib import import_module
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from hf_vlaug.attacks.config import VLAttackConfig
 from hf_vlaug.augment.columns import MissingColumnError
-from hf_vlaug.cli.arguments import attack_options, build_parser
+from hf_vlaug.cli.arguments import build_parser
+from hf_vlaug.cli.methods import attack_settings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,10 +21,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            VLAttackConfig.from_preset(arguments.preset, **attack_options(arguments))
-            from hf_vlaug.cli import commands  # Takes seconds, so it follows the checks that need nothing.
-
-            commands.run(arguments)
+            if failure := _run(arguments):
+                _say("failed", failure)
+                return 3
     except MissingColumnError as error:
         _say("error", f'{error.problem} Pass --{error.role}-column "{error.suggestion}".')
     except (ValueError, OSError) as error:
@@ -33,6 +36,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
     return 1
+
+
+def _run(arguments: Namespace) -> str | None:
+    """Return why a gate failed, if one did. The imports take seconds, so they follow the checks that need nothing."""
+    if "method" in arguments:
+        attack_settings(arguments)
+    from rich.console import Console
+
+    console = Console(highlight=False, markup=False, emoji=False)
+    with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
+        commands = import_module(f"hf_vlaug.cli.{'commands' if 'method' in arguments else 'result_commands'}")
+        return commands.run(arguments, console, Path(scratch))
 
 
 def _say(level: str, message: object) -> None:

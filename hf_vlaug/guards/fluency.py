@@ -37,10 +37,14 @@ class FluencyGuard(ModelGuard[str, float]):
 
     def _compute(self, keys: list[str]) -> list[float]:
         """Return each text's mean negative log-probability a token."""
-        encoded = self.tokenizer(keys, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
+        return [-total / max(count, 1) for total, count in self.log_probabilities(keys)]
+
+    def log_probabilities(self, texts: list[str]) -> list[tuple[float, int]]:
+        """Return each text's log-probability and its count of tokens, as far as the model's window reaches."""
+        encoded = self.tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
         rows = [[self._start, *ids][: self._window] for ids in encoded]
         device = self.model.device
-        surprise = [0.0] * len(rows)
+        totals = [0.0] * len(rows)
         # Logits over a whole vocabulary are large.
         budget = (self._batch_tokens or batching.default_token_budget(device)) // 4
         for batch in batching.plan_batches(list(map(len, rows)), budget, batching.tolerated_padding(device)):
@@ -51,5 +55,5 @@ class FluencyGuard(ModelGuard[str, float]):
                 ).logits[:, :-1]
             losses = cross_entropy(logits.float().flatten(0, 1), targets[:, 1:].flatten(), reduction="none")
             for index, total in zip(batch, losses.view(len(batch), -1).sum(dim=1).tolist(), strict=True):
-                surprise[index] = total / max(len(rows[index]) - 1, 1)
-        return surprise
+                totals[index] = -total
+        return [(total, len(row) - 1) for total, row in zip(totals, rows, strict=True)]

@@ -25,7 +25,7 @@ def warn_unless_english(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBa
         warnings.warn(
             f"The victim {sign}, but the default guards read English only. For other texts, name models for their "
             f"language in {', '.join(options)}.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 

@@ -1,13 +1,17 @@
 """Cosine similarity between a text and its edited copy, by a sentence encoder."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
+from transformers import PreTrainedTokenizerBase
 
+from hf_vlaug.guards.tf_hub import TFHubEncoder, is_tf_hub_source
+from hf_vlaug.text.words import count_words
 from hf_vlaug.victims import batching
 from hf_vlaug.victims.digest import digest_tokenizer, digest_weights
 from hf_vlaug.victims.loading import ModelName, naming_failures
@@ -22,7 +26,53 @@ class _Piece(NamedTuple):
     length: int
 
 
-class Similarity:
+class Similarity(ABC):
+    def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
+        distinct = list(dict.fromkeys([*originals, *candidates]))
+        vectors = dict(zip(distinct, self._embed(distinct, token_budget), strict=True))
+        left, right = (torch.stack([vectors[text] for text in texts]) for texts in (originals, candidates))
+        return torch.cosine_similarity(left, right).clamp(-1, 1).tolist()
+
+    @abstractmethod
+    def digest(self) -> str: ...
+
+    @abstractmethod
+    def move_to(self, device: torch.device) -> None: ...
+
+    @abstractmethod
+    def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
+        """Return a tokenizer and its tokens' embeddings, by which words are compared."""
+
+    @abstractmethod
+    def _embed(self, texts: list[str], token_budget: int) -> Tensor: ...
+
+
+def load_similarity(source: EncoderSource) -> Similarity:
+    if isinstance(source, str | os.PathLike) and is_tf_hub_source(os.fspath(source)):
+        return _TFHubSimilarity(os.fspath(source))
+    return _TorchSimilarity(source)
+
+
+class _TFHubSimilarity(Similarity):
+    def __init__(self, handle: str) -> None:
+        self._encoder = TFHubEncoder(handle)
+
+    def digest(self) -> str:
+        return self._encoder.digest()
+
+    def move_to(self, device: torch.device) -> None:
+        """TensorFlow picks its own device."""
+
+    def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
+        return _TorchSimilarity(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
+
+    def _embed(self, texts: list[str], token_budget: int) -> Tensor:
+        batches = list(batching.plan_batches([count_words(text) + 1 for text in texts], token_budget, 1.0))
+        vectors = torch.cat([self._encoder([texts[index] for index in batch]) for batch in batches])
+        return vectors[torch.tensor([index for batch in batches for index in batch]).argsort()]
+
+
+class _TorchSimilarity(Similarity):
     def __init__(self, source: EncoderSource) -> None:
         if isinstance(source, str | os.PathLike):
             with naming_failures(source):
@@ -33,14 +83,11 @@ class Similarity:
         model = self.model
         return f"{digest_weights(model)} {digest_tokenizer(model.tokenizer)} {model.max_seq_length} {model!r}"
 
-    def token_embeddings(self) -> Tensor:
-        return self.model.transformers_model.get_input_embeddings().weight
+    def move_to(self, device: torch.device) -> None:
+        self.model.to(device)
 
-    def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
-        distinct = list(dict.fromkeys([*originals, *candidates]))
-        vectors = dict(zip(distinct, self._embed(distinct, token_budget), strict=True))
-        left, right = (torch.stack([vectors[text] for text in texts]) for texts in (originals, candidates))
-        return torch.cosine_similarity(left, right).clamp(-1, 1).tolist()
+    def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
+        return self.model.tokenizer, self.model.transformers_model.get_input_embeddings().weight
 
     def _embed(self, texts: list[str], token_budget: int) -> Tensor:
         """Sum over each text's pieces, so that an edit beyond the encoder's window still counts."""

@@ -2,6 +2,8 @@
 
 import regex
 
+from hf_vlaug.lexicon.fixed_words import is_negation
+
 _FUNCTION_WORD = regex.compile(
     r"an?|the|this|that|these|those|an[dy]|or|but|if|as|than|so|of|to|in|on|at|by|for|from|with|into|about|up|out"
     r"|i|me|my|we|us|our|your?|he|hi[ms]|she|her|its?|the[ym]|their|there|who[m]?|whose|which|what|when|where|how"
@@ -13,6 +15,12 @@ _ADVERB = regex.compile(
     r"|pretty|quite|rather|so|somehow|sometimes|somewhat|soon|still|then|too|very|yet|anyway|nonetheless|however",
     regex.IGNORECASE,
 )
+_OTHER_STOP_WORD = regex.compile(
+    r"all|both|each|few|more|most|other|some|such|same|own|only|just|too|very|then|once|again|here|why|while|until"
+    r"|because|after|before|above|below|between|through|during|against|over|under|down|off|now|having|doing"
+    r"|(?:my|your|him|her|it)self|(?:our|your|them)selves|(?:our|your|her|their)s|\w*['’](?:s|d|m|re|ve|ll)",
+    regex.IGNORECASE,
+)
 _ENDING = regex.compile(r"(?<=\w{3})(?:ies|ied|ily|ing|est|ed|er|es|ly|e|s|y)$")
 _TAKES_AN = regex.compile(r"(?!uni[^nm]|us[eu]|eu|once?\b|one\b)[aeiou]|hour|hono|honest|heir", regex.IGNORECASE)
 _CLITIC = regex.compile(r"\s?n['’]t\b|\s?['’](?:s|d|m|t|re|ve|ll)\b", regex.IGNORECASE)
@@ -20,6 +28,10 @@ _CLITIC = regex.compile(r"\s?n['’]t\b|\s?['’](?:s|d|m|t|re|ve|ll)\b", regex.
 
 def is_function_word(word: str) -> bool:
     return _FUNCTION_WORD.fullmatch(word) is not None
+
+
+def is_stop_word(word: str) -> bool:
+    return is_function_word(word) or is_negation(word) or _OTHER_STOP_WORD.fullmatch(word) is not None
 
 
 def is_adverb(word: str) -> bool:

@@ -1,11 +1,29 @@
 """The totals of an attack over many rows."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.text.words import count_words
+
+_Z = 1.96  # For 95%.
+
+
+class Score(NamedTuple):
+    """`outcome` is "success", "failed", or why the row was skipped. `words` counts the editable text's."""
+
+    outcome: str
+    edits: int
+    words: int
+    similarity: float
+    queries: int
+
+    @classmethod
+    def of(cls, result: AttackResult, words: int) -> "Score":
+        return cls(result.reason or result.status, len(result.edits), words, result.similarity, result.queries)
 
 
 @dataclass
@@ -23,15 +41,18 @@ class Summary:
 
     def add(self, result: AttackResult, editable_texts: Sequence[str | None]) -> None:
         """Count one row. `editable_texts` are the originals of the sides that the attack could edit."""
-        if result.reason:
-            self.skipped[result.reason] += 1
-            return
         self.refusals.update(result.refusals)
-        self._queries += result.queries
-        if result.status == "success":
+        self.count(Score.of(result, sum(count_words(text or "") for text in editable_texts)))
+
+    def count(self, score: Score) -> None:
+        if score.outcome not in ("success", "failed"):
+            self.skipped[score.outcome] += 1
+            return
+        self._queries += score.queries
+        if score.outcome == "success":
             self.successes += 1
-            self._edited += len(result.edits) / sum(count_words(text or "") for text in editable_texts)
-            self._similarity += result.similarity
+            self._edited += score.edits / max(score.words, 1)
+            self._similarity += score.similarity
         else:
             self.failures += 1
 
@@ -44,12 +65,25 @@ class Summary:
         return self.attacked + self.skipped.total()
 
     @property
+    def classified(self) -> int:
+        return self.attacked + self.skipped["already misclassified"]
+
+    @property
     def accuracy_before(self) -> float | None:
-        return _ratio(self.attacked, self.attacked + self.skipped["already misclassified"])
+        return _ratio(self.attacked, self.classified)
 
     @property
     def accuracy_under_attack(self) -> float | None:
-        return _ratio(self.failures, self.attacked + self.skipped["already misclassified"])
+        return _ratio(self.failures, self.classified)
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """The 95% Wilson interval of the accuracy under attack."""
+        if not (rows := self.classified):
+            return None
+        middle = (self.failures + _Z**2 / 2) / (rows + _Z**2)
+        reach = _Z * math.sqrt(self.failures * (rows - self.failures) / rows + _Z**2 / 4) / (rows + _Z**2)
+        return max(middle - reach, 0), min(middle + reach, 1)
 
     @property
     def words_edited(self) -> float | None:

@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.tables import Grid, figure
 from hf_vlaug.text.edits import Edit
 
 
@@ -37,13 +38,13 @@ def show_summary(summary: Summary) -> Table:
     lines = {
         "Rows": f"{summary.rows}: {summary.successes} succeeded, {summary.failures} failed",
         "Rows skipped": _tally(summary.skipped, "{} {}"),
-        "Accuracy before attack": _figure(summary.accuracy_before, ".1%"),
-        "Accuracy under attack": _figure(summary.accuracy_under_attack, ".1%"),
-        "Words edited": _figure(summary.words_edited, ".1%"),
-        "Similarity": _figure(summary.similarity, ".3f"),
+        "Accuracy before attack": figure(summary.accuracy_before, ".1%"),
+        "Accuracy under attack": figure(summary.accuracy_under_attack, ".1%"),
+        "Words edited": figure(summary.words_edited, ".1%"),
+        "Similarity": figure(summary.similarity, ".3f"),
         "Edits refused": _tally(summary.refusals, "{} by {}"),
-        "Queries a row": _figure(summary.queries, ".1f"),
-        "Rows a second": _figure(summary.rows_per_second, ".2f"),
+        "Queries a row": figure(summary.queries, ".1f"),
+        "Rows a second": figure(summary.rows_per_second, ".2f"),
     }
     table = Table.grid(padding=(0, 2))
     for name, value in lines.items():
@@ -51,10 +52,16 @@ def show_summary(summary: Summary) -> Table:
     return table
 
 
+def show_grid(grid: Grid) -> Table:
+    header, *rows = ([Text(printable(cell)) for cell in row] for row in grid)
+    table = Table(box=None, pad_edge=False)
+    for number, name in enumerate(header):
+        table.add_column(name, justify="right" if number else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*row)
+    return table
+
+
 def _tally(counts: Counter[str], template: str) -> str:
     parts = ", ".join(template.format(count, name) for name, count in counts.most_common())
     return f"{counts.total()}: {parts}" if parts else "0"
-
-
-def _figure(value: float | None, spec: str) -> str:
-    return "n/a" if value is None else format(value, spec)

@@ -1,9 +1,10 @@
 """A row's original strings, with the changes that a search has made so far."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -49,14 +50,20 @@ class Draft:
 
     def locate(self, site: Site) -> tuple[int, int]:
         """Return the span that `site` covers in the current text. It is empty for an unused gap or a deleted word."""
-        shift = 0
-        for other, edit in zip(sorted(self.changes), self.edits, strict=True):
-            if other == site:
-                start = edit.start + shift + edit.text.startswith(" ")
-                return start, start + len(edit.text.strip())
-            if other.side == site.side and other < site:
-                shift += len(edit.text) - (edit.end - edit.start)
+        sites, growths = self._growths
+        place = bisect_left(sites, site)
+        shift = growths[place] - growths[bisect_left(sites, (site.side,))]
+        if site in self.changes:
+            edit = self.edits[place]
+            start = edit.start + shift + edit.text.startswith(" ")
+            return start, start + len(edit.text.strip())
         return max(site.start + shift, 0), max(site.end + shift, 0)
+
+    @cached_property
+    def _growths(self) -> tuple[list[Site], list[int]]:
+        """The changed sites in order, and how many characters the edits before each have added."""
+        growths = (len(edit.text) - (edit.end - edit.start) for edit in self.edits)
+        return sorted(self.changes), list(accumulate(growths, initial=0))
 
     def surroundings(self, site: Site, words: int) -> tuple[str, str]:
         """Return the current text on each side of `site`, up to `words` words each way."""

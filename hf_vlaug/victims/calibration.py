@@ -1,6 +1,5 @@
 """What an attack learns about a victim once, from built-in sentences and never from the rows it attacks."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib.resources import files
@@ -13,6 +12,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
+from hf_vlaug.text.files import appearing_whole
 from hf_vlaug.victims.blank import fit_blank, trained_blank
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.digest import digest_model
@@ -75,8 +75,5 @@ def _average_gradients(victim: Victim, sentences: Sequence[str], blank: Tensor) 
 
 
 def _store(calibration: Calibration, path: Path) -> None:
-    with suppress(OSError):  # A read-only cache only costs another fit.
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        partial.write_bytes(save(calibration._asdict(), metadata={"format_version": str(_FORMAT_VERSION)}))
-        partial.replace(path)
+    with suppress(OSError), appearing_whole(path) as file:  # A read-only cache only costs another fit.
+        file.write(save(calibration._asdict(), metadata={"format_version": str(_FORMAT_VERSION)}))

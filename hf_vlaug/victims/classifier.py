@@ -1,7 +1,7 @@
 """Any sequence classifier, seen as logits and embedding gradients."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Literal, NamedTuple
 
@@ -12,6 +12,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims import batching
+from hf_vlaug.victims.digest import digest_model
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.last_layer import computed_only_at, skippable_products
 from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept, tokenize
@@ -42,6 +43,11 @@ class Victim:
     """A classifier and its tokenizer. Use it inside `borrowed()`, which leaves both as they were found."""
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
+        if not hasattr(model, "config") or tokenizer is None:
+            raise TypeError(
+                "this attack needs a transformers classifier and its tokenizer. To load them by name, use "
+                "from_pretrained. Only TextFooler and BertAttack also take a function from texts to probabilities."
+            )
         require_single_label(model.config)
         self.model = model
         self.tokenizer = tokenizer
@@ -64,6 +70,24 @@ class Victim:
     @property
     def uses_mixed_precision(self) -> bool:
         return self.device.type == "cuda"
+
+    @property
+    def id2label(self) -> Mapping[int, str]:
+        return self.model.config.id2label
+
+    @property
+    def special_tokens(self) -> list[str]:
+        return self.tokenizer.all_special_tokens
+
+    @property
+    def unknown_id(self) -> int | None:
+        return self.tokenizer.unk_token_id
+
+    def identity(self) -> object:
+        return digest_model(self.model, self.tokenizer)
+
+    def classify(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
+        return self.logits(self.tokenize(rows), exact)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:

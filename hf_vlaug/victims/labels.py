@@ -37,6 +37,11 @@ class LabelMap:
         """Return the dataset's number for a class of the model, or -1 if it has none."""
         return self._by_number.index(index) if index is not None and index in self._by_number else -1
 
+    def name_of(self, index: int) -> str:
+        """Return the dataset's name for a class of the model, or else the model's."""
+        number = self.to_dataset(index)
+        return self._class_names[number] if self._class_names and number >= 0 else self._model_names[index]
+
     def _find(self, label: int | float | str) -> int | None:
         if isinstance(label, str):
             own_names = [_fold(name) for name in self._class_names or []]

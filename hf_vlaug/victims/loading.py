@@ -40,7 +40,7 @@ def load_classifier_config(name: ModelName) -> PreTrainedConfig:
 def load_classifier(
     name: ModelName, device: str | torch.device | None = None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    device = _usable_device(device)
+    device = usable_device(device)
     config = load_classifier_config(name)
     model, tokenizer = load_trained(AutoModelForSequenceClassification, name, "classifier", config=config)
     return model.to(device), tokenizer
@@ -72,7 +72,7 @@ def naming_failures(name: ModelName) -> Iterator[None]:
         raise OSError(f'cannot load the model "{name}": {reason}') from error
 
 
-def _usable_device(name: str | torch.device | None) -> torch.device:
+def usable_device(name: str | torch.device | None) -> torch.device:
     accelerator = torch.accelerator.current_accelerator(check_available=True)
     try:
         device = torch.device(name or accelerator or "cpu")

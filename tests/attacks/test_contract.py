@@ -7,6 +7,7 @@ import random
 import pytest
 import torch
 
+from hf_vlaug import TYC, BertAttack, TextFooler
 from hf_vlaug.attacks.config import HOTFLIP
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
@@ -17,6 +18,11 @@ ATTACKS = {
     "paper": {"preset": "paper"},
     "hotflip": {"preset": "paper", **HOTFLIP},
 }
+CASES = [(name, family) for name in ATTACKS for family in tiny.FAMILIES]
+# The baselines make many more queries, so they share the tokenizers out.
+BASELINES = {"textfooler": (TextFooler, "sentencepiece"), "bert-attack": (BertAttack, "bpe"), "tyc": (TYC, "decoder")}
+ATTACKS |= {name: {"attack_class": kind, "max_queries": 60} for name, (kind, _) in BASELINES.items()}
+CASES += [(name, family) for name, (_, own) in BASELINES.items() for family in ("wordpiece", own)]
 AWKWARD = [
     "Dr. O'Neil didn't pay $3.50 for this  awful meal in the U.K.",
     "Great ramen 拉麺 🍜",
@@ -32,7 +38,7 @@ AWKWARD = [
 ]
 
 
-@pytest.fixture(params=[(name, family) for name in ATTACKS for family in tiny.FAMILIES], ids="-".join)
+@pytest.fixture(params=CASES, ids="-".join)
 def build(request, make_attack):
     name, family = request.param
     return lambda **options: make_attack(family, **{**ATTACKS[name], **options})
@@ -94,8 +100,8 @@ def test_awkward_texts_change_only_by_whole_words(build):
                 assert not (0 < offset < len(text) and text[offset - 1 : offset + 1].replace("'", "a").isalnum())
 
 
-def test_a_new_word_takes_the_case_of_its_place(build):
-    attack = build(edit_kinds=["replace"])
+def test_a_new_word_takes_the_case_of_its_place(build, request):
+    attack = build(**{} if request.node.callspec.params["build"][0] in BASELINES else {"edit_kinds": ["replace"]})
     texts = [text for word in tiny.GOOD + tiny.BAD for text in (f"{word.title()} soup", f"A {word.upper()} SOUP")]
     for result, text in successes(attack(texts, own_labels(attack, texts)), texts):
         (edit,) = result.edits

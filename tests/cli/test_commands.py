@@ -76,6 +76,51 @@ def test_flags_reach_the_attack(run):
     )
 
 
+@pytest.mark.parametrize("method", ["textfooler", "bert-attack", "tyc"])
+def test_each_baseline_runs_by_name(run, method):
+    tiny.word_table().save("vectors.txt")
+    code, _, err = run("attack", f"--method={method}", "--word-vectors=vectors.txt", "--output=out.jsonl")
+    assert (code, "warning" in err) == (0, False)
+    assert "success" in {row["adv_status"] for row in read_rows("out.jsonl")}
+    code, _, err = run("attack", f"--method={method}", "--edit-kinds=insert")
+    assert (code, "only replaces words" in err) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("least", "expected"), [("0.85", 0), ("85%", 0), ("0,85", 0), ("0.9%", 0), ("0.86", 3), ("86", 3), ("1", 3)]
+)
+def test_fail_under_is_a_gate_that_keeps_the_output(run, least, expected):
+    code, _, err = run("attack", "--max-queries=1", f"--fail-under={least}", "--output=out.jsonl")
+    assert code == expected
+    assert ("accuracy under attack is 85.71% (6 of 7)" in err) == bool(expected)
+    assert len(read_rows("out.jsonl")) == 9
+
+
+def test_the_gate_fails_where_nothing_was_measured(run):
+    Path("reviews.csv").write_text("text,label\nA film,\n")
+    code, _, err = run("attack", "--fail-under=0", "--report=empty.html")
+    assert (code, "no row could be classified" in err) == (3, True)
+
+
+@pytest.mark.parametrize("least", ["nan", "-1", "101", "most"])
+def test_a_gate_that_could_not_work_is_refused(run, least):
+    with pytest.raises(SystemExit, match="2"):
+        run("attack", f"--fail-under={least}")
+
+
+@pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
+def test_the_report_and_compare_agree_with_the_summary(run, capsys, suffix):
+    _, out, _ = run("attack", f"--output=out.{suffix}", "--report=report.html")
+    assert main(["compare", f"out.{suffix}"]) == 0
+    compared = " ".join(capsys.readouterr().out.split())
+    page = " ".join(re.sub(r"<[^>]*>", " ", Path("report.html").read_text()).split())
+    lines = re.findall(r"(?:Accuracy \w+ attack|Words edited|Similarity|Queries a row) [\d.%]+", out)
+    assert len(lines) == 5
+    for line in [*lines, "Already misclassified 1", "Skipped otherwise 2", "positive 100.0%", "negative 75.0%"]:
+        assert line in compared
+        assert line.lower() in page.lower()
+
+
 def test_demo_shows_edits_and_a_summary(run):
     code, out, _ = run("demo")
     assert code == 0
@@ -101,6 +146,9 @@ def test_demo_shows_edits_and_a_summary(run):
         (["--max-edit-ratio=30"], "max_edit_ratio must be"),
         (["--output=./reviews.csv"], "would change the input"),
         (["--output=link.csv"], "would change the input"),
+        (["--report=reviews.csv"], "would change the input"),
+        (["--report=out.jsonl"], "must be a file that ends in .html"),
+        (["--method=textfooler", "--word-vectors=reviews.csv"], 'line 2 of "reviews.csv" is not a word followed by'),
         (["--output=out.xlsx"], "must be a file that ends in"),
         (["--output=reviews.csv/../out.jsonl/out.jsonl"], "not a writable folder"),
     ],

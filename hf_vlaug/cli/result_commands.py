@@ -1,0 +1,71 @@
+"""What `compare`, `export-sheet` and `score-sheet` do with their arguments. They load no model."""
+
+import warnings
+from argparse import Namespace
+from collections import Counter
+from pathlib import Path
+from tempfile import mkdtemp
+
+from rich.console import Console
+
+from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
+from hf_vlaug.reports.ratings import score_sheets
+from hf_vlaug.reports.result_files import ResultColumns, read_run
+from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.sheet import export_sheet
+from hf_vlaug.reports.sheet_files import SHEET_SUFFIXES
+from hf_vlaug.reports.tables import class_grid, summary_grid
+from hf_vlaug.reports.terminal import printable, show_grid
+from hf_vlaug.text.files import check_writable
+
+
+def run(arguments: Namespace, console: Console, scratch: Path) -> None:
+    if arguments.command == "compare":
+        _compare(arguments, console, scratch)
+    elif arguments.command == "export-sheet":
+        _export(arguments, console, scratch)
+    else:
+        _require_distinct(arguments.sheets)
+        console.print(show_grid(score_sheets(arguments.sheets, arguments.key, arguments.encoding)))
+
+
+def _compare(arguments: Namespace, console: Console, scratch: Path) -> None:
+    if arguments.report:
+        check_writable("--report", arguments.report, arguments.results, PAGE_SUFFIXES)
+    runs = _read_runs(arguments, scratch)
+    rows = [Counter(example.texts for example in run.examples) for run in runs]
+    facts = {"Files": ", ".join(map(str, arguments.results))}
+    if others := [run.name for run, texts in zip(runs, rows, strict=True) if texts != rows[0]]:
+        facts["Caution"] = f"{others[0]} does not hold the same rows as {runs[0].name}, so the terms are not equal."
+        warnings.warn(facts["Caution"], stacklevel=1)
+    console.print(show_grid(summary_grid(runs)), "", show_grid(class_grid(runs)))
+    if arguments.report:
+        write_page(runs, arguments.report, facts)
+        console.print(printable(f"Wrote the report to {arguments.report}."), soft_wrap=True)
+
+
+def _export(arguments: Namespace, console: Console, scratch: Path) -> None:
+    check_writable("--output", arguments.output, arguments.results, SHEET_SUFFIXES)
+    key = arguments.output.with_suffix(".key.json")
+    for path in (arguments.output, key):
+        if path.exists():
+            raise ValueError(f'"{path}" is there already, and ratings may depend on it. Choose another --output.')
+    count = export_sheet(_read_runs(arguments, scratch), arguments.output, key, arguments.rows, arguments.seed)
+    console.print(printable(f"Wrote {count} rows to {arguments.output}. Keep {key} from the raters."), soft_wrap=True)
+
+
+def _read_runs(arguments: Namespace, scratch: Path) -> list[Run]:
+    paths: list[Path] = arguments.results
+    _require_distinct(paths)
+    columns = ResultColumns(arguments.text_column, arguments.pair_column, arguments.label_column, arguments.label_names)
+    names = [path.name for path in paths] if len({path.name for path in paths}) == len(paths) else map(str, paths)
+    return [
+        read_run(name, path, columns, arguments.encoding, Path(mkdtemp(dir=scratch)))
+        for name, path in zip(names, paths, strict=True)
+    ]
+
+
+def _require_distinct(paths: list[Path]) -> None:
+    path, count = Counter(path.resolve() for path in paths).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f'"{path.name}" is named twice.')

@@ -1,0 +1,1 @@
+"""The papers' metrics, as `evaluate` modules that are not fetched from the Hub."""

@@ -1,0 +1,63 @@
+"""One attack's rows, and the figures that are drawn from them."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate
+from typing import NamedTuple
+
+from hf_vlaug.reports.summary import Score, Summary
+from hf_vlaug.text.diff import Hunk, diff
+
+
+class Example(NamedTuple):
+    """`label` and `prediction` are class names, or empty where they are not known."""
+
+    texts: tuple[str, ...]
+    edited: tuple[str, ...]
+    label: str
+    prediction: str
+    score: Score
+
+    def hunks(self) -> list[list[Hunk]]:
+        return [list(diff(*pair)) for pair in zip(self.texts, self.edited, strict=True)]
+
+
+@dataclass
+class Run:
+    name: str
+    examples: list[Example]
+
+    @cached_property
+    def summary(self) -> Summary:
+        summary = Summary()
+        for example in self.examples:
+            summary.count(example.score)
+        return summary
+
+    @cached_property
+    def by_class(self) -> dict[str, Summary]:
+        summaries: defaultdict[str, Summary] = defaultdict(Summary)
+        for example in self.examples:
+            if example.label:
+                summaries[example.label].count(example.score)
+        return dict(summaries)
+
+    @property
+    def successes(self) -> list[Example]:
+        return [example for example in self.examples if example.score.outcome == "success"]
+
+    def accuracy_by_budget(self, most_edits: int) -> list[float]:
+        """Return the accuracy if only the successes with at most 0, 1, ... `most_edits` edits counted."""
+        counts = Counter(example.score.edits for example in self.successes)
+        fooled = accumulate(counts[edits] for edits in range(most_edits + 1))
+        return [(self.summary.attacked - count) / self.summary.classified for count in fooled]
+
+    def edited_words(self) -> dict[str, Counter[str]]:
+        """Count what each word became. The empty word stands for a gap, or a deletion."""
+        changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        for example in self.successes:
+            for old, new in (hunk for side in example.hunks() for hunk in side):
+                if old.strip() != new.strip():
+                    changes[old.strip().lower()][new.strip().lower()] += 1
+        return dict(changes)

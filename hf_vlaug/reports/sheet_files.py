@@ -1,0 +1,81 @@
+"""Write and read a rating sheet as a workbook or a CSV file. No text in it is ever taken for a formula."""
+
+import csv
+import io
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import regex
+from openpyxl import Workbook, load_workbook
+from openpyxl.styles import Alignment, Font
+
+from hf_vlaug.augment.delimited import delimited_rows
+from hf_vlaug.text.files import appearing_whole
+
+SHEET_SUFFIXES = (".xlsx", ".csv")
+ANSWERS = ("grammar", "label", "similarity")
+NOT_ASKED, CANNOT_TELL = "n/a", "cannot tell"
+LONGEST_CELL = 32_000  # A spreadsheet cuts a cell at 32,767 characters.
+_WIDTHS = {"id": 13, "text": 70, "other_text": 70, "grammar": 11, "label": 16, "similarity": 11}
+_UNSTORABLE = regex.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+# A spreadsheet that splits on another separator starts a cell after that too.
+_FORMULA_START = regex.compile(r"(?<=^|[;\t\r\n])(?=[ \"]*[=+\-@＝＋－＠])")
+
+
+def write_sheet(path: Path, instructions: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    lines = [*([line] for line in instructions), list(_WIDTHS), *rows]
+    lines = [[_UNSTORABLE.sub(" ", cell) for cell in line] for line in lines]
+    with appearing_whole(path) as file:
+        if path.suffix.lower() == ".xlsx":
+            _workbook(lines, header=len(instructions) + 1).save(file)
+        else:
+            text = io.StringIO()
+            csv.writer(text).writerows([_FORMULA_START.sub("'", cell) for cell in line] for line in lines)
+            file.write(text.getvalue().encode("utf-8-sig"))  # Without the mark, Excel guesses another encoding.
+
+
+def _workbook(lines: Sequence[Sequence[str]], header: int) -> Workbook:
+    workbook = Workbook()
+    sheet = workbook.worksheets[0]
+    for row, line in enumerate(lines, start=1):
+        for column, text in enumerate(line, start=1):
+            if text:
+                cell = sheet.cell(row, column, text)
+                cell.data_type, cell.quotePrefix = "s", True  # The prefix keeps it text if a rater edits the cell.
+                cell.alignment, cell.font = Alignment(wrap_text=row > header, vertical="top"), Font(b=row == header)
+    for letter, width in zip("ABCDEF", _WIDTHS.values(), strict=True):
+        sheet.column_dimensions[letter].width = width
+    sheet.freeze_panes = f"A{header + 1}"
+    return workbook
+
+
+def read_sheet(path: Path, encoding: str) -> list[dict[str, str]]:
+    """Return the id and the answers of each row, in lower case."""
+    wanted = ("id", *ANSWERS)
+    try:
+        if path.suffix.lower() == ".xlsx":
+            found = list(_workbook_rows(path))
+        else:
+            found = list(delimited_rows(partial(path.open, encoding=encoding, newline=""), wanted, wanted)())
+    except UnicodeError:
+        raise ValueError(f'"{path}" is neither .xlsx nor {encoding} text. Pass --encoding, such as cp1252.') from None
+    except (ValueError, KeyError, BadZipFile, csv.Error) as error:
+        raise ValueError(f'cannot read "{path}": {error}') from error
+    rows = [{_fold(name): _fold(value) for name, value in row.items()} for row in found]
+    if not rows or not set(wanted) <= set(rows[0]):
+        raise ValueError(f'"{path}" is not a rating sheet: it needs rows under the columns {", ".join(wanted)}.')
+    return [{name: row[name] for name in wanted} for row in rows if any(row[name] for name in wanted)]
+
+
+def _workbook_rows(path: Path) -> Iterator[dict[Any, Any]]:
+    for sheet in load_workbook(path, data_only=True).worksheets:
+        lines = sheet.iter_rows(values_only=True)
+        if header := next((line for line in lines if {"id", *ANSWERS} <= set(map(_fold, line))), None):
+            yield from (dict(zip(header, line, strict=True)) for line in lines)
+
+
+def _fold(value: object) -> str:
+    return "" if value is None else str(value).strip().casefold()

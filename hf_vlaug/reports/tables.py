@@ -1,0 +1,57 @@
+"""The tables that the terminal and the page share, as rows of strings under a header."""
+
+from collections.abc import Callable, Sequence
+
+from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.summary import Summary
+
+Grid = list[list[str]]
+_MOST_WORDS, _MOST_SUBSTITUTES = 15, 4
+
+
+def figure(value: float | None, spec: str) -> str:
+    return "n/a" if value is None else format(value, spec)
+
+
+def summary_grid(runs: Sequence[Run]) -> Grid:
+    lines: dict[str, Callable[[Summary], str]] = {
+        "Rows": lambda s: str(s.rows),
+        "Succeeded": lambda s: str(s.successes),
+        "Failed": lambda s: str(s.failures),
+        "Already misclassified": lambda s: str(s.classified - s.attacked),
+        "Skipped otherwise": lambda s: str(s.rows - s.classified),
+        "Accuracy before attack": lambda s: figure(s.accuracy_before, ".1%"),
+        "Accuracy under attack": lambda s: figure(s.accuracy_under_attack, ".1%"),
+        "Its 95% interval": lambda s: "{:.1%} to {:.1%}".format(*s.interval) if s.interval else "n/a",
+        "Words edited": lambda s: figure(s.words_edited, ".1%"),
+        "Similarity": lambda s: figure(s.similarity, ".3f"),
+        "Queries a row": lambda s: figure(s.queries, ".1f"),
+    }
+    rows = [[name, *(show(run.summary) for run in runs)] for name, show in lines.items()]
+    return [["", *(run.name for run in runs)], *rows]
+
+
+def class_grid(runs: Sequence[Run]) -> Grid:
+    def cell(summary: Summary | None) -> str:
+        if summary is None or not summary.classified:
+            return "n/a"
+        return f"{summary.accuracy_before:.1%} -> {summary.accuracy_under_attack:.1%} of {summary.classified}"
+
+    labels = sorted(
+        {label for run in runs for label in run.by_class}, key=lambda name: name.rjust(9 * name.isdecimal())
+    )
+    rows = [[label, *(cell(run.by_class.get(label)) for run in runs)] for label in labels]
+    return [["Accuracy by class", *(run.name for run in runs)], *rows]
+
+
+def word_grid(run: Run) -> Grid:
+    changes = sorted(run.edited_words().items(), key=lambda change: -change[1].total())[:_MOST_WORDS]
+    rows = [
+        [
+            old or "(inserted)",
+            str(news.total()),
+            ", ".join(f"{new or '(deleted)'} ({count})" for new, count in news.most_common(_MOST_SUBSTITUTES)),
+        ]
+        for old, news in changes
+    ]
+    return [["Word", "Edits", "Became"], *rows]

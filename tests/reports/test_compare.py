@@ -1,0 +1,82 @@
+from pathlib import Path
+
+import pytest
+from scipy.stats import binomtest
+
+from hf_vlaug.reports.result_files import ResultColumns, read_run
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.tables import word_grid
+
+ROWS = [
+    ("The soup was great.", 1, "The soup was fine.", 1),
+    ("A Great film, we say.", 1, "A Fine film, we say again.", 2),
+    ("The room was very cold.", 0, "The room was cold.", 1),
+    ("A dull film.", 0, None, 0),
+]
+
+
+def test_files_stand_side_by_side(cli, write_results):
+    write_results("a.jsonl", ROWS)
+    write_results("[b].jsonl", [(text, label, None, 0) for text, label, _, _ in reversed(ROWS)])
+    code, out, err = cli("compare", "a.jsonl", "[b].jsonl", "--label-names", "bad", "good", "--report", "both.html")
+    assert (code, err) == (0, "")
+    assert "a.jsonl [b].jsonl" in out
+    assert "Accuracy under attack 25.0% 100.0%" in out
+    assert f"Words edited {(1 / 4 + 2 / 5 + 1 / 5) / 3:.1%} n/a" in out
+    assert "bad 100.0% -> 50.0% of 2 100.0% -> 100.0% of 2" in out
+    assert Path("both.html").read_text().count("<polyline") == 2
+
+
+def test_other_rows_give_a_warning(cli, write_results):
+    write_results("a.jsonl", ROWS)
+    write_results("b.jsonl", ROWS[:2])
+    assert "b.jsonl does not hold the same rows as a.jsonl" in cli("compare", "a.jsonl", "b.jsonl")[2]
+
+
+def test_the_curve_and_the_words_come_from_the_rows(write_results, tmp_path):
+    write_results("a.jsonl", ROWS)
+    run = read_run("a", Path("a.jsonl"), ResultColumns(), "utf-8", tmp_path)
+    assert run.accuracy_by_budget(3) == [1, 0.5, 0.25, 0.25]
+    assert word_grid(run)[1:] == [
+        ["great", "2", "fine (2)"],
+        ["(inserted)", "1", "again (1)"],
+        ["very", "1", "(deleted) (1)"],
+    ]
+
+
+def test_words_edited_counts_the_edited_side_of_a_pair(cli):
+    Path("nli.csv").write_text(
+        "premise;hypothesis;label;adv_text;adv_pair;adv_status;adv_edits;adv_prediction;adv_similarity;adv_queries\n"
+        "A man runs in a park.;A man is out.;Entailment;A man runs in a park.;A man is away.;success;1;2;0,8;9\n"
+    )
+    _, out, _ = cli("compare", "nli.csv")
+    assert "Words edited 25.0% Similarity 0.800" in out
+    assert "entailment 100.0% -> 0.0% of 1" in out
+
+
+@pytest.mark.parametrize(("failures", "rows"), [(0, 20), (7, 20), (100, 100)])
+def test_the_interval_is_wilsons(failures, rows):
+    expected = binomtest(failures, rows).proportion_ci(method="wilson")
+    assert Summary(rows - failures, failures).interval == pytest.approx(tuple(expected), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("others", "arguments", "message"),
+    [
+        ({}, ["missing"], "no such file"),
+        ({}, ["./a.jsonl"], "named twice"),
+        ({}, ["plain.csv"], 'not a result of hf-vlaug attack: it has no column "adv_text"'),
+        ({}, ["--label-names", "one"], "class 1 has no name"),
+        ({}, ["--label-column", "stars"], 'no column "stars"'),
+        ({}, ["--report", "a.jsonl"], "would change the input"),
+        ({"adv_status": "done"}, [], 'row 1 of "a.jsonl" has the adv_status "done"'),
+        ({"adv_edits": None}, [], "None for adv_edits"),
+        ({"review": "?"}, [], "Name the originals with --text-column"),
+    ],
+)
+def test_a_mistake_gives_one_line(cli, write_results, others, arguments, message):
+    write_results("a.jsonl", ROWS, **others)
+    Path("plain.csv").write_text("text,label\nA film,1\n")
+    code, _, err = cli("compare", "a.jsonl", *arguments)
+    assert (code, err.count("\n")) == (1, 1)
+    assert message in err

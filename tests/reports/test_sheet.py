@@ -1,0 +1,117 @@
+import csv
+import json
+from pathlib import Path
+
+import pytest
+from openpyxl import load_workbook
+
+FORMULAS = ["=1+1", "+1", "-2", "@SUM(A1)", "  =cmd()", "\t=1", "ok;=1+1", "#N/A", "bell\x07"]
+ROWS = [(f"Soup {n} was great.", 1, f"Soup {n} was {('fine', 'awful')[n % 2]}.", 1) for n in range(8)]
+ROWS += [("A dull film.", 0, None, 0)]
+
+
+def read_csv(name):
+    with Path(name).open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.reader(file))
+
+
+def rated(line):
+    """Answer as a rater would, from the texts alone."""
+    row_id, text, other = line[:3]
+    if other:
+        return [row_id, text, other, "n/a", "n/a", "0" if "awful" in text + other else "0,5"]
+    return [row_id, text, "", "5" if "great" in text else "3", "Bad " if "awful" in text else "g", "n/a"]
+
+
+def save_csv(name, lines, **dialect):
+    with Path(name).open("w", newline="") as file:
+        csv.writer(file, **dialect).writerows(lines)
+
+
+@pytest.fixture
+def export(cli, write_results):
+    write_results("ours.jsonl", ROWS)
+    write_results("theirs.jsonl", ROWS[:1])
+
+    def export(name, *flags):
+        return cli(
+            "export-sheet", "ours.jsonl", "theirs.jsonl", f"--output={name}", "--label-names", "bad", "good", *flags
+        )
+
+    return export
+
+
+def test_the_sheet_is_blind_shuffled_and_repeatable(export):
+    assert export("a.csv")[0] == export("b.csv")[0] == export("c.csv", "--seed=1")[0] == 0
+    assert read_csv("a.csv") == read_csv("b.csv") != read_csv("c.csv")
+    assert not any(word in Path("a.csv").read_text() for word in ("ours", "theirs", "original", "success"))
+    singles, pairs = read_csv("a.csv")[5:21], read_csv("a.csv")[21:]
+    assert sorted(line[1] for line in singles) == sorted(text for row in ROWS[:8] for text in row[::2])
+    assert 0 < sum("great" in line[1] for line in singles[::2]) < 8
+    assert 0 < sum("great" in line[1] for line in pairs) < len(pairs) == 8
+
+
+def test_ratings_are_summed_by_source_however_the_sheets_were_saved(export, cli):
+    export("sheet.xlsx")
+    workbook = load_workbook("sheet.xlsx")
+    lines = [rated(line) for line in workbook.active.iter_rows(min_row=6, values_only=True)]
+    for cells, line in zip(workbook.active.iter_rows(min_row=6), lines, strict=True):
+        for cell, value in zip(cells, line, strict=True):
+            cell.value = int(value) if value.isdecimal() else value
+    workbook.save("first.xlsx")
+    save_csv("second.csv", [["ID", "Text", "Other", "Grammar", "Label", "Similarity"], [], *lines[::-1]], delimiter=";")
+    code, out, _ = cli("score-sheet", "first.xlsx", "second.csv", "--key=sheet.key.json")
+    assert code == 0
+    assert "Originals ours.jsonl theirs.jsonl" in out
+    assert "Grammar, 1 to 5 5.00 of 16 3.00 of 16 3.00 of 2" in out
+    assert "Similarity, 0 to 1 n/a 0.25 of 16 0.50 of 2" in out
+    assert "Label kept 100.0% of 16 50.0% of 16 100.0% of 2" in out
+
+
+def test_no_text_becomes_a_formula(cli, write_results):
+    write_results("a.jsonl", [(text, 1, f"{text} too", 1) for text in FORMULAS])
+    cli("export-sheet", "a.jsonl", "--output=book.xlsx")
+    cells = [cell for line in load_workbook("book.xlsx").active.iter_rows() for cell in line if cell.value]
+    assert {cell.data_type for cell in cells} == {"s"}
+    assert set(FORMULAS[:-1]) <= {cell.value for cell in cells}
+    cli("export-sheet", "a.jsonl", "--output=plain.csv")
+    parts = [part for line in read_csv("plain.csv") for cell in line for part in cell.split(";")]
+    assert "'=1+1" in parts
+    assert not any(part.lstrip().startswith(tuple("=+-@")) for part in parts)
+
+
+def test_a_sheet_that_may_hold_ratings_is_never_overwritten(export):
+    Path("sheet.csv").write_text("ratings")
+    code, _, err = export("sheet.csv")
+    assert (code, "is there already" in err, Path("sheet.csv").read_text()) == (1, True, "ratings")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda line: [line], "no rating has been filled in"),
+        (lambda line: [[*line[:3], "6", "", ""]], 'has "6" for grammar'),
+        (lambda line: [[*line[:3], "", "neutral", ""]], 'has the label "neutral"'),
+        (lambda line: [["s000000-1", *line[1:]]], "Use the key that was written with this sheet"),
+        (lambda line: [line, line], "is there twice"),
+        (lambda line: [], "is not a rating sheet"),
+    ],
+)
+def test_a_bad_rating_names_its_row(export, cli, change, message):
+    export("sheet.csv")
+    lines = read_csv("sheet.csv")
+    save_csv("filled.csv", lines[:5] + change(lines[5]))
+    code, _, err = cli("score-sheet", "filled.csv", "--key=sheet.key.json")
+    assert code == 1
+    assert message in err
+
+
+def test_a_key_of_version_1_opens_and_a_later_one_is_refused(cli):
+    rows = {"s1-1": {"runs": [None], "label": "good"}, "s1-2": {"runs": ["a.jsonl"]}}
+    key = {"format": "hf-vlaug rating key", "format_version": 1, "runs": ["a.jsonl"], "labels": ["good"], "rows": rows}
+    Path("filled.csv").write_text("id,grammar,label,similarity\ns1-1,4,cannot tell,n/a\ns1-2,n/a,n/a,1\n")
+    Path("key.json").write_text(json.dumps(key))
+    assert "Label: cannot tell 100.0% of 1" in cli("score-sheet", "filled.csv", "--key=key.json")[1]
+    Path("key.json").write_text(json.dumps(key | {"format_version": 2}))
+    assert "Upgrade" in cli("score-sheet", "filled.csv", "--key=key.json")[2]
+    assert "is not a key" in cli("score-sheet", "filled.csv", "--key=filled.csv")[2]
