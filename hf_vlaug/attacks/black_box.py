@@ -34,6 +34,8 @@ class BlackBoxAttack(Attack):
         class_names: Sequence[str] | None = None,
         **options: Any,
     ) -> None:
+        if isinstance(tokenizer, str):
+            raise TypeError(f"the second argument is the tokenizer. Give a preset by name, as preset={tokenizer!r}.")
         if callable(model) and not hasattr(model, "config") and tokenizer is None:
             model = FunctionVictim(model, class_names, options.get("batch_tokens"))
         elif class_names is not None:

@@ -36,7 +36,7 @@ class WordTable:
 
     @classmethod
     def load(cls, path: FileName) -> Self:
-        """Read a word and its numbers from each line, as counter-fitted vectors, GloVe and word2vec have them."""
+        """Read a word and its numbers from each line, as the published counter-fitted vectors have them."""
         words: list[str] = []
         vectors: list[np.ndarray] = []
         for number, (word, *values) in _split_lines(path):

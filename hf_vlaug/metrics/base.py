@@ -31,7 +31,7 @@ class Metric(evaluate.Metric):
 
     def add_batch(self, **inputs: Any) -> None:
         """Add rows, to be scored by the next `compute`."""
-        if unknown := [name for name in inputs if name not in self._inputs]:
+        if unknown := [name for name in inputs if name not in (*self._inputs, "originals")]:  # `combine` shares them.
             raise TypeError(f"{self.name} takes {', '.join(self._inputs)}, not {unknown[0]}.")
         for name in self._inputs:
             if isinstance(inputs.get(name), str | None):

@@ -18,17 +18,18 @@ _TEXTS = List(Value("string"))  # One text, or the two of a pair.
 
 
 class AccuracyUnderAttack(Metric):
-    """Accuracy overall and by class, from the classes or logits of the attacked rows. Rows with -1 are left out."""
+    """Accuracy overall and by class, from the classes or logits of the attacked rows. Unlabelled rows do not count."""
 
     _inputs = Features(predictions=Value("int64"), references=Value("int64"))
 
     def __init__(self, class_names: Sequence[str] | None = None) -> None:
         super().__init__()
-        self._class_names = class_names
+        self._class_names = _names(class_names)
 
     def _prepare(self, name: str, values: Iterable[Any]) -> list[int]:
         rows = values.tolist() if hasattr(values, "tolist") else values
-        classes = [int(np.argmax(row)) if np.ndim(row) == 1 else -1 if row in (None, -100) else row for row in rows]
+        classes = [int(np.argmax(row)) if np.ndim(row) == 1 else row for row in rows]
+        classes = [-1 if label in (None, -100) or label != label else label for label in classes]
         if self._class_names:
             return _numbers(LabelMap(dict(enumerate(self._class_names))), classes)
         if odd := [label for label in classes if isinstance(label, str) or label % 1]:
@@ -36,11 +37,7 @@ class AccuracyUnderAttack(Metric):
         return list(map(int, classes))
 
     def _compute(self, predictions: list[int], references: list[int]) -> dict[str, float]:
-        rows = [
-            (label, answer == label)
-            for answer, label in zip(predictions, references, strict=True)
-            if min(answer, label) >= 0
-        ]
+        rows = [(label, answer == label) for answer, label in zip(predictions, references, strict=True) if label >= 0]
         names = dict(enumerate(self._class_names or [])) or {label: str(label) for label, _ in sorted(rows)}
         by_class = {
             f"accuracy_under_attack_{name}": mean_or_nan(is_right for label, is_right in rows if label == number)
@@ -57,6 +54,7 @@ class _JudgedMetric(Metric):
         device: str | torch.device | None = None,
     ) -> None:
         super().__init__()
+        class_names = _names(class_names)
         self._judge: Victim | FunctionVictim
         if isinstance(model, torch.nn.Module):
             raise TypeError("give a model in memory with its tokenizer, as model=(model, tokenizer).")
@@ -98,6 +96,11 @@ class LabelPreservation(_JudgedMetric):
         judged = [row for row, is_right in enumerate(self._agreement(originals, references)) if is_right]
         kept = self._agreement([predictions[row] for row in judged], [references[row] for row in judged])
         return {"label_preservation": sum(kept) / len(kept) if kept else math.nan, "label_preservation_rows": len(kept)}
+
+
+def _names(class_names: Sequence[str] | None) -> list[str] | None:
+    """scikit-learn's `classes_` is an array, often of numbers."""
+    return None if class_names is None else [str(name) for name in class_names]
 
 
 def _numbers(label_map: LabelMap, labels: Iterable[Any]) -> list[int]:

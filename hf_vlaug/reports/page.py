@@ -3,9 +3,10 @@
 import base64
 import hashlib
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
-from itertools import zip_longest
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -52,7 +53,11 @@ def _chart(runs: Sequence[Run]) -> dict[str, Any]:
 
 
 def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Interleave the runs, so that a row's versions stand together. An unchanged hunk is one string."""
+    """Put a text's versions together, in the first run's order. An unchanged hunk is one string."""
+    versions = defaultdict(list)
+    for run in runs:
+        for row, example in enumerate(run.examples, start=1):
+            versions[example.texts if len(runs) > 1 else row].append((run, row, example))
     return [
         {
             "run": run.name,
@@ -65,7 +70,5 @@ def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
             "queries": example.score.queries,
             "sides": [[old if old == new else (old, new) for old, new in side] for side in example.hunks()],
         }
-        for row, versions in enumerate(zip_longest(*(run.examples for run in runs)), start=1)
-        for run, example in zip(runs, versions, strict=True)
-        if example
+        for run, row, example in chain.from_iterable(versions.values())
     ]

@@ -1,6 +1,5 @@
 """Read back what `attack --output`, or the `annotate` mode, wrote."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -40,17 +39,20 @@ def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scrat
     edited = [_strings(dataset, side[2]) for side in sides]
     # The file does not say which side of a pair was open to edits.
     editable = [old for old, new in zip(texts, edited, strict=True) if old != new]
-    labels, names = _labels(dataset, columns)
+    labels, names, are_numbers = _labels(dataset, columns)
 
     examples = []
     outcomes = dataset.select_columns(["adv_status", *_NUMBERS]).to_list()
     for index, (row, label) in enumerate(zip(outcomes, labels, strict=True)):
         status, edits, predicted, similarity, queries = _outcome(row, f'row {index + 1} of "{path}"')
         score = Score(status, edits, sum(count_words(side[index]) for side in editable), similarity, queries)
-        prediction = "" if names is None or predicted < 0 else _name(predicted, names)
+        prediction = _name(predicted, names) if are_numbers and predicted >= 0 else ""
         old, new = (tuple(side[index] for side in both) for both in (texts, edited))
         examples.append(Example(old, new, label, prediction, score))
-    return Run(name, examples)
+    if any(e.score.outcome == "failed" and e.prediction != e.label for e in examples):
+        # Such labels as "1" to "5" were the model's class names, so its class numbers mean something else.
+        examples = [example._replace(prediction="") for example in examples]
+    return Run(name, examples, [name.casefold() for name in names])
 
 
 def _outcome(row: dict[str, Any], place: str) -> tuple[Any, ...]:
@@ -86,18 +88,18 @@ def _source_of(dataset: Dataset, path: Path, role: str, given: str | None, adver
     return best
 
 
-def _labels(dataset: Dataset, columns: ResultColumns) -> tuple[list[str], Sequence[str] | None]:
-    """Return each row's class name, and the names of the class numbers, or None if the labels are not numbers."""
+def _labels(dataset: Dataset, columns: ResultColumns) -> tuple[list[str], Sequence[str], bool]:
+    """Return each row's class name, the known names of the classes, and whether the column holds numbers."""
     column = find_column("label", columns.label, dataset.column_names)
     feature = dataset.features[column]
     names = columns.label_names or (feature.names if isinstance(feature, ClassLabel) else [])
     labels = [value.strip().removesuffix(".0").casefold() for value in _strings(dataset, column)]
     labels = ["" if label in ("-1", "nan") else label for label in labels]
     if all(label.isdecimal() for label in labels if label):
-        return [label and _name(int(label), names) for label in labels], names
-    if columns.label_names:
-        warnings.warn(f'--label-names is not used, as column "{column}" holds names.', stacklevel=1)
-    return labels, None
+        return [label and _name(int(label), names) for label in labels], names, True
+    if names and (unknown := sorted(set(labels) - {"", *map(str.casefold, names)})):
+        raise ValueError(f'the label "{unknown[0]}" is not among --label-names.')
+    return labels, names, False
 
 
 def _name(number: int, names: Sequence[str]) -> str:

@@ -1,6 +1,7 @@
 """One attack's rows, and the figures that are drawn from them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
@@ -27,6 +28,7 @@ class Example(NamedTuple):
 class Run:
     name: str
     examples: list[Example]
+    class_names: Sequence[str] = ()  # Classes that no row has are here too, where they are known.
 
     @cached_property
     def summary(self) -> Summary:

@@ -17,6 +17,9 @@ KEY_FORMAT, KEY_VERSION = "hf-vlaug rating key", 1
 
 def export_sheet(runs: Sequence[Run], sheet: Path, key: Path, most: int, seed: int) -> int:
     """Return the number of rows. Single texts come first, as a pair would show which of them were edited."""
+    labels = sorted({label for run in runs for label in (*run.class_names, *run.by_class)})
+    if len(labels) < 2:
+        raise ValueError("the rows have one class, which would give the answer away. Name all with --label-names.")
     rng = random.Random(seed)
     singles: dict[tuple[str, str], list[str | None]] = {}  # A text and its label, to the runs that made it.
     pairs: dict[tuple[str, str], list[str]] = {}
@@ -44,7 +47,6 @@ def export_sheet(runs: Sequence[Run], sheet: Path, key: Path, most: int, seed: i
     # The stamp ties a sheet to its key.
     stamp = xxhash.xxh32_hexdigest(json.dumps(entries).encode())[:6]
     ids = [f"s{stamp}-{number}" for number in range(1, len(entries) + 1)]
-    labels = sorted({label for run in runs for label in run.by_class})
     stored = {
         "format": KEY_FORMAT,
         "format_version": KEY_VERSION,

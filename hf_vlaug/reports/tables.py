@@ -6,7 +6,7 @@ from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.summary import Summary
 
 Grid = list[list[str]]
-_MOST_WORDS, _MOST_SUBSTITUTES = 15, 4
+_MOST_WORDS, _MOST_SUBSTITUTES = 10, 4
 
 
 def figure(value: float | None, spec: str) -> str:
@@ -41,7 +41,7 @@ def class_grid(runs: Sequence[Run]) -> Grid:
         {label for run in runs for label in run.by_class}, key=lambda name: name.rjust(9 * name.isdecimal())
     )
     rows = [[label, *(cell(run.by_class.get(label)) for run in runs)] for label in labels]
-    return [["Accuracy by class", *(run.name for run in runs)], *rows]
+    return [["By class", *(run.name for run in runs)], *rows]
 
 
 def word_grid(run: Run) -> Grid:

@@ -37,7 +37,7 @@ class FunctionVictim:
             class_names = [f"LABEL_{index}" for index in range(probe.shape[1])]
         if isinstance(class_names, str) or len(class_names) < 2:
             raise ValueError(f"class_names must be a list of two or more names, not {class_names!r}.")
-        self.id2label = dict(enumerate(class_names))
+        self.id2label = dict(enumerate(map(str, class_names)))
 
     @property
     def model(self) -> NoReturn:
@@ -74,7 +74,8 @@ class FunctionVictim:
         answer = self._predict(*map(list, zip(*rows, strict=True)))
         wanted = "the function must return, for each text, a row with the probability of every class"
         try:
-            found = torch.as_tensor(answer, dtype=torch.float64, device="cpu")
+            rows_given = answer.to_numpy() if hasattr(answer, "to_numpy") else answer  # A DataFrame.
+            found = torch.as_tensor(rows_given, dtype=torch.float64, device="cpu")
         except (TypeError, ValueError, RuntimeError):
             raise TypeError(f"{wanted}, not {answer!r:.80}.") from None
         if found.ndim != 2 or len(found) != len(rows) or found.shape[1] < 2:

@@ -113,6 +113,32 @@ def test_a_function_that_gives_no_probabilities_is_refused(fooler, function, mes
         fooler(function)
 
 
+def test_a_function_may_answer_with_a_data_frame(fooler):
+    pandas = pytest.importorskip("pandas")
+    (result,) = fooler(lambda texts: pandas.DataFrame(by_lexicon(texts)))(["The soup was great."], [1])
+    assert result.status == "success"
+
+
+def test_tyc_swaps_the_deciding_word_for_one_across_the_boundary(make_attack):
+    texts, labels = tiny.reviews(12)
+    results = make_attack(attack_class=TYC, max_edits=1, max_steps=3, min_similarity=-1)(texts, labels)
+    found = [row for row in zip(results, texts, labels, strict=True) if row[0].status == "success"]
+    assert len(found) >= 9
+    for result, text, label in found:
+        (edit,) = result.edits
+        assert text[edit.start : edit.end].lower() in (tiny.BAD, tiny.GOOD)[label]
+
+
+def test_tyc_never_tries_a_word_twice_in_one_place(make_attack):
+    attack = make_attack(attack_class=TYC, step_size=1e-3, max_steps=6, guards=[lambda _, new: [False] * len(new)])
+    seen = []
+    attack.model.register_forward_pre_hook(
+        lambda _, __, given: seen.append(given["input_ids"][0, 1].item()), with_kwargs=True
+    )
+    attack(["great"], [1])
+    assert len(seen) == len(set(seen)) == 7
+
+
 def test_a_white_box_attack_refuses_a_function(make_attack):
     with pytest.raises(TypeError, match="Only TextFooler and BertAttack"):
         make_attack(victim=(by_lexicon, None), attack_class=TYC)

@@ -25,12 +25,14 @@ def options(encoder):
     return helpers | {"transfer": judge, "label_preservation": judge}
 
 
-def test_accuracy_is_given_overall_and_by_class_without_unclassified_rows():
-    metric = load_metric("accuracy_under_attack", class_names=["neg", "pos"])
+def test_accuracy_is_given_overall_and_by_class_without_unlabelled_rows():
+    metric = load_metric("accuracy_under_attack", class_names=np.array(["neg", "pos"]))
     metric.add_batch(predictions=np.array([[2.0, 1.0], [0.0, 1.0], [0.0, 1.0]]), references=torch.tensor([0, 0, 1]))
     metric.add(prediction=-1, reference=1)
     found = metric.compute(predictions=[1, 0], references=["POS", None])
-    assert found == {"accuracy_under_attack": 0.75, "accuracy_under_attack_neg": 0.5, "accuracy_under_attack_pos": 1.0}
+    assert found == {"accuracy_under_attack": 0.6, "accuracy_under_attack_neg": 0.5, "accuracy_under_attack_pos": 2 / 3}
+    plain = load_metric("accuracy_under_attack").compute(predictions=[1, 0], references=[1.0, math.nan])
+    assert plain["accuracy_under_attack"] == 1
 
 
 def test_a_metric_serves_as_compute_metrics(make_victim, tmp_path):
@@ -84,11 +86,12 @@ def test_label_preservation_leaves_out_originals_that_the_judge_misreads():
     def judge(texts):
         return [[0, 1] if "good" in text else [1, 0] for text in texts]
 
-    metric = load_metric("label_preservation", model=judge, class_names=["no", "yes"])
+    names = ("label_preservation", "transfer")
+    metric = evaluate.combine([load_metric(name, model=judge, class_names=np.array(["no", "yes"])) for name in names])
     found = metric.compute(
         predictions=["so good", "bad", "good"], references=["yes"] * 3, originals=["good", "good", "ok"]
     )
-    assert found == {"label_preservation": 0.5, "label_preservation_rows": 2}
+    assert found == {"label_preservation": 0.5, "label_preservation_rows": 2, "transfer_accuracy": 2 / 3}
 
 
 @pytest.mark.parametrize(

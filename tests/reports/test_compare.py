@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -25,6 +26,19 @@ def test_files_stand_side_by_side(cli, write_results):
     assert f"Words edited {(1 / 4 + 2 / 5 + 1 / 5) / 3:.1%} n/a" in out
     assert "bad 100.0% -> 50.0% of 2 100.0% -> 100.0% of 2" in out
     assert Path("both.html").read_text().count("<polyline") == 2
+    assert re.findall(r'"row":(\d)', Path("both.html").read_text()) == list("14233241")
+
+
+def test_files_that_name_their_classes_in_two_ways_need_the_names(cli, write_results):
+    write_results("a.jsonl", ROWS)
+    Path("b.jsonl").write_text(Path("a.jsonl").read_text().replace('l": 1', 'l": "Pos"').replace('l": 0', 'l": "neg"'))
+    assert "Pass --label-names" in cli("compare", "a.jsonl", "b.jsonl")[2]
+    assert "pos 100.0% -> 0.0% of 2 100.0%" in cli("compare", "a.jsonl", "b.jsonl", "--label-names", "neg", "pos")[1]
+
+
+def test_predictions_are_not_shown_where_the_labels_are_not_class_numbers(write_results, tmp_path):
+    write_results("stars.jsonl", [("A great film.", 5, None, 0)], adv_prediction=4)
+    assert read_run("a", Path("stars.jsonl"), ResultColumns(), "utf-8", tmp_path).examples[0].prediction == ""
 
 
 def test_other_rows_give_a_warning(cli, write_results):

@@ -69,7 +69,7 @@ def test_ratings_are_summed_by_source_however_the_sheets_were_saved(export, cli)
 
 
 def test_no_text_becomes_a_formula(cli, write_results):
-    write_results("a.jsonl", [(text, 1, f"{text} too", 1) for text in FORMULAS])
+    write_results("a.jsonl", [(text, n % 2, f"{text} too", 1) for n, text in enumerate(FORMULAS)])
     cli("export-sheet", "a.jsonl", "--output=book.xlsx")
     cells = [cell for line in load_workbook("book.xlsx").active.iter_rows() for cell in line if cell.value]
     assert {cell.data_type for cell in cells} == {"s"}
@@ -78,6 +78,13 @@ def test_no_text_becomes_a_formula(cli, write_results):
     parts = [part for line in read_csv("plain.csv") for cell in line for part in cell.split(";")]
     assert "'=1+1" in parts
     assert not any(part.lstrip().startswith(tuple("=+-@")) for part in parts)
+
+
+def test_raters_are_offered_classes_that_no_row_has(cli, write_results):
+    write_results("a.jsonl", ROWS[:2])
+    assert "would give the answer away" in cli("export-sheet", "a.jsonl", "--output=a.csv")[2]
+    cli("export-sheet", "a.jsonl", "--output=a.csv", "--label-names", "bad", "good")
+    assert "bad, good, or cannot tell" in Path("a.csv").read_text()
 
 
 def test_a_sheet_that_may_hold_ratings_is_never_overwritten(export):
