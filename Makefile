@@ -12,7 +12,8 @@ install: $(READY)
 	$(PYTHON) -m venv .venv
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt torch
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
-	.venv/bin/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib || true  # pip would use one core. A few files are not Python 3.11.
+	@# pip would compile on one core. A few of the files are for other Python versions, and fail.
+	.venv/bin/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib || true
 	touch $@
 
 demo: $(READY)

@@ -74,7 +74,7 @@ class FunctionVictim:
         answer = self._predict(*map(list, zip(*rows, strict=True)))
         wanted = "the function must return, for each text, a row with the probability of every class"
         try:
-            rows_given = answer.to_numpy() if hasattr(answer, "to_numpy") else answer  # A DataFrame.
+            rows_given = answer.to_numpy().tolist() if hasattr(answer, "to_numpy") else answer  # A DataFrame.
             found = torch.as_tensor(rows_given, dtype=torch.float64, device="cpu")
         except (TypeError, ValueError, RuntimeError):
             raise TypeError(f"{wanted}, not {answer!r:.80}.") from None

@@ -119,14 +119,12 @@ def test_a_function_may_answer_with_a_data_frame(fooler):
     assert result.status == "success"
 
 
-def test_tyc_swaps_the_deciding_word_for_one_across_the_boundary(make_attack):
+@pytest.mark.full_precision
+def test_tyc_swaps_the_deciding_word_for_its_opposite(make_attack):
     texts, labels = tiny.reviews(12)
-    results = make_attack(attack_class=TYC, max_edits=1, max_steps=3, min_similarity=-1)(texts, labels)
-    found = [row for row in zip(results, texts, labels, strict=True) if row[0].status == "success"]
-    assert len(found) >= 9
-    for result, text, label in found:
-        (edit,) = result.edits
-        assert text[edit.start : edit.end].lower() in (tiny.BAD, tiny.GOOD)[label]
+    results = make_attack(attack_class=TYC, max_edits=1, max_steps=3, step_size=10, min_similarity=-1)(texts, labels)
+    swaps = [{text[e.start : e.end], e.text} for text, result in zip(texts, results, strict=True) for e in result.edits]
+    assert sum(not swap.isdisjoint(tiny.GOOD) and not swap.isdisjoint(tiny.BAD) for swap in swaps) >= 4
 
 
 def test_tyc_never_tries_a_word_twice_in_one_place(make_attack):

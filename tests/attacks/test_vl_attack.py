@@ -142,16 +142,20 @@ def test_the_callers_torch_mode_changes_nothing(make_attack, make_victim, contex
 
 def test_the_base_class_rejects_what_a_search_got_wrong(make_victim, encoder):
     class Careless(Attack):
+        _config_class = AttackConfig
+
         def _start_run(self):
-            def search(row):
+            def search(row, spent):
                 yield from ()
                 the, _, _, cold = (site for site in row.sites if not site.is_gap)
                 flipped = row.original.changed(cold, "great")
-                return [row.original, row.original.changed(the, "a"), flipped.changed(the, "a"), flipped]
+                return [row.original, row.original.changed(the, "a"), flipped.changed(the, "a"), flipped][next(calls)]
 
             return torch.zeros(32, device=self.model.device), search
 
-    (result,) = Careless(*make_victim(), AttackConfig(num_examples=4), encoder, ())(["The soup was cold."], [0])
+    calls = iter(range(4))
+    attack = Careless(*make_victim(), "strong", similarity_model=encoder, num_examples=4)
+    (result,) = attack(["The soup was cold."], [0])
     assert (result.text, result.alternatives) == ("The soup was great.", ())
 
 

@@ -142,7 +142,7 @@ def test_guards_of_one_name_are_counted_apart(make_attack):
 def test_the_warning_names_the_models_that_are_still_english(make_attack, make_victim, model_folders, monkeypatch):
     model, tokenizer = make_victim()
     model.config.language = "de"
-    monkeypatch.setattr("hf_vlaug.attacks.vl_attack.DEFAULT_NLI_MODEL", model_folders["meaning_model"])
+    monkeypatch.setattr("hf_vlaug.attacks.base.DEFAULT_NLI_MODEL", model_folders["meaning_model"])
     with pytest.warns(UserWarning, match=r"language in meaning_model\.$"):
         make_attack(victim=(model, tokenizer), preset="safe", meaning_model=model_folders["meaning_model"])
 
