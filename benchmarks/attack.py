@@ -69,8 +69,8 @@ def run_ours(data: Path, limit: int, output: Path) -> dict[str, Any]:
     }
 
 
-def run_bae(data: Path, limit: int, output: Path, peer: list[str]) -> dict[str, Any]:
-    printed = subprocess.check_output([*peer, "bae", data, output, "--limit", str(limit)], text=True)
+def run_peer(recipe: str, data: Path, limit: int, output: Path, peer: list[str]) -> dict[str, Any]:
+    printed = subprocess.check_output([*peer, recipe, data, output, "--limit", str(limit)], text=True)
     queries = [row["adv_queries"] for row in read_rows(output) if row["adv_status"] != "skipped"]
     return {**json.loads(printed.splitlines()[-1]), "queries": mean(queries)}
 
@@ -80,7 +80,7 @@ def measure(attacker: str, name: str, limit: int, arguments: argparse.Namespace)
     if not stored.exists():
         job = data_file(arguments.data_dir, f"attack/{name}"), limit, stored.with_suffix(".jsonl")
         if attacker == "bae":
-            figures = run_bae(*job, arguments.peer)
+            figures = run_peer(attacker, *job, arguments.peer)
         else:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
                 figures = process.submit(run_ours, *job).result()

@@ -8,7 +8,6 @@ import argparse
 import csv
 import json
 import os
-import subprocess
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +18,7 @@ from datasets import Dataset
 from scipy.stats import spearmanr
 from transformers import AutoModel, AutoTokenizer
 
+from benchmarks.attack import run_peer
 from benchmarks.rows import data_file, read_rows, victim_for
 from hf_vlaug import TYC, Augmenter, BertAttack, TextFooler, VLAttack, WordTable
 from hf_vlaug.attacks.config import HOTFLIP
@@ -115,8 +115,8 @@ def beside_textattack(arguments: argparse.Namespace) -> None:
     ours = cell("bert-attack-paper", "mr", PEER_ROWS, None, arguments)
     rows, stored = arguments.runs / "textattack.jsonl", arguments.runs / "textattack.json"
     if not stored.exists():
-        command = [*arguments.peer, "bert-attack", data_file(arguments.data_dir, "attack/mr"), rows]
-        stored.write_text(subprocess.check_output([*command, "--limit", str(PEER_ROWS)], text=True).splitlines()[-1])
+        data = data_file(arguments.data_dir, "attack/mr")
+        stored.write_text(json.dumps(run_peer("bert-attack", data, PEER_ROWS, rows, arguments.peer)))
     statuses = [row["adv_status"] for row in read_rows(rows) if row["adv_status"] != "skipped"]
     print(
         f"BERT-Attack's success: ours {ours.successes / ours.attacked:.1%}, "

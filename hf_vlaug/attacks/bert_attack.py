@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Search
-from hf_vlaug.attacks.black_box import BlackBoxAttack, content_words
+from hf_vlaug.attacks.black_box import BlackBoxAttack
 from hf_vlaug.attacks.config import DEFAULT_PRESET, BertAttackConfig
 from hf_vlaug.attacks.masked_lm import MaskedLM, Passage, choose_masked_lm
 from hf_vlaug.attacks.row import Row
@@ -60,7 +60,7 @@ class BertAttack(BlackBoxAttack):
     def _substitutes(self, row: Row, draft: Draft, site: Site) -> Steps[list[str]]:
         found = next(match for match in _PASSAGE.finditer(draft.originals[site.side]) if site.start < match.end())
         start, end = found.span()
-        sites = [other for other in content_words(row) if other.side == site.side and start <= other.start < end]
+        sites = [other for other in row.content_words if other.side == site.side and start <= other.start < end]
         passage = Passage(found[0], tuple(other.start - start for other in sites), self.config.top_k)
         (offers,) = yield from row.ask_once(self._suggest, [passage])
         return self._usable(word for word in offers[sites.index(site)] if not is_stop_word(word))

@@ -14,7 +14,6 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Steps
-from hf_vlaug.lexicon.grammar import is_stop_word
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.function import FunctionVictim, Predict
@@ -41,7 +40,7 @@ class BlackBoxAttack(Attack):
         elif class_names is not None:
             raise TypeError("class_names is for a function with no tokenizer. A model has them in config.id2label.")
         super().__init__(model, tokenizer, preset, **options)
-        self._protected = {word.lower() for word in self.config.protected_words}
+        self._protected = self.config._unwritable_words()
 
     @abstractmethod
     def _substitutes(self, row: Row, draft: Draft, site: Site) -> Steps[list[str]]:
@@ -67,13 +66,9 @@ class BlackBoxAttack(Attack):
         return None
 
 
-def content_words(row: Row) -> list[Site]:
-    return [site for site in row.sites if not site.is_gap and not is_stop_word(row.original.original_word(site))]
-
-
 def _by_importance(row: Row) -> Steps[list[Site]]:
     """Rank by the fall in the label's probability. Half of the queries are kept for the swaps."""
-    sites = content_words(row)
+    sites = row.content_words
     if len(sites) < 2:
         return sites
     count = math.floor(min(len(sites), (row.queries + row.queries_left) / 2))

@@ -75,6 +75,10 @@ class AttackConfig:
             raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
         return cls(**{**PRESETS[preset], **cls._OWN_PRESETS.get(preset, {}), **options})
 
+    def _unwritable_words(self) -> set[str]:
+        """Return the protected words in lower case: no edit may bring one in."""
+        return {word.lower() for word in self.protected_words}
+
     def editable_sides(self, count: int) -> tuple[int, ...]:
         """Return which of a row's `count` texts may be edited."""
         return (0,) if count == 1 else {"first": (0,), "second": (1,), "both": (0, 1)}[self.edit]

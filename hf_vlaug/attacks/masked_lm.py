@@ -70,14 +70,15 @@ class MaskedLM:
         if self.tokenizer.mask_token_id is None:
             raise ValueError("The masked LM's tokenizer has no mask token.")
         self.model.eval()
-        words = whole_words(self.tokenizer)
+        self._words = words = whole_words(self.tokenizer)
         self._word_ids = torch.tensor(list(words))
         self._spellings = list(words.values())
         self._numbers = {word: number for number, word in enumerate(self._spellings)}
         framed = self.tokenizer(self.tokenizer.mask_token)["input_ids"]
         mask = framed.index(self.tokenizer.mask_token_id)
         self._opening, self._closing = framed[:mask], framed[mask + 1 :]
-        self._reach = min(((model_window(self.model, self.tokenizer) or 512) - len(framed)) // 2, 48)
+        self._window = model_window(self.model, self.tokenizer)
+        self._reach = min(((self._window or 512) - len(framed)) // 2, 48)
 
     def digest(self) -> str:
         return digest_model(self.model, self.tokenizer)
@@ -108,12 +109,9 @@ class MaskedLM:
 
     def suggest_unmasked(self, passages: Sequence[Passage], token_budget: int) -> list[list[list[str]]]:
         """Return the whole words among the likeliest tokens at each word's first token, from one pass a passage."""
-        window = model_window(self.model, self.tokenizer)
-        encoded = self.tokenizer(
-            [passage.text for passage in passages], truncation=True, max_length=window, split_special_tokens=True
-        )
+        texts = [passage.text for passage in passages]
+        encoded = self.tokenizer(texts, truncation=True, max_length=self._window, split_special_tokens=True)
         rows, device = encoded["input_ids"], self.model.device
-        words = dict(zip(self._word_ids.tolist(), self._spellings, strict=True))
         results: list[list[list[str]]] = [[] for _ in passages]
         for batch in batching.plan_batches(list(map(len, rows)), token_budget, batching.tolerated_padding(device)):
             places = [
@@ -126,7 +124,7 @@ class MaskedLM:
             best = logits.topk(min(max(passages[index].top_k for index in batch), logits.shape[-1])).indices
             for (row, token), ids in zip(places, best.tolist(), strict=True):
                 likeliest = [] if token is None else ids[: passages[batch[row]].top_k]
-                results[batch[row]].append([words[word] for word in likeliest if word in words])
+                results[batch[row]].append([self._words[word] for word in likeliest if word in self._words])
         return results
 
     def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:

@@ -52,7 +52,7 @@ class Proposer:
         self._blank, self._escapes = calibration
         self._source = source
         self._can_preview = bool(attention_products(victim.model))
-        self._protected = {word.lower() for word in config.protected_words}
+        self._protected = config._unwritable_words()
         self._pieces: dict[str, list[int]] = {}
         if isinstance(source, dict):
             self._vocabulary = list(source.values())

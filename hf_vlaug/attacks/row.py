@@ -15,6 +15,7 @@ from hf_vlaug.attacks.scheduler import Answer, Item, Steps, ask
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.calling import as_service, names_of
 from hf_vlaug.guards.similarity import Similarity
+from hf_vlaug.lexicon.grammar import is_stop_word
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.words import count_words
@@ -130,6 +131,10 @@ class Row:
                     if text[site.start : site.end].isascii() or all(self.tokens.ids[i] != unknown for i in covering):
                         sites.append(site)
         return sites
+
+    @cached_property
+    def content_words(self) -> list[Site]:
+        return [site for site in self.sites if not site.is_gap and not is_stop_word(self.original.original_word(site))]
 
     def open_gaps(self, draft: Draft) -> list[Site]:
         """Return the gaps that could still take a word."""

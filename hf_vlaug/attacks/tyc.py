@@ -34,7 +34,7 @@ class TYC(Attack):
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, preset: str = DEFAULT_PRESET, **options: Any
     ) -> None:
         super().__init__(model, tokenizer, preset, **options)
-        protected = {word.lower() for word in self.config.protected_words}
+        protected = self.config._unwritable_words()
         with self._victim.borrowed():
             spellings = whole_words(tokenizer)
         # A word takes the case of its place, so it stands here once, in lower case if the vocabulary has that.

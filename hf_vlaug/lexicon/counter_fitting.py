@@ -1,6 +1,6 @@
 """The counter-fitting of Mrkšić et al. (2016), on vectors of length 1."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Set
 
 import torch
 from torch import Tensor
@@ -38,19 +38,16 @@ def counter_fit(vectors: Tensor, synonyms: Set[Pair], antonyms: Set[Pair]) -> Te
         (dict.fromkeys(sorted(antonyms), _ANTONYM_COSINE), -1),
         ({pair: cosine for pair, cosine in neighbours.items() if pair not in antonyms}, 1),
     ]
+    losses = [(torch.tensor(list(goals)), torch.tensor(list(goals.values())), sign) for goals, sign in terms if goals]
     for _ in range(_EPOCHS):
-        step = sum(_mean_step(vectors, goals, sign) for goals, sign in terms if goals)
+        step = sum(_mean_step(vectors, *loss) for loss in losses)
         vectors = normalize(vectors + _RATE * step, dim=1)
     return vectors
 
 
-def _mean_step(vectors: Tensor, goals: Mapping[Pair, float], sign: int) -> Tensor:
+def _mean_step(vectors: Tensor, all_pairs: Tensor, all_goals: Tensor, sign: int) -> Tensor:
     """Move each pair's cosine the way of `sign`, until it reaches its goal. Average over a word's pairs."""
-    steps, all_pairs, all_goals = (
-        torch.zeros_like(vectors),
-        torch.tensor(list(goals)),
-        torch.tensor(list(goals.values())),
-    )
+    steps = torch.zeros_like(vectors)
     for pairs, goal in zip(all_pairs.split(_PAIRS_AT_ONCE), all_goals.split(_PAIRS_AT_ONCE), strict=True):
         now = (vectors[pairs[:, 0]] * vectors[pairs[:, 1]]).sum(dim=1)
         is_short = sign * (goal - now) > 1e-6
