@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 from datasets import ClassLabel, Dataset
 from rapidfuzz.fuzz import ratio
 
-from hf_vlaug.augment.columns import find_column
+from hf_vlaug.augment.columns import find_column, matching_columns
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.reports.runs import Example, Run
 from hf_vlaug.reports.summary import Score
 from hf_vlaug.text.words import count_words
 
 _NUMBERS = {"adv_edits": int, "adv_prediction": int, "adv_similarity": float, "adv_queries": int}
+_REQUIRED = ("adv_text", "adv_status", *_NUMBERS)
 _ROWS_MATCHED = 200
 _LEAST_LIKENESS = 50
 
@@ -31,20 +32,25 @@ def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scrat
     if not path.exists():
         raise ValueError(f'cannot read "{path}": there is no such file.')  # It would be looked for on the Hub.
     dataset = read_dataset(DataSource(str(path), ["adv_text"], "adv_status", encoding=encoding), scratch)
-    if missing := [column for column in ("adv_text", "adv_status", *_NUMBERS) if column not in dataset.column_names]:
+    for column in (*_REQUIRED, "adv_pair"):
+        if (spellings := matching_columns(column, dataset.column_names)) and spellings[0] != column:
+            dataset = dataset.rename_column(spellings[0], column)
+    if missing := [column for column in _REQUIRED if column not in dataset.column_names]:
         raise ValueError(f'"{path}" is not a result of hf-vlaug attack: it has no column "{missing[0]}".')
     sides = [("text", columns.text, "adv_text"), ("pair", columns.pair, "adv_pair")]
     sides = [side for side in sides if side[2] in dataset.column_names]
     texts = [_strings(dataset, _source_of(dataset, path, *side)) for side in sides]
     edited = [_strings(dataset, side[2]) for side in sides]
+    rows = dataset.select_columns(["adv_status", *_NUMBERS]).to_list()
+    outcomes = [_outcome(row, f'row {index + 1} of "{path}"') for index, row in enumerate(rows)]
     # The file does not say which side of a pair was open to edits.
-    editable = [old for old, new in zip(texts, edited, strict=True) if old != new]
+    with_edits = [index for index, (_, edits, *_) in enumerate(outcomes) if edits]
+    editable = [old for old, new in zip(texts, edited, strict=True) if any(old[i] != new[i] for i in with_edits)]
     labels, names, are_numbers = _labels(dataset, columns)
 
     examples = []
-    outcomes = dataset.select_columns(["adv_status", *_NUMBERS]).to_list()
-    for index, (row, label) in enumerate(zip(outcomes, labels, strict=True)):
-        status, edits, predicted, similarity, queries = _outcome(row, f'row {index + 1} of "{path}"')
+    for index, (outcome, label) in enumerate(zip(outcomes, labels, strict=True)):
+        status, edits, predicted, similarity, queries = outcome
         score = Score(status, edits, sum(count_words(side[index]) for side in editable), similarity, queries)
         prediction = _name(predicted, names) if are_numbers and predicted >= 0 else ""
         old, new = (tuple(side[index] for side in both) for both in (texts, edited))

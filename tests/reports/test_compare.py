@@ -60,8 +60,9 @@ def test_the_curve_and_the_words_come_from_the_rows(write_results, tmp_path):
 
 def test_words_edited_counts_the_edited_side_of_a_pair(cli):
     Path("nli.csv").write_text(
-        "premise;hypothesis;label;adv_text;adv_pair;adv_status;adv_edits;adv_prediction;adv_similarity;adv_queries\n"
+        "premise;hypothesis;label;ADV_TEXT;Adv_Pair;adv_status;Adv_Edits;adv_prediction;adv_similarity;adv_queries\n"
         "A man runs in a park.;A man is out.;Entailment;A man runs in a park.;A man is away.;success;1;2;0,8;9\n"
+        "A dog  sits.;A dog is in.;;A dog sits.;A dog is in.;skipped;0;-1;1;0\n"
     )
     _, out, _ = cli("compare", "nli.csv")
     assert "Words edited 25.0% Similarity 0.800" in out
