@@ -153,7 +153,7 @@ class BertAttackConfig(AttackConfig):
 class TYCConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.1}}
 
-    step_size: float = 1.0
+    step_size: float = 3.0  # Tuned on dev rows of SST-2 and SNLI.
     max_steps: int = 20
 
     def __post_init__(self) -> None:
