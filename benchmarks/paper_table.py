@@ -42,7 +42,7 @@ VARIANTS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "mask-as-blank": (VLAttack, "strong", {"blank": "mask"}),
     "random-deletion": (VLAttack, "strong", {"deletion": "random"}),
     "replace-only": (VLAttack, "strong", {"edit_kinds": ["replace"]}),
-    "bert-attack-paper": (BertAttack, "paper", {}),
+    "bert-attack-as-peer": (BertAttack, "paper", {"top_k": 8}),  # TextAttack's recipe has 8, not the paper's 48.
 }
 # Guo et al. (2021), against BERT-base: accuracy under attack, % of tokens edited, similarity. In the order of ROWS.
 PUBLISHED = {
@@ -112,7 +112,7 @@ def cell(name: str, data: str, count: int | None, cap: int | None, arguments: ar
 
 def beside_textattack(arguments: argparse.Namespace) -> None:
     """The peer's driver has the same victim, masked LM, similarity floor and edit budget, and no cap on queries."""
-    ours = cell("bert-attack-paper", "mr", PEER_ROWS, None, arguments)
+    ours = cell("bert-attack-as-peer", "mr", PEER_ROWS, None, arguments)
     rows, stored = arguments.runs / "textattack.jsonl", arguments.runs / "textattack.json"
     if not stored.exists():
         data = data_file(arguments.data_dir, "attack/mr")
