@@ -20,6 +20,7 @@ from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.loading import ModelSource
 
 _PASSAGE = regex.compile(r"\S+(?:\s+\S+){0,127}")  # So many words fit any masked LM's window.
+_SPARE_WORDS = 64  # Stop words are dropped from the suggestions, and must not use up `top_k`.
 
 
 class BertAttack(BlackBoxAttack):
@@ -61,9 +62,11 @@ class BertAttack(BlackBoxAttack):
         found = next(match for match in _PASSAGE.finditer(draft.originals[site.side]) if site.start < match.end())
         start, end = found.span()
         sites = [other for other in row.content_words if other.side == site.side and start <= other.start < end]
-        passage = Passage(found[0], tuple(other.start - start for other in sites), self.config.top_k)
+        passage = Passage(found[0], tuple(other.start - start for other in sites), self.config.top_k + _SPARE_WORDS)
         (offers,) = yield from row.ask_once(self._suggest, [passage])
-        return self._usable(word for word in offers[sites.index(site)] if not is_stop_word(word))
+        own = draft.original_word(site).lower()
+        words = (word for word in offers[sites.index(site)] if not is_stop_word(word) and word.lower() != own)
+        return self._usable(words)[: self.config.top_k]
 
     def _suggest(self, passages: list[Passage]) -> list[list[list[str]]]:
         return self._masked_lm.suggest_unmasked(passages, self._victim.batch_tokens)

@@ -47,7 +47,7 @@ class Cloze(NamedTuple):
 
 
 class Passage(NamedTuple):
-    """An unmasked text, the offsets at which words of it start, and how many tokens to consider for each."""
+    """An unmasked text, the offsets at which words of it start, and how many words to suggest for each."""
 
     text: str
     starts: tuple[int, ...]
@@ -70,7 +70,7 @@ class MaskedLM:
         if self.tokenizer.mask_token_id is None:
             raise ValueError("The masked LM's tokenizer has no mask token.")
         self.model.eval()
-        self._words = words = whole_words(self.tokenizer)
+        words = whole_words(self.tokenizer)
         self._word_ids = torch.tensor(list(words))
         self._spellings = list(words.values())
         self._numbers = {word: number for number, word in enumerate(self._spellings)}
@@ -108,7 +108,7 @@ class MaskedLM:
         return [results[index] for index in range(len(clozes))]
 
     def suggest_unmasked(self, passages: Sequence[Passage], token_budget: int) -> list[list[list[str]]]:
-        """Return the whole words among the likeliest tokens at each word's first token, from one pass a passage."""
+        """Return the likeliest whole words at each word's first token, from one pass a passage."""
         texts = [passage.text for passage in passages]
         encoded = self.tokenizer(texts, truncation=True, max_length=self._window, split_special_tokens=True)
         rows, device = encoded["input_ids"], self.model.device
@@ -121,10 +121,11 @@ class MaskedLM:
             ]
             owners, positions = torch.tensor([(row, token or 0) for row, token in places], device=device).T
             logits = self._project([rows[index] for index in batch], owners, positions)
-            best = logits.topk(min(max(passages[index].top_k for index in batch), logits.shape[-1])).indices
+            most = min(max(passages[index].top_k for index in batch), len(self._spellings))
+            best = logits[:, self._word_ids.to(device)].topk(most).indices
             for (row, token), ids in zip(places, best.tolist(), strict=True):
                 likeliest = [] if token is None else ids[: passages[batch[row]].top_k]
-                results[batch[row]].append([self._words[word] for word in likeliest if word in self._words])
+                results[batch[row]].append([self._spellings[number] for number in likeliest])
         return results
 
     def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:
