@@ -1,12 +1,15 @@
 """Adversarial text augmentation for Hugging Face models and datasets."""
 
+import sys
 from importlib import import_module
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from hf_vlaug.version import __version__
 
 if TYPE_CHECKING:
     from hf_vlaug.attacks.bert_attack import BertAttack
+    from hf_vlaug.attacks.greybox import GreyBoxAttack
     from hf_vlaug.attacks.result import AttackResult
     from hf_vlaug.attacks.textfooler import TextFooler
     from hf_vlaug.attacks.tyc import TYC
@@ -15,9 +18,18 @@ if TYPE_CHECKING:
     from hf_vlaug.guards.meaning import MeaningGuard
     from hf_vlaug.lexicon.word_table import WordTable
     from hf_vlaug.metrics.loading import load_metric
+    from hf_vlaug.models.cnn_classifier.configuration import CNNClassifierConfig
+    from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification
+    from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
+    from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
+    from hf_vlaug.models.lstm_classifier.configuration import LSTMClassifierConfig
+    from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
+    from hf_vlaug.models.word_tokenizer import train_word_tokenizer
     from hf_vlaug.text.edits import Edit
     from hf_vlaug.training.blank_token import prepare
     from hf_vlaug.training.callback import AdversarialCallback
+    from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
+    from hf_vlaug.training.greybox.trainer import GreyBoxTrainer
 
 __all__ = [
     "TYC",
@@ -25,7 +37,16 @@ __all__ = [
     "AttackResult",
     "Augmenter",
     "BertAttack",
+    "CNNClassifierConfig",
+    "CNNForSequenceClassification",
     "Edit",
+    "GreyBoxAttack",
+    "GreyBoxTrainer",
+    "GreyBoxTrainingArguments",
+    "LSTMClassifierConfig",
+    "LSTMForSequenceClassification",
+    "LSTMGenerator",
+    "MaskedLMGenerator",
     "MeaningGuard",
     "TextFooler",
     "VLAttack",
@@ -33,6 +54,7 @@ __all__ = [
     "__version__",
     "load_metric",
     "prepare",
+    "train_word_tokenizer",
 ]
 
 # Imported on first use, so that `hf-vlaug --help` does not wait for torch.
@@ -41,7 +63,16 @@ _HOMES = {
     "AttackResult": "attacks.result",
     "Augmenter": "augment.augmenter",
     "BertAttack": "attacks.bert_attack",
+    "CNNClassifierConfig": "models.cnn_classifier.configuration",
+    "CNNForSequenceClassification": "models.cnn_classifier.modeling",
     "Edit": "text.edits",
+    "GreyBoxAttack": "attacks.greybox",
+    "GreyBoxTrainer": "training.greybox.trainer",
+    "GreyBoxTrainingArguments": "training.greybox.arguments",
+    "LSTMClassifierConfig": "models.lstm_classifier.configuration",
+    "LSTMForSequenceClassification": "models.lstm_classifier.modeling",
+    "LSTMGenerator": "models.greybox.modeling_lstm",
+    "MaskedLMGenerator": "models.greybox.modeling_masked_lm",
     "MeaningGuard": "guards.meaning",
     "TYC": "attacks.tyc",
     "TextFooler": "attacks.textfooler",
@@ -49,7 +80,12 @@ _HOMES = {
     "WordTable": "lexicon.word_table",
     "load_metric": "metrics.loading",
     "prepare": "training.blank_token",
+    "train_word_tokenizer": "models.word_tokenizer",
 }
+
+# The Auto classes must know our models as soon as the package is imported. The command line gets to them later.
+if "hf_vlaug_command" not in sys.modules and ("-m", "hf_vlaug") not in pairwise(sys.orig_argv):
+    import_module("hf_vlaug.models")
 
 
 def __getattr__(name: str) -> Any:

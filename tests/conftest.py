@@ -7,7 +7,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from hf_vlaug import TYC, TextFooler, VLAttack
+from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack
 from tests import tiny
 
 # `make gpu-check` must run on a machine that has little more than torch and transformers.
@@ -68,7 +68,9 @@ def make_victim(pytestconfig):
 def make_attack(make_victim, encoder):
     def make(family="wordpiece", victim=None, attack_class=VLAttack, **options):
         own = {TextFooler: {"word_vectors": tiny.word_table()}, TYC: {}}
-        helpers = own.get(attack_class, {"masked_lm": tiny.masked_lm(family)})
+        if attack_class is GreyBoxAttack and "generator" not in options:
+            options["generator"] = tiny.masked_lm_generator(family)
+        helpers = (own | {GreyBoxAttack: {}}).get(attack_class, {"masked_lm": tiny.masked_lm(family)})
         helpers |= {"similarity_model": encoder, "preset": "strong"}
         helpers |= {"meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm()}
         return attack_class(*(victim or make_victim(family)), **{**helpers, **options})

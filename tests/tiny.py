@@ -1,5 +1,6 @@
 """Tiny tokenizers and models, built and trained on the spot, so that tests need no download."""
 
+import copy
 import random
 import string
 from functools import cache
@@ -17,7 +18,7 @@ from transformers import (
     PreTrainedTokenizerFast,
 )
 
-from hf_vlaug import WordTable
+from hf_vlaug import LSTMGenerator, MaskedLMGenerator, WordTable, train_word_tokenizer
 
 GOOD = ["great", "lovely", "superb", "tasty", "fine", "warm"]
 BAD = ["awful", "cold", "dull", "poor", "stale", "rude"]
@@ -153,3 +154,37 @@ def predict(model, tokenizer, text, pair=None):
     inputs = tokenizer(text, pair, truncation=True, return_tensors="pt").to(model.device)
     with torch.no_grad():
         return model(**inputs).logits.argmax().item()
+
+
+def masked_lm_generator(family="wordpiece", **settings):
+    torch.manual_seed(0)
+    model, tokenizer = copy.deepcopy(masked_lm(family))
+    return MaskedLMGenerator.from_masked_lm(model, tokenizer, word_table(), **{"neighbours": 8, **settings}), tokenizer
+
+
+@cache
+def word_tokenizer():
+    return train_word_tokenizer([*reviews(200)[0], *WORDS, *WORDS])
+
+
+def lstm_generator(**settings):
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 48, "embedding_size": 24, "num_hidden_layers": 1}
+    return LSTMGenerator.from_tokenizer(word_tokenizer(), **{**sizes, **settings}), copy.deepcopy(word_tokenizer())
+
+
+@cache
+def trained_word_classifier(kind):
+    """Return a C-LSTM or a C-CNN for `reviews`. Copy it before changing it."""
+    torch.manual_seed(0)
+    tokenizer = copy.deepcopy(word_tokenizer())
+    sizes = {"vocab_size": len(tokenizer), "embedding_size": 16, "hidden_size": 8, "dropout": 0.1}
+    config = AutoConfig.for_model(f"vlaug_{kind}_classifier", id2label={0: "NEGATIVE", 1: "POSITIVE"}, **sizes)
+    model = AutoModelForSequenceClassification.from_config(config)
+    optimizer = torch.optim.Adam(model.parameters(), 2e-2)
+    for step in range(60):
+        texts, labels = reviews(24, seed=1000 + step)
+        model(**tokenizer(texts, padding=True, return_tensors="pt"), labels=torch.tensor(labels)).loss.backward()
+        optimizer.step()
+        model.zero_grad()
+    return model.eval(), tokenizer

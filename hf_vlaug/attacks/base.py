@@ -3,7 +3,8 @@
 import math
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from inspect import signature
 from typing import Any, ClassVar, Self
@@ -48,7 +49,7 @@ class Attack(ABC):
         tokenizer: PreTrainedTokenizerBase | None,
         preset: str = DEFAULT_PRESET,
         *,
-        similarity_model: EncoderSource = DEFAULT_ENCODER,
+        similarity_model: EncoderSource | None = DEFAULT_ENCODER,
         meaning_model: ModelSource = DEFAULT_NLI_MODEL,
         fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
         guards: Iterable[Guard] = (),
@@ -59,6 +60,8 @@ class Attack(ABC):
         if not all(map(callable, self._guards)):
             raise TypeError("guards must be a list of functions from (originals, candidates) to one bool a pair.")
         self._victim = model if isinstance(model, FunctionVictim) else Victim(model, tokenizer, config.batch_tokens)
+        if similarity_model is None and config.min_similarity > -1:
+            raise ValueError("min_similarity needs a similarity_model. To go without both, pass min_similarity=-1.")
         self._similarity = load_similarity(similarity_model)
         english = []
         if config.min_entailment is not None:
@@ -82,10 +85,14 @@ class Attack(ABC):
         **options: Any,
     ) -> Self:
         """Load a classifier from the Hub or a folder onto `device` (by default a GPU, if any), and attack it."""
-        # The settings are checked before the victim is fetched.
-        helpers = {key for base in cls.mro() if issubclass(base, Attack) for key in signature(base).parameters}
-        cls._config_class.from_preset(preset, **{key: value for key, value in options.items() if key not in helpers})
+        cls._settings(preset, options)  # They are checked before the victim is fetched.
         return cls(*load_classifier(name, device), preset, **options)
+
+    @classmethod
+    def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
+        """Return the config that a constructor's `options` make, without their helper models."""
+        helpers = {key for base in cls.mro() if issubclass(base, Attack) for key in signature(base).parameters}
+        return cls._config_class.from_preset(preset, **{k: value for k, value in options.items() if k not in helpers})
 
     @property
     def model(self) -> PreTrainedModel:
@@ -94,6 +101,11 @@ class Attack(ABC):
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase:
         return self._victim.tokenizer
+
+    @property
+    def _verifies(self) -> bool:
+        """Tell whether the victim is asked about each example."""
+        return True
 
     @property
     def _id2label(self) -> Mapping[int, str]:
@@ -121,13 +133,7 @@ class Attack(ABC):
                 raise ValueError(f"there are {len(sides[0])} texts but {count} {name}.")
 
         results: dict[int, AttackResult] = {}
-        with self._victim.borrowed():
-            self._similarity.move_to(self._victim.device)
-            for guard in self._guards:
-                if isinstance(guard, ModelGuard):
-                    guard.model.to(self._victim.device)
-            blank, search = self._start_run()
-            services = Services(self._victim, blank, self._similarity, self._guards)
+        with self._running() as (services, search):
             rows = zip(zip(*sides, strict=True), classes, strict=True)
             searches = (self._start_row(row_texts, label, services, search) for row_texts, label in rows)
             for index, result in run_together(searches, _LIVE_BATCHES * self._victim.batch_tokens):
@@ -136,6 +142,16 @@ class Attack(ABC):
                     progress()
         _warn_if_far_under_chance(list(results.values()), self._id2label)
         return [results[index] for index in range(len(results))]
+
+    @contextmanager
+    def _running(self) -> Iterator[tuple[Services, Search]]:
+        with self._victim.borrowed():
+            self._similarity.move_to(self._victim.device)
+            for guard in self._guards:
+                if isinstance(guard, ModelGuard):
+                    guard.model.to(self._victim.device)
+            blank, search = self._start_run()
+            yield Services(self._victim, blank, self._similarity, self._guards), search
 
     def _identity(self) -> tuple[object, ...]:
         """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
@@ -174,7 +190,7 @@ class Attack(ABC):
         yield from row.gradient(row.original) if self._uses_gradients else row.margins([row.original])
         prediction = yield from row.prediction(row.original)
         if prediction != row.label:
-            return _result(
+            return result_of(
                 row.original, "skipped", prediction=prediction, queries=row.queries, reason="already misclassified"
             )
 
@@ -183,7 +199,7 @@ class Attack(ABC):
         drafts = [draft for draft in found if set(draft.changes) <= set(row.sites)]
         for draft in drafts:
             if (yield from row.is_success(draft)):
-                successes[draft.texts] = _result(
+                successes[draft.texts] = result_of(
                     draft,
                     "success",
                     prediction=(yield from row.prediction(draft)),
@@ -191,9 +207,11 @@ class Attack(ABC):
                     queries=row.queries,
                 )
         if not successes:
-            failure = _result(row.original, "failed", prediction=prediction, queries=row.queries, refusals=row.refusals)
+            failure = result_of(
+                row.original, "failed", prediction=prediction, queries=row.queries, refusals=row.refusals
+            )
             near_misses = filter(row.is_within_limits, drafts) if self._keeps_near_misses else ()
-            return replace(failure, alternatives=tuple(_result(draft, "failed") for draft in near_misses))
+            return replace(failure, alternatives=tuple(result_of(draft, "failed") for draft in near_misses))
         first, *others = successes.values()
         return replace(first, refusals=row.refusals, alternatives=tuple(others[: self.config.num_examples - 1]))
 
@@ -209,14 +227,14 @@ def _find_examples(search: Search, count: int, row: Row) -> Steps[list[Draft]]:
     return found
 
 
-def _result(draft: Draft, status: Status, **fields: Any) -> AttackResult:
+def result_of(draft: Draft, status: Status, **fields: Any) -> AttackResult:
     pair = draft.texts[1] if len(draft.texts) > 1 else None
     return AttackResult(draft.texts[0], status, draft.edits, pair=pair, **fields)
 
 
 def _skip(texts: Texts, reason: SkipReason) -> Steps[AttackResult]:
     yield from ()
-    return _result(Draft(texts), "skipped", reason=reason)
+    return result_of(Draft(texts), "skipped", reason=reason)
 
 
 def _as_list(name: str, values: Iterable[Any]) -> list[Any]:

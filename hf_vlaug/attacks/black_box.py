@@ -18,8 +18,6 @@ from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.function import FunctionVictim, Predict
 
-_TRIED_AT_ONCE = 8  # The first flip wins, so later candidates need not be run.
-
 
 class BlackBoxAttack(Attack):
     _uses_gradients = False
@@ -60,7 +58,7 @@ class BlackBoxAttack(Attack):
             words = yield from self._substitutes(row, draft, site)
             drafts = (draft.changed(site, word) for word in words if (site, word) not in spent)
             candidates = list(filter(row.is_within_limits, drafts))
-            if success := (yield from _first_success(row, candidates)):
+            if success := (yield from row.first_success(candidates)):
                 return success
             draft = yield from _most_damaging(row, draft, candidates)
         return None
@@ -74,16 +72,6 @@ def _by_importance(row: Row) -> Steps[list[Site]]:
     count = math.floor(min(len(sites), (row.queries + row.queries_left) / 2))
     odds = yield from row.log_odds([row.original.changed(site, "") for site in sites[:count]])
     return [site for _, site in sorted(zip(odds, sites, strict=False))] + sites[count:]
-
-
-def _first_success(row: Row, candidates: list[Draft]) -> Steps[Draft | None]:
-    for first in range(0, len(candidates), _TRIED_AT_ONCE):
-        group = candidates[first : first + _TRIED_AT_ONCE]
-        yield from row.margins(group)
-        for candidate in group:
-            if (yield from row.is_success(candidate)):
-                return candidate
-    return None
 
 
 def _most_damaging(row: Row, draft: Draft, candidates: list[Draft]) -> Steps[Draft]:

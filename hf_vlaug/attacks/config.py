@@ -23,6 +23,7 @@ PRESETS: Presets = {
     "paper": {},
 }
 DEFAULT_PRESET = "safe"
+UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
 
 
@@ -160,6 +161,24 @@ class TYCConfig(AttackConfig):
         super().__post_init__()
         self._require("step_size", _is_between(self.step_size, 0, 100) and self.step_size > 0, "in (0, 100]")
         self._require_count("max_steps")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GreyBoxConfig(AttackConfig):
+    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0, "min_similarity": -1, "num_candidates": 1}}
+
+    verify: bool = True
+    num_candidates: int = 16
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("verify", isinstance(self.verify, bool), "True or False")
+        self._require_count("num_candidates")
+
+    @classmethod
+    def from_preset(cls, preset: str, **options: Any) -> Self:
+        """Unchecked, a guard runs only if it is asked for by name: each costs more than the generator."""
+        return super().from_preset(preset, **(UNGUARDED if options.get("verify") is False else {}) | options)
 
 
 def _is_between(value: object, low: float, high: float) -> bool:

@@ -5,19 +5,21 @@ from typing import Literal
 
 from hf_vlaug.text.edits import Edit
 
-Status = Literal["success", "failed", "skipped"]
+Status = Literal["success", "failed", "skipped", "unchecked"]
 SkipReason = Literal["blank", "unlabelled", "too large", "already misclassified"]
 
 
 @dataclass(frozen=True)
 class AttackResult:
-    """The outcome for one row. Unless `status` is "success", the texts are the originals and `edits` is empty.
+    """The outcome for one row. If it failed or was skipped, the texts are the originals and `edits` is empty.
 
     Attributes:
+        status: "unchecked" is an example that no victim was asked about, from `GreyBoxAttack(verify=False)`.
         text: The adversarial text. A missing text comes back as "".
         edits: Spans of the original strings, in order.
         prediction: The victim's class index for the returned text; None if it was not asked.
-        similarity: Cosine similarity to the original; the lower of the two, if both sides were edited.
+        similarity: Cosine similarity to the original; the lower of the two, if both sides were edited. Unchecked,
+            it is NaN unless asked for.
         queries: How many texts the victim ran for this row, gradient passes included.
         reason: Why the row was skipped.
         pair: The second text of a pair.

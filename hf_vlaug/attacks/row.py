@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -26,6 +27,7 @@ from hf_vlaug.victims.preview import Preview, Swap, preview
 from hf_vlaug.victims.tokens import Span, Tokens
 
 _LONG_FROM_TOKENS = 64
+_TRIED_AT_ONCE = 8
 _ROUNDING = 1e-4  # A flip smaller than this share of the logits might not survive another batch shape.
 
 
@@ -175,7 +177,7 @@ class Row:
         fresh = fresh[: int(min(len(fresh), self.queries_left))]
         self.queries += len(fresh)
         self._logits.update(zip(fresh, (yield from ask(self._services.logits, fresh)), strict=True))
-        return [self._margin(self._logits[d.texts]) if d.texts in self._logits else -math.inf for d in drafts]
+        return [self.margin_of(self._logits[d.texts]) if d.texts in self._logits else -math.inf for d in drafts]
 
     def log_odds(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
         """Return the label's log-odds, or inf once queries run out. They rank as its probability does."""
@@ -249,7 +251,16 @@ class Row:
         if not self.is_within_limits(draft) or (yield from self.margins([draft]))[0] <= 0:
             return False
         logits = yield from self._exact(draft)
-        return self._margin(logits) > _ROUNDING * max(map(abs, logits)) and (yield from self.passes_guards(draft))
+        return self.margin_of(logits) > _ROUNDING * max(map(abs, logits)) and (yield from self.passes_guards(draft))
+
+    def first_success(self, drafts: Sequence[Draft]) -> Steps[Draft | None]:
+        """Run a few drafts at a time, as those after a success need not be run."""
+        for start, end in pairwise([0, 2, 4, *range(_TRIED_AT_ONCE, len(drafts), _TRIED_AT_ONCE), max(len(drafts), 4)]):
+            yield from self.margins(drafts[start:end])
+            for draft in drafts[start:end]:
+                if (yield from self.is_success(draft)):
+                    return draft
+        return None
 
     def pruned(self, success: Draft) -> Steps[Draft]:
         """Drop edits until each one that is left is needed."""
@@ -264,7 +275,7 @@ class Row:
             (self._exact_logits[draft.texts],) = yield from ask(self._services.exact_logits, [draft.texts])
         return self._exact_logits[draft.texts]
 
-    def _margin(self, logits: list[float]) -> float:
+    def margin_of(self, logits: list[float]) -> float:
         return max(logits[: self.label] + logits[self.label + 1 :]) - logits[self.label]
 
     def _log_odds(self, logits: list[float]) -> float:
@@ -274,7 +285,7 @@ class Row:
 
     def _confidence(self, logits: list[float]) -> float:
         """Return the victim's probability of the best wrong class, as against the label alone."""
-        return (1 + math.tanh(self._margin(logits) / 2)) / 2
+        return (1 + math.tanh(self.margin_of(logits) / 2)) / 2
 
     def _edited_parts(self, draft: Draft) -> list[tuple[str, str]]:
         """Pair each edited side with its original, without the text beyond the victim's window, which is the same."""

@@ -115,7 +115,7 @@ class Augmenter:
         rows: list[int] = []
         shown: list[AttackResult | None] = []
         for row, result in enumerate(results):
-            successes = [result, *result.alternatives] if result.status == "success" else []
+            successes = [result, *result.alternatives] if result.status in ("success", "unchecked") else []
             versions = [None, *successes] if self.mode == "append" or not successes else [*successes]
             rows += [row] * len(versions)
             shown += versions

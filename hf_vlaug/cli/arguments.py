@@ -1,6 +1,7 @@
 """The command line's flags. Nothing here imports torch, so help and usage errors come at once."""
 
 import argparse
+from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NoReturn, get_args
@@ -16,6 +17,29 @@ DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"hf-vlaug: error: {message} (see {self.prog} --help)\n")
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    arguments = parser.parse_args(argv)
+    if "method" in arguments and (fault := _find_clash(arguments)):
+        parser.error(fault)
+    return arguments
+
+
+def _find_clash(arguments: argparse.Namespace) -> str | None:
+    given = {f"--{name.replace('_', '-')}" for name, value in vars(arguments).items() if value is not None}
+    if arguments.method != "greybox":
+        if arguments.generator is not None:
+            return "--generator needs --method greybox"
+        if arguments.model is None:
+            return "the following arguments are required: --model"
+        return "--no-verify is for --method greybox" if "--verify" in given else None
+    if arguments.generator is None:
+        return "--method greybox needs --generator"
+    if "--verify" in given and (unusable := sorted(given & {"--model", "--report", "--fail-under"})):
+        return f"--no-verify asks no classifier, so it takes no {unusable[0]}"
+    return None
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -65,7 +89,10 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_data_flags(parser: argparse.ArgumentParser, needs_output: bool, default_split: str) -> None:
-    parser.add_argument("--model", required=True, help="a sequence classifier: a Hub id or a folder")
+    parser.add_argument("--model", help="a sequence classifier: a Hub id or a folder (a generator's own victim)")
+    parser.add_argument(
+        "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: load and ask no classifier"
+    )
     parser.add_argument(
         "--data", required=True, help="a CSV, TSV, JSON Lines or Parquet file (or .gz), a saved dataset, or a Hub id"
     )
@@ -112,6 +139,8 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--edit", choices=get_args(Side), help="which text of a pair is edited (second)")
     add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
     add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
+    add("--generator", metavar="PATH", help="for greybox: a folder or Hub id of a trained generator")
+    add("--num-candidates", type=_count, metavar="N", help="for greybox: texts checked from each decoding (16)")
     add("--similarity-model", metavar="M", help="a sentence-transformers or TF-Hub model (all-MiniLM-L6-v2)")
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")

@@ -20,6 +20,7 @@ from rich.text import Text
 
 import hf_vlaug
 from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.greybox import load_generator_config
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.augment.run import augment_in_slices, check_columns, check_labels
@@ -28,7 +29,7 @@ from hf_vlaug.cli.methods import METHODS, attack_settings, helper_models
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
 from hf_vlaug.reports.runs import Example, Run
 from hf_vlaug.reports.summary import Score, Summary
-from hf_vlaug.reports.terminal import printable, show_edits, show_summary
+from hf_vlaug.reports.terminal import printable, show_edits, show_summary, show_unchecked
 from hf_vlaug.text.files import check_writable
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.loading import load_classifier_config
@@ -70,7 +71,7 @@ def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> Summa
     console.print(printable(f"Read {len(dataset)} rows from {arguments.data}{split}."), soft_wrap=True)
     if output:
         check_fits(output, dataset.features.arrow_schema)
-    check_labels(dataset, source, load_classifier_config(arguments.model))
+    check_labels(dataset, source, _config_with_classes(arguments))
 
     attack = _load_attack(arguments)
     augmenter = Augmenter(
@@ -100,7 +101,7 @@ def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> Summa
         else:
             for _ in tables(tick):
                 pass
-    console.print(show_summary(summary))
+    console.print(show_summary(summary) if attack._verifies else show_unchecked(summary))
     if output:
         console.print(printable(f"Wrote {written} rows to {output}."), soft_wrap=True)
     if report:
@@ -121,7 +122,8 @@ def _examples(augmented: Augmented, attack: Attack) -> Iterator[Example]:
 def _facts(arguments: Namespace, attack: Attack, summary: Summary) -> dict[str, str]:
     settings = {name: value for name, value in asdict(attack.config).items() if value not in (None, ())}
     return {
-        "Model": arguments.model,
+        "Model": arguments.model or attack.model.name_or_path,
+        **({"Generator": arguments.generator} if arguments.method == "greybox" else {}),
         "Data": arguments.data,
         "Attack": f"{arguments.method}, with the preset {arguments.preset}",
         "Settings": ", ".join(f"{name}={value}" for name, value in (settings | helper_models(arguments)).items()),
@@ -152,8 +154,17 @@ def _demo(arguments: Namespace, console: Console, scratch: Path) -> Summary:
 def _load_attack(arguments: Namespace) -> Attack:
     attack_class = getattr(hf_vlaug, METHODS[arguments.method].class_name)
     options = attack_settings(arguments) | helper_models(arguments)
+    name = arguments.model
+    if arguments.method == "greybox":
+        name, options["victim"] = arguments.generator, arguments.model
     with Console(stderr=True).status("Loading and calibrating the models"):
-        return attack_class.from_pretrained(arguments.model, arguments.preset, device=arguments.device, **options)
+        return attack_class.from_pretrained(name, arguments.preset, device=arguments.device, **options)
+
+
+def _config_with_classes(arguments: Namespace) -> transformers.PreTrainedConfig:
+    if arguments.model:
+        return load_classifier_config(arguments.model)
+    return load_generator_config(arguments.generator)
 
 
 @contextmanager

@@ -10,12 +10,12 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hf_vlaug.augment.columns import MissingColumnError
-from hf_vlaug.cli.arguments import build_parser
+from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.cli.methods import attack_settings
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = build_parser().parse_args(argv)
+    arguments = parse_arguments(argv)
     # On SIGTERM, unwind as on Ctrl-C, so that no partial file stays behind.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -5,7 +5,15 @@ from collections.abc import Mapping
 from dataclasses import fields
 from typing import Any, NamedTuple
 
-from hf_vlaug.attacks.config import HOTFLIP, AttackConfig, BertAttackConfig, TextFoolerConfig, TYCConfig, VLAttackConfig
+from hf_vlaug.attacks.config import (
+    HOTFLIP,
+    AttackConfig,
+    BertAttackConfig,
+    GreyBoxConfig,
+    TextFoolerConfig,
+    TYCConfig,
+    VLAttackConfig,
+)
 
 
 class Method(NamedTuple):
@@ -21,6 +29,7 @@ METHODS = {
     "textfooler": Method("TextFooler", TextFoolerConfig, ("word_vectors",)),
     "bert-attack": Method("BertAttack", BertAttackConfig, ("masked_lm",)),
     "tyc": Method("TYC", TYCConfig),
+    "greybox": Method("GreyBoxAttack", GreyBoxConfig),
 }
 _SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model")
 

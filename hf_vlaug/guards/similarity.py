@@ -1,5 +1,6 @@
 """Cosine similarity between a text and its edited copy, by a sentence encoder."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -39,18 +40,33 @@ class Similarity(ABC):
     @abstractmethod
     def move_to(self, device: torch.device) -> None: ...
 
-    @abstractmethod
     def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
         """Return a tokenizer and its tokens' embeddings, by which words are compared."""
+        return _TorchSimilarity(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
 
-    @abstractmethod
-    def _embed(self, texts: list[str], token_budget: int) -> Tensor: ...
+    def _embed(self, texts: list[str], token_budget: int) -> Tensor:
+        raise NotImplementedError
 
 
-def load_similarity(source: EncoderSource) -> Similarity:
+def load_similarity(source: EncoderSource | None) -> Similarity:
+    if source is None:
+        return _Unmeasured()
     if isinstance(source, str | os.PathLike) and is_tf_hub_source(os.fspath(source)):
         return _TFHubSimilarity(os.fspath(source))
     return _TorchSimilarity(source)
+
+
+class _Unmeasured(Similarity):
+    """Loads nothing, and gives NaN."""
+
+    def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
+        return [math.nan] * len(candidates)
+
+    def digest(self) -> str:
+        return ""
+
+    def move_to(self, device: torch.device) -> None:
+        """It has no weights."""
 
 
 class _TFHubSimilarity(Similarity):
@@ -62,9 +78,6 @@ class _TFHubSimilarity(Similarity):
 
     def move_to(self, device: torch.device) -> None:
         """TensorFlow picks its own device."""
-
-    def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
-        return _TorchSimilarity(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
 
     def _embed(self, texts: list[str], token_budget: int) -> Tensor:
         batches = list(batching.plan_batches([count_words(text) + 1 for text in texts], token_budget, 1.0))

@@ -98,6 +98,11 @@ class WordTable:
     def _row(self, word: str) -> int | None:
         return self._rows.get(word, self._rows.get(word.lower()))
 
+    def _for_tokens(self, tokenizer: PreTrainedTokenizerBase) -> tuple[Tensor, Tensor]:
+        """Return the ids of the tokenizer's whole words that are in this table, and their vectors."""
+        rows = {token: row for token, word in whole_words(tokenizer).items() if (row := self._row(word)) is not None}
+        return torch.tensor(list(rows), dtype=torch.long), self.vectors[list(rows.values())]
+
     def _known_pairs(self, pairs: Pairs) -> set[tuple[int, int]]:
         items = [pairs] if isinstance(pairs, str | os.PathLike) else pairs
         listed = chain.from_iterable(

@@ -63,6 +63,8 @@ def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scrat
 
 def _outcome(row: dict[str, Any], place: str) -> tuple[Any, ...]:
     status = str(row["adv_status"]).strip().lower()
+    if status == "unchecked":
+        raise ValueError(f"{place} is unchecked, so it has no outcome to count. Attack again without --no-verify.")
     if status not in ("success", "failed", "skipped"):
         raise ValueError(f'{place} has the adv_status "{row["adv_status"]}", not success, failed or skipped.')
     numbers = []

@@ -13,7 +13,7 @@ _Z = 1.96  # For 95%.
 
 
 class Score(NamedTuple):
-    """`outcome` is "success", "failed", or why the row was skipped. `words` counts the editable text's."""
+    """`outcome` is "success", "failed", "unchecked", or why the row was skipped. `words` counts the editable text's."""
 
     outcome: str
     edits: int
@@ -32,6 +32,7 @@ class Summary:
 
     successes: int = 0
     failures: int = 0
+    unchecked: int = 0
     skipped: Counter[str] = field(default_factory=Counter)
     refusals: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0
@@ -45,16 +46,17 @@ class Summary:
         self.count(Score.of(result, sum(count_words(text or "") for text in editable_texts)))
 
     def count(self, score: Score) -> None:
-        if score.outcome not in ("success", "failed"):
+        if score.outcome not in ("success", "failed", "unchecked"):
             self.skipped[score.outcome] += 1
             return
         self._queries += score.queries
-        if score.outcome == "success":
-            self.successes += 1
-            self._edited += score.edits / max(score.words, 1)
-            self._similarity += score.similarity
-        else:
+        if score.outcome == "failed":
             self.failures += 1
+            return
+        self.successes += score.outcome == "success"
+        self.unchecked += score.outcome == "unchecked"
+        self._edited += score.edits / max(score.words, 1)
+        self._similarity += score.similarity
 
     @property
     def attacked(self) -> int:
@@ -62,7 +64,7 @@ class Summary:
 
     @property
     def rows(self) -> int:
-        return self.attacked + self.skipped.total()
+        return self.attacked + self.unchecked + self.skipped.total()
 
     @property
     def classified(self) -> int:
@@ -88,7 +90,7 @@ class Summary:
     @property
     def words_edited(self) -> float | None:
         """Edits over whitespace-separated words, averaged over the successes."""
-        return _ratio(self._edited, self.successes)
+        return _ratio(self._edited, self.successes + self.unchecked)
 
     @property
     def similarity(self) -> float | None:

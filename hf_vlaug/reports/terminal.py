@@ -46,6 +46,22 @@ def show_summary(summary: Summary) -> Table:
         "Queries a row": figure(summary.queries, ".1f"),
         "Rows a second": figure(summary.rows_per_second, ".2f"),
     }
+    return _show_lines(lines)
+
+
+def show_unchecked(summary: Summary) -> Table:
+    """No classifier was asked, so there is no accuracy to give."""
+    lines = {
+        "Rows": f"{summary.rows}: {summary.unchecked} edited and unchecked, {summary.failures} left as they were",
+        "Rows skipped": _tally(summary.skipped, "{} {}"),
+        "Words edited": figure(summary.words_edited, ".1%"),
+        "Edits refused": _tally(summary.refusals, "{} by {}"),
+        "Rows a second": figure(summary.rows_per_second, ".2f"),
+    }
+    return _show_lines(lines)
+
+
+def _show_lines(lines: dict[str, str]) -> Table:
     table = Table.grid(padding=(0, 2))
     for name, value in lines.items():
         table.add_row(Text(name, "bold"), Text(value))

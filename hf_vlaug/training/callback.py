@@ -97,7 +97,7 @@ class AdversarialCallback(TrainerCallback):
             self._run.close()
         if self._settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
             with host.randomness_kept(trainer.args.device):
-                self._attack(self._for_evaluation, trainer)
+                self._measuring_attack(trainer)
         self._come_first(trainer)
         self._run = Run(trainer, train_dataloader, self._settings, partial(self._attack, self._for_training, trainer))
 
@@ -115,8 +115,8 @@ class AdversarialCallback(TrainerCallback):
         with host.randomness_kept(args.device):
             rng = random.Random(0)  # The same rows every time, so that scores compare.
             rows = draw_share(eval_dataloader, count, rng, args, host.label_name_of(trainer), host.pad_id_of(trainer))
-            attack = self._attack(self._for_evaluation, trainer)
-            counts = Counter(o.status for o in attack_together(attack, host.tokenizer_of(trainer), rows, args))
+            attack = self._measuring_attack(trainer)
+            counts = Counter(o.status for o in attack_together(attack, trainer, rows))
         if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
             raise ValueError(
                 "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
@@ -133,13 +133,18 @@ class AdversarialCallback(TrainerCallback):
             raise ValueError("The Trainer has two AdversarialCallbacks. Give it one.")
         trainer.callback_handler.callbacks = sorted(callbacks, key=lambda callback: callback is not self)
 
+    def _measuring_attack(self, trainer: Trainer) -> Attack:
+        attack = self._attack(self._for_evaluation, trainer)
+        return attack if attack._verifies else self._attack(VLAttack, trainer)
+
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
         attack = source if isinstance(source, Attack) else self._attacks.get(source)
-        if not isinstance(source, Attack) and (attack is None or attack.model is not trainer.model):
+        is_stale = attack is None or (attack._verifies and attack.model is not trainer.model)
+        if not isinstance(source, Attack) and is_stale:
             attack = self._attacks[source] = source(trainer.model, host.tokenizer_of(trainer))
         if not isinstance(attack, Attack):
             raise TypeError(f"the function given as attack must return an attack, not {attack!r}.")
-        if not set(attack.model.parameters()) <= set(trainer.model.parameters()):
+        if attack._verifies and not set(attack.model.parameters()) <= set(trainer.model.parameters()):
             raise ValueError(
                 "The attack's victim is not the model in training, so its examples would never change. Pass "
                 "attack=VLAttack(model, tokenizer), or a function such as functools.partial(VLAttack, preset='safe')."

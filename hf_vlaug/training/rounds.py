@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from accelerate.utils import gather_object
 from torch.utils.data import DataLoader, IterableDataset
-from transformers import PreTrainedTokenizerBase, TrainingArguments
+from transformers import PreTrainedTokenizerBase, Trainer, TrainingArguments
 from transformers.utils.logging import tqdm
 
 from hf_vlaug.attacks.base import Attack
@@ -15,6 +15,7 @@ from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.batches import Example, split_batch
+from hf_vlaug.training.host import tokenizer_of
 from hf_vlaug.training.pool import key_of
 from hf_vlaug.training.round_trip import to_example, to_texts
 from hf_vlaug.victims.batching import bfloat16_anywhere
@@ -54,11 +55,10 @@ def draw_share(
     return rows
 
 
-def attack_together(
-    attack: Attack, tokenizer: PreTrainedTokenizerBase, share: Sequence[Example], args: TrainingArguments
-) -> list[Outcome]:
+def attack_together(attack: Attack, trainer: Trainer, share: Sequence[Example]) -> list[Outcome]:
     """Attack this rank's share, and return the outcomes of all ranks."""
-    window = model_window(attack.model, tokenizer)
+    tokenizer, args = tokenizer_of(trainer), trainer.args
+    window = model_window(trainer.model, tokenizer)
     with settings_kept(tokenizer):
         decoded = [(row, to_texts(tokenizer, row)) for row in share]
     outcomes = [Outcome(key_of(row), "unreadable") for row, texts in decoded if texts is None]

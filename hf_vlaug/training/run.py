@@ -105,7 +105,7 @@ class Run:
         if number == 0 and step >= due:
             started = time.perf_counter()
             with randomness_kept(self._trainer.args.device):
-                outcomes = attack_together(attack, self._tokenizer, self._share_to_attack(step), self._trainer.args)
+                outcomes = attack_together(attack, self._trainer, self._share_to_attack(step))
             self._memory.keep_pool(Pool((o.key, o.example) for o in outcomes if o.example), step)
             self._report(outcomes, time.perf_counter() - started)
 
@@ -124,9 +124,10 @@ class Run:
                 "gives other ids. Were they made by this tokenizer, with its special tokens?",
                 stacklevel=1,
             )
+        rate = {"adv/success_rate": counts["success"] / max(counts["success"] + counts["failed"], 1)}
         self._trainer.log(
             {
-                "adv/success_rate": counts["success"] / max(counts["success"] + counts["failed"], 1),
+                **(rate if self._attack and self._attack._verifies else {}),
                 "adv/pool_size": len(self._memory.pool),
                 "adv/edit_rate": fmean([outcome.edit_rate for outcome in outcomes if outcome.example] or [0]),
                 "adv/seconds": seconds,

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.lexicon.vocabulary import encode_words
@@ -83,6 +84,11 @@ class Victim:
     def unknown_id(self) -> int | None:
         return self.tokenizer.unk_token_id
 
+    @property
+    def no_blank(self) -> Tensor:
+        """What to give as the blank where no row has one."""
+        return torch.zeros_like(self.embed([self.placeholder])[0])
+
     def identity(self) -> object:
         return digest_model(self.model, self.tokenizer)
 
@@ -157,9 +163,23 @@ class Victim:
             results.append(Gradient(row, values.clone(), row_logits))  # A view would keep the whole batch.
         return results
 
+    def differentiable_logits(self, rows: Sequence[Tokens], offsets: Sequence[Tensor] | None = None) -> Tensor:
+        """Classify `rows` in the model's current mode, with one (length, width) tensor added to each's embeddings."""
+        batches, found = list(self._alike(rows, self.batch_tokens * 8, 1.0)), []
+        for batch in batches:
+            blank = padded = None
+            if offsets is not None:
+                padded = pad_sequence([offsets[i] for i in batch], True, padding_side=self._padding or "right")
+                blank = padded.new_zeros(padded.shape[2])
+            found.append(self.forward([rows[index] for index in batch], blank, padded))
+        return torch.cat(found)[torch.tensor([index for batch in batches for index in batch]).argsort()]
+
     def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[list[int]]:
         budget = self.batch_tokens // 4 if with_gradients else self.batch_tokens  # Backward keeps every layer's values.
-        max_padding = batching.tolerated_padding(self.device) if self._padding else 0.0
+        return self._alike(rows, budget, batching.tolerated_padding(self.device))
+
+    def _alike(self, rows: Sequence[Tokens], budget: int, max_padding: float) -> Iterator[list[int]]:
+        max_padding = max_padding if self._padding else 0.0
         # BART and T5 pool at the last end-of-text token, and want as many of those in every row of a batch.
         ending = self.tokenizer.eos_token_id if self.model.config.is_encoder_decoder else None
         groups = defaultdict(list)

@@ -1,12 +1,13 @@
 """Any function from texts to probabilities, seen as a victim that has no gradients."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from inspect import signature
 from typing import Any, NoReturn
 
 import regex
 import torch
+from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
@@ -41,7 +42,7 @@ class FunctionVictim:
 
     @property
     def model(self) -> NoReturn:
-        raise AttributeError("this attack was given a function, so it has no model or tokenizer.")
+        raise AttributeError("this attack was given no transformers classifier, so it has no model or tokenizer.")
 
     tokenizer = model
 
@@ -84,6 +85,23 @@ class FunctionVictim:
         if not is_valid.all():
             raise ValueError(f"{wanted}, not {found[~is_valid][0].tolist()}. If these are logits, apply softmax.")
         return found
+
+
+class AbsentVictim(FunctionVictim):
+    """Stands in where examples are written unchecked. It has classes, and is never asked."""
+
+    def __init__(
+        self,
+        id2label: Mapping[int, str],
+        device: torch.device,
+        tokenizer: PreTrainedTokenizerBase,
+        batch_tokens: int | None,
+    ) -> None:
+        self.id2label, self.device, self.special_tokens = dict(id2label), device, tokenizer.all_special_tokens
+        self.batch_tokens = batch_tokens or batching.default_token_budget(device)
+
+    def identity(self) -> object:
+        return self.id2label
 
 
 def _count_sides(predict: Predict) -> int:

@@ -19,6 +19,7 @@ from transformers import (
 )
 from transformers.utils import find_adapter_config_file
 
+import hf_vlaug.models  # noqa: F401  The Auto classes must know ours.
 from hf_vlaug.victims.classifier import require_single_label
 
 ModelName = str | os.PathLike[str]  # A Hub id or a folder.

@@ -7,7 +7,7 @@ import random
 import pytest
 import torch
 
-from hf_vlaug import TYC, BertAttack, TextFooler
+from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler
 from hf_vlaug.attacks.config import HOTFLIP
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
@@ -21,6 +21,7 @@ ATTACKS = {
 CASES = [(name, family) for name in ATTACKS for family in tiny.FAMILIES]
 # The baselines make many more queries, so they share the tokenizers out.
 BASELINES = {"textfooler": (TextFooler, "sentencepiece"), "bert-attack": (BertAttack, "bpe"), "tyc": (TYC, "decoder")}
+BASELINES["greybox"] = GreyBoxAttack, "bpe"
 ATTACKS |= {name: {"attack_class": kind, "max_queries": 60} for name, (kind, _) in BASELINES.items()}
 CASES += [(name, family) for name, (_, own) in BASELINES.items() for family in ("wordpiece", own)]
 AWKWARD = [

@@ -176,10 +176,9 @@ def test_an_interrupted_run_keeps_the_old_output(run, monkeypatch):
     assert Path("out.jsonl").read_text() == "earlier"
 
 
-def test_help_does_not_import_torch():
-    done = subprocess.run(
-        [sys.executable, "-X", "importtime", "-m", "hf_vlaug", "attack", "--help"], capture_output=True
-    )
+@pytest.mark.parametrize("start", [("-m", "hf_vlaug"), ("-c", "import hf_vlaug_command; hf_vlaug_command.main()")])
+def test_help_does_not_import_torch(start):
+    done = subprocess.run([sys.executable, "-X", "importtime", *start, "attack", "--help"], capture_output=True)
     assert b"--text-column" in done.stdout
     assert b"hf_vlaug.cli.arguments" in done.stderr
     assert b"torch" not in done.stderr

@@ -12,7 +12,7 @@ from transformers import (
     TrainerCallback,
 )
 
-from hf_vlaug import AdversarialCallback, prepare
+from hf_vlaug import AdversarialCallback, GreyBoxAttack, prepare
 from hf_vlaug.attacks.quick_attack import QuickAttack
 from tests import tiny
 from tests.training.scripts import refreshes, same_weights, tiny_attack, tokenised, watch
@@ -309,3 +309,15 @@ def test_a_callback_removed_after_an_interruption_does_nothing(make_trainer, mak
     assert len(seen) == 6
     assert not refreshes(trainer)
     assert not any(blank in batch["input_ids"] for _, batch in seen)
+
+
+@pytest.mark.parametrize("verify", [True, False])
+def test_a_generator_fills_the_pool_of_a_small_classifier(make_trainer, make_callback, encoder, verify):
+    options = {"preset": "strong", "generator": tiny.masked_lm_generator(), "similarity_model": encoder}
+    attack = partial(GreyBoxAttack, **options) if verify else GreyBoxAttack(**options, verify=False)
+    victim = copy.deepcopy(tiny.trained_word_classifier("lstm" if verify else "cnn"))
+    trainer = make_trainer([make_callback(attack=attack)], victim)
+    trainer.train()
+    assert all(entry["adv/pool_size"] and ("adv/success_rate" in entry) == verify for entry in refreshes(trainer))
+    assert len(refreshes(trainer)) == 2
+    assert len(victim[0].get_input_embeddings().weight) == len(tiny.word_tokenizer()) + 1

@@ -10,21 +10,34 @@ import pytest
 pytestmark = pytest.mark.cpu
 
 
-def test_each_rank_attacks_its_own_share_and_they_stay_in_step(model_folders, tmp_path):
+def launch_two(module, folder, *arguments):
+    """Return what each rank wrote."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     # With --cpu, accelerate would start one process. The script itself keeps to the CPU.
     launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
-    script = ["-m", "tests.training.scripts", tmp_path, model_folders["model"], model_folders["similarity_model"]]
     subprocess.run(
-        [*launch, f"--main_process_port={port}", *script],
+        [*launch, f"--main_process_port={port}", "-m", module, folder, *arguments],
         cwd=Path(__file__).parents[2],
         env=os.environ | {"OMP_NUM_THREADS": "1"},
         check=True,
         timeout=400,
     )
-    ranks = [json.loads((tmp_path / f"rank-{rank}.json").read_text()) for rank in range(2)]
+    return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(2)]
+
+
+def test_grey_box_training_keeps_the_ranks_in_step(model_folders, tmp_path):
+    first, second = launch_two("tests.training.greybox.one_rank", tmp_path, model_folders["model"])
+    assert first == second
+    for found in first:
+        assert (found["world_size"], found["rows"]) == (2, 11)
+        assert found["digests"][0] == found["digests"][1]
+        assert "defence_loss" in found["log"]
+
+
+def test_each_rank_attacks_its_own_share_and_they_stay_in_step(model_folders, tmp_path):
+    ranks = launch_two("tests.training.scripts", tmp_path, model_folders["model"], model_folders["similarity_model"])
     for data in ("table", "stream"):
         first, second = (rank[data] for rank in ranks)
         assert first["world_size"] == 2

@@ -1,0 +1,93 @@
+"""Attacks the benchmark's rows, and scores the examples as the paper does."""
+
+import runpy
+from functools import cache
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+from datasets import Dataset
+
+from benchmarks.greybox_parts.workshop import TARGET_ACCURACY, Workshop
+from benchmarks.paper_table import fitted_vectors
+from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack, load_metric
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.loading import load_classifier
+
+BASELINES = ("tyc", "hotflip", "textfooler")
+Rows = list[dict[str, Any]]
+_metric = cache(load_metric)
+
+
+def attacked(shop: Workshop, attack: Attack, rows: Dataset) -> dict[str, Any]:
+    texts, labels = rows["text"][:], rows["label"][:]
+    started = shop.clock()
+    results = attack(texts, labels)
+    seconds = shop.clock() - started
+    outcomes = ({"adv_text": r.text, "adv_status": r.status, "adv_similarity": r.similarity} for r in results)
+    return {"seconds": seconds, "rows": [row | outcome for row, outcome in zip(rows, outcomes, strict=True)]}
+
+
+def are_right(shop: Workshop, classifier: Path | str, rows: Rows, column: str = "adv_text") -> list[bool]:
+    victim = Victim(*load_classifier(classifier, shop.arguments.device))
+    with victim.borrowed():
+        logits = victim.classify([(row[column],) for row in rows], exact=True)
+    return [values.index(max(values)) == row["label"] for values, row in zip(logits, rows, strict=True)]
+
+
+def generated(shop: Workshop, generator: Path, name: str) -> dict[str, Any]:
+    """One text a row, with no edit budget and no guard."""
+
+    def measure() -> dict[str, Any]:
+        attack = GreyBoxAttack.from_pretrained(generator, "paper", verify=False, device=shop.arguments.device)
+        return attacked(shop, attack, shop.rows("test", shop.sizes.test_rows))
+
+    return shop.stored(f"rows-{name}", measure)
+
+
+def searched(shop: Workshop, name: str, split: str, count: int) -> dict[str, Any]:
+    def measure() -> dict[str, Any]:
+        attack_class = {"tyc": TYC, "hotflip": VLAttack, "textfooler": TextFooler}[name]
+        options = {"word_vectors": fitted_vectors(shop.arguments)} if name == "textfooler" else {}
+        options |= HOTFLIP if name == "hotflip" else {}
+        attack = attack_class.from_pretrained(shop.classifier("lstm"), "paper", device=shop.arguments.device, **options)
+        return attacked(shop, attack, shop.rows(split, count))
+
+    return shop.stored(f"rows-{name}-{split}", measure)
+
+
+def at_equal_strength(shop: Workshop, name: str) -> dict[str, Any]:
+    """Keep a search's most similar successes, down to the similarity that leaves the target accuracy on dev rows."""
+    dev = searched(shop, name, "dev", shop.sizes.test_rows // 2)["rows"]
+    similarities = sorted((row["adv_similarity"] for row in dev if row["adv_status"] == "success"), reverse=True)
+    wanted = sum(row["adv_status"] != "skipped" for row in dev) - round(TARGET_ACCURACY * len(dev))
+    floor = min(similarities[: max(wanted, 1)], default=1.0)
+    test = searched(shop, name, "test", shop.sizes.test_rows)
+    rows = [row if row["adv_similarity"] >= floor else row | {"adv_text": row["text"]} for row in test["rows"]]
+    return test | {"rows": rows}
+
+
+def scores(shop: Workshop, name: str, run: dict[str, Any], victim: Path | str) -> dict[str, Any]:
+    def measure() -> dict[str, Any]:
+        rows = run["rows"]
+        before, after = (are_right(shop, victim, rows, column) for column in ("text", "adv_text"))
+        fooled = [row for row, was, is_still in zip(rows, before, after, strict=True) if was and not is_still]
+        found = {"accuracy": fmean(after), "successes": len(fooled), "seconds_a_row": run["seconds"] / len(rows)}
+        for label, kind in enumerate(("negative", "positive")):
+            found[kind] = fmean(is_right for is_right, row in zip(after, rows, strict=True) if row["label"] == label)
+        if not fooled:
+            return found
+        pairs = {"predictions": [row["adv_text"] for row in fooled], "references": [row["text"] for row in fooled]}
+        for metric in ("bleu", "similarity", "acceptability", "words_edited"):
+            found |= _metric(metric).compute(**pairs)
+        found["transfer"] = fmean(are_right(shop, shop.classifier("cnn"), fooled))
+        return found | judged(shop, [row | {"adv_status": "success"} for row in fooled])
+
+    return shop.stored(f"scores-{name}", measure)
+
+
+def judged(shop: Workshop, rows: Rows) -> dict[str, Any]:
+    verdict = runpy.run_path(str(shop.arguments.judge))["judge"](rows[: shop.sizes.guarded_rows])
+    return {"kept": verdict["kept"], "judged": verdict["judged"]}

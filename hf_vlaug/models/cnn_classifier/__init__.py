@@ -1,0 +1,1 @@
+"""C-CNN, the convolutional classifier of Xu et al. (2021)."""

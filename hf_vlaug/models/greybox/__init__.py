@@ -1,0 +1,1 @@
+"""Generators that write an adversarial example in one decoding."""

@@ -1,0 +1,1 @@
+"""C-LSTM, the recurrent classifier of Xu et al. (2021)."""

@@ -1,0 +1,1 @@
+"""Training a grey-box generator, and hardening a classifier with it."""

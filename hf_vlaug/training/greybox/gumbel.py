@@ -1,0 +1,99 @@
+"""The paper's objective for the auto-encoder: copy the text, keep its meaning, and fool the victim."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy, gumbel_softmax, pad
+
+from hf_vlaug.attacks.rewriting import Reading
+from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator, Reconstruction
+from hf_vlaug.training.greybox.link import Link
+from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of
+from hf_vlaug.training.greybox.selection import selection_loss
+from hf_vlaug.victims.classifier import Victim
+
+
+def adversarial_loss(logits: Tensor, labels: Tensor, smoothing: float, balances: bool) -> Tensor:
+    """Return the cross-entropy towards the likeliest wrong class: its mean or, with `balances`, its worst class's."""
+    wrong = logits.detach().scatter(1, labels[:, None], -torch.inf).argmax(dim=1)
+    losses = cross_entropy(logits, wrong, reduction="none", label_smoothing=smoothing)
+    return class_means(losses, labels).max() if balances else losses.mean()
+
+
+class GumbelObjective(Objective):
+    _generator: LSTMGenerator
+
+    def attack_step(self, readings: Sequence[Reading]) -> Figures:
+        args, inputs = self._args, self._rewriter.inputs(readings)
+        output: Reconstruction = self._generator(**inputs)
+        figures: Figures = {"selection_loss": 0.0}
+        if self._generator.keeps_length:
+            figures["selection_loss"] = selection_loss(output.importance, readings, self._victim)
+        if args.pretrain:
+            figures["reconstruction_loss"] = self._reconstruction_loss(inputs, output, only_free=False)
+            return figures | {"loss": figures["reconstruction_loss"] + figures["selection_loss"]}
+        swaps = self._sample(inputs, output)
+        with self._victim.borrowed(), torch.enable_grad():
+            logits = self._link.logits(readings, output.free, swaps)
+        labels = labels_of(readings, logits.device)
+        figures["adversarial_loss"] = loss = adversarial_loss(
+            logits, labels, args.target_smoothing, args.balance_classes
+        )
+        figures |= self._weighed(loss, inputs, output, swaps)
+        return figures | {"loss": figures["loss"] + figures["selection_loss"]}
+
+    def defence_step(self, readings: Sequence[Reading], defended: Victim) -> Figures:
+        inputs = self._rewriter.inputs(readings)
+        output: Reconstruction = self._generator(**inputs)
+        swaps = self._sample(inputs, output)
+        clean = defended.differentiable_logits([reading.row.tokens for reading in readings])
+        logits = torch.cat([clean, self._defence_link.logits(readings, output.free, swaps)])
+        loss = cross_entropy(logits, labels_of(readings, logits.device).repeat(2))
+        return {"defence_loss": loss, "loss": self._weighed(loss, inputs, output, swaps)["loss"]}
+
+    @cached_property
+    def _link(self) -> Link:
+        return Link(self._rewriter.words, self._victim)
+
+    @cached_property
+    def _defence_link(self) -> Link:
+        assert self._defended
+        return Link(self._rewriter.words, self._defended)
+
+    @cached_property
+    def _is_word(self) -> Tensor:
+        is_word = torch.zeros(self._generator.config.vocab_size, dtype=torch.bool, device=self._generator.device)
+        is_word[list(self._rewriter.words)] = True
+        return is_word
+
+    def _sample(self, inputs: dict[str, Tensor], output: Reconstruction) -> Tensor:
+        """Draw a soft word for each free token, and leave out its own word's weight."""
+        own = inputs["input_ids"][output.free][:, None]
+        allowed = self._is_word.expand(len(own), -1).scatter(1, own, True)
+        logits = output.logits[:, :-1][output.free].float().masked_fill(~allowed, -torch.inf)
+        return gumbel_softmax(logits, tau=self._args.gumbel_temperature).scatter(1, own, 0.0)
+
+    def _weighed(
+        self, classifier_loss: Tensor, inputs: dict[str, Tensor], output: Reconstruction, swaps: Tensor
+    ) -> Figures:
+        reconstruction = self._reconstruction_loss(inputs, output, only_free=self._generator.keeps_length)
+        semantic = self._semantic_loss(inputs, output.free, swaps)
+        copying = torch.lerp(semantic, reconstruction, self._args.reconstruction_weight)
+        loss = torch.lerp(classifier_loss, copying, self._args.copy_weight)
+        return {"reconstruction_loss": reconstruction, "semantic_loss": semantic, "loss": loss}
+
+    def _reconstruction_loss(self, inputs: dict[str, Tensor], output: Reconstruction, only_free: bool) -> Tensor:
+        targets = pad(inputs["input_ids"], (0, 1), value=self._generator.config.pad_token_id)
+        counted = pad(output.free, (0, 1)) if only_free else pad(inputs["attention_mask"], (1, 0), value=1).bool()
+        total = cross_entropy(output.logits[counted].float(), targets[counted], reduction="sum")
+        return total / counted.sum().clamp(min=1)
+
+    def _semantic_loss(self, inputs: dict[str, Tensor], free: Tensor, swaps: Tensor) -> Tensor:
+        vectors = self._generator.vectors
+        embedded = vectors[inputs["input_ids"]] * inputs["attention_mask"][..., None]
+        shifts = swaps @ vectors - swaps.sum(dim=1, keepdim=True) * embedded[free]
+        original = embedded.sum(dim=1)
+        edited = original.index_add(0, free.nonzero()[:, 0], shifts.to(original.dtype))
+        return (1 - torch.cosine_similarity(original, edited)).mean().float()

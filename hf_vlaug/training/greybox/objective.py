@@ -1,0 +1,40 @@
+"""What a training step must compute, for either generator."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from hf_vlaug.attacks.greybox import GreyBoxAttack
+from hf_vlaug.attacks.rewriting import Reading
+from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
+from hf_vlaug.victims.classifier import Victim
+
+Figures = dict[str, Tensor | float]  # "loss" is minimised, and the rest is logged.
+
+
+class Objective(ABC):
+    def __init__(
+        self, args: GreyBoxTrainingArguments, attack: GreyBoxAttack, victim: Victim, defended: Victim | None
+    ) -> None:
+        self._args, self._attack, self._victim, self._defended = args, attack, victim, defended
+        self._generator, self._rewriter = attack.generator, attack._rewriter
+
+    @abstractmethod
+    def attack_step(self, readings: Sequence[Reading]) -> Figures:
+        """Teach the generator to fool the static victim."""
+
+    @abstractmethod
+    def defence_step(self, readings: Sequence[Reading], defended: Victim) -> Figures:
+        """Teach the defended copy the true labels of the originals and of the generator's texts."""
+
+
+def labels_of(readings: Sequence[Reading], device: torch.device) -> Tensor:
+    return torch.tensor([reading.row.label for reading in readings], device=device)
+
+
+def class_means(values: Tensor, labels: Tensor) -> Tensor:
+    """Return, for each row, the mean of `values` over the rows of its class. A batch may lack a class."""
+    is_same = (labels[:, None] == labels).to(values.dtype)
+    return (is_same * values).sum(dim=1) / is_same.sum(dim=1)

@@ -1,0 +1,196 @@
+"""A `Trainer` for grey-box generators."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Mapping
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import torch
+from accelerate.utils import gather_object
+from datasets import Dataset
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
+from torch.utils.data import DataLoader
+from transformers import EvalPrediction, PreTrainedTokenizerBase, Trainer, set_seed
+
+from hf_vlaug.attacks.config import UNGUARDED
+from hf_vlaug.attacks.greybox import GreyBoxAttack
+from hf_vlaug.attacks.row import Row
+from hf_vlaug.models.greybox.modeling import Generator
+from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.training.greybox import evaluation
+from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
+from hf_vlaug.training.greybox.gumbel import GumbelObjective
+from hf_vlaug.training.greybox.objective import Figures
+from hf_vlaug.training.greybox.players import Players, generator_for
+from hf_vlaug.training.greybox.rewarded import RewardedObjective
+from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
+from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
+
+
+class GreyBoxTrainer(Trainer):
+    """Trains a generator against a classifier that never changes and, with `args.defend`, hardens a copy of it.
+
+    Args:
+        model: A generator, with its tokenizer as `processing_class`; or the name of a saved one, or of a masked LM to
+            start from. By default, a masked LM that suits the victim.
+        train_dataset: Untokenised texts with their labels. So is `eval_dataset`.
+        victim: The name or folder of a sequence classifier, or a (model, tokenizer) pair.
+        attack_options: Options of `GreyBoxAttack` that the generator should learn to meet, such as `guards` or `edit`.
+        **options: `callbacks`, `optimizers` and `compute_metrics`, as for `Trainer`.
+    """
+
+    args: GreyBoxTrainingArguments
+    model: Players
+    loss_is_scaled_for_ga = False
+
+    def __init__(
+        self,
+        model: Generator | ModelName | None = None,
+        args: GreyBoxTrainingArguments | None = None,
+        train_dataset: Dataset | None = None,
+        eval_dataset: Dataset | Mapping[str, Dataset] | None = None,
+        processing_class: PreTrainedTokenizerBase | None = None,
+        *,
+        victim: ModelSource,
+        text_column: str = "text",
+        pair_column: str | None = None,
+        label_column: str = "label",
+        attack_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        args = args or GreyBoxTrainingArguments()
+        _check_set_up(args, eval_dataset is not None, options)
+        classifier, tokenizer = victim if isinstance(victim, tuple) else load_classifier(victim, args.device)
+        self._victim = Victim(classifier.to(args.device), tokenizer)
+        self._columns = Columns(text_column, pair_column, label_column)
+        train_rows, eval_rows = self._rows(train_dataset), self._rows(eval_dataset)
+
+        set_seed(args.seed)
+        self.generator, words = generator_for(self._victim, model, processing_class)
+        is_autoencoder = isinstance(self.generator, LSTMGenerator)
+        if args.pretrain and not is_autoencoder:
+            raise ValueError("only LSTMGenerator needs pre-training. Leave pretrain out.")
+        self.defended = copy.deepcopy(classifier) if args.defend else None
+        self._defended = self.defended and Victim(self.defended, tokenizer)
+
+        settings: dict[str, Any] = {
+            "generator": (self.generator, words),
+            "max_edit_ratio": args.max_edit_ratio,
+            **(attack_options or {}),
+        }
+        settings["max_queries"] = None
+        unguarded: dict[str, Any] = settings | UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
+        self._writer = GreyBoxAttack(classifier, tokenizer, args.preset, **unguarded)
+        # The auto-encoder's loss has no place for a guard.
+        self._attack = self._writer if is_autoencoder else GreyBoxAttack(classifier, tokenizer, args.preset, **settings)
+        objective = GumbelObjective if is_autoencoder else RewardedObjective
+        self._objective = objective(args, self._attack, self._victim, self._defended)
+        self._figures: defaultdict[str, list[float]] = defaultdict(list)
+        self._users_metrics = options.pop("compute_metrics", None)
+        players = Players(self.generator, self.defended)
+        super().__init__(players, args, collate, train_rows, eval_rows, words, compute_metrics=self._scores, **options)
+
+    def _rows(self, rows: Any) -> Any:
+        if isinstance(rows, Mapping):
+            return {name: self._rows(part) for name, part in rows.items()}
+        is_ready = isinstance(rows, LabelledTexts | str | None)
+        return rows if is_ready else LabelledTexts(rows, self._columns, self._victim.id2label)
+
+    def get_eval_dataloader(self, eval_dataset: Dataset | str | None = None) -> DataLoader:
+        return super().get_eval_dataloader(self._rows(eval_dataset))
+
+    def get_test_dataloader(self, test_dataset: Dataset) -> DataLoader:
+        return super().get_test_dataloader(self._rows(test_dataset))
+
+    def create_optimizer(self, *args: Any, **kwargs: Any) -> torch.optim.Optimizer:
+        """Give the defended copy its own learning rate."""
+        is_ours = self.optimizer is None
+        optimizer = super().create_optimizer(*args, **kwargs)
+        if is_ours and self.defended is not None:
+            weights = set(self.defended.parameters())
+            for group in list(optimizer.param_groups):
+                moved = [weight for weight in group["params"] if weight in weights]
+                group["params"] = [weight for weight in group["params"] if weight not in weights]
+                optimizer.add_param_group({**group, "params": moved, "lr": self.args.defence_learning_rate})
+        return optimizer
+
+    def compute_loss(self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any) -> Tensor:
+        figures = model(lambda: self._step(inputs["texts"], inputs["classes"]))
+        for name, value in figures.items():
+            self._figures[name].append(value.item() if isinstance(value, Tensor) else value)
+        return figures["loss"]
+
+    def _step(self, rows: list[Texts], labels: list[int]) -> Figures:
+        self._attack._forget_scores()  # A score's rounding depends on its batch, and a resumed run would lack it.
+        with self._attack._running() as (services, _):
+            parts = zip(rows, labels, services.victim.tokenize(rows), strict=True)
+            readings = self._attack._rewriter.read([Row(*part, self._attack.config, services) for part in parts])
+        if self._defended and self.state.global_step % 2:
+            return self._objective.defence_step(readings, self._defended)
+        return self._objective.attack_step(readings)
+
+    def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
+        if "loss" in logs:
+            ranks = gather_object([dict(self._figures)])
+            logs |= {name: fmean(v for rank in ranks for v in rank[name]) for name in self._figures if name != "loss"}
+            self._figures.clear()
+        super().log(logs, *args, **kwargs)
+
+    def prediction_step(
+        self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any
+    ) -> tuple[Tensor, tuple[Tensor, ...], Tensor]:
+        """The loss is the log-probability that the victim gives the true label."""
+        judges = [self._victim, *filter(None, [self._defended])]
+        columns = evaluation.outcomes(self._writer, judges, inputs["texts"], inputs["classes"])
+        labels = torch.tensor(inputs["classes"], device=columns[1].device)
+        return -cross_entropy(columns[1], labels), tuple(columns), labels
+
+    def _scores(self, found: EvalPrediction) -> dict[str, float]:
+        scores = evaluation.scores(found.predictions, found.label_ids, self._victim.id2label)
+        if self._users_metrics:
+            scores |= self._users_metrics(EvalPrediction(found.predictions[1], found.label_ids))
+        return scores
+
+    def _evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
+        """Only an evaluation in the course of training comes here. Of several datasets, the first decides."""
+        metrics = super()._evaluate(*args, **kwargs)
+        if self.args.pretrain:
+            return metrics
+        name = next(name for name in metrics if name.endswith("_victim_accuracy"))
+        *earlier, accuracy = (entry[name] for entry in self.state.log_history if name in entry)
+        for low, high in self.args._bands:
+            rivals = [abs(other - (low + high) / 2) for other in earlier if low <= other < high]
+            if low <= accuracy < high and all(abs(accuracy - (low + high) / 2) < rival for rival in rivals):
+                folder = Path(self.args.output_dir, f"accuracy-{100 * low:g}-{100 * high:g}")
+                self.save_model(str(folder), _internal_call=True)
+        if self.args.target_accuracy is not None and accuracy <= self.args.target_accuracy:
+            self.control.should_training_stop = True
+        return metrics
+
+    def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
+        if self.args.should_save:
+            self.model.save(Path(output_dir or self.args.output_dir), self.processing_class, self._victim.tokenizer)
+
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
+        self.model.load(Path(resume_from_checkpoint))
+
+    def _load_best_model(self) -> None:
+        self.model.load(Path(self.state.best_model_checkpoint))
+
+
+def _check_set_up(args: GreyBoxTrainingArguments, evaluates: bool, options: Mapping[str, Any]) -> None:
+    if not isinstance(args, GreyBoxTrainingArguments):
+        raise TypeError(f"args must be GreyBoxTrainingArguments, not {type(args).__name__}.")
+    if unusable := [name for name in ("model_init", "data_collator", "compute_loss_func") if name in options]:
+        raise TypeError(f"GreyBoxTrainer takes no {unusable[0]}.")
+    if args.target_accuracy is not None and (not evaluates or args.eval_strategy == "no"):
+        raise ValueError('target_accuracy needs an eval_dataset, and an eval_strategy other than "no".')
+    if args.n_gpu > 1:
+        raise ValueError("for several GPUs, use accelerate launch. For one of them, set CUDA_VISIBLE_DEVICES.")
+    if args.fsdp or args.deepspeed or args.ddp_find_unused_parameters is False:
+        raise ValueError("GreyBoxTrainer works under DDP with its default settings, and not with FSDP or DeepSpeed.")

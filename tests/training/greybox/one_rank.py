@@ -1,0 +1,34 @@
+"""One rank of the two-process test."""
+
+import json
+import sys
+from pathlib import Path
+
+from datasets import Dataset
+
+from hf_vlaug import GreyBoxTrainer, GreyBoxTrainingArguments
+from hf_vlaug.victims.digest import digest_weights
+from tests import tiny
+
+
+def run(make_generator, folder, victim):
+    texts, labels = tiny.reviews(45)
+    rows = Dataset.from_dict({"text": [*texts, "?!"], "label": [*labels, 0]})
+    settings = {"max_steps": 4, "save_steps": 2, "logging_steps": 2, "eval_strategy": "steps", "eval_steps": 2}
+    settings |= {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "accuracy_bands": [0, 1]}
+    digests = []
+    for checkpoint in (None, str(folder / "checkpoint-2")):
+        generator, tokenizer = make_generator()
+        args = GreyBoxTrainingArguments(str(folder), preset="paper", defend=True, use_cpu=True, **settings)
+        options = {"victim": victim, "attack_options": {"similarity_model": None}}
+        trainer = GreyBoxTrainer(generator, args, rows, rows.take(11), tokenizer, **options)
+        trainer.train(checkpoint)
+        digests.append(digest_weights(trainer.model))
+    evaluated = len(trainer.predict(rows.take(11)).label_ids)
+    return {"world_size": args.world_size, "digests": digests, "rows": evaluated, "log": trainer.state.log_history[0]}
+
+
+if __name__ == "__main__":
+    folder, victim = Path(sys.argv[1]), sys.argv[2]
+    found = [run(make, folder / make.__name__, victim) for make in (tiny.masked_lm_generator, tiny.lstm_generator)]
+    (folder / f"rank-{GreyBoxTrainingArguments(use_cpu=True).process_index}.json").write_text(json.dumps(found))

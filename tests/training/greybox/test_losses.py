@@ -1,0 +1,46 @@
+import copy
+import math
+
+import pytest
+import torch
+
+from hf_vlaug.attacks.row import Row
+from hf_vlaug.training.greybox.gumbel import adversarial_loss
+from hf_vlaug.training.greybox.link import Link
+from tests import tiny
+
+
+def test_balancing_takes_the_worst_class_that_the_batch_has():
+    logits = torch.tensor([[2.0, 0, 0], [4.0, 0, 0], [0, 0, 1.0]])
+    labels = torch.tensor([0, 0, 2])
+    each = [math.log(math.exp(lead) + 2) for lead in (2, 4, 1)]
+    assert adversarial_loss(logits, labels, 0, False).item() == pytest.approx(sum(each) / 3)
+    assert adversarial_loss(logits, labels, 0, True).item() == pytest.approx(sum(each[:2]) / 2)
+
+
+def test_smoothing_aims_just_across_the_boundary():
+    logits = torch.tensor([[0.4, 0.6]]).log().requires_grad_()
+    adversarial_loss(logits, torch.tensor([0]), 0.8, False).backward()
+    assert logits.grad.abs().max() < 1e-6
+
+
+@pytest.mark.full_precision
+@pytest.mark.parametrize("family", ["wordpiece", "bpe", "decoder", "xlnet", "lstm"])
+def test_the_link_gives_what_the_victim_says_of_the_swapped_text(make_trainer, make_victim, family):
+    others = {
+        "xlnet": lambda: tiny.untrained_victim("xlnet", "sentencepiece"),
+        "lstm": lambda: copy.deepcopy(tiny.trained_word_classifier("lstm")),
+    }
+    trainer = make_trainer(tiny.lstm_generator(), others.get(family, lambda: make_victim(family))())
+    attack, victim = trainer._attack, trainer._victim
+    rows = [("A great film.",), ("We were in a room, and the soup was great.",)]
+    with attack._running() as (services, _):
+        parts = zip(rows, victim.tokenize(rows), strict=True)
+        readings = attack._rewriter.read([Row(texts, 1, tokens, attack.config, services) for texts, tokens in parts])
+        great, stale = trainer.processing_class.convert_tokens_to_ids(["great", "stale"])
+        free = attack._rewriter.inputs(readings)["input_ids"] == great
+        swaps = torch.zeros(2, trainer.generator.config.vocab_size, device=victim.device)
+        swaps[1, stale] = 1
+        linked = Link(attack._rewriter.words, victim).logits(readings, free, swaps)
+        expected = victim.classify([rows[0], ("We were in a room, and the soup was stale.",)])
+    torch.testing.assert_close(linked.cpu(), torch.tensor(expected), atol=1e-4, rtol=0)
