@@ -41,7 +41,7 @@ class Sizes(NamedTuple):
 SIZES = {
     "small": Sizes(128, 64, 128, None, 30_000, 3_000),
     "paper": Sizes(300, 256, 512, None, None, 50_000, guarded_rows=1000),
-    "smoke": Sizes(16, 8, 16, 2_000, 256, 12, test_rows=12, guarded_rows=4, hub_minutes=0.1),
+    "smoke": Sizes(16, 8, 16, 20_000, 256, 12, test_rows=12, guarded_rows=4, hub_minutes=0.1),
 }
 
 

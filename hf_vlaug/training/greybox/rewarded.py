@@ -21,7 +21,7 @@ from hf_vlaug.training.greybox.rewards import Judge
 from hf_vlaug.training.greybox.selection import selection_loss
 from hf_vlaug.victims.classifier import Victim
 
-_FLOOR = 0.05  # Keeps the weight of a row or a class with almost no reward finite.
+_FLOOR = 0.01  # Keeps the weight of a row or a class with almost no reward finite.
 
 
 class RewardedObjective(Objective):
