@@ -150,8 +150,8 @@ def test_unmasked_suggestions_are_the_masked_lms_own_whole_words():
     )
 
     def expected(text, position, count):
-        best = model(**tokenizer(text, return_tensors="pt")).logits[0, position].topk(count).indices
-        return [token for token in tokenizer.convert_ids_to_tokens(best) if token in tiny.WORDS]
+        best = model(**tokenizer(text, return_tensors="pt")).logits[0, position].argsort(descending=True)
+        return [token for token in tokenizer.convert_ids_to_tokens(best) if token in tiny.WORDS][:count]
 
     assert found == [[expected(texts[0], 2, 30), expected(texts[0], 4, 30)], [expected(texts[1], 2, 20)]]
 
