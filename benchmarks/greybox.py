@@ -73,10 +73,10 @@ def _successes_in_training(shop: Workshop, attack: str) -> Dataset:
     return Dataset.from_list([{"text": row["adv_text"], "label": row["label"]} for row in found])
 
 
-def _guarded(shop: Workshop, name: str, attack_class: Any, source: Any, *preset: str, **options: Any) -> dict[str, Any]:
+def _guarded(shop: Workshop, name: str, attack_class: Any, source: Any, count: int, **options: Any) -> dict[str, Any]:
     def measure() -> dict[str, Any]:
-        attack = attack_class.from_pretrained(source, *preset, device=shop.arguments.device, **options)
-        return examples.attacked(shop, attack, shop.rows("test", shop.sizes.guarded_rows))
+        attack = attack_class.from_pretrained(source, device=shop.arguments.device, **options)
+        return examples.attacked(shop, attack, shop.rows("test", count))
 
     return shop.stored(f"rows-{name}", measure)
 
@@ -90,7 +90,7 @@ def defences(shop: Workshop) -> None:
     for name, model in models.items():
         figures = {"clean": fmean(examples.are_right(shop, model, runs[MASKED_LM]["rows"], "text"))}
         figures |= {attack: fmean(examples.are_right(shop, model, run["rows"])) for attack, run in runs.items()}
-        rows = _guarded(shop, f"safe-{name}", VLAttack, model)["rows"]
+        rows = _guarded(shop, f"safe-{name}", VLAttack, model, shop.sizes.afresh_rows)["rows"]
         figures["afresh by safe"] = fmean(row["adv_status"] == "failed" for row in rows)
         if name.startswith("c-star"):
             kind = name.removeprefix("c-star-")
@@ -125,7 +125,7 @@ def hub(shop: Workshop) -> None:
         ("generator-1", GreyBoxAttack, generator, {"num_candidates": 1}),
         ("safe", VLAttack, SENTIMENT_VICTIM, {}),
     ):
-        run = _guarded(shop, f"hub-{name}", attack_class, source, **options)
+        run = _guarded(shop, f"hub-{name}", attack_class, source, shop.sizes.guarded_rows, **options)
         counts = Counter(row["adv_status"] for row in run["rows"])
         figures = {"success": counts["success"] / (counts["success"] + counts["failed"]), "seconds": run["seconds"]}
         show(name, figures | shop.stored(f"judged-hub-{name}", partial(examples.judged, shop, run["rows"])))
@@ -143,6 +143,7 @@ def main() -> None:
     add("--parts", nargs="+", choices=parts, default=list(parts))
     add("--size", choices=SIZES, default="small", help="smoke only shows that the script runs")
     add("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
+    add("--bf16", action="store_true", help="train against the Hub classifier so; only some CPUs gain by it")
     add("--runs", type=Path, help="(benchmarks/runs/greybox-SIZE)")
     arguments = parser.parse_args()
     arguments.runs = arguments.runs or Path(f"benchmarks/runs/greybox-{arguments.size}")

@@ -31,7 +31,7 @@ from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.victims.loading import load_classifier, load_trained
 
 LSTM_SIZES = {"small": {"hidden_size": 128, "embedding_size": 128}, "paper": {}}
-LSTM_ATTACK_RATE = 1e-4
+LSTM_ATTACK_RATE = 1e-3
 
 
 def flag(help: str, default: Any = None, **others: Any) -> Any:
@@ -97,14 +97,18 @@ def train(script: ScriptArguments, arguments: GreyBoxTrainingArguments, scratch:
     shared = {name: getattr(script, name) for name in ("text_column", "pair_column", "label_column")}
     shared |= {"victim": victim, "attack_options": {name: value for name, value in helpers.items() if value}}
 
+    # Made first, so that a wrong set-up is refused before any pre-training.
+    attacked_rows = drawn(rows, script.max_train_samples, arguments.seed)
+    trainer = GreyBoxTrainer(generator, arguments, attacked_rows, validation, tokenizer, **shared)
     if isinstance(generator, LSTMGenerator) and not arguments.resume_from_checkpoint:
         phase = {"pretrain": True, "defend": False, "target_accuracy": None, "load_best_model_at_end": False}
         phase |= {"num_train_epochs": script.pretrain_epochs, "max_steps": -1, "learning_rate": 3e-3}
         phase |= {"eval_strategy": "no", "save_strategy": "no", "per_device_train_batch_size": 32, "push_to_hub": False}
-        GreyBoxTrainer(generator, replace(arguments, **phase), rows, None, tokenizer, **shared).train()
+        phase |= {"eval_on_start": False, "output_dir": str(Path(arguments.output_dir, "pretrained"))}
+        copier = GreyBoxTrainer(generator, replace(arguments, **phase), rows, None, tokenizer, **shared)
+        copier.train()
+        copier.save_model()
 
-    rows = drawn(rows, script.max_train_samples, arguments.seed)
-    trainer = GreyBoxTrainer(generator, arguments, rows, validation, tokenizer, **shared)
     trainer.save_metrics("train", trainer.train(arguments.resume_from_checkpoint).metrics)
     trainer.save_model()
     trainer.save_state()
@@ -121,7 +125,7 @@ def main() -> None:
     if given.validation_file:
         parser.set_defaults(eval_strategy="steps", eval_steps=0.1)
     if given.generator_type == "lstm":
-        parser.set_defaults(learning_rate=LSTM_ATTACK_RATE, max_train_samples=0, per_device_train_batch_size=16)
+        parser.set_defaults(learning_rate=LSTM_ATTACK_RATE, max_train_samples=0, per_device_train_batch_size=32)
     try:
         with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
             train(*parser.parse_args_into_dataclasses(), Path(scratch))

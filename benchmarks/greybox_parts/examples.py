@@ -89,5 +89,6 @@ def scores(shop: Workshop, name: str, run: dict[str, Any], victim: Path | str) -
 
 
 def judged(shop: Workshop, rows: Rows) -> dict[str, Any]:
-    verdict = runpy.run_path(str(shop.arguments.judge))["judge"](rows[: shop.sizes.guarded_rows])
+    successes = [row for row in rows if row["adv_status"] == "success"]
+    verdict = runpy.run_path(str(shop.arguments.judge))["judge"](successes[: shop.sizes.judged_rows])
     return {"kept": verdict["kept"], "judged": verdict["judged"]}

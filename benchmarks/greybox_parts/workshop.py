@@ -12,6 +12,7 @@ import torch
 from datasets import Dataset, concatenate_datasets
 from transformers import (
     AutoConfig,
+    AutoModelForMaskedLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     Trainer,
@@ -22,8 +23,16 @@ from transformers import (
 
 from benchmarks.paper_table import bert_table, fitted_vectors
 from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
-from hf_vlaug import GreyBoxTrainer, GreyBoxTrainingArguments, LSTMGenerator, WordTable, train_word_tokenizer
+from hf_vlaug import (
+    GreyBoxTrainer,
+    GreyBoxTrainingArguments,
+    LSTMGenerator,
+    MaskedLMGenerator,
+    WordTable,
+    train_word_tokenizer,
+)
 from hf_vlaug.attacks.greybox import load_generator
+from hf_vlaug.victims.loading import load_trained
 
 
 class Sizes(NamedTuple):
@@ -34,14 +43,17 @@ class Sizes(NamedTuple):
     generator_rows: int | None
     defence_rows: int  # Attacked for the baseline defences.
     test_rows: int = 1000
-    guarded_rows: int = 200  # Where each row costs a search with guards, or a judge.
+    guarded_rows: int = 200  # Where each row costs a search with guards.
+    judged_rows: int = 100
+    afresh_rows: int = 100  # For `safe` against each defended model.
     hub_minutes: float = 30
+    hub_steps: int = 850  # Of 8 rows. So many fit in those minutes with --bf16.
 
 
 SIZES = {
     "small": Sizes(128, 64, 128, None, 30_000, 3_000),
-    "paper": Sizes(300, 256, 512, None, None, 50_000, guarded_rows=1000),
-    "smoke": Sizes(16, 8, 16, 20_000, 256, 12, test_rows=12, guarded_rows=4, hub_minutes=0.1),
+    "paper": Sizes(300, 256, 512, None, None, 50_000, guarded_rows=1000, judged_rows=1000, afresh_rows=1000),
+    "smoke": Sizes(16, 8, 16, 20_000, 256, 12, test_rows=12, guarded_rows=4, afresh_rows=4, hub_minutes=0.1),
 }
 
 
@@ -51,18 +63,21 @@ class Variant(NamedTuple):
     settings: dict[str, Any]
 
 
-_BALANCED = {"copy_weight": 0.2, "reconstruction_weight": 0.7, "target_smoothing": 0}
-_SMOOTHED = {"copy_weight": 0.2, "reconstruction_weight": 0.7}
+_SMOOTHED = {"copy_weight": 0.2, "reconstruction_weight": 0.7, "learning_rate": 2e-4, "per_device_train_batch_size": 32}
+_BALANCED = _SMOOTHED | {"target_smoothing": 0}
 VARIANTS = {
     "ae": Variant(False, None, _BALANCED | {"balance_classes": False}),
     "bal": Variant(False, None, _BALANCED),
     "ls": Variant(False, None, _SMOOTHED),
     "ls-cf": Variant(True, None, _SMOOTHED),
-    "ls-cf-cpy": Variant(True, 9, _SMOOTHED),
+    # The paper frees 9 words, of texts three times as long.
+    "ls-cf-cpy": Variant(True, 3, _SMOOTHED | {"learning_rate": 1e-3}),
 }
 MASKED_LM = "masked-lm"
+_BACKBONE = "distilbert/distilbert-base-uncased"
+_MEANING = {"min_entailment": 0.3}  # The one guard of the masked-LM generator's reward against C-LSTM.
 TARGET_ACCURACY = 0.75
-_DEV_ROWS = 500
+_DEV_ROWS = 250
 
 
 class TimeLimit(TrainerCallback):
@@ -150,7 +165,7 @@ class Workshop:
 
         def train(folder: Path) -> None:
             generator = LSTMGenerator.from_tokenizer(self.tokenizer, vectors(), hidden_size=self.sizes.generator)
-            settings = {"pretrain": True, "num_train_epochs": 3, "learning_rate": 5e-3, "warmup_steps": 0.03}
+            settings = {"pretrain": True, "num_train_epochs": 1, "learning_rate": 5e-3, "warmup_steps": 0.03}
             self._train(generator, self.tokenizer, victim, folder, per_device_train_batch_size=32, **settings)
 
         return self._built("copier-cf" if counter_fitted else "copier", train)
@@ -167,35 +182,51 @@ class Workshop:
 
     def _attacker(self, own: str, name: str, victim: Path, **settings: Any) -> Path:
         copier = None if name == MASKED_LM else self.copier(VARIANTS[name].counter_fitted)
-        settings |= {"eval_strategy": "steps", "eval_steps": 0.02, "num_train_epochs": 1}
+        settings |= {
+            "eval_strategy": "steps",
+            "eval_steps": 200 if settings.get("defend") else 40 if copier is None else 20,
+            "num_train_epochs": 1,
+        }
 
         def train(folder: Path) -> None:
             if copier is None:
-                limit = TimeLimit(20 * self.sizes.hub_minutes, self.clock)
-                self._train(None, None, victim, folder, limit, **settings | {"eval_steps": 50})
+                masked_lm, tokenizer = load_trained(AutoModelForMaskedLM, _BACKBONE, "masked LM")
+                vectors = WordTable.load(fitted_vectors(self.arguments))
+                generator = MaskedLMGenerator.from_masked_lm(masked_lm, tokenizer, vectors)
+                limit = TimeLimit(10 * self.sizes.hub_minutes, self.clock)
+                self._train(generator, tokenizer, victim, folder, limit, preset="paper", options=_MEANING, **settings)
                 return
             generator, tokenizer = load_generator(copier, self.arguments.device)
             generator.config.free_words = VARIANTS[name].free_words
-            own_settings = VARIANTS[name].settings | {"learning_rate": 5e-4, "per_device_train_batch_size": 16}
-            self._train(generator, tokenizer, victim, folder, max_edit_ratio=1.0, **settings, **own_settings)
+            self._train(generator, tokenizer, victim, folder, max_edit_ratio=1.0, **settings, **VARIANTS[name].settings)
 
         return self._built(own, train)
 
     def hub_generator(self) -> Path:
         def train(folder: Path) -> None:
             limit = TimeLimit(60 * self.sizes.hub_minutes * 0.99, self.clock)  # The last step and saving count too.
-            self._train(None, None, SENTIMENT_VICTIM, folder, limit)
+            settings = {"max_steps": self.sizes.hub_steps, "lr_scheduler_type": "linear", "bf16": self.arguments.bf16}
+            self._train(None, None, SENTIMENT_VICTIM, folder, limit, **settings)
 
         return self._built("g-hub", train)
 
     def _train(
-        self, generator: Any, tokenizer: Any, victim: Any, folder: Path, *callbacks: Any, **settings: Any
+        self,
+        generator: Any,
+        tokenizer: Any,
+        victim: Any,
+        folder: Path,
+        *callbacks: Any,
+        options: Any = None,
+        **settings: Any,
     ) -> None:
         schedule = {} if settings.get("pretrain") else {"lr_scheduler_type": "constant"}
-        settings |= {"accuracy_bands": [0.8, 0.7], "per_device_eval_batch_size": 128, "logging_steps": 50, **schedule}
-        arguments = GreyBoxTrainingArguments(str(folder), **settings, **self._quiet)
+        settings = {"accuracy_bands": [0.8, 0.7], "per_device_eval_batch_size": 128, **schedule, **settings}
+        arguments = GreyBoxTrainingArguments(str(folder), logging_steps=50, **settings, **self._quiet)
         rows = self.rows("train", self.sizes.generator_rows), self.rows("dev", min(_DEV_ROWS, self.sizes.test_rows))
-        trainer = GreyBoxTrainer(generator, arguments, *rows, tokenizer, victim=victim, callbacks=list(callbacks))
+        trainer = GreyBoxTrainer(
+            generator, arguments, *rows, tokenizer, victim=victim, attack_options=options, callbacks=list(callbacks)
+        )
         trainer.train()
         trainer.save_model()
         trainer.save_state()

@@ -34,6 +34,8 @@ from hf_vlaug.victims.loading import (
     usable_device,
 )
 
+_ADVICE = "Name the classifier with victim= (--model), or pass verify=False (--no-verify)."
+
 
 class GreyBoxAttack(Attack):
     """Attacks with a generator that `GreyBoxTrainer` trained. It takes the presets and guards of `VLAttack`.
@@ -61,6 +63,8 @@ class GreyBoxAttack(Attack):
         config = self._settings(preset, options)
         if model is None and config.verify:
             raise TypeError("GreyBoxAttack needs a classifier to check its examples. Give one, or pass verify=False.")
+        if isinstance(generator, torch.nn.Module):
+            raise TypeError("a generator in memory needs its tokenizer. Pass generator=(generator, tokenizer).")
         loaded, words = generator if isinstance(generator, tuple) else load_generator(generator)
         self.generator: Generator = loaded
         if not isinstance(self.generator, Generator):
@@ -89,9 +93,11 @@ class GreyBoxAttack(Attack):
             if victim is not None:
                 raise ValueError("with verify=False no victim is asked, so leave it out.")
             return cls(None, None, preset, generator=load_generator(name, device), **options)
-        model, tokenizer = load_classifier(victim or recorded_victim(name, config), device)
+        model, tokenizer = load_classifier(victim, device) if victim else _load_recorded_victim(name, config, device)
         if victim is None and config.victim_digest not in (None, digest_weights(model)):
-            warnings.warn(f'"{config.victim}" has changed since the generator was trained against it.', stacklevel=2)
+            warnings.warn(
+                f'"{config.victim}" has other weights than the generator was trained against. {_ADVICE}', stacklevel=2
+            )
         return cls(model, tokenizer, preset, generator=load_generator(name, device), **options)
 
     @property
@@ -159,14 +165,16 @@ def load_generator(
     return generator.to(usable_device(device)), tokenizer
 
 
-def recorded_victim(name: ModelName, config: GeneratorConfig) -> str:
-    """Return the name of the classifier that a generator was trained against, if it can still be loaded."""
+def _load_recorded_victim(
+    name: ModelName, config: GeneratorConfig, device: str | torch.device | None
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if not config.victim or (Path(config.victim).is_absolute() and not Path(config.victim).exists()):
         fault = f'was trained against "{config.victim}", which is gone' if config.victim else "records no victim"
-        raise ValueError(
-            f'the generator "{name}" {fault}. Name one with victim= (--model), or pass verify=False (--no-verify).'
-        )
-    return config.victim
+        raise ValueError(f'the generator "{name}" {fault}. {_ADVICE}')
+    try:
+        return load_classifier(config.victim, device)
+    except (ValueError, OSError) as error:
+        raise type(error)(f"{error} {_ADVICE}") from error
 
 
 def _classes(generators: Mapping[int, str], victims: Mapping[int, str]) -> list[int]:

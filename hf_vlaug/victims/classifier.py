@@ -130,7 +130,9 @@ class Victim:
         flat = self.embed([piece for word in words for piece in word])
         if len(flat) == len(words):
             return flat
-        return torch.stack([part.mean(dim=0) for part in flat.split([len(word) for word in words])])
+        counts = torch.tensor([len(word) for word in words], device=flat.device)
+        sums = flat.new_zeros(len(words), flat.shape[1]).index_add(0, torch.repeat_interleave(counts), flat)
+        return sums / counts[:, None]
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[list[float]]:
         """Classify `rows`. With `exact`, the model runs in its own precision on every device."""

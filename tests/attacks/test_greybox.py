@@ -111,13 +111,13 @@ def test_a_saved_generator_writes_the_same_with_its_victim_gone(make, tmp_path):
     texts, labels = tiny.reviews(6)
     loaded = GreyBoxAttack.from_pretrained(folder, verify=False, device="cpu")
     assert [r.edits for r in loaded(texts, labels)] == [r.edits for r in unchecked(generator)(texts, labels)]
-    with pytest.raises(ValueError, match=r"which is gone. Name one with victim="):
+    with pytest.raises(ValueError, match=r"which is gone. Name the classifier with victim="):
         GreyBoxAttack.from_pretrained(folder)
 
 
 def test_a_changed_victim_gives_a_warning(model_folders, tmp_path):
     folder = save(tmp_path, tiny.masked_lm_generator(), victim=model_folders["model"], victim_digest="other")
-    with pytest.warns(UserWarning, match="has changed since"):
+    with pytest.warns(UserWarning, match="has other weights"):
         GreyBoxAttack.from_pretrained(folder, "strong", similarity_model=model_folders["similarity_model"])
 
 

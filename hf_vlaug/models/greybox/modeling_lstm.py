@@ -18,9 +18,9 @@ State = tuple[Tensor, Tensor]
 
 
 class Reconstruction(NamedTuple):
-    """Teacher-forced. `logits` has one position more than the input: a text ends with the padding token."""
+    """Teacher-forced. `outputs` has one position more than the input: a text ends with the padding token."""
 
-    logits: Tensor
+    outputs: Tensor
     importance: Tensor
     free: Tensor
 
@@ -71,9 +71,13 @@ class LSTMGenerator(Generator):
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor, editable: Tensor, classes: Tensor) -> Reconstruction:
         memory, state = self._encode(input_ids, attention_mask)
-        logits, _ = self._decode(pad(input_ids, (1, 0), value=self.config.pad_token_id), state, memory, attention_mask)
+        outputs, _ = self._decode(pad(input_ids, (1, 0), value=self.config.pad_token_id), state, memory, attention_mask)
         importance = self.selector(memory, editable)
-        return Reconstruction(logits, importance, self._free(importance, editable))
+        return Reconstruction(outputs, importance, self._free(importance, editable))
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        """This costs more than the LSTMs do, so it is done only at the positions that matter."""
+        return (outputs @ self.vectors.T).float()
 
     def rewrite(self, input_ids: Tensor, attention_mask: Tensor, editable: Tensor, classes: Tensor) -> Rewrite:
         """Decode greedily. Without the copy mask a row ends where the decoder says, and padding follows."""
@@ -83,8 +87,8 @@ class LSTMGenerator(Generator):
         tokens = torch.full_like(input_ids[:, :1], end)
         steps = []
         for position in range(input_ids.shape[1] + _SPARE_STEPS * (not self.keeps_length)):
-            logits, state = self._decode(tokens, state, memory, attention_mask)
-            scores, ids = logits[:, 0].float().log_softmax(dim=-1).topk(min(_KEPT_A_POSITION, logits.shape[-1]))
+            outputs, state = self._decode(tokens, state, memory, attention_mask)
+            scores, ids = self.logits(outputs[:, 0]).log_softmax(dim=-1).topk(min(_KEPT_A_POSITION, len(self.vectors)))
             if self.keeps_length:
                 ids = torch.where(free[:, position, None], ids, input_ids[:, position, None])
             elif position:
@@ -105,4 +109,4 @@ class LSTMGenerator(Generator):
             outputs, state = self.decoder(self.vectors[tokens], state)
         scores = (self.query(outputs) @ memory.transpose(1, 2)).masked_fill(attention_mask[:, None] == 0, -torch.inf)
         attended = self.combine(torch.cat([scores.softmax(dim=-1) @ memory, outputs], dim=-1)).tanh()
-        return self.project(attended) @ self.vectors.T, state
+        return self.project(attended), state

@@ -72,11 +72,11 @@ class MaskedLMGenerator(Generator):
             **settings: Fields of `MaskedLMGeneratorConfig`. Give the victim's `num_labels`, if it is not 2.
         """
         table = word_vectors or WordTable.from_embeddings(tokenizer, model.get_input_embeddings())
-        lm_config = {**model.config.to_diff_dict(), "model_type": model.config.model_type}
+        lm_config = {**model.config.to_diff_dict(), "model_type": model.config.model_type, "dtype": "float32"}
         config = MaskedLMGeneratorConfig(lm_config=lm_config, vocab_size=len(tokenizer), **settings)
         for module in model.modules():
             module._is_hf_initialized = True  # Or `post_init` would draw its weights afresh.
-        generator = cls(config, model).to(model.device)
+        generator = cls(config, model.float()).to(model.device)
         substitutes, likeness = substitute_table(tokenizer, table, config.neighbours)
         generator.substitutes.copy_(substitutes)
         generator.likeness.copy_(likeness)

@@ -34,7 +34,7 @@ class GreyBoxTrainingArguments(TrainingArguments):
     copy_weight: float = _setting(0.8, "LSTM: of copying as against attacking (lambda 1)")
     reconstruction_weight: float = _setting(1.0, "LSTM: of reconstruction as against the semantic loss (lambda 2)")
     target_smoothing: float = _setting(0.8, "LSTM: aim just across the boundary; 0 turns it off (+ls)")
-    gumbel_temperature: float = _setting(0.1, "LSTM: of the link to the victim")
+    gumbel_temperature: float = _setting(1.0, "LSTM: of the link to the victim")
 
     def __post_init__(self) -> None:
         AttackConfig.from_preset(self.preset, max_edit_ratio=self.max_edit_ratio)
@@ -52,6 +52,8 @@ class GreyBoxTrainingArguments(TrainingArguments):
             raise ValueError("pretrain and defend are two runs: pre-train first, then defend.")
         if self.label_smoothing_factor:
             raise ValueError("label_smoothing_factor has no meaning here. The paper's +ls is target_smoothing.")
+        if self.greater_is_better is None and "victim_accuracy" in (self.metric_for_best_model or ""):
+            self.greater_is_better = False  # The best generator leaves the lowest accuracy.
         super().__post_init__()
 
     @property

@@ -9,10 +9,13 @@ from torch.nn.functional import cross_entropy, gumbel_softmax, pad
 
 from hf_vlaug.attacks.rewriting import Reading
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator, Reconstruction
-from hf_vlaug.training.greybox.link import Link
+from hf_vlaug.training.greybox.link import Link, Swaps
 from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of
 from hf_vlaug.training.greybox.selection import selection_loss
 from hf_vlaug.victims.classifier import Victim
+
+_DRAWN_FROM = 64  # The likeliest words at each position.
+_WIDEST_SPREAD = 8.0  # Between their logits.
 
 
 def adversarial_loss(logits: Tensor, labels: Tensor, smoothing: float, balances: bool) -> Tensor:
@@ -68,15 +71,20 @@ class GumbelObjective(Objective):
         is_word[list(self._rewriter.words)] = True
         return is_word
 
-    def _sample(self, inputs: dict[str, Tensor], output: Reconstruction) -> Tensor:
-        """Draw a soft word for each free token, and leave out its own word's weight."""
-        own = inputs["input_ids"][output.free][:, None]
-        allowed = self._is_word.expand(len(own), -1).scatter(1, own, True)
-        logits = output.logits[:, :-1][output.free].float().masked_fill(~allowed, -torch.inf)
-        return gumbel_softmax(logits, tau=self._args.gumbel_temperature).scatter(1, own, 0.0)
+    def _sample(self, inputs: dict[str, Tensor], output: Reconstruction) -> Swaps:
+        """Draw a word for each free token, with a soft draw's gradient, and leave out its own word's weight."""
+        own, outputs = inputs["input_ids"][output.free][:, None], output.outputs[:, :-1][output.free]
+        with torch.no_grad():
+            allowed = self._generator.logits(outputs).masked_fill(~self._is_word, -torch.inf)
+            words = allowed.topk(min(_DRAWN_FROM, len(self._rewriter.words))).indices
+        logits = (self._generator.vectors[words] @ outputs[..., None])[..., 0].float()
+        # A generator that has learnt to copy is sure of every word. It would never draw another, and get no gradient.
+        sharpness = ((logits[:, :1] - logits[:, -1:]).detach() / _WIDEST_SPREAD).clamp(min=1)
+        weights = gumbel_softmax(logits / sharpness, tau=self._args.gumbel_temperature, hard=True)
+        return Swaps(words, weights * (words != own))
 
     def _weighed(
-        self, classifier_loss: Tensor, inputs: dict[str, Tensor], output: Reconstruction, swaps: Tensor
+        self, classifier_loss: Tensor, inputs: dict[str, Tensor], output: Reconstruction, swaps: Swaps
     ) -> Figures:
         reconstruction = self._reconstruction_loss(inputs, output, only_free=self._generator.keeps_length)
         semantic = self._semantic_loss(inputs, output.free, swaps)
@@ -87,13 +95,13 @@ class GumbelObjective(Objective):
     def _reconstruction_loss(self, inputs: dict[str, Tensor], output: Reconstruction, only_free: bool) -> Tensor:
         targets = pad(inputs["input_ids"], (0, 1), value=self._generator.config.pad_token_id)
         counted = pad(output.free, (0, 1)) if only_free else pad(inputs["attention_mask"], (1, 0), value=1).bool()
-        total = cross_entropy(output.logits[counted].float(), targets[counted], reduction="sum")
+        total = cross_entropy(self._generator.logits(output.outputs[counted]), targets[counted], reduction="sum")
         return total / counted.sum().clamp(min=1)
 
-    def _semantic_loss(self, inputs: dict[str, Tensor], free: Tensor, swaps: Tensor) -> Tensor:
+    def _semantic_loss(self, inputs: dict[str, Tensor], free: Tensor, swaps: Swaps) -> Tensor:
         vectors = self._generator.vectors
         embedded = vectors[inputs["input_ids"]] * inputs["attention_mask"][..., None]
-        shifts = swaps @ vectors - swaps.sum(dim=1, keepdim=True) * embedded[free]
+        shifts = (swaps.weights[..., None] * (vectors[swaps.words] - embedded[free][:, None])).sum(dim=1)
         original = embedded.sum(dim=1)
         edited = original.index_add(0, free.nonzero()[:, 0], shifts.to(original.dtype))
         return (1 - torch.cosine_similarity(original, edited)).mean().float()

@@ -1,8 +1,10 @@
 """The models that a grey-box training changes: how they start, and how they are stored."""
 
-from collections.abc import Callable
+import copy
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
+import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
@@ -26,6 +28,10 @@ class Players(nn.Module):
         super().__init__()
         self.generator, self.defended = generator.train(), defended
 
+    @property
+    def config(self) -> GeneratorConfig:
+        return self.generator.config
+
     def forward(self, step: Callable[[], Figures]) -> Figures:
         """DDP must see every use of the weights within one call. It looks for the unused ones from the result."""
         return {name: v.detach() if name != "loss" and hasattr(v, "detach") else v for name, v in step().items()}
@@ -40,6 +46,8 @@ class Players(nn.Module):
                 part.save_pretrained(folder / DEFENDED_FOLDER)
 
     def load(self, folder: Path) -> None:
+        if not folder.is_dir():
+            raise ValueError(f'there is no checkpoint folder "{folder}".')
         if (self.defended is not None) != (folder / DEFENDED_FOLDER).is_dir():
             raise ValueError(f'"{folder}" was saved with defend={self.defended is None}, so resume it with that.')
         generator, _ = load_generator(folder, "cpu")
@@ -50,6 +58,24 @@ class Players(nn.Module):
         self.generator.load_state_dict(generator.state_dict())
         if self.defended is not None:
             self.defended.load_state_dict(type(self.defended).from_pretrained(folder / DEFENDED_FOLDER).state_dict())
+
+
+def copy_to_defend(classifier: PreTrainedModel) -> PreTrainedModel:
+    """Return a plain model that trains in full precision, however the static victim is stored."""
+    defended = copy.deepcopy(classifier).float()
+    if hasattr(defended, "merge_and_unload"):
+        return defended.merge_and_unload().requires_grad_(True)
+    if hasattr(defended, "peft_config"):
+        raise ValueError("defend needs a victim whose adapter is merged. Load it with PeftModel.from_pretrained.")
+    return defended if any(weight.requires_grad for weight in defended.parameters()) else defended.requires_grad_(True)
+
+
+def check_output_folder(folder: str, sources: Iterable[object]) -> None:
+    """Saving into the folder of the victim, or of the masked LM, would replace it."""
+    written = {Path(folder).resolve(), Path(folder, DEFENDED_FOLDER).resolve()}
+    for source in sources:
+        if source and Path(str(source)).resolve() in written:
+            raise ValueError(f'saving to "{folder}" would overwrite the model "{source}". Choose another folder.')
 
 
 def generator_for(
@@ -73,7 +99,7 @@ def generator_for(
             masked_lm, tokenizer = load_trained(AutoModelForMaskedLM, name, "masked LM")
             generator = MaskedLMGenerator.from_masked_lm(masked_lm, tokenizer, num_labels=len(victim.id2label))
     _record(victim, generator)
-    return generator.to(victim.device), tokenizer
+    return generator.to(victim.device, torch.float32), tokenizer
 
 
 def _record(victim: Victim, generator: Generator) -> None:
@@ -86,6 +112,6 @@ def _record(victim: Victim, generator: Generator) -> None:
         ):
             names = config.id2label
     config.id2label, config.label2id = names, {name: number for number, name in names.items()}
-    name = victim.model.name_or_path
+    name = None if hasattr(victim.model, "peft_config") else victim.model.name_or_path  # That is only its base.
     config.victim = str(Path(name).resolve()) if name and Path(name).is_dir() else name or None
     config.victim_digest = digest_weights(victim.model)

@@ -1,6 +1,6 @@
 """A `Trainer` for grey-box generators."""
 
-import copy
+import logging
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from transformers import EvalPrediction, PreTrainedTokenizerBase, Trainer, set_seed
+from transformers.trainer_utils import TrainOutput
 
 from hf_vlaug.attacks.config import UNGUARDED
 from hf_vlaug.attacks.greybox import GreyBoxAttack
@@ -25,11 +26,20 @@ from hf_vlaug.training.greybox import evaluation
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.training.greybox.gumbel import GumbelObjective
 from hf_vlaug.training.greybox.objective import Figures
-from hf_vlaug.training.greybox.players import Players, generator_for
+from hf_vlaug.training.greybox.players import Players, check_output_folder, copy_to_defend, generator_for
 from hf_vlaug.training.greybox.rewarded import RewardedObjective
 from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
+from hf_vlaug.victims.batching import bfloat16_anywhere
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
+
+logger = logging.getLogger(__name__)
+_FIXED_ARGUMENTS = {
+    "gradient_checkpointing": False,
+    "neftune_noise_alpha": None,
+    "eval_do_concat_batches": True,
+    "batch_eval_metrics": False,
+}
 
 
 class GreyBoxTrainer(Trainer):
@@ -64,7 +74,7 @@ class GreyBoxTrainer(Trainer):
         **options: Any,
     ) -> None:
         args = args or GreyBoxTrainingArguments()
-        _check_set_up(args, eval_dataset is not None, options)
+        _check_set_up(args, eval_dataset is not None, options, attack_options or {})
         classifier, tokenizer = victim if isinstance(victim, tuple) else load_classifier(victim, args.device)
         self._victim = Victim(classifier.to(args.device), tokenizer)
         self._columns = Columns(text_column, pair_column, label_column)
@@ -73,9 +83,11 @@ class GreyBoxTrainer(Trainer):
         set_seed(args.seed)
         self.generator, words = generator_for(self._victim, model, processing_class)
         is_autoencoder = isinstance(self.generator, LSTMGenerator)
+        self._sources = [classifier.name_or_path, None if is_autoencoder else self.generator.lm.name_or_path]
+        check_output_folder(args.output_dir, self._sources)
         if args.pretrain and not is_autoencoder:
             raise ValueError("only LSTMGenerator needs pre-training. Leave pretrain out.")
-        self.defended = copy.deepcopy(classifier) if args.defend else None
+        self.defended = copy_to_defend(classifier) if args.defend else None
         self._defended = self.defended and Victim(self.defended, tokenizer)
 
         settings: dict[str, Any] = {
@@ -119,8 +131,14 @@ class GreyBoxTrainer(Trainer):
                 optimizer.add_param_group({**group, "params": moved, "lr": self.args.defence_learning_rate})
         return optimizer
 
+    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
+        if self.eval_dataset is not None and self.args.eval_strategy == "no" and self.args.accuracy_bands:
+            logger.warning("No generator will be kept for the accuracy bands: that needs an eval_strategy.")
+        return super().train(*args, **kwargs)
+
     def compute_loss(self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any) -> Tensor:
-        figures = model(lambda: self._step(inputs["texts"], inputs["classes"]))
+        with bfloat16_anywhere(self.args.bf16):
+            figures = model(lambda: self._step(inputs["texts"], inputs["classes"]))
         for name, value in figures.items():
             self._figures[name].append(value.item() if isinstance(value, Tensor) else value)
         return figures["loss"]
@@ -173,6 +191,7 @@ class GreyBoxTrainer(Trainer):
         return metrics
 
     def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
+        check_output_folder(output_dir or self.args.output_dir, self._sources)
         if self.args.should_save:
             self.model.save(Path(output_dir or self.args.output_dir), self.processing_class, self._victim.tokenizer)
 
@@ -183,11 +202,19 @@ class GreyBoxTrainer(Trainer):
         self.model.load(Path(self.state.best_model_checkpoint))
 
 
-def _check_set_up(args: GreyBoxTrainingArguments, evaluates: bool, options: Mapping[str, Any]) -> None:
+def _check_set_up(
+    args: GreyBoxTrainingArguments, evaluates: bool, options: Mapping[str, Any], attack_options: Mapping[str, Any]
+) -> None:
     if not isinstance(args, GreyBoxTrainingArguments):
         raise TypeError(f"args must be GreyBoxTrainingArguments, not {type(args).__name__}.")
     if unusable := [name for name in ("model_init", "data_collator", "compute_loss_func") if name in options]:
         raise TypeError(f"GreyBoxTrainer takes no {unusable[0]}.")
+    if unusable := [name for name in ("preset", "verify") if name in attack_options]:
+        raise TypeError(f"attack_options takes no {unusable[0]}. Training checks texts by the preset in args.")
+    if unusable := [name for name, usual in _FIXED_ARGUMENTS.items() if getattr(args, name, usual) != usual]:
+        raise ValueError(f"GreyBoxTrainer cannot work with {unusable[0]}={getattr(args, unusable[0])!r}.")
+    if getattr(args, "train_sampling_strategy", None) == "group_by_length":
+        raise ValueError("GreyBoxTrainer cannot work with group_by_length, as its rows are not tokenised.")
     if args.target_accuracy is not None and (not evaluates or args.eval_strategy == "no"):
         raise ValueError('target_accuracy needs an eval_dataset, and an eval_strategy other than "no".')
     if args.n_gpu > 1:

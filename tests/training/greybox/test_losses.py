@@ -6,7 +6,7 @@ import torch
 
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.training.greybox.gumbel import adversarial_loss
-from hf_vlaug.training.greybox.link import Link
+from hf_vlaug.training.greybox.link import Link, Swaps
 from tests import tiny
 
 
@@ -39,8 +39,7 @@ def test_the_link_gives_what_the_victim_says_of_the_swapped_text(make_trainer, m
         readings = attack._rewriter.read([Row(texts, 1, tokens, attack.config, services) for texts, tokens in parts])
         great, stale = trainer.processing_class.convert_tokens_to_ids(["great", "stale"])
         free = attack._rewriter.inputs(readings)["input_ids"] == great
-        swaps = torch.zeros(2, trainer.generator.config.vocab_size, device=victim.device)
-        swaps[1, stale] = 1
+        swaps = Swaps(*(torch.tensor(part, device=victim.device) for part in ([[stale], [stale]], [[0.0], [1.0]])))
         linked = Link(attack._rewriter.words, victim).logits(readings, free, swaps)
         expected = victim.classify([rows[0], ("We were in a room, and the soup was stale.",)])
     torch.testing.assert_close(linked.cpu(), torch.tensor(expected), atol=1e-4, rtol=0)

@@ -168,6 +168,8 @@ def test_names_are_enough_and_the_generator_finds_its_victim(model_folders, tmp_
         ({"pretrain": True}, "only LSTMGenerator"),
         ({"target_accuracy": 0.7}, "needs an eval_dataset"),
         ({"target_accuracy": 70}, r"target_accuracy must be in \[0, 1\]"),
+        ({"neftune_noise_alpha": 5}, "cannot work with neftune_noise_alpha=5"),
+        ({"options": {"attack_options": {"verify": False}}}, "takes no verify"),
         ({"samples": 1}, "samples must be above 1"),
         ({"preset": "mild"}, "preset must be one of"),
         ({"label_smoothing_factor": 0.1}, "is target_smoothing"),
@@ -193,3 +195,32 @@ def test_plain_training_arguments_are_refused(make_victim, tmp_path):
 def test_batches_of_one_class_train(make_trainer):
     trainer = make_trainer(tiny.lstm_generator(), per_device_train_batch_size=1)
     assert torch.tensor(trainer.train().training_loss).isfinite()
+
+
+@pytest.mark.parametrize("role", ["model", "masked_lm"])
+def test_the_folders_of_the_victim_and_the_masked_lm_are_never_written(make_trainer, model_folders, role):
+    names = (model_folders["masked_lm"], None), model_folders["model"]
+    with pytest.raises(ValueError, match="would overwrite"):
+        make_trainer(*names, output_dir=model_folders[role])
+    with pytest.raises(ValueError, match="would overwrite"):
+        make_trainer(*names).save_model(model_folders[role])
+
+
+@pytest.mark.parametrize("form", ["frozen", "bfloat16", "lora"])
+def test_any_victim_gives_a_copy_that_trains_and_resumes(make_trainer, make_victim, form, tmp_path):
+    model, tokenizer = make_victim()
+    if form == "lora":
+        peft = pytest.importorskip("peft")
+        model = peft.get_peft_model(model, peft.LoraConfig(task_type="SEQ_CLS"))
+    victim = model.bfloat16() if form == "bfloat16" else model.requires_grad_(False), tokenizer
+    options = {"defend": True, "save_strategy": "steps", "save_steps": 2}
+    make_trainer(victim=victim, **options).train()
+    trainer = make_trainer(victim=victim, **options)
+    weight = trainer.defended.bert.encoder.layer[0].output.dense.weight
+    before = weight.clone()
+    trainer.train(str(tmp_path / "run/checkpoint-2"))
+    assert (weight != before).float().mean() > 0.99
+
+
+def test_the_best_generator_is_the_one_that_leaves_the_lowest_accuracy(make_trainer):
+    assert make_trainer(metric_for_best_model="victim_accuracy").args.greater_is_better is False
