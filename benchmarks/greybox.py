@@ -18,14 +18,11 @@ from datasets import Dataset
 from benchmarks.greybox_parts import examples
 from benchmarks.greybox_parts.workshop import MASKED_LM, SIZES, VARIANTS, Workshop
 from benchmarks.rows import SENTIMENT_VICTIM
+from benchmarks.store import show
 from hf_vlaug import GreyBoxAttack, VLAttack
 from hf_vlaug.attacks.greybox import load_generator
 
 PAPERS_BEST, PAPERS_DEFENDER = "ls-cf-cpy", "ls-cf"
-
-
-def show(name: str, figures: dict[str, Any]) -> None:
-    print(f"| {name} |", ", ".join(f"{key} {value:.4g}" for key, value in figures.items()), flush=True)
 
 
 def classifiers(shop: Workshop) -> None:
@@ -147,7 +144,6 @@ def main() -> None:
     add("--runs", type=Path, help="(benchmarks/runs/greybox-SIZE)")
     arguments = parser.parse_args()
     arguments.runs = arguments.runs or Path(f"benchmarks/runs/greybox-{arguments.size}")
-    arguments.runs.mkdir(parents=True, exist_ok=True)
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     torch.set_num_threads(1)
     shop = Workshop(arguments)

@@ -24,12 +24,18 @@ if TYPE_CHECKING:
     from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
     from hf_vlaug.models.lstm_classifier.configuration import LSTMClassifierConfig
     from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
+    from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
+    from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
+    from hf_vlaug.models.mask_predict.tokenization import train_joint_tokenizer
     from hf_vlaug.models.word_tokenizer import train_word_tokenizer
     from hf_vlaug.text.edits import Edit
     from hf_vlaug.training.blank_token import prepare
     from hf_vlaug.training.callback import AdversarialCallback
     from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
     from hf_vlaug.training.greybox.trainer import GreyBoxTrainer
+    from hf_vlaug.training.translation.averaging import average_checkpoints
+    from hf_vlaug.training.translation.collator import MaskPredictCollator
+    from hf_vlaug.training.translation.distillation import Distiller
 
 __all__ = [
     "TYC",
@@ -39,6 +45,7 @@ __all__ = [
     "BertAttack",
     "CNNClassifierConfig",
     "CNNForSequenceClassification",
+    "Distiller",
     "Edit",
     "GreyBoxAttack",
     "GreyBoxTrainer",
@@ -46,14 +53,19 @@ __all__ = [
     "LSTMClassifierConfig",
     "LSTMForSequenceClassification",
     "LSTMGenerator",
+    "MaskPredictCollator",
+    "MaskPredictConfig",
+    "MaskPredictForConditionalGeneration",
     "MaskedLMGenerator",
     "MeaningGuard",
     "TextFooler",
     "VLAttack",
     "WordTable",
     "__version__",
+    "average_checkpoints",
     "load_metric",
     "prepare",
+    "train_joint_tokenizer",
     "train_word_tokenizer",
 ]
 
@@ -65,6 +77,7 @@ _HOMES = {
     "BertAttack": "attacks.bert_attack",
     "CNNClassifierConfig": "models.cnn_classifier.configuration",
     "CNNForSequenceClassification": "models.cnn_classifier.modeling",
+    "Distiller": "training.translation.distillation",
     "Edit": "text.edits",
     "GreyBoxAttack": "attacks.greybox",
     "GreyBoxTrainer": "training.greybox.trainer",
@@ -72,14 +85,19 @@ _HOMES = {
     "LSTMClassifierConfig": "models.lstm_classifier.configuration",
     "LSTMForSequenceClassification": "models.lstm_classifier.modeling",
     "LSTMGenerator": "models.greybox.modeling_lstm",
+    "MaskPredictCollator": "training.translation.collator",
+    "MaskPredictConfig": "models.mask_predict.configuration_mask_predict",
+    "MaskPredictForConditionalGeneration": "models.mask_predict.modeling_mask_predict",
     "MaskedLMGenerator": "models.greybox.modeling_masked_lm",
     "MeaningGuard": "guards.meaning",
     "TYC": "attacks.tyc",
     "TextFooler": "attacks.textfooler",
     "VLAttack": "attacks.vl_attack",
     "WordTable": "lexicon.word_table",
+    "average_checkpoints": "training.translation.averaging",
     "load_metric": "metrics.loading",
     "prepare": "training.blank_token",
+    "train_joint_tokenizer": "models.mask_predict.tokenization",
     "train_word_tokenizer": "models.word_tokenizer",
 }
 

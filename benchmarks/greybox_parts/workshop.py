@@ -1,8 +1,6 @@
 """Trains the benchmark's models. Each is kept in a folder of its own, and one that is there is not trained again."""
 
 import argparse
-import json
-import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -18,11 +16,11 @@ from transformers import (
     Trainer,
     TrainerCallback,
     TrainingArguments,
-    set_seed,
 )
 
 from benchmarks.paper_table import bert_table, fitted_vectors
 from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
+from benchmarks.store import Store
 from hf_vlaug import (
     GreyBoxTrainer,
     GreyBoxTrainingArguments,
@@ -45,13 +43,13 @@ class Sizes(NamedTuple):
     test_rows: int = 1000
     guarded_rows: int = 200  # Where each row costs a search with guards.
     judged_rows: int = 100
-    afresh_rows: int = 100  # For `safe` against each defended model.
+    afresh_rows: int = 60  # For `safe` against each defended model.
     hub_minutes: float = 30
     hub_steps: int = 850  # Of 8 rows. So many fit in those minutes with --bf16.
 
 
 SIZES = {
-    "small": Sizes(128, 64, 128, None, 30_000, 3_000),
+    "small": Sizes(128, 64, 128, None, 30_000, 1_000),
     "paper": Sizes(300, 256, 512, None, None, 50_000, guarded_rows=1000, judged_rows=1000, afresh_rows=1000),
     "smoke": Sizes(16, 8, 16, 20_000, 256, 12, test_rows=12, guarded_rows=4, afresh_rows=4, hub_minutes=0.1),
 }
@@ -88,29 +86,14 @@ class TimeLimit(TrainerCallback):
         control.should_training_stop |= self._clock() >= self._end
 
 
-class Workshop:
+class Workshop(Store):
     def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments, self.sizes, self.runs = arguments, SIZES[arguments.size], arguments.runs
-        self.clock = time.process_time if arguments.device == "cpu" else time.perf_counter
+        super().__init__(arguments)
+        self.sizes = SIZES[arguments.size]
         self._quiet = {"use_cpu": arguments.device == "cpu", "save_strategy": "no", "disable_tqdm": True}
 
     def rows(self, split: str, count: int | None) -> Dataset:
         return Dataset.from_list(read_rows(data_file(self.arguments.data_dir, f"yelp_short/{split}"), count))
-
-    def stored(self, name: str, measure: Callable[[], Any]) -> Any:
-        if not (path := self.runs / f"{name}.json").exists():
-            path.write_text(json.dumps(measure()))
-        return json.loads(path.read_text())
-
-    def _built(self, name: str, train: Callable[[Path], object]) -> Path:
-        def timed() -> dict[str, float]:
-            set_seed(0)
-            started = self.clock()
-            train(self.runs / name)
-            return {"seconds": self.clock() - started}
-
-        self.stored(name, timed)
-        return self.runs / name
 
     @cached_property
     def tokenizer(self) -> Any:
@@ -118,7 +101,7 @@ class Workshop:
             texts = self.rows("train", self.sizes.classifier_rows)["text"]
             train_word_tokenizer(texts, min_frequency=3).save_pretrained(folder)
 
-        return AutoTokenizer.from_pretrained(self._built("tokenizer", train))
+        return AutoTokenizer.from_pretrained(self.built("tokenizer", train))
 
     def vectors(self, counter_fitted: bool) -> WordTable:
         """BERT's embeddings stand in for GloVe: those of the corpus's words, along their principal components."""
@@ -141,7 +124,7 @@ class Workshop:
             model.embeddings.weight.data[ids] = 3 * vectors
             self._fit(model, self.rows("train", self.sizes.classifier_rows), folder, 3e-3)
 
-        return self._built(f"c-{kind}", train)
+        return self.built(f"c-{kind}", train)
 
     def retrained(self, name: str, adversarial: Callable[[], Dataset]) -> Path:
         """Train C-LSTM on for as many clean rows as a generator sees, with an attack's examples among them."""
@@ -150,7 +133,7 @@ class Workshop:
             rows = concatenate_datasets([self.rows("train", self.sizes.generator_rows), adversarial()])
             self._fit(AutoModelForSequenceClassification.from_pretrained(self.classifier("lstm")), rows, folder, 1e-3)
 
-        return self._built(name, train)
+        return self.built(name, train)
 
     def _fit(self, model: Any, rows: Dataset, folder: Path, rate: float) -> None:
         rows = rows.map(lambda batch: self.tokenizer(batch["text"]), batched=True)
@@ -168,7 +151,7 @@ class Workshop:
             settings = {"pretrain": True, "num_train_epochs": 1, "learning_rate": 5e-3, "warmup_steps": 0.03}
             self._train(generator, self.tokenizer, victim, folder, per_device_train_batch_size=32, **settings)
 
-        return self._built("copier-cf" if counter_fitted else "copier", train)
+        return self.built("copier-cf" if counter_fitted else "copier", train)
 
     def generator(self, name: str, victim: Path | None = None) -> Path:
         """Return the generator nearest the middle of the 70-80% band or, if none reached it, the last."""
@@ -200,7 +183,7 @@ class Workshop:
             generator.config.free_words = VARIANTS[name].free_words
             self._train(generator, tokenizer, victim, folder, max_edit_ratio=1.0, **settings, **VARIANTS[name].settings)
 
-        return self._built(own, train)
+        return self.built(own, train)
 
     def hub_generator(self) -> Path:
         def train(folder: Path) -> None:
@@ -208,7 +191,7 @@ class Workshop:
             settings = {"max_steps": self.sizes.hub_steps, "lr_scheduler_type": "linear", "bf16": self.arguments.bf16}
             self._train(None, None, SENTIMENT_VICTIM, folder, limit, **settings)
 
-        return self._built("g-hub", train)
+        return self.built("g-hub", train)
 
     def _train(
         self,

@@ -29,6 +29,7 @@ from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.labels import LabelMap
 from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
+from hf_vlaug.victims.translator import Translator
 
 MAX_CHARACTERS = 200_000
 MAX_TOKENS = 8_192  # Only a victim with a longer window than this, or none, can meet more.
@@ -42,6 +43,8 @@ class Attack(ABC):
     _config_class: ClassVar[type[AttackConfig]]
     _keeps_near_misses = False
     _uses_gradients = True
+    _translates = False
+    _victim_class: ClassVar[Any] = Victim
 
     def __init__(
         self,
@@ -59,7 +62,10 @@ class Attack(ABC):
         self._guards = tuple(guards)
         if not all(map(callable, self._guards)):
             raise TypeError("guards must be a list of functions from (originals, candidates) to one bool a pair.")
-        self._victim = model if isinstance(model, FunctionVictim) else Victim(model, tokenizer, config.batch_tokens)
+        is_ready = isinstance(model, FunctionVictim)
+        self._victim: Victim | FunctionVictim | Translator = (
+            model if is_ready else self._victim_class(model, tokenizer, config.batch_tokens)
+        )
         if similarity_model is None and config.min_similarity > -1:
             raise ValueError("min_similarity needs a similarity_model. To go without both, pass min_similarity=-1.")
         self._similarity = load_similarity(similarity_model)
@@ -126,7 +132,7 @@ class Attack(ABC):
             text_pairs: The second text of each pair, for tasks such as NLI.
             progress: Called once as each row ends.
         """
-        sides = [_as_texts("texts", texts), *([] if text_pairs is None else [_as_texts("text_pairs", text_pairs)])]
+        sides = [as_texts("texts", texts), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
         classes = LabelMap(self._id2label).to_model(_as_list("labels", labels))
         for name, count in (("labels", len(classes)), ("text_pairs", len(sides[-1]))):
             if count != len(sides[0]):
@@ -146,12 +152,15 @@ class Attack(ABC):
     @contextmanager
     def _running(self) -> Iterator[tuple[Services, Search]]:
         with self._victim.borrowed():
-            self._similarity.move_to(self._victim.device)
-            for guard in self._guards:
-                if isinstance(guard, ModelGuard):
-                    guard.model.to(self._victim.device)
             blank, search = self._start_run()
-            yield Services(self._victim, blank, self._similarity, self._guards), search
+            yield self._services(blank), search
+
+    def _services(self, blank: Tensor) -> Services:
+        self._similarity.move_to(self._victim.device)
+        for guard in self._guards:
+            if isinstance(guard, ModelGuard):
+                guard.model.to(self._victim.device)
+        return Services(self._victim, blank, self._similarity, self._guards)
 
     def _identity(self) -> tuple[object, ...]:
         """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
@@ -172,16 +181,16 @@ class Attack(ABC):
         self, texts: Texts, label: int | None, services: Services, search: Search
     ) -> tuple[int, Steps[AttackResult]]:
         if sum(map(len, texts)) > MAX_CHARACTERS:
-            return 0, _skip(texts, "too large")
+            return 0, skip(texts, "too large")
         if not all(map(str.strip, texts)):
-            return 0, _skip(texts, "blank")
+            return 0, skip(texts, "blank")
         if label is None:
-            return 0, _skip(texts, "unlabelled")
+            return 0, skip(texts, "unlabelled")
         (tokens,) = self._victim.tokenize([texts])
         if len(tokens.ids) > MAX_TOKENS:
-            return 0, _skip(texts, "too large")
+            return 0, skip(texts, "too large")
         if not any(tokens.spans):  # Nothing but characters that the tokenizer drops.
-            return 0, _skip(texts, "blank")
+            return 0, skip(texts, "blank")
         size = max(len(tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
         return size, self._attack_row(Row(texts, label, tokens, self.config, services), search)
 
@@ -193,7 +202,9 @@ class Attack(ABC):
             return result_of(
                 row.original, "skipped", prediction=prediction, queries=row.queries, reason="already misclassified"
             )
+        return (yield from self._checked_result(row, search, prediction))
 
+    def _checked_result(self, row: Row, search: Search, prediction: int | None) -> Steps[AttackResult]:
         successes: dict[Texts, AttackResult] = {}
         found = yield from _find_examples(search, self.config.num_examples, row)
         drafts = [draft for draft in found if set(draft.changes) <= set(row.sites)]
@@ -232,7 +243,7 @@ def result_of(draft: Draft, status: Status, **fields: Any) -> AttackResult:
     return AttackResult(draft.texts[0], status, draft.edits, pair=pair, **fields)
 
 
-def _skip(texts: Texts, reason: SkipReason) -> Steps[AttackResult]:
+def skip(texts: Texts, reason: SkipReason) -> Steps[AttackResult]:
     yield from ()
     return result_of(Draft(texts), "skipped", reason=reason)
 
@@ -243,7 +254,7 @@ def _as_list(name: str, values: Iterable[Any]) -> list[Any]:
     return list(values)
 
 
-def _as_texts(name: str, values: Iterable[Any]) -> list[str]:
+def as_texts(name: str, values: Iterable[Any]) -> list[str]:
     texts = []
     for index, value in enumerate(_as_list(name, values)):
         is_missing = value is None or (isinstance(value, float) and math.isnan(value))

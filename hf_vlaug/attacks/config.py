@@ -127,6 +127,24 @@ class VLAttackConfig(AttackConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class TranslationConfig(VLAttackConfig):
+    """The guards for meaning and fluency read English alone, so `safe` has a high floor on similarity instead."""
+
+    _OWN_PRESETS: ClassVar[Presets] = {
+        "safe": {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": 0.9},
+        "paper": {"search": "gradient"},
+    }
+
+    max_edit_ratio: float = 0.15
+    top_k: int = 20
+    edit: Side = "first"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("edit", self.edit == "first", '"first" in translation, where only the source is edited')
+
+
+@dataclass(frozen=True, kw_only=True)
 class TextFoolerConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0}}
 

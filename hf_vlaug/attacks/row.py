@@ -25,6 +25,7 @@ from hf_vlaug.victims.classifier import Gradient, Victim
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.preview import Preview, Swap, preview
 from hf_vlaug.victims.tokens import Span, Tokens
+from hf_vlaug.victims.translator import Translator
 
 _LONG_FROM_TOKENS = 64
 _TRIED_AT_ONCE = 8
@@ -47,7 +48,7 @@ class PreviewQuery(NamedTuple):
 class Services:
     """The batched calls that all rows of one run share."""
 
-    victim: Victim | FunctionVictim
+    victim: Victim | FunctionVictim | Translator
     blank: Tensor
     encoder: Similarity
     guards: Sequence[Guard]

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Self
 
+import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -13,6 +14,7 @@ from hf_vlaug.attacks.gradient_search import gradient_search
 from hf_vlaug.attacks.guarded_search import GuardedSearch
 from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
 from hf_vlaug.attacks.proposals import Proposer
+from hf_vlaug.attacks.translation.attack import TranslationAttack
 from hf_vlaug.attacks.verified_search import VerifiedSearch
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
@@ -23,14 +25,15 @@ from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.victims.blank import mask_as_blank
 from hf_vlaug.victims.calibration import Calibration, Calibrations
 from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.loading import ModelSource
+from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier, load_translator, names_a_translator
+from hf_vlaug.victims.translator import translates
 
 
 class VLAttack(Attack):
     """The variable-length attack of Guo et al. (2021), on whole words.
 
     Args:
-        model: Any single-label sequence classifier. It is left as it was found.
+        model: Any single-label sequence classifier, or a translation model. It is left as it was found.
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
         similarity_model: A sentence-transformers model (name, folder or instance), or a TF-Hub handle or folder.
@@ -43,6 +46,11 @@ class VLAttack(Attack):
     config: VLAttackConfig
     _config_class = VLAttackConfig
     _victim: Victim
+
+    def __new__(cls, model: object = None, *args: Any, **options: Any) -> Any:
+        if cls is VLAttack and translates(model):
+            return TranslationAttack(model, *args, **options)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -67,6 +75,15 @@ class VLAttack(Attack):
             elif set(self.config.edit_kinds) != {"delete"}:
                 self._source = MaskedLM(masked_lm or choose_masked_lm(tokenizer))
             self._calibrate()  # Now, so that `map` workers inherit it.
+
+    @classmethod
+    def from_pretrained(
+        cls, name: ModelName, preset: str = DEFAULT_PRESET, *, device: str | torch.device | None = None, **options: Any
+    ) -> Self:
+        """Load a classifier or a translation model onto `device` (by default a GPU, if any), and attack it."""
+        cls._settings(preset, options)  # They are checked before the victim is fetched.
+        load = load_translator if names_a_translator(name) else load_classifier
+        return cls(*load(name, device), preset, **options)
 
     def _identity(self) -> tuple[object, ...]:
         return *super()._identity(), self._source.digest() if isinstance(self._source, MaskedLM) else None
@@ -93,3 +110,6 @@ class VLAttack(Attack):
     @cached_property
     def _word_vectors(self) -> WordVectors:
         return WordVectors(*self._similarity.token_table())
+
+
+VLAttack.register(TranslationAttack)

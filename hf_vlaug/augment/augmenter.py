@@ -1,13 +1,10 @@
 """The adapter between an attack and `datasets.map`."""
 
-import multiprocessing
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
-import multiprocess
 import pyarrow as pa
-import torch
 import xxhash
 
 from hf_vlaug.attacks.base import Attack
@@ -15,6 +12,8 @@ from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.augment.batch import Batch
 from hf_vlaug.augment.columns import find_column
 from hf_vlaug.augment.fingerprint import fingerprint_by_digest
+from hf_vlaug.augment.languages import TRANSLATION, flattened, holds_languages, nested
+from hf_vlaug.augment.workers import keep_worker_to_one_thread
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.labels import LabelMap
 
@@ -39,6 +38,7 @@ class Augmenter:
         mode: "append" puts each adversarial copy after its original; "replace" swaps the text where the attack
             succeeded; "annotate" only adds `adv_*` columns.
         pair_column: The second text, for tasks such as NLI.
+        label_column: In translation, the target. It and `text_column` may name languages of a "translation" column.
         label_names: The names of the label numbers, to match with the model's. A `ClassLabel` gives them, except
             in a stream, or a dataset with a torch or NumPy format.
     """
@@ -70,17 +70,19 @@ class Augmenter:
         self.label_names = label_names
 
     def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
-        if multiprocess.parent_process() or multiprocessing.parent_process():
-            # A process forked after multi-threaded torch work hangs when it starts threads of its own.
-            torch.set_num_threads(1)
+        keep_worker_to_one_thread()
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
         rows = Batch(batch)
-        output = self._augment(rows, indices).output
+        if is_nested := self.attack._translates and holds_languages(rows, self.text_column):
+            output = nested(self._augment(flattened(rows), indices).output, rows)
+        else:
+            output = self._augment(rows, indices).output
         if self.mode == "append" or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
-        changed = [*self._sides(rows), "is_adversarial"] if self.mode == "replace" else _ANNOTATIONS
+        sides = [TRANSLATION] if is_nested else self._sides(rows)
+        changed = [*sides, "is_adversarial"] if self.mode == "replace" else _ANNOTATIONS
         return {name: columns.values(name) for name in changed if name in columns.names}
 
     def _sides(self, batch: Batch) -> list[str]:
@@ -97,11 +99,11 @@ class Augmenter:
         id2label = self.attack._id2label
         class_names = self.label_names or batch.class_names(label_column)
         given_labels = batch.values(label_column)
-        if not class_names and any(isinstance(label, int) for label in given_labels):
+        if not (class_names or self.attack._translates) and any(isinstance(label, int) for label in given_labels):
             _warn_if_order_is_in_doubt(id2label, batch)
         label_map = LabelMap(id2label, class_names)
         texts = [batch.values(name) for name in sides]
-        labels = label_map.to_model(given_labels)
+        labels = given_labels if self.attack._translates else label_map.to_model(given_labels)
         results = self.attack(texts[0], labels, *texts[1:], progress=progress)
         if self.mode == "annotate":
             columns = _annotate(batch, sides, results, label_map)

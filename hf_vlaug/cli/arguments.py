@@ -71,6 +71,8 @@ def build_parser() -> argparse.ArgumentParser:
     _add_attack_flags(augment).add_argument("--num-examples", type=_count, metavar="N", help="most copies a row (1)")
     augment.set_defaults(splits=("train",))
 
+    _add_translation_flags(add_command("translate", "Translate each line of a file, or of standard input."))
+
     compare = add_command("compare", "Put the result files of attack side by side.")
     _add_result_flags(compare)
     compare.add_argument("--report", "--output", type=Path, metavar="FILE", help="also write an .html page")
@@ -105,6 +107,29 @@ def _add_data_flags(parser: argparse.ArgumentParser, needs_output: bool, default
     add("--split", help=f"of a saved or Hub dataset ({default_split})")
     add("--subset", help="of a Hub dataset, such as sst2 for nyu-mll/glue")
     add("--limit", type=_count, metavar="N", help="use the first N rows")
+
+
+def _add_translation_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--model", required=True, help="a mask-predict or other translation model: a Hub id or a folder")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "input", nargs="?", default=argparse.SUPPRESS, metavar="FILE", help="a sentence a line (standard input)"
+    )
+    source.add_argument("--input", "--data", metavar="FILE", help="the same")
+    add("--output", type=Path, metavar="FILE", help="(standard output)")
+    add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of the input (utf-8)")
+    add("--num-beams", type=_count, metavar="N", help="for mask-predict, the lengths tried (5)")
+    add("--num-iterations", type=_count, metavar="N", help="mask-predict's passes (10)")
+    add("--prefix", default="", metavar="TEXT", help="put before each line, as T5 needs")
+    _add_device_flags(parser)
+
+
+def _add_device_flags(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument("--device", help="such as cpu, cuda:1 or mps (a GPU, if there is one)")
+    parser.add_argument(
+        "--batch-tokens", type=_count, metavar="N", help="most tokens a forward pass; lower it to save memory"
+    )
 
 
 def _add_result_flags(parser: argparse.ArgumentParser) -> None:
@@ -145,8 +170,7 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
     add("--seed", type=int, metavar="N", help="(0)")
-    add("--device", help="such as cpu, cuda:1 or mps (a GPU, if there is one)")
-    add("--batch-tokens", type=_count, metavar="N", help="most tokens a forward pass; lower it to save memory")
+    _add_device_flags(group)
     return group
 
 

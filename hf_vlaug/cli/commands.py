@@ -1,6 +1,5 @@
 """What `attack`, `augment` and `demo` do with their arguments."""
 
-import sys
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -9,8 +8,6 @@ from dataclasses import asdict
 from importlib.resources import files
 from pathlib import Path
 
-import datasets
-import huggingface_hub
 import pyarrow as pa
 import torch
 import transformers
@@ -25,6 +22,7 @@ from hf_vlaug.augment.augmenter import Augmented, Augmenter
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.augment.run import augment_in_slices, check_columns, check_labels
 from hf_vlaug.augment.writing import check_fits, check_output, write_tables
+from hf_vlaug.cli.libraries import quieten_libraries
 from hf_vlaug.cli.methods import METHODS, attack_settings, helper_models
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
 from hf_vlaug.reports.runs import Example, Run
@@ -37,7 +35,7 @@ from hf_vlaug.victims.loading import load_classifier_config
 
 def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:
     """Return why --fail-under failed, if it did."""
-    _quieten_libraries()
+    quieten_libraries()
     try:
         summary = (_demo if arguments.command == "demo" else _attack_data)(arguments, console, scratch)
     except torch.OutOfMemoryError as error:
@@ -175,13 +173,3 @@ def _timed_progress(rows: int, summary: Summary) -> Iterator[Callable[[], None]]
         task = progress.add_task("Attacking", total=rows)
         yield lambda: progress.advance(task)
     summary.seconds = time.perf_counter() - started
-
-
-def _quieten_libraries() -> None:
-    """Their notes would bury ours. Download bars stay, on a terminal."""
-    for library in (datasets, transformers, huggingface_hub):
-        library.utils.logging.set_verbosity_error()
-    transformers.utils.logging.disable_progress_bar()
-    datasets.disable_progress_bars()
-    if sys.stderr.isatty():
-        huggingface_hub.utils.enable_progress_bars()

@@ -46,7 +46,8 @@ def _run(arguments: Namespace) -> str | None:
 
     console = Console(highlight=False, markup=False, emoji=False)
     with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-        commands = import_module(f"hf_vlaug.cli.{'commands' if 'method' in arguments else 'result_commands'}")
+        home = "commands" if "method" in arguments else "result_commands"
+        commands = import_module(f"hf_vlaug.cli.{'translate' if arguments.command == 'translate' else home}")
         return commands.run(arguments, console, Path(scratch))
 
 

@@ -30,6 +30,14 @@ def whole_words(tokenizer: PreTrainedTokenizerBase) -> dict[int, str]:
     return {token: word for (token, word), pieces in zip(words.items(), encoded, strict=True) if pieces == [token]}
 
 
+def inside_words(tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:
+    """Return the ids of the pieces that continue a word."""
+    (lead,) = encode_words(tokenizer, ["a"])
+    ids = sorted(set(tokenizer.get_vocab().values()) - set(tokenizer.all_special_ids))
+    texts = tokenizer.batch_decode([[*lead, token] for token in ids])
+    return frozenset(token for token, text in zip(ids, texts, strict=True) if text.strip()[1:2].isalnum())
+
+
 def reads_english(tokenizer: PreTrainedTokenizerBase) -> bool:
     return len(tokenizer) < _TOY_VOCABULARY or _knows_most_of(tokenizer, _COMMON_ENGLISH)
 

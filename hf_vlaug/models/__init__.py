@@ -1,17 +1,23 @@
 """Our architectures. Importing this registers them with the Auto classes."""
 
-from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification
+from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
 from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
 from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
+from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
 
 for _model, _auto_class in (
     (LSTMForSequenceClassification, AutoModelForSequenceClassification),
     (CNNForSequenceClassification, AutoModelForSequenceClassification),
+    (MaskPredictForConditionalGeneration, AutoModelForSeq2SeqLM),
     (LSTMGenerator, AutoModel),
     (MaskedLMGenerator, AutoModel),
 ):
     AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
     _auto_class.register(_model.config_class, _model, exist_ok=True)
+
+# Saving then puts the model's code beside its weights.
+MaskPredictForConditionalGeneration.config_class.register_for_auto_class()
+MaskPredictForConditionalGeneration.register_for_auto_class("AutoModelForSeq2SeqLM")

@@ -20,12 +20,20 @@ from hf_vlaug.training.blank_token import is_frozen_by_adapter, is_prepared, pre
 from hf_vlaug.training.rounds import attack_together, draw_share
 from hf_vlaug.training.run import Run
 from hf_vlaug.training.schedule import Settings
+from hf_vlaug.training.stand_in import StandIn
+from hf_vlaug.training.translation.run import TranslationRun
+from hf_vlaug.victims.translator import translates
 
 AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
 
 
+def _default_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
+    unguarded: dict[str, Any] = {"min_similarity": -1, "similarity_model": None}
+    return VLAttack(model, tokenizer, "paper", **unguarded) if translates(model) else QuickAttack(model, tokenizer)
+
+
 class AdversarialCallback(TrainerCallback):
-    """Trains a sequence classifier with `[BLK]` and with adversarial rows: `Trainer(..., callbacks=[this])`.
+    """Trains a classifier or a translation model with `[BLK]` and adversarial rows: `Trainer(..., callbacks=[this])`.
 
     Args:
         blank_probability: The chance of a `[BLK]` before each token of a training row. At 0 the token is not added.
@@ -59,15 +67,15 @@ class AdversarialCallback(TrainerCallback):
             attack = partial(VLAttack, preset=attack)
         if attack is not None and not callable(attack):
             raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
-        self._for_training = attack or QuickAttack
+        self._for_training = attack or _default_attack
         self._for_evaluation = attack or VLAttack
         self._attacks: dict[object, Attack] = {}
-        self._run: Run | None = None
+        self._run: StandIn | None = None
 
     def on_init_end(self, *_: Any, **__: Any) -> None:
         """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
         trainer = host.calling_trainer()
-        host.require_usable_model(trainer)
+        self._check(trainer)
         tokenizer = host.tokenizer_of(trainer)
         if self._settings.blank_probability and trainer.model_init is None:
             weights = set(trainer.model.parameters())
@@ -81,7 +89,7 @@ class AdversarialCallback(TrainerCallback):
 
     def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
         trainer = host.calling_trainer()
-        host.require_usable_model(trainer)
+        self._check(trainer)
         if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
             raise ValueError(
                 "The model has no [BLK] token, and it is too late to add one. Call hf_vlaug.prepare(model, tokenizer) "
@@ -99,7 +107,10 @@ class AdversarialCallback(TrainerCallback):
             with host.randomness_kept(trainer.args.device):
                 self._measuring_attack(trainer)
         self._come_first(trainer)
-        self._run = Run(trainer, train_dataloader, self._settings, partial(self._attack, self._for_training, trainer))
+        run_class = TranslationRun if translates(trainer.model) else Run
+        self._run = run_class(
+            trainer, train_dataloader, self._settings, partial(self._attack, self._for_training, trainer)
+        )
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         if self._run:
@@ -125,6 +136,14 @@ class AdversarialCallback(TrainerCallback):
         score = {f"{prefix}_robust_accuracy": counts["failed"] / classified}
         metrics.update(score)
         trainer.log(score)
+
+    def _check(self, trainer: Trainer) -> None:
+        host.require_usable_model(trainer)
+        unusable = [
+            name for name in ("refresh_steps", "refresh_rows", "robust_eval_rows") if getattr(self._settings, name)
+        ]
+        if unusable and translates(trainer.model):
+            raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is attacked as it comes.")
 
     def _come_first(self, trainer: Trainer) -> None:
         """Early stopping must find `eval_robust_accuracy`, wherever the user listed it."""

@@ -1,11 +1,12 @@
 """The blank: an embedding that a victim ignores, so that insertion and deletion become swaps with it."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.tokens import Tokens
 
@@ -15,7 +16,7 @@ _ROWS_PER_STEP = 8
 TOKENS_PER_BLANK = 7
 
 
-def trained_blank(victim: Victim) -> Tensor | None:
+def trained_blank(victim: ModelVictim) -> Tensor | None:
     """Return the embedding of `[BLK]`, if the victim has that token."""
     token = victim.tokenizer.get_added_vocab().get(BLANK_TOKEN)
     if token is None or token >= victim.model.config.get_text_config().vocab_size:
@@ -23,7 +24,7 @@ def trained_blank(victim: Victim) -> Tensor | None:
     return victim.embed([token])[0]
 
 
-def mask_as_blank(victim: Victim) -> Tensor:
+def mask_as_blank(victim: ModelVictim) -> Tensor:
     if victim.tokenizer.mask_token_id is None:
         raise ValueError('blank="mask" needs a victim with a mask token, and this one has none.')
     return victim.embed([victim.tokenizer.mask_token_id])[0]
@@ -37,6 +38,25 @@ def fit_blank(victim: Victim, sentences: Sequence[str]) -> Tensor:
     rows = singles + pairs
     targets = torch.tensor(victim.logits(rows), device=victim.device)
 
+    def gradient_of_drift(blank: Tensor, chosen: list[int], blanked: list[Tokens]) -> Tensor:
+        gradient = torch.zeros_like(blank)
+        for batch in victim.batches(blanked, with_gradients=True):
+            with torch.enable_grad():
+                drift = victim.forward([blanked[i] for i in batch], blank) - targets[[chosen[i] for i in batch]]
+                loss = (drift - drift.mean(dim=1, keepdim=True)).abs().sum()
+                gradient += torch.autograd.grad(loss, blank)[0]
+        return gradient
+
+    return descend(victim, rows, rng, gradient_of_drift)
+
+
+def descend(
+    victim: ModelVictim,
+    rows: Sequence[Tokens],
+    rng: random.Random,
+    gradient: Callable[[Tensor, list[int], list[Tokens]], Tensor],
+) -> Tensor:
+    """Fit the blank. `gradient` gets it, the numbers of some rows, and those rows with blanks in them."""
     known = victim.embed(sorted({token for row in rows for token in row.ids}))
     start = victim.tokenizer.mask_token_id
     blank = (known.mean(dim=0) if start is None else victim.embed([start])[0]).clone().requires_grad_()
@@ -45,19 +65,13 @@ def fit_blank(victim: Victim, sentences: Sequence[str]) -> Tensor:
     for _ in range(_STEPS):
         chosen = rng.sample(range(len(rows)), _ROWS_PER_STEP)
         blanked = [with_random_blanks(victim, rows[index], rng) for index in chosen]
-        gradient = torch.zeros_like(blank)
-        for batch in victim.batches(blanked, with_gradients=True):
-            with torch.enable_grad():
-                drift = victim.forward([blanked[i] for i in batch], blank) - targets[[chosen[i] for i in batch]]
-                loss = (drift - drift.mean(dim=1, keepdim=True)).abs().sum()
-                gradient += torch.autograd.grad(loss, blank)[0]
-        blank.grad = gradient.nan_to_num(0.0, 0.0, 0.0)
+        blank.grad = gradient(blank, chosen, blanked).nan_to_num(0.0, 0.0, 0.0)
         optimizer.step()
         schedule.step()
     return blank.detach()
 
 
-def with_random_blanks(victim: Victim, row: Tokens, rng: random.Random) -> Tokens:
+def with_random_blanks(victim: ModelVictim, row: Tokens, rng: random.Random) -> Tokens:
     places = [index for index, span in enumerate(row.spans) if span]
     gaps = rng.sample(places, -(-len(places) // TOKENS_PER_BLANK))
     return row.with_blanks(gaps, victim.placeholder, victim.window)

@@ -50,8 +50,12 @@ class Calibrations:
         return Calibration(*(tensor.to(victim.device) for tensor in self._latest[1]))
 
 
+def calibration_sentences() -> list[str]:
+    return files("hf_vlaug.victims").joinpath("calibration_sentences.txt").read_text("utf-8").splitlines()
+
+
 def calibrate(victim: Victim) -> Calibration:
-    sentences = files("hf_vlaug.victims").joinpath("calibration_sentences.txt").read_text("utf-8").splitlines()
+    sentences = calibration_sentences()
     blank = trained_blank(victim)
     if blank is None:
         blank = fit_blank(victim, sentences)

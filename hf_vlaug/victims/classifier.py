@@ -10,13 +10,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims import batching
-from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.last_layer import computed_only_at, skippable_products
-from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept, tokenize
+from hf_vlaug.victims.tokens import Tokens, tokenize
 
 
 class Gradient(NamedTuple):
@@ -40,8 +39,8 @@ def require_single_label(config: PreTrainedConfig) -> None:
         raise ValueError("This model has a multi-label head. An attack needs a classifier that picks one class a text.")
 
 
-class Victim:
-    """A classifier and its tokenizer. Use it inside `borrowed()`, which leaves both as they were found."""
+class Victim(ModelVictim):
+    """A classifier and its tokenizer."""
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
         if not hasattr(model, "config") or tokenizer is None:
@@ -50,89 +49,20 @@ class Victim:
                 "from_pretrained. Only TextFooler and BertAttack also take a function from texts to probabilities."
             )
         require_single_label(model.config)
-        self.model = model
-        self.tokenizer = tokenizer
-        self.window = model_window(model, tokenizer)
-        self._batch_tokens = batch_tokens
+        super().__init__(model, tokenizer, batch_tokens)
         self._padding: Literal["right", "left", None] = None
         with self.borrowed():
-            # Stands in the ids where a blank goes. Models treat special ids specially, so it is a plain one.
-            self.placeholder = encode_words(tokenizer, ["a"])[0][0]
             self._padding = self._find_harmless_padding()
-
-    @property
-    def device(self) -> torch.device:
-        return next(self.model.get_input_embeddings().parameters()).device
-
-    @property
-    def batch_tokens(self) -> int:
-        return self._batch_tokens or batching.default_token_budget(self.device)
-
-    @property
-    def uses_mixed_precision(self) -> bool:
-        return self.device.type == "cuda"
 
     @property
     def id2label(self) -> Mapping[int, str]:
         return self.model.config.id2label
 
-    @property
-    def special_tokens(self) -> list[str]:
-        return self.tokenizer.all_special_tokens
-
-    @property
-    def unknown_id(self) -> int | None:
-        return self.tokenizer.unk_token_id
-
-    @property
-    def no_blank(self) -> Tensor:
-        """What to give as the blank where no row has one."""
-        return torch.zeros_like(self.embed([self.placeholder])[0])
-
-    def identity(self) -> object:
-        return digest_model(self.model, self.tokenizer)
-
     def classify(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
         return self.logits(self.tokenize(rows), exact)
 
-    @contextmanager
-    def borrowed(self) -> Iterator[None]:
-        training = [module for module in self.model.modules() if module.training]
-        for module in training:
-            module.training = False
-        # A trainable weight makes autograd keep its layer's input, though we never ask for that gradient.
-        trainable = [weight for weight in self.model.parameters() if weight.requires_grad and not weight.is_inference()]
-        for weight in trainable:
-            weight.requires_grad = False
-        try:
-            with (
-                settings_kept(self.tokenizer),
-                torch.inference_mode(False),
-                torch.no_grad(),
-                batching.mixed_precision(self.device, enabled=False),
-            ):
-                yield
-        finally:
-            for module in training:
-                module.training = True
-            for weight in trainable:
-                weight.requires_grad = True
-
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return tokenize(self.tokenizer, rows, self.window)
-
-    def embed(self, ids: Sequence[int] | Tensor) -> Tensor:
-        """Return embeddings as the model's first layer gives them, scaled if it scales them."""
-        return self.model.get_input_embeddings()(torch.as_tensor(ids, dtype=torch.long, device=self.device)).float()
-
-    def embed_words(self, words: Sequence[Sequence[int]]) -> Tensor:
-        """Return the mean embedding of each word's pieces."""
-        flat = self.embed([piece for word in words for piece in word])
-        if len(flat) == len(words):
-            return flat
-        counts = torch.tensor([len(word) for word in words], device=flat.device)
-        sums = flat.new_zeros(len(words), flat.shape[1]).index_add(0, torch.repeat_interleave(counts), flat)
-        return sums / counts[:, None]
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[list[float]]:
         """Classify `rows`. With `exact`, the model runs in its own precision on every device."""

@@ -11,17 +11,20 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import (
     AutoConfig,
+    AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     AutoTokenizer,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
+from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
 from transformers.utils import find_adapter_config_file
 
-import hf_vlaug.models  # noqa: F401  The Auto classes must know ours.
+from hf_vlaug.models import MaskPredictForConditionalGeneration  # That also tells the Auto classes of our models.
 from hf_vlaug.victims.classifier import require_single_label
 
+_OURS = MaskPredictForConditionalGeneration.__name__
 ModelName = str | os.PathLike[str]  # A Hub id or a folder.
 ModelSource: TypeAlias = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 
@@ -34,8 +37,35 @@ def load_classifier_config(name: ModelName) -> PreTrainedConfig:
                 "it is a PEFT adapter. Save it with merge_and_unload(), or load it and call VLAttack(...)."
             )
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    if is_translators(config):
+        raise ValueError(
+            f'"{name}" is not a trained classifier: it writes text. In Python, VLAttack takes such a model.'
+        )
     require_single_label(config)
     return config
+
+
+def is_translators(config: PreTrainedConfig) -> bool:
+    return any(
+        name in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.values() or name == _OURS
+        for name in config.architectures or ()
+    )
+
+
+def names_a_translator(name: ModelName) -> bool:
+    with naming_failures(name):
+        is_adapter = find_adapter_config_file(os.fspath(name))
+        return not is_adapter and is_translators(AutoConfig.from_pretrained(name, trust_remote_code=False))
+
+
+def load_translator(
+    name: ModelName, device: str | torch.device | None = None
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    device = usable_device(device)
+    if not names_a_translator(name):
+        raise ValueError(f'"{name}" is not a translation model: AutoModelForSeq2SeqLM did not save it.')
+    model, tokenizer = load_trained(AutoModelForSeq2SeqLM, name, "translation model")
+    return model.to(device), tokenizer
 
 
 def load_classifier(

@@ -15,9 +15,10 @@ def _setting(default: Any, help: str) -> Any:
 
 @dataclass
 class GreyBoxTrainingArguments(TrainingArguments):
-    """`docs/greybox.md` describes these. Of `TrainingArguments`' own, only `learning_rate` has a new default."""
+    """`docs/greybox.md` describes these. Of `TrainingArguments`' own, two have new defaults."""
 
     learning_rate: float = _setting(2e-3, "the generator's")
+    greater_is_better: bool | None = _setting(None, "of metric_for_best_model; by default, not of victim_accuracy")
     preset: str = _setting(DEFAULT_PRESET, "whose guards an example must pass to be rewarded")
     max_edit_ratio: float = _setting(0.3, "most edits, as a share of a text's words")
     balance_classes: bool = _setting(True, "work hardest on the class that is attacked least well (+bal)")

@@ -1,0 +1,33 @@
+"""Show each language of a "translation" column as a column of its own, and put them back."""
+
+from typing import Any
+
+import pyarrow as pa
+
+from hf_vlaug.augment.batch import Batch
+from hf_vlaug.augment.columns import matching_columns
+
+TRANSLATION = "translation"
+
+
+def holds_languages(batch: Batch, text_column: str) -> bool:
+    return TRANSLATION in batch.names and not matching_columns(text_column, batch.names) and bool(_languages(batch))
+
+
+def flattened(batch: Batch) -> Batch:
+    pairs = batch.values(TRANSLATION)
+    columns = {name: batch.take(name, range(len(pairs))) for name in batch.names}
+    for language in _languages(batch):
+        columns[language] = batch.typed([(pair or {}).get(language) for pair in pairs], pa.string())
+    return Batch(batch.assemble(columns))
+
+
+def nested(output: dict[str, Any] | pa.Table, like: Batch) -> dict[str, Any] | pa.Table:
+    flat, languages = Batch(output), _languages(like)
+    pairs = [dict(zip(languages, texts, strict=True)) for texts in zip(*map(flat.values, languages), strict=True)]
+    columns = {name: output[name] for name in flat.names if name not in languages}
+    return flat.assemble(columns | {TRANSLATION: flat.typed(pairs, getattr(output[TRANSLATION], "type", None))})
+
+
+def _languages(batch: Batch) -> list[str]:
+    return list(dict.fromkeys(key for pair in batch.values(TRANSLATION) if isinstance(pair, dict) for key in pair))

@@ -1,0 +1,60 @@
+"""Replace a dataset's targets by a teacher's translations, which a non-autoregressive model learns more easily."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_vlaug.augment.batch import Batch
+from hf_vlaug.augment.columns import find_column
+from hf_vlaug.augment.fingerprint import fingerprint_by_digest
+from hf_vlaug.augment.languages import TRANSLATION, flattened, holds_languages
+from hf_vlaug.augment.workers import keep_worker_to_one_thread
+from hf_vlaug.victims.translating import translate
+from hf_vlaug.victims.translator import Translator, translates
+
+
+class Distiller:
+    """`dataset.map(Distiller(teacher, tokenizer, "de", "en"), batched=True)`.
+
+    Args:
+        source: A column, or a language of the "translation" column. So is `target`, which is replaced.
+        prefix: Put before each source, as T5 needs.
+        **generation: For `generate`, such as `num_beams`.
+    """
+
+    def __init__(
+        self,
+        teacher: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        source: str,
+        target: str,
+        *,
+        prefix: str = "",
+        **generation: Any,
+    ) -> None:
+        if not translates(teacher):
+            raise TypeError(f"the teacher must come from AutoModelForSeq2SeqLM, and {type(teacher).__name__} does not.")
+        if generation.get("num_return_sequences", 1) != 1:
+            raise ValueError("a row has room for one target, so num_return_sequences must be 1.")
+        fingerprint_by_digest(type(self))
+        self._teacher, self._source, self._target = Translator(teacher, tokenizer), source, target
+        self._options = {"prefix": prefix, **generation}
+
+    def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
+        keep_worker_to_one_thread()
+        rows = Batch(batch)
+        flat = flattened(rows) if holds_languages(rows, self._source) else rows
+        source, target = find_column("text", self._source, flat.names), find_column("label", self._target, flat.names)
+        texts = translate(self._teacher, flat.values(source), **self._options)
+        if flat is rows:
+            return {target: texts}
+        return {
+            TRANSLATION: [
+                pair and pair | {target: text} for pair, text in zip(rows.values(TRANSLATION), texts, strict=True)
+            ]
+        }
+
+    def _identity(self) -> tuple[object, ...]:
+        generation = self._teacher.model.generation_config.to_json_string()
+        return self._teacher.identity(), generation, self._source, self._target, sorted(self._options.items())

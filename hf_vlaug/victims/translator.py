@@ -1,0 +1,180 @@
+"""Any encoder-decoder that writes text, seen as each pair's loss and its embedding gradients."""
+
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.victims import batching
+from hf_vlaug.victims.base import ModelVictim
+from hf_vlaug.victims.blank import descend
+from hf_vlaug.victims.calibration import calibration_sentences
+from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
+from hf_vlaug.victims.tokens import Tokens, tokenize
+
+IGNORED = -100
+Half = Literal["source", "decoder"]
+
+
+class Pair(NamedTuple):
+    """Token ids without padding. Only mask-predict has a `decoder` input and a true `length`."""
+
+    source: tuple[int, ...]
+    labels: tuple[int, ...]
+    decoder: tuple[int, ...] = ()
+    length: int = 0
+
+    def spliced(self, half: Half, start: int, end: int, ids: Sequence[int]) -> "Pair":
+        """Put `ids` in place of a run of tokens. In the decoder's input, each label moves with its token."""
+        if half == "source":
+            return self._replace(source=(*self.source[:start], *ids, *self.source[end:]))
+        labels = (*self.labels[:start], *[IGNORED] * len(ids), *self.labels[end:])
+        return self._replace(decoder=(*self.decoder[:start], *ids, *self.decoder[end:]), labels=labels)
+
+
+def translates(model: object) -> bool:
+    config = getattr(model, "config", None)
+    return bool(getattr(config, "is_encoder_decoder", False)) and model.can_generate()  # type: ignore[attr-defined]
+
+
+class Translator(ModelVictim):
+    """A row's texts are its source and its target."""
+
+    id2label: Mapping[int, str] = MappingProxyType({0: "translation"})
+
+    @property
+    def is_mask_predict(self) -> bool:
+        return isinstance(self.model.config, MaskPredictConfig)
+
+    def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
+        """Tokenise the sources. Nothing is cut, as the target translates all of it."""
+        return tokenize(self.tokenizer, [texts[:1] for texts in rows], None)
+
+    def pairs(self, rows: Sequence[Texts]) -> list[Pair]:
+        """Mask-predict's decoder input is wholly masked, as in its first pass."""
+        sources, targets = map(list, zip(*rows, strict=True))
+        encoded = self.tokenizer(sources, text_target=targets, verbose=False)
+        pairs = [Pair(*map(tuple, ids)) for ids in zip(encoded["input_ids"], encoded["labels"], strict=True)]  # type: ignore[arg-type]
+        if not self.is_mask_predict:
+            return pairs
+        config = self.model.config
+        labels = (tuple(token for token in pair.labels if token != config.eos_token_id) for pair in pairs)
+        return [
+            Pair(p.source, ids, (config.mask_token_id,) * len(ids), len(ids))
+            for p, ids in zip(pairs, labels, strict=True)
+        ]
+
+    def fits(self, pair: Pair, more: int = 0) -> bool:
+        return self.window is None or max(len(pair.source), len(pair.labels)) + more <= self.window
+
+    def classify(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
+        """Return each row's loss, in the place of a classifier's logits."""
+        pairs = self.pairs(rows)
+        found: dict[int, float] = {}
+        for batch in self.batches(pairs):
+            found.update(zip(batch, self._losses([pairs[index] for index in batch], exact).tolist(), strict=True))
+        return [[found[index]] for index in range(len(rows))]
+
+    def gradients(
+        self, pairs: Sequence[Pair], half: Half, blanks: Sequence[Sequence[int]], blank: Tensor
+    ) -> list[Tensor]:
+        """Differentiate each pair's loss at one half's embeddings, with `blank` at the positions in `blanks`."""
+        found = {}
+        for batch in self.batches(pairs):
+            chosen = [pairs[index] for index in batch]
+            lengths = [len(getattr(pair, half)) for pair in chosen]
+            offsets = torch.zeros(len(batch), max(lengths), len(blank), device=self.device, requires_grad=True)
+            with torch.enable_grad():
+                losses = self._losses(chosen, False, (half, [blanks[index] for index in batch], blank, offsets))
+                (gradient,) = torch.autograd.grad(losses.sum(), offsets)
+            found.update({index: row[:length] for index, row, length in zip(batch, gradient, lengths, strict=True)})
+        return [found[index] for index in range(len(pairs))]
+
+    def fill(self, clozes: Sequence[tuple[Pair, int]], half: Half, among: Tensor, count: int) -> list[list[int]]:
+        """Mask-predict is its own masked LM. Return its likeliest ids in `among`, at one position of each pair."""
+        model, pairs = self.model, [pair for pair, _ in clozes]
+        found: dict[int, list[int]] = {}
+        for batch in self.batches(pairs):
+            ids, is_real = self.padded([pairs[index].source for index in batch])
+            with batching.mixed_precision(self.device):
+                states, _ = model.encode(ids, is_real)
+                if half == "decoder":
+                    memories = model.decoder.remember(states, is_real)
+                    states = model.decode(*self.padded([pairs[index].decoder for index in batch]), memories)
+                logits = model.lm_head(states[range(len(batch)), [clozes[index][1] for index in batch]])[:, among]
+            found.update(zip(batch, among[logits.topk(min(count, len(among))).indices].tolist(), strict=True))
+        return [found[index] for index in range(len(clozes))]
+
+    def fit_blank(self) -> Tensor:
+        """Fit one vector so that inserting it into a source leaves the loss of copying that source as it was."""
+        rows = [(sentence, sentence) for sentence in calibration_sentences()]
+        rows = [texts for texts, pair in zip(rows, self.pairs(rows), strict=True) if self.fits(pair)]
+        if len(rows) < 8:
+            return self.no_blank
+        pairs, targets = self.pairs(rows), torch.tensor(self.classify(rows), device=self.device)[:, 0]
+
+        def gradient_of_drift(blank: Tensor, chosen: list[int], blanked: list[Tokens]) -> Tensor:
+            edited = [pairs[index]._replace(source=tuple(row.ids)) for index, row in zip(chosen, blanked, strict=True)]
+            offsets = blank.new_zeros(len(edited), max(len(row.ids) for row in blanked), 1)
+            with torch.enable_grad():
+                losses = self._losses(edited, False, ("source", [row.blanks for row in blanked], blank, offsets))
+                return torch.autograd.grad((losses - targets[chosen]).abs().sum(), blank)[0]
+
+        return descend(self, self.tokenize(rows), random.Random(0), gradient_of_drift)
+
+    def batches(self, pairs: Sequence[Pair]) -> Iterator[list[int]]:
+        lengths = [max(len(pair.source), len(pair.labels)) for pair in pairs]
+        return batching.plan_batches(lengths, self.batch_tokens, max(batching.tolerated_padding(self.device), 0.3))
+
+    def padded(self, rows: Sequence[Sequence[int]]) -> tuple[Tensor, Tensor]:
+        ids = batching.pad(rows, IGNORED, self.device)
+        return ids.masked_fill(ids < 0, self.model.config.pad_token_id or 0), ids >= 0
+
+    def _losses(
+        self,
+        pairs: Sequence[Pair],
+        exact: bool,
+        change: tuple[Half, Sequence[Sequence[int]], Tensor, Tensor] | None = None,
+    ) -> Tensor:
+        """Return each pair's mean loss over its counted tokens, without smoothing. Mask-predict's counts length."""
+        model, device = self.model, self.device
+        source, is_source = self.padded([pair.source for pair in pairs])
+        labels = batching.pad([pair.labels for pair in pairs], IGNORED, device)
+        decoder, is_target = self.padded([pair.decoder for pair in pairs])
+
+        def altering(half: Half, ids: Tensor) -> AbstractContextManager[None]:
+            if change is None or change[0] != half:
+                return nullcontext()
+            is_blank = torch.tensor([[at in row for at in range(ids.shape[1])] for row in change[1]], device=device)
+            return altered_embeddings(embedding_layers(model), ids, is_blank, *change[2:])
+
+        with batching.mixed_precision(device, enabled=not exact):
+            if self.is_mask_predict:
+                with altering("source", source):
+                    states, length_logits = model.encode(source, is_source)
+                with altering("decoder", decoder):
+                    states = model.decode(decoder, is_target, model.decoder.remember(states, is_source))
+                is_counted = (decoder == model.config.mask_token_id) & (labels >= 0)
+                logits = model.lm_head(states[is_counted])
+                lengths = torch.tensor([pair.length for pair in pairs], device=device)
+                more = model.config.length_loss_weight * cross_entropy(length_logits, lengths, reduction="none")
+            else:
+                with altering("source", source):
+                    encoded = model.get_encoder()(input_ids=source, attention_mask=is_source.long(), return_dict=True)
+                is_counted, more = labels >= 0, torch.zeros(len(pairs), device=device)
+                logits = model(encoder_outputs=encoded, attention_mask=is_source.long(), labels=labels).logits[
+                    is_counted
+                ]
+        each = cross_entropy(logits.float(), labels[is_counted], reduction="none")
+        return (
+            each.new_zeros(labels.shape).masked_scatter(is_counted, each).sum(dim=1)
+            / is_counted.sum(dim=1).clamp(min=1)
+            + more
+        )
