@@ -34,7 +34,7 @@ class Sizes(NamedTuple):
 
 
 SIZES = {
-    "tiny": Sizes("tiny", 5000, 26, 8, 300),
+    "tiny": Sizes("tiny", 5000, 30, 10, 300),
     "small": Sizes("small", 8000, 150, 60, 3000, attacked_rows=None),
     "smoke": Sizes("tiny", 300, 1, 1, 2, train_rows=200, test_rows=8, attacked_rows=4),
 }

@@ -1,0 +1,179 @@
+"""Mask-predict on Multi30k, German to English: BLEU, adversarial fine-tuning, fresh attacks and latency.
+
+One thread; times are CPU seconds. Models, rows and figures are kept in --runs, and what is there is not redone.
+"""
+
+import argparse
+import os
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+import numpy as np
+import torch
+from sacrebleu import BLEU
+
+from benchmarks.store import show
+from benchmarks.translation_parts.models import SIZES, Models
+from hf_vlaug import AdversarialCallback, VLAttack
+from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.victims.loading import load_translator
+from hf_vlaug.victims.translating import translate
+from hf_vlaug.victims.translator import Translator
+
+UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}
+ATTACKS = {"vl": UNGUARDED, "hotflip": UNGUARDED | HOTFLIP}
+RECIPES = {
+    "clean": lambda: [],
+    "vl": lambda: [AdversarialCallback(warmup_steps=0.1)],
+    "hotflip": lambda: [
+        AdversarialCallback(warmup_steps=0.1, blank_probability=0, attack=partial(VLAttack, **ATTACKS["hotflip"]))
+    ],
+}
+PASSES, LENGTHS = (1, 2, 4, 10), (1, 5)
+_TIMED_ROWS, _RESAMPLES = 40, 1000
+
+
+def side(models: Models, language: str, count: int | None) -> list[str]:
+    return [pair[language] for pair in models.pairs("test", count)]
+
+
+def translated(models: Models, folder: Path, name: str, sources: list[str], **generation: int) -> list[str]:
+    def measure() -> list[str]:
+        return translate(Translator(*load_translator(folder, models.arguments.device)), sources, **generation)
+
+    return models.stored(f"lines-{folder.name}-{name}", measure)
+
+
+def bleu(lines: list[str], references: list[str], rows: np.ndarray | None = None) -> Any:
+    """With `rows`, of shape (resamples, count), return one score for each resample."""
+    metric = BLEU()
+    if rows is None:
+        return metric.corpus_score(lines, [references]).score
+    counts = np.array(metric._extract_corpus_statistics(lines, [references]))
+    return np.array([metric._compute_score_from_stats(counts[drawn].sum(axis=0).tolist()).score for drawn in rows])
+
+
+def resamples(count: int) -> np.ndarray:
+    return np.random.default_rng(0).integers(count, size=(_RESAMPLES, count))
+
+
+def interval(differences: np.ndarray) -> dict[str, float]:
+    return dict(zip(("from", "to"), np.percentile(differences, [2.5, 97.5]).tolist(), strict=True))
+
+
+def compare(name: str, lines: list[str], others: list[str], references: list[str]) -> None:
+    rows, score = resamples(len(references)), bleu(lines, references)
+    differences = bleu(lines, references, rows) - bleu(others, references, rows)
+    show(name, {"bleu": score, "difference": score - bleu(others, references), **interval(differences)})
+
+
+def quality(models: Models) -> None:
+    sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
+    ours = translated(models, models.mask_predict(), "test", sources)
+    show("mask-predict", {"bleu": bleu(ours, references), **models.stored("mask-predict", dict)})
+    for beams in (1, 5):
+        theirs = translated(models, models.autoregressive(), f"test-{beams}", sources, num_beams=beams)
+        compare(f"autoregressive, {beams} beams, less mask-predict", theirs, ours, references)
+
+
+def fine_tuning(models: Models) -> None:
+    sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
+    lines = {name: translated(models, models.fine_tuned(name, RECIPES[name]), "test", sources) for name in RECIPES}
+    for name in RECIPES:
+        compare(f"{name}, less clean", lines[name], lines["clean"], references)
+        show(f"{name}, training", models.stored(name, dict))
+
+
+def under_attack(models: Models, recipe: str, attack: str) -> tuple[list[str], list[str]]:
+    """Return the translations of the clean sources, and of those that three steps have edited."""
+    folder, count = models.fine_tuned(recipe, RECIPES[recipe]), models.sizes.attacked_rows
+
+    def attacked() -> list[str]:
+        settings = ATTACKS[attack] | {"max_edits": 3, "max_edit_ratio": 1, "device": models.arguments.device}
+        results = VLAttack.from_pretrained(folder, **settings)(side(models, "de", count), side(models, "en", count))
+        return [result.text for result in results]
+
+    clean = translated(models, folder, "test", side(models, "de", models.sizes.test_rows))[:count]
+    return clean, translated(models, folder, attack, models.stored(f"sources-{recipe}-{attack}", attacked))
+
+
+def attacks(models: Models) -> None:
+    references = side(models, "en", models.sizes.attacked_rows)
+    rows = resamples(len(references))
+    for attack in ATTACKS:
+        lost = {}
+        for recipe in RECIPES:
+            before, after = under_attack(models, recipe, attack)
+            lost[recipe] = 1 - bleu(after, references, rows) / bleu(before, references, rows).clip(min=1e-9)
+            scores = {"before": bleu(before, references), "after": bleu(after, references)}
+            scores["lost"] = 1 - scores["after"] / max(scores["before"], 1e-9)
+            show(f"{recipe} under {attack}; interval less clean", scores | interval(lost[recipe] - lost["clean"]))
+
+
+def latency(models: Models) -> None:
+    """The settings take turns on each sentence, so that all meet the same load."""
+    sources, references = (side(models, language, models.sizes.attacked_rows) for language in ("de", "en"))
+    ours, theirs = models.mask_predict(), models.autoregressive()
+    settings = {f"{p}x{n}": (ours, {"num_iterations": p, "num_beams": n}) for n in LENGTHS for p in PASSES}
+    settings |= {
+        "greedy": (theirs, {"num_beams": 1, "max_length": 256}),
+        "beam-5": (theirs, {"num_beams": 5, "max_length": 256}),
+    }
+
+    def timed() -> dict[str, float]:
+        loaded = {folder: load_translator(folder, models.arguments.device) for folder in (ours, theirs)}
+        times: dict[str, list[float]] = {name: [] for name in settings}
+        for source in sources[:_TIMED_ROWS]:
+            for name, (folder, options) in settings.items():
+                model, tokenizer = loaded[folder]
+                inputs, started = tokenizer(source, return_tensors="pt").to(model.device), models.clock()
+                model.generate(**inputs, **options).tolist()
+                times[name].append(1000 * (models.clock() - started))
+        return {name: median(values) for name, values in times.items()}
+
+    times, points = models.stored("latency", timed), {}
+    for name, (folder, options) in settings.items():
+        points[name] = times[name], bleu(translated(models, folder, name, sources, **options), references)
+        show(name, {"ms": times[name], "bleu": points[name][1], "speed beside greedy": times["greedy"] / times[name]})
+    plot(points, models.runs / "bleu-against-latency.png")
+
+
+def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure((6, 3.6), layout="constrained")
+    axes = figure.subplots()
+    lines = {f"Mask-predict, {n} length{'s' * (n > 1)} (passes)": [f"{p}x{n}" for p in PASSES] for n in LENGTHS}
+    for label, names in (lines | {"Autoregressive": ["greedy", "beam-5"]}).items():
+        axes.plot(*zip(*(points[name] for name in names), strict=True), marker="o", label=label)
+        for name in names:
+            axes.annotate(name.partition("x")[0], points[name], (4, -11), textcoords="offset points")
+    axes.set(xlabel="Milliseconds for one sentence", ylabel="BLEU", xlim=(0, None))
+    axes.legend(loc="lower right")
+    figure.savefig(path, dpi=110)
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (quality, fine_tuning, attacks, latency)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--data-dir", type=Path, required=True, help="holds multi30k/")
+    add("--parts", nargs="+", choices=parts, default=list(parts))
+    add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
+    add("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
+    add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
+    add("--runs", type=Path, help="(benchmarks/runs/translation-SIZE)")
+    arguments = parser.parse_args()
+    arguments.runs = arguments.runs or Path(f"benchmarks/runs/translation-{arguments.size}")
+    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    torch.set_num_threads(1)
+    models = Models(arguments)
+    for name in arguments.parts:
+        print(f"| {name} |")
+        parts[name](models)
+
+
+if __name__ == "__main__":
+    main()
