@@ -1,0 +1,71 @@
+import pytest
+import torch
+
+from hf_vlaug import VLAttack
+from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.victims.translator import Translator
+from tests import tiny, tiny_translation
+
+SOURCES, TARGETS = tiny_translation.pairs(8, seed=3)
+UNGUARDED = {"min_similarity": -1, "similarity_model": None}
+
+
+def attack_on(kind, preset="strong", **options):
+    helpers = {"masked_lm": tiny.masked_lm("wordpiece")} if kind == "t5" else {}
+    return VLAttack(*tiny_translation.trained(kind), preset, **UNGUARDED | helpers | options)
+
+
+def loss(attack, source, target):
+    with torch.no_grad():
+        return attack.model(**attack.tokenizer(source, text_target=target, return_tensors="pt")).loss.item()
+
+
+@pytest.mark.parametrize("kind", ["mask_predict", "t5"])
+@pytest.mark.parametrize("options", [{}, {"preset": "paper"}, HOTFLIP], ids=["strong", "paper", "hotflip"])
+def test_a_success_raises_the_loss_within_the_budget_and_leaves_the_victim(kind, options):
+    attack = attack_on(kind, max_edits=2, max_edit_ratio=1, **options)
+    attack.model.config.label_smoothing = 0.0
+    before = digest_model(attack.model, attack.tokenizer)
+    results = attack(SOURCES, TARGETS)
+    assert sum(result.status == "success" for result in results) >= 6
+    for source, target, result in zip(SOURCES, TARGETS, results, strict=True):
+        text = source
+        for edit in reversed(result.edits):
+            text = text[: edit.start] + edit.text + text[edit.end :]
+        assert (text, result.pair, len(result.edits) <= 2) == (result.text, None, True)
+        assert (loss(attack, text, target) > loss(attack, source, target)) == (result.status == "success")
+    assert digest_model(attack.model, attack.tokenizer) == before
+    assert all(weight.grad is None for weight in attack.model.parameters())
+    assert attack(SOURCES[2:3], TARGETS[2:3])[0].text == results[2].text
+
+
+@pytest.mark.parametrize("kind", ["replace", "insert", "delete"])
+def test_each_kind_of_edit_works_alone(kind):
+    results = attack_on("mask_predict", edit_kinds=[kind])(SOURCES, TARGETS)
+    assert {edit.kind for result in results for edit in result.edits} == {kind}
+
+
+def test_rows_that_cannot_be_attacked_are_skipped_and_never_cut():
+    sources = ["", "hund und katze", "hund " * 60, None]
+    results = attack_on("mask_predict")(sources, ["dog", None, "dog", "cat"])
+    assert [result.reason for result in results] == ["blank", "unlabelled", "too large", "blank"]
+    assert results[2].text == sources[2]
+
+
+def test_a_guard_that_refuses_everything_leaves_the_original():
+    (result,) = attack_on("mask_predict", guards=[lambda old, new: [False] * len(new)])(SOURCES[:1], TARGETS[:1])
+    assert (result.status, result.text) == ("failed", SOURCES[0])
+
+
+@pytest.mark.parametrize(("kind", "half"), [("mask_predict", "source"), ("mask_predict", "decoder"), ("t5", "source")])
+def test_gradients_match_finite_differences(kind, half):
+    victim = Translator(*tiny_translation.untrained(kind))
+    with victim.borrowed():
+        (pair,) = victim.pairs([(SOURCES[0], TARGETS[0])])
+        blank = victim.embed([9])[0]
+        gradient = victim.gradients([pair], half, [[1]], blank)[0][1]
+        offsets = torch.zeros(1, len(getattr(pair, half)), len(blank))
+        step = 0.01 * gradient / gradient.norm()
+        up, down = (victim._losses([pair], True, (half, [[1]], blank + way, offsets)).item() for way in (step, -step))
+    assert up - down == pytest.approx(0.02 * gradient.norm().item(), rel=0.05)

@@ -1,0 +1,50 @@
+import io
+import sys
+from pathlib import Path
+
+import pytest
+
+from hf_vlaug.cli.main import main
+from tests import tiny_translation as tiny
+
+SOURCES, TARGETS = tiny.pairs(2, seed=7)
+TEXT, EXPECTED = f"{SOURCES[0]}\r\n\r\n  \r\n{SOURCES[1]}", f"{TARGETS[0]}\n\n\n{TARGETS[1]}\n"
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    for part in tiny.trained():
+        part.save_pretrained("model")
+
+    def run(*arguments):
+        capfd.readouterr()
+        return main(["translate", "--model=model", *arguments]), *capfd.readouterr()
+
+    return run
+
+
+def test_each_line_of_standard_input_gives_one_line(run, monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode("utf-8-sig"))))
+    assert run() == (0, EXPECTED, "")
+
+
+def test_a_file_in_another_encoding_needs_its_name(run):
+    Path("in.txt").write_bytes(TEXT.encode("utf-16"))
+    assert "Name its encoding" in run("in.txt", "--output=out.txt")[2]
+    assert not Path("out.txt").exists()
+    assert run("in.txt", "--output=out.txt", "--encoding=utf-16")[0] == 0
+    assert Path("out.txt").read_text() == EXPECTED
+
+
+def test_a_line_past_the_models_length_is_named_and_never_cut(run):
+    Path("in.txt").write_text(f"hund\n\n{'hund ' * 60}\n")
+    code, out, err = run("in.txt")
+    assert (code, out) == (1, "")
+    assert "line 3 has 61 tokens, and the model takes at most 48" in err
+
+
+def test_a_wrong_model_or_output_is_refused(run, model_folders):
+    Path("in.txt").write_text("hund")
+    assert "not a translation model" in run("in.txt", f"--model={model_folders['model']}")[2]
+    assert "would change the input" in run("in.txt", "--output=in.txt")[2]

@@ -1,0 +1,60 @@
+import json
+import runpy
+import sys
+from pathlib import Path
+
+import pytest
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+
+from tests import tiny_translation as tiny
+
+SCRIPT = str(Path(__file__).parents[3] / "examples/train_mask_predict.py")
+PAIRS = list(zip(*tiny.pairs(24), strict=True))
+
+
+@pytest.fixture
+def run_example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    lines = [json.dumps({"translation": {"de": source, "en": target}}) for source, target in PAIRS]
+    Path("rows.jsonl").write_text("\n".join([*lines, '{"translation": {"de": "hund", "en": null}}']))
+    Path("rows.csv").write_text("\n".join(["Sentences of May", "", "DE;EN", *map(";".join, PAIRS), ";"]))
+    for part in tiny.trained():
+        part.save_pretrained("trained")
+
+    def run(*more):
+        flags = ["--source_lang=de", "--target_lang=en", "--output_dir=out", "--use_cpu", "--num_iterations=2"]
+        monkeypatch.setattr(sys, "argv", ["", *flags, *more])
+        runpy.run_path(SCRIPT, run_name="__main__")
+
+    return run
+
+
+def test_it_trains_a_new_model_adversarially_from_a_teacher(run_example, capsys):
+    flags = ["--adversarial", "--max_steps=10", "--teacher=trained", "--average_checkpoints=2", "--logging_steps=10"]
+    run_example("--train_file=rows.jsonl", "--validation_file=rows.csv", "--max_eval_samples=2", *flags)
+    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
+    assert (model.config.vocab_size, model.generation_config.num_iterations) == (len(tokenizer), 2)
+    assert "[BLK]" in tokenizer.get_vocab()
+    assert "1 of 25 rows left out, as a side is blank" in capsys.readouterr().out
+    assert "adv/rows" in Path("out/trainer_state.json").read_text()
+
+
+def test_it_scores_and_translates_with_a_trained_model(run_example):
+    Path("test.jsonl").write_text("\n".join(json.dumps({"de": text}) for text in (PAIRS[0][0], "", PAIRS[1][0])))
+    run_example("--model_name_or_path=trained", "--validation_file=rows.csv", "--test_file=test.jsonl")
+    assert json.loads(Path("out/eval_results.json").read_text())["eval_bleu"] > 85
+    assert Path("out/generated_predictions.txt").read_text().splitlines() == [PAIRS[0][1], "", PAIRS[1][1]]
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--source_lang=fr", 'no column "fr" in this dataset; it has "de"'),
+        ("--label_smoothing_factor=0.1", "length loss"),
+        ("--max_source_length=2", "No train row is left"),
+        ("--do_predict", "Pass --do_train"),
+    ],
+)
+def test_a_mistake_gives_one_line(run_example, flag, message):
+    with pytest.raises(SystemExit, match=message):
+        run_example("--train_file=rows.jsonl", flag)

@@ -1,0 +1,115 @@
+import pytest
+import torch
+from datasets import Dataset
+from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
+
+from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack, average_checkpoints
+from hf_vlaug.victims.digest import digest_weights
+from tests import tiny
+from tests import tiny_translation as translation
+
+UNGUARDED = {"min_similarity": -1, "similarity_model": None}
+
+
+@pytest.fixture
+def make_trainer(tmp_path, pytestconfig):
+    def make(*callbacks, kind="mask_predict", **settings):
+        model, tokenizer = translation.trained(kind)
+        defaults = {"max_steps": 4, "save_strategy": "no", "disable_tqdm": True, "logging_steps": 4}
+        defaults |= {"use_cpu": pytestconfig.getoption("device") == "cpu"}
+        arguments = Seq2SeqTrainingArguments(tmp_path, **defaults | settings)
+        collate = DataCollatorForSeq2Seq(tokenizer, model) if kind == "t5" else MaskPredictCollator(tokenizer)
+        rows = Dataset.from_list(translation.rows(tokenizer, 32))
+        return Seq2SeqTrainer(model, arguments, collate, rows, rows, tokenizer, callbacks=list(callbacks))
+
+    return make
+
+
+def batches_seen(trainer):
+    seen = []
+    trainer.model.register_forward_hook(
+        lambda model, _, batch, __: seen.append(batch) if model.training else None, with_kwargs=True
+    )
+    trainer.train()
+    return seen
+
+
+def test_predict_decodes_with_as_many_lengths_as_generation_num_beams(make_trainer):
+    trainer = make_trainer(predict_with_generate=True, generation_num_beams=4, per_device_eval_batch_size=32)
+    sizes = set()
+    trainer.model.decoder.register_forward_hook(lambda _, __, states: sizes.add(len(states)))
+    found = trainer.predict(trainer.eval_dataset)
+    lines = trainer.processing_class.batch_decode(found.predictions.clip(min=0), skip_special_tokens=True)
+    assert sizes == {4 * 32, 32}  # The second is the loss's pass.
+    assert sum(map(str.__eq__, lines, translation.pairs(32)[1])) >= 29
+
+
+def test_trainers_own_label_smoothing_is_refused(make_trainer):
+    with pytest.raises(ValueError, match="would drop the length loss"):
+        make_trainer(label_smoothing_factor=0.1).train()
+
+
+def test_the_callback_edits_both_halves_and_each_mask_keeps_its_label(make_trainer):
+    trainer = make_trainer(AdversarialCallback(warmup_steps=0, adversarial_ratio=1, blank_probability=0.1))
+    tokenizer, seen = trainer.processing_class, batches_seen(trainer)
+    blank, mask = tokenizer.convert_tokens_to_ids("[BLK]"), tokenizer.mask_token_id
+    targets = [row["labels"][:-1] for row in trainer.train_dataset]
+    sources = [row["input_ids"] for row in trainer.train_dataset]
+    edited_sources = edited_targets = 0
+    for batch in seen:
+        for ids, decoder, labels, length in zip(
+            *(batch[name].tolist() for name in ("input_ids", "decoder_input_ids", "labels", "target_lengths")),
+            strict=True,
+        ):
+            assert all(label >= 0 for token, label in zip(decoder, labels, strict=True) if token == mask)
+            assert all(token in (mask, label) for token, label in zip(decoder, labels, strict=True) if label >= 0)
+            remaining = [label for label in labels if label >= 0]
+            assert any(len(row) == length and [t for t in row if t in remaining] == remaining for row in targets)
+            edited_sources += [token for token in ids if token not in (0, blank)] not in sources
+            edited_targets += len(remaining) < length
+    assert edited_sources > 24
+    assert edited_targets > 4
+    assert all(any(blank in batch[name] for batch in seen) for name in ("input_ids", "decoder_input_ids"))
+    assert next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] == 32
+
+
+def test_the_callback_edits_an_autoregressive_models_source_alone(make_trainer):
+    def attack(model, tokenizer):
+        return VLAttack(model, tokenizer, "paper", masked_lm=tiny.masked_lm("wordpiece"), **UNGUARDED)
+
+    callback = AdversarialCallback(warmup_steps=0, adversarial_ratio=1, blank_probability=0, attack=attack)
+    for clean, attacked in zip(*(batches_seen(make_trainer(*c, kind="t5")) for c in ([], [callback])), strict=True):
+        assert torch.equal(clean["labels"], attacked["labels"])
+        assert clean["input_ids"].tolist() != attacked["input_ids"].tolist()
+
+
+@pytest.mark.full_precision
+def test_resuming_gives_the_same_weights(make_trainer, tmp_path):
+    whole = make_trainer(AdversarialCallback(warmup_steps=1), save_strategy="steps", save_steps=2)
+    # MaskPredictCollator draws a batch ahead of the saved random state. Without it, the step itself masks.
+    whole.data_collator = DataCollatorForSeq2Seq(whole.processing_class)
+    whole.train()
+    resumed = make_trainer(AdversarialCallback(warmup_steps=1))
+    resumed.data_collator = whole.data_collator
+    resumed.train(str(tmp_path / "checkpoint-2"))
+    assert digest_weights(resumed.model) == digest_weights(whole.model)
+
+
+def test_a_classifiers_settings_are_refused(make_trainer):
+    with pytest.raises(ValueError, match="robust_eval_rows is for classifiers"):
+        make_trainer(AdversarialCallback(robust_eval_rows=5))
+
+
+def test_averaging_takes_the_last_checkpoints_by_step(tmp_path):
+    model, _ = translation.untrained()
+    for step in (9, 10, 20, 100):
+        for weight in model.parameters():
+            weight.data.fill_(step)
+        model.save_pretrained(tmp_path / f"checkpoint-{step}")
+    for weight in average_checkpoints(tmp_path, last=3).parameters():
+        assert torch.allclose(weight, torch.tensor(130 / 3))
+    translation.untrained(d_model=16)[0].save_pretrained(tmp_path / "checkpoint-200")
+    with pytest.raises(ValueError, match="different shapes"):
+        average_checkpoints(tmp_path)
+    with pytest.raises(ValueError, match="no checkpoint"):
+        average_checkpoints(tmp_path / "checkpoint-9")
