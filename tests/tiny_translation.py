@@ -49,9 +49,11 @@ def _trained(kind):
     model, tokenizer = untrained(kind)
     collate = DataCollatorForSeq2Seq(tokenizer) if kind == "t5" else MaskPredictCollator(tokenizer)
     optimizer, data = torch.optim.Adam(model.train().parameters(), 1e-2), rows(tokenizer, 480, seed=1)
+    schedule = torch.optim.lr_scheduler.LinearLR(optimizer, 1, 0.05, 240)
     for step in range(60 if kind == "t5" else 240):
         model(**collate(data[step % 15 :: 15])).loss.backward()
         optimizer.step()
+        schedule.step()
         model.zero_grad()
     return model.eval(), tokenizer
 

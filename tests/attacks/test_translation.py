@@ -1,7 +1,8 @@
 import pytest
 import torch
+from transformers import AutoModelForSeq2SeqLM
 
-from hf_vlaug import VLAttack
+from hf_vlaug import MaskPredictConfig, VLAttack, train_joint_tokenizer
 from hf_vlaug.attacks.config import HOTFLIP
 from hf_vlaug.victims.digest import digest_model
 from hf_vlaug.victims.translator import Translator
@@ -69,3 +70,12 @@ def test_gradients_match_finite_differences(kind, half):
         step = 0.01 * gradient / gradient.norm()
         up, down = (victim._losses([pair], True, (half, [[1]], blank + way, offsets)).item() for way in (step, -step))
     assert up - down == pytest.approx(0.02 * gradient.norm().item(), rel=0.05)
+
+
+def test_a_vocabulary_of_letters_leaves_deletion():
+    tokenizer = train_joint_tokenizer(["Ein Hund läuft.", "The dog runs."], 100)
+    model = AutoModelForSeq2SeqLM.from_config(MaskPredictConfig.from_preset("tiny", tokenizer))
+    with pytest.warns(UserWarning, match="can only delete"):
+        attack = VLAttack(model, tokenizer, "strong", **UNGUARDED)
+    (result,) = attack(["Ein Hund läuft."], ["The dog runs."])
+    assert {edit.kind for edit in result.edits} <= {"delete"}

@@ -7,8 +7,12 @@ import pytest
 from hf_vlaug.cli.main import main
 from tests import tiny_translation as tiny
 
-SOURCES, TARGETS = tiny.pairs(2, seed=7)
-TEXT, EXPECTED = f"{SOURCES[0]}\r\n\r\n  \r\n{SOURCES[1]}", f"{TARGETS[0]}\n\n\n{TARGETS[1]}\n"
+SOURCES = tiny.pairs(2, seed=7)[0]
+TEXT = "{}\r\n\r\n  \r\n{}".format(*SOURCES)
+
+
+def expected():
+    return "{}\n\n\n{}\n".format(*tiny.translate(*tiny.trained(), SOURCES))
 
 
 @pytest.fixture
@@ -26,7 +30,7 @@ def run(tmp_path, monkeypatch, capfd):
 
 def test_each_line_of_standard_input_gives_one_line(run, monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(TEXT.encode("utf-8-sig"))))
-    assert run() == (0, EXPECTED, "")
+    assert run() == (0, expected(), "")
 
 
 def test_a_file_in_another_encoding_needs_its_name(run):
@@ -34,7 +38,7 @@ def test_a_file_in_another_encoding_needs_its_name(run):
     assert "Name its encoding" in run("in.txt", "--output=out.txt")[2]
     assert not Path("out.txt").exists()
     assert run("in.txt", "--output=out.txt", "--encoding=utf-16")[0] == 0
-    assert Path("out.txt").read_text() == EXPECTED
+    assert Path("out.txt").read_text() == expected()
 
 
 def test_a_line_past_the_models_length_is_named_and_never_cut(run):

@@ -2,6 +2,7 @@
 
 import math
 import random
+import warnings
 from collections.abc import Callable, Iterable, Sequence, Set
 from dataclasses import replace
 from functools import cached_property
@@ -57,8 +58,8 @@ class TranslationAttack(Attack):
             self._words = {token: word for token, word in whole_words(tokenizer).items() if word.lower() not in banned}
             if needs_words and (masked_lm or not self._victim.is_mask_predict):
                 self._masked_lm = MaskedLM(masked_lm or choose_masked_lm(tokenizer))
-        if not self._words:
-            raise ValueError("this model's vocabulary has no whole word, so an attack has none to write.")
+        if not (self._words or self._masked_lm):
+            warnings.warn("This model's vocabulary has no whole word, so the attack can only delete.", stacklevel=3)
 
     def __call__(
         self,

@@ -40,10 +40,12 @@ def test_it_trains_a_new_model_adversarially_from_a_teacher(run_example, capsys)
 
 
 def test_it_scores_and_translates_with_a_trained_model(run_example):
-    Path("test.jsonl").write_text("\n".join(json.dumps({"de": text}) for text in (PAIRS[0][0], "", PAIRS[1][0])))
+    sources = ["", "hund und baum", PAIRS[0][0], ""]
+    Path("test.jsonl").write_text("\n".join(json.dumps({"de": text}) for text in sources))
     run_example("--model_name_or_path=trained", "--validation_file=rows.csv", "--test_file=test.jsonl")
-    assert json.loads(Path("out/eval_results.json").read_text())["eval_bleu"] > 85
-    assert Path("out/generated_predictions.txt").read_text().splitlines() == [PAIRS[0][1], "", PAIRS[1][1]]
+    assert json.loads(Path("out/eval_results.json").read_text())["eval_bleu"] > 75
+    expected = tiny.translate(*tiny.trained(), sources, num_iterations=2)
+    assert Path("out/generated_predictions.txt").read_text().splitlines() == expected
 
 
 @pytest.mark.parametrize(

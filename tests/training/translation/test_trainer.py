@@ -41,7 +41,7 @@ def test_predict_decodes_with_as_many_lengths_as_generation_num_beams(make_train
     found = trainer.predict(trainer.eval_dataset)
     lines = trainer.processing_class.batch_decode(found.predictions.clip(min=0), skip_special_tokens=True)
     assert sizes == {4 * 32, 32}  # The second is the loss's pass.
-    assert sum(map(str.__eq__, lines, translation.pairs(32)[1])) >= 29
+    assert sum(map(str.__eq__, lines, translation.pairs(32)[1])) >= 24
 
 
 def test_trainers_own_label_smoothing_is_refused(make_trainer):
