@@ -18,6 +18,7 @@ def main() -> None:
     parser.add_argument("--label_column", default="label")
     parser.add_argument("--num_proc", type=int, help="worker processes, on a CPU")
     parser.add_argument("--output_dir", required=True)
+    parser.add_argument("--push_to_hub", "--push-to-hub", metavar="REPO", help="also push it, with a card")
     arguments = parser.parse_args()
 
     dataset = load_dataset(arguments.dataset)
@@ -27,6 +28,8 @@ def main() -> None:
     dataset["train"] = dataset["train"].map(augmenter, batched=True, batch_size=128, num_proc=arguments.num_proc)
     dataset.save_to_disk(arguments.output_dir)
     print(f"{sum(dataset['train']['is_adversarial'])} of {len(dataset['train'])} training rows are adversarial.")
+    if arguments.push_to_hub:
+        augmenter.push_to_hub(dataset, arguments.push_to_hub)
 
 
 if __name__ == "__main__":

@@ -30,7 +30,7 @@ from transformers import (
     set_seed,
 )
 
-from hf_vlaug import AdversarialCallback, Augmenter, VLAttack
+from hf_vlaug import AdversarialCallback, Augmenter, TrainerHubMixin, VLAttack
 from hf_vlaug.augment.columns import MissingColumnError, find_column
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.victims.labels import LabelMap
@@ -44,6 +44,7 @@ CLASSES_ONLY = (
     "This script needs one class a row. For other labels, use AdversarialCallback(adversarial_ratio=0) in your own."
 )
 NO_EFFECT = "has no effect here"
+ROWS_FOR_THE_CARD = 100
 
 
 def flag(help: str, default: Any = None) -> Any:
@@ -112,6 +113,10 @@ class CallbackArguments:
 class OfflineArguments:
     offline_victim: str | None = flag("a classifier trained on this data, to attack once in place of the callback")
     offline_rows: int | None = flag("attack only the first so many training rows")
+
+
+class TrainerWithCard(TrainerHubMixin, Trainer):
+    """Its model card is written from the run."""
 
 
 def load_split(name: str, data: DataArguments, names: ModelArguments) -> Dataset:
@@ -240,6 +245,8 @@ def main() -> None:
         splits[name] = rows.remove_columns("label").add_column("label", [numbers[x] for x in names_in(rows)])
     if offline.offline_victim and arguments.do_train:
         splits["train"] = with_offline_rows(splits["train"], list(config.label2id), offline, arguments.device)
+    if arguments.push_to_hub and evaluates and adversarial.robust_eval_rows is None:
+        adversarial.robust_eval_rows = ROWS_FOR_THE_CARD
     if offline.offline_victim or not arguments.do_train:  # Only robust_eval_rows still applies.
         adversarial.blank_probability = adversarial.adversarial_ratio = 0
 
@@ -255,7 +262,7 @@ def main() -> None:
         lambda batch: encode(batch["text"], batch.get("pair")), batched=True, num_proc=data.preprocessing_num_workers
     )
 
-    trainer = Trainer(
+    trainer = TrainerWithCard(
         model,
         arguments,
         train_dataset=tokenised.get("train"),
@@ -277,6 +284,8 @@ def main() -> None:
         if trainer.is_world_process_zero():
             lines = "".join(f"{index}\t{config.id2label[number]}\n" for index, number in enumerate(predicted))
             Path(arguments.output_dir, "predict_results.txt").write_text(f"index\tprediction\n{lines}", "utf-8")
+    if arguments.do_train:
+        (trainer.push_to_hub if arguments.push_to_hub else trainer.create_model_card)(dataset_tags=data.dataset_name)
 
 
 if __name__ == "__main__":

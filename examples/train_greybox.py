@@ -116,6 +116,7 @@ def train(script: ScriptArguments, arguments: GreyBoxTrainingArguments, scratch:
         metrics = trainer.evaluate()
         trainer.log_metrics("eval", metrics)
         trainer.save_metrics("eval", metrics)
+    (trainer.push_to_hub if arguments.push_to_hub else trainer.create_model_card)()
 
 
 def main() -> None:

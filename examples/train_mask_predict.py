@@ -7,6 +7,7 @@ A file has a column for each language, or a "translation" column that holds both
 thousands of sentences on a CPU; docs/translation.md has settings for larger corpora.
 """
 
+import math
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
@@ -14,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import sacrebleu
+from accelerate.utils import gather_object
 from datasets import Dataset, load_dataset
 from transformers import (
     AutoConfig,
@@ -33,6 +35,7 @@ from hf_vlaug import (
     Distiller,
     MaskPredictCollator,
     MaskPredictConfig,
+    TrainerHubMixin,
     average_checkpoints,
     train_joint_tokenizer,
 )
@@ -40,6 +43,7 @@ from hf_vlaug.augment.columns import MissingColumnError
 from hf_vlaug.augment.languages import sentence_pairs
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.victims.loading import load_translator, naming_failures
+from hf_vlaug.victims.tokens import model_window
 
 RECIPE = {"num_train_epochs": 30, "learning_rate": 3e-3, "warmup_steps": 0.06, "weight_decay": 0.01, "adam_beta2": 0.98}
 RECIPE |= {"per_device_train_batch_size": 96, "per_device_eval_batch_size": 32, "predict_with_generate": True}
@@ -96,7 +100,7 @@ class DataArguments:
     overwrite_cache: bool = flag(NO_EFFECT, False)
 
 
-class OrderedTrainer(Seq2SeqTrainer):
+class OrderedTrainer(TrainerHubMixin, Seq2SeqTrainer):
     def _get_eval_sampler(self, eval_dataset: Dataset) -> None:
         """Grouping by length would part the translations from their rows."""
 
@@ -148,6 +152,8 @@ def load_model(names: ModelArguments, rows: Dataset | None) -> tuple[PreTrainedM
     if not isinstance(config, MaskPredictConfig):
         raise ValueError(f'"{name}" is a {config.model_type} model, not mask-predict. It can be the --teacher.')
     if names.model_name_or_path:
+        if len(tokenizer) != config.vocab_size:
+            raise ValueError(f"The tokenizer has {len(tokenizer)} tokens, and the model {config.vocab_size}.")
         return AutoModelForSeq2SeqLM.from_pretrained(names.model_name_or_path, config=config, **source), tokenizer
     config.vocab_size = len(tokenizer)
     return AutoModelForSeq2SeqLM.from_config(config, trust_remote_code=False), tokenizer
@@ -170,39 +176,65 @@ def tokenised(rows: Dataset, name: str, data: DataArguments, tokenizer: Any, win
     return kept(rows, name, reason, lambda row: len(row["input_ids"]) <= source and len(row["labels"]) <= target)
 
 
-def decoded(tokenizer: PreTrainedTokenizerBase, ids: np.ndarray) -> list[str]:
+def decoded(tokenizer: PreTrainedTokenizerBase, ids: np.ndarray, rows: Dataset) -> list[str]:
+    ids = ids[: len(rows)]  # Several processes fill their last batches with repeats.
     return tokenizer.batch_decode(np.where(ids < 0, tokenizer.pad_token_id, ids), skip_special_tokens=True)
 
 
-def bleu(lines: list[str], references: list[str]) -> dict[str, float]:
-    return {"bleu": sacrebleu.corpus_bleu(lines, [references]).score}
+def bleu(lines: list[str], rows: Dataset) -> dict[str, float]:
+    """Score the rows that have a reference."""
+    scored, references = zip(
+        *(pair for pair in zip(lines, rows["target"], strict=True) if pair[1].strip()), strict=True
+    )
+    return {"bleu": sacrebleu.corpus_bleu(scored, [references]).score}
 
 
-def run(names: ModelArguments, data: DataArguments, arguments: Seq2SeqTrainingArguments, scratch: Path) -> None:
+def distilled(rows: Dataset, names: ModelArguments, arguments: Seq2SeqTrainingArguments) -> Dataset:
+    """Each process translates a share of the rows."""
+    teacher, tokenizer = load_translator(names.teacher, arguments.device)
+    window = model_window(teacher, tokenizer) or math.inf
+
+    def fits(row: dict[str, str]) -> bool:
+        return len(tokenizer(names.teacher_prefix + row["source"], verbose=False)["input_ids"]) <= window
+
+    rows = kept(rows, "train", "the source is too long for the teacher", fits)
+    share = rows.shard(arguments.world_size, arguments.process_index, contiguous=True)
+    share = share.map(Distiller(teacher, tokenizer, "source", "target", prefix=names.teacher_prefix), batched=True)
+    return rows.remove_columns("target").add_column("target", gather_object(share["target"][:]))
+
+
+def check(names: ModelArguments, arguments: Seq2SeqTrainingArguments) -> None:
     if arguments.label_smoothing_factor:
         raise ValueError("--label_smoothing_factor would drop the length loss. The config's label_smoothing is used.")
     if not (arguments.do_train or names.model_name_or_path):
         raise ValueError("Pass --do_train, or a trained model as --model_name_or_path.")
-    if not 1 <= names.average_checkpoints <= (arguments.save_total_limit or names.average_checkpoints):
-        raise ValueError(f"--average_checkpoints must be from 1 to --save_total_limit, {arguments.save_total_limit}.")
+    for name in ("num_beams", "num_iterations", "average_checkpoints"):
+        if (count := getattr(names, name)) is not None and count < 1:
+            raise ValueError(f"--{name} must be at least 1.")
+    if names.average_checkpoints > 1:
+        if arguments.save_strategy == "no" or names.average_checkpoints > (arguments.save_total_limit or math.inf):
+            raise ValueError("--average_checkpoints needs a --save_strategy, and as high a --save_total_limit.")
+        if not arguments.resume_from_checkpoint and any(Path(arguments.output_dir).glob("checkpoint-*")):
+            raise ValueError("--output_dir has an earlier run's checkpoints, which would be averaged in.")
+
+
+def run(names: ModelArguments, data: DataArguments, arguments: Seq2SeqTrainingArguments, scratch: Path) -> None:
+    check(names, arguments)
     set_seed(arguments.seed)
     evaluates = arguments.do_eval or arguments.eval_strategy != "no"
     wanted = {"train": arguments.do_train, "validation": evaluates, "test": arguments.do_predict}
     splits = {name: load_split(name, data, names, scratch) for name in wanted if wanted[name]}
     model, tokenizer = load_model(names, splits.get("train"))
     if names.teacher and arguments.do_train:
-        teacher = load_translator(names.teacher, arguments.device)
-        distil = Distiller(*teacher, "source", "target", prefix=names.teacher_prefix)
-        with arguments.main_process_first():
-            splits["train"] = splits["train"].map(distil, batched=True)
+        splits["train"] = distilled(splits["train"], names, arguments)
     window = model.config.max_position_embeddings
     splits = {name: tokenised(rows, name, data, tokenizer, window) for name, rows in splits.items()}
     decoding = {"num_beams": names.num_beams, "num_iterations": names.num_iterations}
-    decoding["max_length"] = data.val_max_target_length
+    arguments.generation_max_length = arguments.generation_max_length or data.val_max_target_length
     model.generation_config.update(**{name: value for name, value in decoding.items() if value is not None})
 
     def score(found: EvalPrediction) -> dict[str, float]:
-        return bleu(decoded(tokenizer, found.predictions), splits["validation"]["target"][:])
+        return bleu(decoded(tokenizer, found.predictions, splits["validation"]), splits["validation"])
 
     adversarial = AdversarialCallback(warmup_steps=0.1 if names.model_name_or_path else 0.9)
     trainer = OrderedTrainer(
@@ -226,11 +258,16 @@ def run(names: ModelArguments, data: DataArguments, arguments: Seq2SeqTrainingAr
         report(trainer, "eval", trainer.evaluate())
     if arguments.do_predict:
         arguments.predict_with_generate = True
-        lines = decoded(tokenizer, trainer.predict(splits["test"]).predictions)
+        lines = decoded(tokenizer, trainer.predict(splits["test"]).predictions, splits["test"])
         if trainer.is_world_process_zero():
             Path(arguments.output_dir, "generated_predictions.txt").write_text("\n".join([*lines, ""]), "utf-8")
-        if any(references := splits["test"]["target"][:]):
-            report(trainer, "predict", {"predict_bleu": bleu(lines, references)["bleu"]})
+        if any(map(str.strip, splits["test"]["target"])):
+            report(trainer, "predict", {"predict_bleu": bleu(lines, splits["test"])["bleu"]})
+        else:
+            print(f'The test rows have no "{data.target_lang}", so there is no BLEU.')
+    if arguments.do_train:
+        about = {"language": [data.source_lang, data.target_lang], "dataset_tags": data.dataset_name}
+        (trainer.push_to_hub if arguments.push_to_hub else trainer.create_model_card)(**about)
 
 
 def report(trainer: Seq2SeqTrainer, split: str, metrics: dict[str, float]) -> None:
@@ -242,6 +279,8 @@ def main() -> None:
     parser = HfArgumentParser((ModelArguments, DataArguments, Seq2SeqTrainingArguments), description=__doc__)
     given, _ = parser.parse_known_args()
     parser.set_defaults(**RECIPE | (FINE_TUNING if given.model_name_or_path else {}))
+    if given.eval_steps:  # Choosing the best model needs a checkpoint at each evaluation.
+        parser.set_defaults(save_steps=given.eval_steps)
     if not (given.do_train or given.do_eval or given.do_predict):  # Then do what the data allows.
         files = {"do_train": given.train_file, "do_eval": given.validation_file}
         parser.set_defaults(**{name: bool(file or given.dataset_name) for name, file in files.items()})

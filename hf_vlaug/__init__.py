@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from hf_vlaug.training.callback import AdversarialCallback
     from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
     from hf_vlaug.training.greybox.trainer import GreyBoxTrainer
+    from hf_vlaug.training.sharing import TrainerHubMixin
     from hf_vlaug.training.translation.averaging import average_checkpoints
     from hf_vlaug.training.translation.collator import MaskPredictCollator
     from hf_vlaug.training.translation.distillation import Distiller
@@ -59,6 +60,7 @@ __all__ = [
     "MaskedLMGenerator",
     "MeaningGuard",
     "TextFooler",
+    "TrainerHubMixin",
     "VLAttack",
     "WordTable",
     "__version__",
@@ -92,6 +94,7 @@ _HOMES = {
     "MeaningGuard": "guards.meaning",
     "TYC": "attacks.tyc",
     "TextFooler": "attacks.textfooler",
+    "TrainerHubMixin": "training.sharing",
     "VLAttack": "attacks.vl_attack",
     "WordTable": "lexicon.word_table",
     "average_checkpoints": "training.translation.averaging",

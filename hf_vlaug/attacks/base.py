@@ -6,18 +6,18 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from dataclasses import asdict, replace
-from inspect import signature
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
+from hf_vlaug.attacks.config import DEFAULT_PRESET
+from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
 from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.result import AttackResult, SkipReason, Status
 from hf_vlaug.attacks.row import Row, Services
 from hf_vlaug.attacks.scheduler import Steps, run_together
+from hf_vlaug.attacks.stored import Stored
 from hf_vlaug.guards.base import Guard, ModelGuard
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.language import warn_unless_english
@@ -28,7 +28,8 @@ from hf_vlaug.version import __version__
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.labels import LabelMap
-from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
+from hf_vlaug.victims.loading import ModelSource
+from hf_vlaug.victims.memory import affordable, within_memory
 from hf_vlaug.victims.translator import Translator
 
 MAX_CHARACTERS = 200_000
@@ -39,8 +40,7 @@ _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fil
 Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
 
 
-class Attack(ABC):
-    _config_class: ClassVar[type[AttackConfig]]
+class Attack(Stored, ABC):
     _keeps_near_misses = False
     _uses_gradients = True
     _translates = False
@@ -56,10 +56,14 @@ class Attack(ABC):
         meaning_model: ModelSource = DEFAULT_NLI_MODEL,
         fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
         guards: Iterable[Guard] = (),
+        _fitted: Mapping[str, Tensor] | None = None,
         **options: Any,
     ) -> None:
         self.config = config = self._config_class.from_preset(preset, **options)
         self._guards = tuple(guards)
+        self._preset, self._saved_fit = preset, dict(_fitted or {})
+        self._helpers, self._unsaved = {}, ["guards"] * bool(self._guards)
+        self._record(similarity_model=similarity_model)
         if not all(map(callable, self._guards)):
             raise TypeError("guards must be a list of functions from (originals, candidates) to one bool a pair.")
         is_ready = isinstance(model, FunctionVictim)
@@ -73,32 +77,15 @@ class Attack(ABC):
         if config.min_entailment is not None:
             placing: dict[str, Any] = {"batch_tokens": config.batch_tokens, "device": self._victim.device}
             self._guards += (MeaningGuard(meaning_model, config.min_entailment, **placing),)
+            self._record(meaning_model=meaning_model)
             english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
         if config.max_perplexity_ratio is not None:
             self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio, config.batch_tokens),)
+            self._record(fluency_model=fluency_model)
             english += ["fluency_model"] * (fluency_model == DEFAULT_LANGUAGE_MODEL)
         if english and tokenizer is not None:
             english += ["similarity_model"] * (similarity_model == DEFAULT_ENCODER)
             warn_unless_english(model, tokenizer, english)
-
-    @classmethod
-    def from_pretrained(
-        cls,
-        name: ModelName,
-        preset: str = DEFAULT_PRESET,
-        *,
-        device: str | torch.device | None = None,
-        **options: Any,
-    ) -> Self:
-        """Load a classifier from the Hub or a folder onto `device` (by default a GPU, if any), and attack it."""
-        cls._settings(preset, options)  # They are checked before the victim is fetched.
-        return cls(*load_classifier(name, device), preset, **options)
-
-    @classmethod
-    def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
-        """Return the config that a constructor's `options` make, without their helper models."""
-        helpers = {key for base in cls.mro() if issubclass(base, Attack) for key in signature(base).parameters}
-        return cls._config_class.from_preset(preset, **{k: value for k, value in options.items() if k not in helpers})
 
     @property
     def model(self) -> PreTrainedModel:
@@ -139,13 +126,18 @@ class Attack(ABC):
                 raise ValueError(f"there are {len(sides[0])} texts but {count} {name}.")
 
         results: dict[int, AttackResult] = {}
-        with self._running() as (services, search):
-            rows = zip(zip(*sides, strict=True), classes, strict=True)
-            searches = (self._start_row(row_texts, label, services, search) for row_texts, label in rows)
-            for index, result in run_together(searches, _LIVE_BATCHES * self._victim.batch_tokens):
-                results[index] = result
-                if progress:
-                    progress()
+        rows = list(zip(zip(*sides, strict=True), classes, strict=True))
+
+        def attack_the_rest() -> None:
+            rest = [index for index in range(len(rows)) if index not in results]
+            with self._running() as (services, search):
+                searches = (self._start_row(*rows[index], services, search) for index in rest)
+                for position, result in run_together(searches, _LIVE_BATCHES * affordable(self._victim.batch_tokens)):
+                    results[rest[position]] = result
+                    if progress:
+                        progress()
+
+        within_memory(attack_the_rest, self._victim.batch_tokens)
         _warn_if_far_under_chance(list(results.values()), self._id2label)
         return [results[index] for index in range(len(results))]
 
@@ -165,8 +157,18 @@ class Attack(ABC):
     def _identity(self) -> tuple[object, ...]:
         """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
         settings = sorted(asdict(replace(self.config, batch_tokens=None)).items())
+        return type(self).__name__, __version__, settings, self._digests()
+
+    def _digests(self) -> tuple[object, ...]:
+        """Return a digest of each model that the attack runs, and the user's own guards."""
         guards = [guard._digest() if isinstance(guard, ModelGuard) else guard for guard in self._guards]
-        return type(self).__name__, __version__, settings, self._victim.identity(), self._similarity.digest(), guards
+        fitted = sorted((name, tensor.tolist()) for name, tensor in self._saved_fit.items())
+        return self._victim.identity(), self._similarity.digest(), guards, fitted
+
+    def _load_masked_lm(self, source: ModelSource | None) -> MaskedLM:
+        source = source or choose_masked_lm(getattr(self._victim, "tokenizer", None))
+        self._record(masked_lm=source)
+        return MaskedLM(source)
 
     def _forget_scores(self) -> None:
         for guard in self._guards:

@@ -10,7 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Search
 from hf_vlaug.attacks.black_box import BlackBoxAttack
 from hf_vlaug.attacks.config import DEFAULT_PRESET, BertAttackConfig
-from hf_vlaug.attacks.masked_lm import MaskedLM, Passage, choose_masked_lm
+from hf_vlaug.attacks.masked_lm import Passage
 from hf_vlaug.attacks.row import Row
 from hf_vlaug.attacks.scheduler import Steps
 from hf_vlaug.lexicon.grammar import is_stop_word
@@ -34,6 +34,7 @@ class BertAttack(BlackBoxAttack):
 
     config: BertAttackConfig
     _config_class = BertAttackConfig
+    _name = "BertAttack"
 
     def __init__(
         self,
@@ -47,12 +48,12 @@ class BertAttack(BlackBoxAttack):
     ) -> None:
         super().__init__(model, tokenizer, preset, class_names=class_names, **options)
         with self._victim.borrowed():
-            self._masked_lm = MaskedLM(masked_lm or choose_masked_lm(tokenizer))
+            self._masked_lm = self._load_masked_lm(masked_lm)
         if not self._masked_lm.tokenizer.is_fast:
             raise ValueError("BertAttack needs a masked LM with a fast tokenizer, which tells where each word is.")
 
-    def _identity(self) -> tuple[object, ...]:
-        return *super()._identity(), self._masked_lm.digest()
+    def _digests(self) -> tuple[object, ...]:
+        return *super()._digests(), self._masked_lm.digest()
 
     def _start_run(self) -> tuple[Tensor, Search]:
         self._masked_lm.model.to(self._victim.device)

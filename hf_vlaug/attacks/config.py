@@ -138,9 +138,11 @@ class TranslationConfig(VLAttackConfig):
     max_edit_ratio: float = 0.15
     top_k: int = 20
     edit: Side = "first"
+    prefix: str = ""
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._require("prefix", isinstance(self.prefix, str), "a string")
         self._require("edit", self.edit == "first", '"first" in translation, where only the source is edited')
 
 

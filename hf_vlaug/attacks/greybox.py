@@ -16,13 +16,16 @@ from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.rewriting import Offers, Rewriter, likeliest_drafts
 from hf_vlaug.attacks.row import Row, Services
+from hf_vlaug.attacks.saving import SavedAttack
 from hf_vlaug.attacks.scheduler import Steps, ask
+from hf_vlaug.attacks.stored import Device
+from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.digest import digest_model, digest_weights
+from hf_vlaug.victims.digest import digest_model
 from hf_vlaug.victims.function import AbsentVictim
 from hf_vlaug.victims.labels import LabelMap
 from hf_vlaug.victims.loading import (
@@ -49,6 +52,7 @@ class GreyBoxAttack(Attack):
 
     config: GreyBoxConfig
     _config_class = GreyBoxConfig
+    _name = "GreyBoxAttack"
     _uses_gradients = False
 
     def __init__(
@@ -77,35 +81,54 @@ class GreyBoxAttack(Attack):
         self._rewriter = Rewriter(self.generator, words, _classes(known, self._id2label), config._unwritable_words())
 
     @classmethod
-    def from_pretrained(
-        cls,
-        name: ModelName,
-        preset: str = DEFAULT_PRESET,
-        *,
-        device: str | torch.device | None = None,
-        victim: ModelName | None = None,
-        **options: Any,
+    def _load(
+        cls, name: ModelName, preset: str, device: Device, victim: ModelSource | None, options: dict[str, Any]
     ) -> Self:
         """Load a generator, and the classifier that it was trained against, or else `victim`."""
-        verifies = cls._settings(preset, options).verify
         config = load_generator_config(name)
-        if not verifies:
+        if not cls._settings(preset, options).verify:
             if victim is not None:
                 raise ValueError("with verify=False no victim is asked, so leave it out.")
             return cls(None, None, preset, generator=load_generator(name, device), **options)
-        model, tokenizer = load_classifier(victim, device) if victim else _load_recorded_victim(name, config, device)
-        if victim is None and config.victim_digest not in (None, digest_weights(model)):
-            warnings.warn(
-                f'"{config.victim}" has other weights than the generator was trained against. {_ADVICE}', stacklevel=2
-            )
+        if victim:
+            model, tokenizer = victim if isinstance(victim, tuple) else load_classifier(victim, device)
+        else:
+            model, tokenizer = _load_recorded_victim(name, config, device)
+            if config.victim_digest not in (None, digest_weights(model)):
+                fault = f'"{config.victim}" has other weights than the generator was trained against.'
+                warnings.warn(f"{fault} {_ADVICE}", stacklevel=3)
         return cls(model, tokenizer, preset, generator=load_generator(name, device), **options)
+
+    @classmethod
+    def _load_saved(
+        cls,
+        name: ModelName,
+        saved: SavedAttack,
+        preset: str,
+        device: Device,
+        victim: ModelSource | None,
+        options: dict[str, Any],
+    ) -> Self:
+        config = cls._settings(preset, options)
+        if config.min_similarity > -1 and options.get("similarity_model") is None:  # It was saved unchecked.
+            options.pop("similarity_model", None)
+        if saved.victim and config.verify:
+            options["generator"] = load_generator(name, device)
+            return super()._load_saved(name, saved, preset, device, victim, options)
+        return cls._load(name, preset, device, victim, options)
+
+    def _save_models(self, folder: Path) -> None:
+        if (folder / "config.json").exists():
+            load_generator_config(folder)  # Refuses to replace another kind of model.
+        for part in (self.generator, self._rewriter.tokenizer):
+            part.save_pretrained(folder)
 
     @property
     def _verifies(self) -> bool:
         return self.config.verify
 
-    def _identity(self) -> tuple[object, ...]:
-        return *super()._identity(), digest_model(self.generator, self._rewriter.tokenizer)
+    def _digests(self) -> tuple[object, ...]:
+        return *super()._digests(), digest_model(self.generator, self._rewriter.tokenizer)
 
     @contextmanager
     def _running(self) -> Iterator[tuple[Services, Search]]:

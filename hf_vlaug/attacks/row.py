@@ -107,9 +107,11 @@ class Row:
         self._first_gradient: Gradient | None = None
 
         self.sides = config.editable_sides(len(texts))
-        words = sum(count_words(texts[side]) for side in self.sides)
-        by_ratio = max(math.floor(config.max_edit_ratio * words + 1e-9), 1)
-        self.max_edits = min(by_ratio, config.max_edits or by_ratio)
+        self.max_edits = self._budget(sum(count_words(texts[side]) for side in self.sides))
+
+    def _budget(self, words: int) -> int:
+        by_ratio = max(math.floor(self._config.max_edit_ratio * words + 1e-9), 1)
+        return min(by_ratio, self._config.max_edits or by_ratio)
 
     @property
     def queries_left(self) -> float:

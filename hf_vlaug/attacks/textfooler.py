@@ -31,6 +31,7 @@ class TextFooler(BlackBoxAttack):
 
     config: TextFoolerConfig
     _config_class = TextFoolerConfig
+    _name = "TextFooler"
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class TextFooler(BlackBoxAttack):
         **options: Any,
     ) -> None:
         super().__init__(model, tokenizer, preset, class_names=class_names, **options)
+        self._record(word_vectors=word_vectors)
         if word_vectors is None:
             warnings.warn(
                 "TextFooler has no counter-fitted vectors, so it uses the sentence encoder's, in which opposites are "
@@ -52,8 +54,8 @@ class TextFooler(BlackBoxAttack):
             word_vectors = WordTable.from_embeddings(*self._similarity.token_table())
         self._table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
 
-    def _identity(self) -> tuple[object, ...]:
-        return *super()._identity(), self._table._digest()
+    def _digests(self) -> tuple[object, ...]:
+        return *super()._digests(), self._table._digest()
 
     def _substitutes(self, row: Row, draft: Draft, site: Site) -> Steps[list[str]]:
         (neighbours,) = yield from ask(self._neighbours, [draft.original_word(site)])

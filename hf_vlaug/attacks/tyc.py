@@ -28,6 +28,7 @@ class TYC(Attack):
 
     config: TYCConfig
     _config_class = TYCConfig
+    _name = "TYC"
     _victim: Victim
 
     def __init__(

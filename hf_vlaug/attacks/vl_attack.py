@@ -1,8 +1,8 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,7 +12,7 @@ from hf_vlaug.attacks.base import Attack, Search
 from hf_vlaug.attacks.config import DEFAULT_PRESET, VLAttackConfig
 from hf_vlaug.attacks.gradient_search import gradient_search
 from hf_vlaug.attacks.guarded_search import GuardedSearch
-from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
+from hf_vlaug.attacks.masked_lm import MaskedLM
 from hf_vlaug.attacks.proposals import Proposer
 from hf_vlaug.attacks.translation.attack import TranslationAttack
 from hf_vlaug.attacks.verified_search import VerifiedSearch
@@ -26,6 +26,7 @@ from hf_vlaug.victims.blank import mask_as_blank
 from hf_vlaug.victims.calibration import Calibration, Calibrations
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier, load_translator, names_a_translator
+from hf_vlaug.victims.memory import within_memory
 from hf_vlaug.victims.translator import translates
 
 
@@ -45,6 +46,7 @@ class VLAttack(Attack):
 
     config: VLAttackConfig
     _config_class = VLAttackConfig
+    _name = "VLAttack"
     _victim: Victim
 
     def __new__(cls, model: object = None, *args: Any, **options: Any) -> Any:
@@ -67,26 +69,29 @@ class VLAttack(Attack):
     ) -> None:
         helpers: dict[str, Any] = {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
         super().__init__(model, tokenizer, preset, similarity_model=similarity_model, **helpers, **options)
-        self._calibrations = Calibrations()
+        self._calibrations = Calibrations(Calibration(**self._saved_fit) if self._saved_fit else None)
         self._source: MaskedLM | dict[int, str] = {}
         with self._victim.borrowed():
             if self.config.candidates == "vocabulary":
                 self._source = whole_words(tokenizer)
             elif set(self.config.edit_kinds) != {"delete"}:
-                self._source = MaskedLM(masked_lm or choose_masked_lm(tokenizer))
-            self._calibrate()  # Now, so that `map` workers inherit it.
+                self._source = self._load_masked_lm(masked_lm)
+            within_memory(self._calibrate, self._victim.batch_tokens)  # Now, so that `map` workers inherit it.
 
     @classmethod
-    def from_pretrained(
-        cls, name: ModelName, preset: str = DEFAULT_PRESET, *, device: str | torch.device | None = None, **options: Any
-    ) -> Self:
-        """Load a classifier or a translation model onto `device` (by default a GPU, if any), and attack it."""
-        cls._settings(preset, options)  # They are checked before the victim is fetched.
-        load = load_translator if names_a_translator(name) else load_classifier
-        return cls(*load(name, device), preset, **options)
+    def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
+        return (TranslationAttack if "prefix" in options else super())._settings(preset, options)
 
-    def _identity(self) -> tuple[object, ...]:
-        return *super()._identity(), self._source.digest() if isinstance(self._source, MaskedLM) else None
+    @staticmethod
+    def _load_victim(name: ModelName, device: str | torch.device | None) -> tuple[Any, Any]:
+        return (load_translator if names_a_translator(name) else load_classifier)(name, device)
+
+    def _fit(self) -> dict[str, Tensor]:
+        with self._victim.borrowed():
+            return self._calibrations.get(self._victim)._asdict()
+
+    def _digests(self) -> tuple[object, ...]:
+        return *super()._digests(), self._source.digest() if isinstance(self._source, MaskedLM) else None
 
     def _calibrate(self) -> Calibration:
         mask = mask_as_blank(self._victim) if self.config.blank == "mask" else None

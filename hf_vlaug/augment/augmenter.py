@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 import pyarrow as pa
 import xxhash
+from datasets import Dataset, DatasetDict
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.result import AttackResult
@@ -13,7 +14,10 @@ from hf_vlaug.augment.batch import Batch
 from hf_vlaug.augment.columns import find_column
 from hf_vlaug.augment.fingerprint import fingerprint_by_digest
 from hf_vlaug.augment.languages import TRANSLATION, flattened, holds_languages, nested
+from hf_vlaug.augment.publishing import push_dataset
 from hf_vlaug.augment.workers import keep_worker_to_one_thread
+from hf_vlaug.cards.card import Card, hub_id, listed, public_name
+from hf_vlaug.cards.kinds import ATTACK_PAPERS, DATASET
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.labels import LabelMap
 
@@ -74,7 +78,8 @@ class Augmenter:
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
         rows = Batch(batch)
         if is_nested := self.attack._translates and holds_languages(rows, self.text_column):
-            output = nested(self._augment(flattened(rows), indices).output, rows)
+            flat = flattened(rows, self.text_column, self.label_column)
+            output = nested(self._augment(flat, indices).output, rows, flat)
         else:
             output = self._augment(rows, indices).output
         if self.mode == "append" or isinstance(batch, pa.Table):
@@ -84,6 +89,25 @@ class Augmenter:
         sides = [TRANSLATION] if is_nested else self._sides(rows)
         changed = [*sides, "is_adversarial"] if self.mode == "replace" else _ANNOTATIONS
         return {name: columns.values(name) for name in changed if name in columns.names}
+
+    def push_to_hub(self, dataset: Dataset | DatasetDict, repo_id: str, **options: Any) -> None:
+        """Push a dataset that this has mapped, with a card. `options`, such as `private`, go to its `push_to_hub`."""
+        splits = (
+            dataset if isinstance(dataset, DatasetDict) else {options.get("split") or dataset.split or "train": dataset}
+        )
+        results = {}
+        for name, rows in splits.items():
+            count = sum(rows["is_adversarial"]) if "is_adversarial" in rows.column_names else 0
+            results[f"Rows in {name}"] = f"{len(rows)}, of which {count} are adversarial"
+        push_dataset(dataset, self._card(results), repo_id, **options)
+
+    def _card(self, results: Mapping[str, object], **about: str | None) -> Card:
+        """`about` names the source data and the like."""
+        settings = {name: public_name(value) for name, value in about.items()}
+        settings |= {name: getattr(self, name) for name in ("mode", "text_column", "pair_column", "label_column")}
+        metadata = {"source_datasets": listed(hub_id(about.get("data"))), "tags": ["adversarial", "synthetic"]}
+        kind = DATASET._replace(task="translation") if self.attack._translates else DATASET
+        return Card(kind, settings | self.attack._described(), results, metadata, (ATTACK_PAPERS[self.attack._name],))
 
     def _sides(self, batch: Batch) -> list[str]:
         wanted = {"text": self.text_column, "pair": self.pair_column}

@@ -88,7 +88,7 @@ def _read_file(path: Path, source: DataSource, scratch: Path) -> Dataset:
     if suffix == ".parquet":
         with open_file("rb") as file:
             parquet = pq.ParquetFile(file)
-            return _store(parquet.iter_batches(_ROWS_AT_ONCE), parquet.schema_arrow, scratch)
+            return stored(parquet.iter_batches(_ROWS_AT_ONCE), parquet.schema_arrow, scratch)
     if suffix in _DELIMITED:
         rows = delimited_rows(open_text, [*source.text_columns, source.label_column], source.text_columns)
     elif suffix in _JSON:
@@ -96,7 +96,7 @@ def _read_file(path: Path, source: DataSource, scratch: Path) -> Dataset:
     else:
         raise ValueError(f"its name must end in one of {', '.join(_FORMATS)}, with or without .gz.")
     schema = _infer_schema(_chunks(rows, source.limit))
-    return _store((pa.RecordBatch.from_pylist(chunk, schema) for chunk in _chunks(rows, source.limit)), schema, scratch)
+    return stored((pa.RecordBatch.from_pylist(chunk, schema) for chunk in _chunks(rows, source.limit)), schema, scratch)
 
 
 def _json_rows(open_text: Callable[[], IO[str]]) -> Iterator[dict[str, Any]]:
@@ -134,7 +134,7 @@ def _infer_schema(chunks: Iterator[list[dict[str, Any]]]) -> pa.Schema:
     return schema
 
 
-def _store(batches: Iterator[pa.RecordBatch], schema: pa.Schema, scratch: Path) -> Dataset:
+def stored(batches: Iterator[pa.RecordBatch], schema: pa.Schema, scratch: Path) -> Dataset:
     path = str(scratch / "input.arrow")
     with pa.ipc.new_stream(path, schema) as writer:
         for batch in batches:

@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -18,6 +18,7 @@ from hf_vlaug.augment.reading import file_format
 from hf_vlaug.text.files import appearing_whole, check_writable
 
 _FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+_ROWS_A_GROUP = 2000
 
 
 def check_output(output: Path, data: Path) -> None:
@@ -57,7 +58,7 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
     tables = chain([first], tables)
     if suffix == ".parquet":
         with pq.ParquetWriter(file, first.schema) as writer:
-            for table in tables:
+            for table in _row_groups(tables):
                 writer.write_table(table)
         return
     rows = (row for table in tables for row in table.to_pylist())
@@ -69,6 +70,18 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
         writer.writerow(first.column_names)
         writer.writerows([_to_json(v) if isinstance(v, list | dict) else v for v in row.values()] for row in rows)
     text.detach()
+
+
+def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Join small tables, which would compress badly."""
+    group: list[pa.Table] = []
+    for table in tables:
+        group.append(table)
+        if sum(map(len, group)) >= _ROWS_A_GROUP:
+            yield pa.concat_tables(group)
+            group = []
+    if group:
+        yield pa.concat_tables(group)
 
 
 def _to_json(value: Any) -> str:

@@ -29,6 +29,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def _find_clash(arguments: argparse.Namespace) -> str | None:
     given = {f"--{name.replace('_', '-')}" for name, value in vars(arguments).items() if value is not None}
+    if arguments.command == "augment" and not (arguments.output or arguments.push_to_hub):
+        return "the following arguments are required: --output (or --push-to-hub)"
+    if "--private" in given and not arguments.push_to_hub:
+        return "--private is for --push-to-hub"
     if arguments.method != "greybox":
         if arguments.generator is not None:
             return "--generator needs --method greybox"
@@ -55,21 +59,23 @@ def build_parser() -> argparse.ArgumentParser:
     _add_attack_flags(demo)
 
     attack = add_command("attack", "Attack each row, and add the outcome to it as adv_* columns.")
-    _add_data_flags(attack, needs_output=False, default_split="validation, else test, else train")
+    _add_data_flags(attack, default_split="validation, else test, else train")
     _add_attack_flags(attack)
     attack.add_argument("--report", type=Path, metavar="FILE", help="also write an .html page of the results")
     attack.add_argument(
         "--fail-under", type=_share, metavar="X", help="exit with 3 if accuracy under attack is below X, as 0.4 or 40%%"
     )
-    attack.set_defaults(mode="annotate", splits=("validation", "test", "train"))
+    attack.set_defaults(mode="annotate", splits=("validation", "test", "train"), push_to_hub=None)
 
     augment = add_command("augment", "Write each row, followed by its adversarial copy.")
-    _add_data_flags(augment, needs_output=True, default_split="train")
+    _add_data_flags(augment, default_split="train")
     augment.add_argument(
         "--mode", choices=("append", "replace"), default="append", help="replace swaps texts and adds no rows"
     )
     _add_attack_flags(augment).add_argument("--num-examples", type=_count, metavar="N", help="most copies a row (1)")
-    augment.set_defaults(splits=("train",))
+    augment.add_argument("--push-to-hub", metavar="REPO", help="push the rows to this dataset, with a card")
+    augment.add_argument("--private", action="store_true", default=None, help="if that repository is new")
+    augment.set_defaults(splits=("train",), report=None, fail_under=None)
 
     _add_translation_flags(add_command("translate", "Translate each line of a file, or of standard input."))
 
@@ -90,15 +96,15 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_data_flags(parser: argparse.ArgumentParser, needs_output: bool, default_split: str) -> None:
-    parser.add_argument("--model", help="a sequence classifier: a Hub id or a folder (a generator's own victim)")
+def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None:
+    parser.add_argument("--model", help="a classifier or a saved attack: a Hub id or a folder (a generator's victim)")
     parser.add_argument(
         "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: load and ask no classifier"
     )
     parser.add_argument(
         "--data", required=True, help="a CSV, TSV, JSON Lines or Parquet file (or .gz), a saved dataset, or a Hub id"
     )
-    parser.add_argument("--output", type=Path, required=needs_output, help="a .jsonl, .csv, .tsv or .parquet file")
+    parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv or .parquet file")
     add = parser.add_argument_group("data").add_argument
     add("--text-column", default="text", metavar="C", help="(text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
@@ -149,7 +155,6 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add(
         "--preset",
         choices=PRESETS,
-        default=DEFAULT_PRESET,
         help=f"safe for training data, strong for the worst case ({DEFAULT_PRESET})",
     )
     add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")

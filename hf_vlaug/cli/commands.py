@@ -1,59 +1,70 @@
-"""What `attack`, `augment` and `demo` do with their arguments."""
+"""What `attack` and `augment` do with their arguments."""
 
 import time
 from argparse import Namespace
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
-from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-import pyarrow as pa
-import torch
-import transformers
+from datasets import Dataset
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-from rich.text import Text
 
-import hf_vlaug
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.greybox import load_generator_config
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
+from hf_vlaug.augment.checks import check_columns, check_labels
+from hf_vlaug.augment.processes import Processes
+from hf_vlaug.augment.publishing import create_dataset_repo, push_dataset
 from hf_vlaug.augment.reading import DataSource, read_dataset
-from hf_vlaug.augment.run import augment_in_slices, check_columns, check_labels
+from hf_vlaug.augment.run import ShardedRun
 from hf_vlaug.augment.writing import check_fits, check_output, write_tables
+from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
 from hf_vlaug.cli.libraries import quieten_libraries
-from hf_vlaug.cli.methods import METHODS, attack_settings, helper_models
+from hf_vlaug.cli.methods import helper_models
+from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
-from hf_vlaug.reports.runs import Example, Run
-from hf_vlaug.reports.summary import Score, Summary
-from hf_vlaug.reports.terminal import printable, show_edits, show_summary, show_unchecked
-from hf_vlaug.text.files import check_writable
-from hf_vlaug.text.words import count_words
-from hf_vlaug.victims.loading import load_classifier_config
+from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.terminal import printable, show_summary, summary_lines
+from hf_vlaug.text.files import check_writable, remove_partials
 
 
 def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:
     """Return why --fail-under failed, if it did."""
     quieten_libraries()
+    processes = Processes()
+    console.quiet = not processes.is_main
+    dataset = _checked_data(arguments, console, scratch)
+    if arguments.push_to_hub and processes.is_main:
+        arguments.push_to_hub = create_dataset_repo(arguments.push_to_hub, arguments.private)
+    attack = load_attack(arguments, processes.device(arguments.device), console.quiet)
+    if not attack._verifies and (arguments.report or arguments.fail_under is not None):
+        raise ValueError("this attack was saved with verify=False, so it takes no --report or --fail-under.")
+    columns = {name: getattr(arguments, name) for name in ("text_column", "pair_column", "label_column")}
+    folder = _shards_folder(arguments)
+    job = ShardedRun(dataset, Augmenter(attack, arguments.mode, **columns), folder or scratch / "shards", processes)
+    if job.saved_rows:
+        _tell(console, f"Going on from {job.saved_rows} rows, saved in {folder}.")
     try:
-        summary = (_demo if arguments.command == "demo" else _attack_data)(arguments, console, scratch)
-    except torch.OutOfMemoryError as error:
-        raise OSError("the GPU ran out of memory. Try a lower --batch-tokens, such as 2048.") from error
-    least, accuracy = getattr(arguments, "fail_under", None), summary.accuracy_under_attack
-    if least is None or (accuracy is not None and accuracy >= least):
-        return None
-    if accuracy is None:
-        return "no row could be classified, so there is no accuracy under attack."
-    return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
+        _work(job, arguments, processes)
+        failure = _deliver(job, arguments, console, scratch) if processes.is_main else None
+        job.finish()
+    except BaseException as error:
+        if folder and any(folder.glob("*.arrow")):
+            error.add_note(f'The work so far is saved in "{folder}"; the same command goes on from there.')
+        elif folder and processes.count == 1:
+            job.shards.discard()
+        raise
+    processes.close()
+    return failure
 
 
-def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> Summary:
-    output, report = arguments.output, getattr(arguments, "report", None)
-    if report:
-        check_writable("--report", report, [Path(arguments.data)], PAGE_SUFFIXES)
-    if output:
-        check_output(output, Path(arguments.data))
+def _checked_data(arguments: Namespace, console: Console, scratch: Path) -> Dataset:
+    if arguments.report:
+        check_writable("--report", arguments.report, [Path(arguments.data)], PAGE_SUFFIXES)
+    if arguments.output:
+        check_output(arguments.output, Path(arguments.data))
+    if arguments.push_to_hub and arguments.push_to_hub.casefold() == arguments.data.casefold():
+        raise ValueError(f'--push-to-hub "{arguments.push_to_hub}" would change the input. Choose another name.')
     source = DataSource(
         arguments.data,
         text_columns=[name for name in (arguments.text_column, arguments.pair_column) if name is not None],
@@ -65,56 +76,63 @@ def _attack_data(arguments: Namespace, console: Console, scratch: Path) -> Summa
     )
     dataset = read_dataset(source, scratch)
     check_columns(dataset, source)
-    split = f", split {dataset.split}" if dataset.split else ""
-    console.print(printable(f"Read {len(dataset)} rows from {arguments.data}{split}."), soft_wrap=True)
-    if output:
+    _tell(console, f"Read {len(dataset)} rows from {arguments.data}{f', split {dataset.split}' * bool(dataset.split)}.")
+    for output in filter(None, [arguments.output, arguments.push_to_hub and Path("pushed.parquet")]):
         check_fits(output, dataset.features.arrow_schema)
-    check_labels(dataset, source, _config_with_classes(arguments))
+    check_labels(dataset, source, config_with_classes(arguments))
+    return dataset
 
-    attack = _load_attack(arguments)
-    augmenter = Augmenter(
-        attack,
-        arguments.mode,
-        text_column=arguments.text_column,
-        pair_column=arguments.pair_column,
-        label_column=arguments.label_column,
-    )
-    summary = Summary()
-    examples: list[Example] = []
-    written = 0
 
-    def tables(tick: Callable[[], None]) -> Iterator[pa.Table]:
-        nonlocal written
-        for table, augmented in augment_in_slices(dataset, augmenter, tick):
-            for texts, result in zip(augmented.originals, augmented.results, strict=True):
-                summary.add(result, [texts[side] for side in attack.config.editable_sides(len(texts))])
-            if report:
-                examples.extend(_examples(augmented, attack))
-            written += len(table)
-            yield table
+def _shards_folder(arguments: Namespace) -> Path | None:
+    """Work is kept beside what it will become. A run that only prints keeps none."""
+    path = arguments.output or arguments.report or (arguments.push_to_hub and Path(Path(arguments.push_to_hub).name))
+    return path.with_name(f".{path.name}.shards") if path else None
 
-    with _timed_progress(len(dataset), summary) as tick:
-        if output:
-            write_tables(tables(tick), output)
-        else:
-            for _ in tables(tick):
-                pass
-    console.print(show_summary(summary) if attack._verifies else show_unchecked(summary))
-    if output:
-        console.print(printable(f"Wrote {written} rows to {output}."), soft_wrap=True)
-    if report:
+
+def _work(job: ShardedRun, arguments: Namespace, processes: Processes) -> None:
+    started = time.perf_counter()
+
+    def describe(augmented: Augmented) -> dict[str, Any]:
+        nonlocal started
+        earlier, started = started, time.perf_counter()
+        seconds = (started - earlier) / job.workers
+        return notes_on(augmented, job.augmenter.attack.config, seconds, keeps_texts=arguments.command == "attack")
+
+    title = "Attacking" if processes.count == 1 else f"Attacking (the first of {processes.count} processes)"
+    with progress_bar(title, job.own_rows, not processes.is_main) as tick:
+        job.work(describe, tick)
+    job.collect()
+
+
+def _deliver(job: ShardedRun, arguments: Namespace, console: Console, scratch: Path) -> str | None:
+    attack, summary, examples, written = job.augmenter.attack, Summary(), [], 0
+    for table, notes in job.results():
+        kept = add_notes(summary, notes)
+        examples += kept if arguments.report else []
+        written += len(table)
+    console.print(show_summary(summary, attack._verifies))
+    if output := arguments.output:
+        remove_partials(output)
+        write_tables((table for table, _ in job.results()), output)
+        _tell(console, f"Wrote {written} rows to {output}.")
+    if report := arguments.report:
         write_page([Run(arguments.method, examples)], report, _facts(arguments, attack, summary))
-        console.print(printable(f"Wrote the report to {report}."), soft_wrap=True)
-    return summary
+        _tell(console, f"Wrote the report to {report}.")
+    if repo_id := arguments.push_to_hub:
+        results = {"Rows written": str(written), **summary_lines(summary, attack._verifies)}
+        card = job.augmenter._card(results, data=arguments.data, subset=arguments.subset, generator=arguments.generator)
+        push_dataset(job.as_dataset(scratch), card, repo_id, split=str(job.dataset.split or "train"))
+        _tell(console, f"Pushed {written} rows to the dataset {repo_id}.")
+    return _gate(summary, arguments.fail_under)
 
 
-def _examples(augmented: Augmented, attack: Attack) -> Iterator[Example]:
-    for originals, result, label in zip(augmented.originals, augmented.results, augmented.labels, strict=True):
-        texts = tuple(text or "" for text in originals)
-        words = sum(count_words(texts[side]) for side in attack.config.editable_sides(len(texts)))
-        names = ["" if index is None else augmented.label_map.name_of(index) for index in (label, result.prediction)]
-        edited = (result.text, result.pair or "")[: len(texts)]
-        yield Example(texts, edited, names[0], names[1], Score.of(result, words))
+def _gate(summary: Summary, least: float | None) -> str | None:
+    accuracy = summary.accuracy_under_attack
+    if least is None or (accuracy is not None and accuracy >= least):
+        return None
+    if accuracy is None:
+        return "no row could be classified, so there is no accuracy under attack."
+    return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
 
 
 def _facts(arguments: Namespace, attack: Attack, summary: Summary) -> dict[str, str]:
@@ -123,53 +141,11 @@ def _facts(arguments: Namespace, attack: Attack, summary: Summary) -> dict[str, 
         "Model": arguments.model or attack.model.name_or_path,
         **({"Generator": arguments.generator} if arguments.method == "greybox" else {}),
         "Data": arguments.data,
-        "Attack": f"{arguments.method}, with the preset {arguments.preset}",
+        "Attack": f"{arguments.method}, with the preset {attack._preset}",
         "Settings": ", ".join(f"{name}={value}" for name, value in (settings | helper_models(arguments)).items()),
         "Time": f"{summary.seconds:.1f} s on {attack.model.device}",
     }
 
 
-def _demo(arguments: Namespace, console: Console, scratch: Path) -> Summary:
-    source = DataSource(str(files("hf_vlaug.cli") / "demo_reviews.csv"), ["text"], "label")
-    sample = read_dataset(source, scratch)
-    check_labels(sample, source, load_classifier_config(arguments.model))
-    attack = _load_attack(arguments)
-    summary = Summary()
-    with _timed_progress(len(sample), summary) as tick:
-        results = attack(sample["text"], sample["label"], progress=tick)
-    for row, result in zip(sample, results, strict=True):
-        summary.add(result, [row["text"]])
-        if result.status == "success":
-            outcome = f"{row['label']} -> {attack.model.config.id2label[result.prediction].lower()}"
-        else:
-            outcome = result.reason or result.status
-        console.print(Text.assemble((f"{outcome:<22}", "dim"), show_edits(row["text"], result.edits)), soft_wrap=True)
-    console.print()
-    console.print(show_summary(summary))
-    return summary
-
-
-def _load_attack(arguments: Namespace) -> Attack:
-    attack_class = getattr(hf_vlaug, METHODS[arguments.method].class_name)
-    options = attack_settings(arguments) | helper_models(arguments)
-    name = arguments.model
-    if arguments.method == "greybox":
-        name, options["victim"] = arguments.generator, arguments.model
-    with Console(stderr=True).status("Loading and calibrating the models"):
-        return attack_class.from_pretrained(name, arguments.preset, device=arguments.device, **options)
-
-
-def _config_with_classes(arguments: Namespace) -> transformers.PreTrainedConfig:
-    if arguments.model:
-        return load_classifier_config(arguments.model)
-    return load_generator_config(arguments.generator)
-
-
-@contextmanager
-def _timed_progress(rows: int, summary: Summary) -> Iterator[Callable[[], None]]:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    started = time.perf_counter()
-    with Progress(*columns, console=Console(stderr=True), speed_estimate_period=300) as progress:
-        task = progress.add_task("Attacking", total=rows)
-        yield lambda: progress.advance(task)
-    summary.seconds = time.perf_counter() - started
+def _tell(console: Console, line: str) -> None:
+    console.print(printable(line), soft_wrap=True)

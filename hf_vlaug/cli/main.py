@@ -13,6 +13,8 @@ from hf_vlaug.augment.columns import MissingColumnError
 from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.cli.methods import attack_settings
 
+_HOMES = {"attack": "commands", "augment": "commands", "demo": "demo", "translate": "translate"}
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
@@ -27,9 +29,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MissingColumnError as error:
         _say("error", f'{error.problem} Pass --{error.role}-column "{error.suggestion}".')
     except (ValueError, OSError) as error:
-        _say("error", error)
-    except KeyboardInterrupt:
-        _say("stopped", "no output was written.")
+        _say("error", error, error)
+    except RuntimeError as error:
+        from hf_vlaug.victims.memory import is_out_of_memory
+
+        if not is_out_of_memory(error):
+            raise
+        _say("error", "the device ran out of memory, even for the models and one text alone.", error)
+    except KeyboardInterrupt as error:
+        _say("stopped", "the output is not complete.", error)
         return 130
     else:
         return 0
@@ -46,11 +54,12 @@ def _run(arguments: Namespace) -> str | None:
 
     console = Console(highlight=False, markup=False, emoji=False)
     with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-        home = "commands" if "method" in arguments else "result_commands"
-        commands = import_module(f"hf_vlaug.cli.{'translate' if arguments.command == 'translate' else home}")
+        commands = import_module(f"hf_vlaug.cli.{_HOMES.get(arguments.command, 'result_commands')}")
         return commands.run(arguments, console, Path(scratch))
 
 
-def _say(level: str, message: object) -> None:
-    words = "".join(letter if letter.isprintable() else " " for letter in str(message)).split()
+def _say(level: str, message: object, cause: BaseException | None = None) -> None:
+    notes = getattr(cause, "__notes__", [])
+    text = " ".join([f"{str(message).rstrip('.')}.", *notes]) if notes else str(message)
+    words = "".join(letter if letter.isprintable() else " " for letter in text).split()
     print(f"hf-vlaug: {level}:", *words, file=sys.stderr)

@@ -6,6 +6,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from hf_vlaug.attacks.config import (
+    DEFAULT_PRESET,
     HOTFLIP,
     AttackConfig,
     BertAttackConfig,
@@ -41,7 +42,7 @@ def attack_settings(arguments: Namespace) -> dict[str, Any]:
     if "edit_kinds" not in given and arguments.edit_kinds not in (None, ["replace"]):
         raise ValueError(f"--method {arguments.method} only replaces words, so it takes no other --edit-kinds.")
     settings = {**method.settings, **{name: value for name, value in given.items() if value is not None}}
-    method.config_class.from_preset(arguments.preset, **settings)
+    method.config_class.from_preset(arguments.preset or DEFAULT_PRESET, **settings)
     return settings
 
 

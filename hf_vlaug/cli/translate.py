@@ -3,6 +3,7 @@
 import gzip
 import io
 import sys
+import zlib
 from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -37,7 +38,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> None:
         else nullcontext(sys.stdin.buffer) as raw,
         appearing_whole(arguments.output) if arguments.output else nullcontext(sys.stdout.buffer) as output,
     ):
-        for lines in _translations(translator, io.TextIOWrapper(raw, arguments.encoding), arguments):
+        for lines in _translations(translator, io.TextIOWrapper(raw, arguments.encoding, newline="\n"), arguments):
             output.write("".join(" ".join(line.splitlines()) + "\n" for line in lines).encode())
             output.flush()
 
@@ -53,6 +54,8 @@ def _translations(translator: Translator, file: IO[str], arguments: Namespace) -
             done += len(lines)
     except TooLongError as error:
         raise ValueError(f"line {done + error.index + 1} {error.problem}") from None
+    except (EOFError, zlib.error) as error:
+        raise ValueError(f"the input is not a whole gzip file: {error}") from None
     except UnicodeError:
         raise ValueError(
             f"the input is not {arguments.encoding} text. Name its encoding, as in --encoding cp1252."

@@ -12,9 +12,10 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.guards.tf_hub import TFHubEncoder, is_tf_hub_source
+from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims import batching
-from hf_vlaug.victims.digest import digest_tokenizer, digest_weights
+from hf_vlaug.victims.digest import digest_tokenizer
 from hf_vlaug.victims.loading import ModelName, naming_failures
 
 EncoderSource: TypeAlias = ModelName | SentenceTransformer

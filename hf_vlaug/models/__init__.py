@@ -7,6 +7,7 @@ from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
 from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
 from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
+from hf_vlaug.models.sharing import push_with_card
 
 for _model, _auto_class in (
     (LSTMForSequenceClassification, AutoModelForSequenceClassification),
@@ -17,6 +18,7 @@ for _model, _auto_class in (
 ):
     AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
     _auto_class.register(_model.config_class, _model, exist_ok=True)
+    _model.push_to_hub = push_with_card  # Set here, as mask-predict's own files must load without this package.
 
 # Saving then puts the model's code beside its weights.
 MaskPredictForConditionalGeneration.config_class.register_for_auto_class()

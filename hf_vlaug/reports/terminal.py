@@ -34,7 +34,16 @@ def show_edits(original: str, edits: Sequence[Edit]) -> Text:
     return shown.append(printable(original[cursor:]))
 
 
-def show_summary(summary: Summary) -> Table:
+def show_summary(summary: Summary, is_verified: bool = True) -> Table:
+    table = Table.grid(padding=(0, 2))
+    speed = {"Rows a second": figure(summary.rows_per_second, ".2f")}
+    for name, value in (summary_lines(summary, is_verified) | speed).items():
+        table.add_row(Text(name, "bold"), Text(value))
+    return table
+
+
+def summary_lines(summary: Summary, is_verified: bool) -> dict[str, str]:
+    """Where no classifier was asked, there is no accuracy to give."""
     lines = {
         "Rows": f"{summary.rows}: {summary.successes} succeeded, {summary.failures} failed",
         "Rows skipped": _tally(summary.skipped, "{} {}"),
@@ -44,28 +53,11 @@ def show_summary(summary: Summary) -> Table:
         "Similarity": figure(summary.similarity, ".3f"),
         "Edits refused": _tally(summary.refusals, "{} by {}"),
         "Queries a row": figure(summary.queries, ".1f"),
-        "Rows a second": figure(summary.rows_per_second, ".2f"),
     }
-    return _show_lines(lines)
-
-
-def show_unchecked(summary: Summary) -> Table:
-    """No classifier was asked, so there is no accuracy to give."""
-    lines = {
-        "Rows": f"{summary.rows}: {summary.unchecked} edited and unchecked, {summary.failures} left as they were",
-        "Rows skipped": _tally(summary.skipped, "{} {}"),
-        "Words edited": figure(summary.words_edited, ".1%"),
-        "Edits refused": _tally(summary.refusals, "{} by {}"),
-        "Rows a second": figure(summary.rows_per_second, ".2f"),
-    }
-    return _show_lines(lines)
-
-
-def _show_lines(lines: dict[str, str]) -> Table:
-    table = Table.grid(padding=(0, 2))
-    for name, value in lines.items():
-        table.add_row(Text(name, "bold"), Text(value))
-    return table
+    if is_verified:
+        return lines
+    rows = f"{summary.rows}: {summary.unchecked} edited and unchecked, {summary.failures} left as they were"
+    return {"Rows": rows} | {name: lines[name] for name in ("Rows skipped", "Words edited", "Edits refused")}
 
 
 def show_grid(grid: Grid) -> Table:

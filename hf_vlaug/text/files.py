@@ -1,6 +1,8 @@
 """Write a file that appears whole or not at all."""
 
+import glob
 import os
+import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -26,7 +28,7 @@ def check_writable(flag: str, path: Path, inputs: Iterable[Path], suffixes: tupl
 def appearing_whole(path: Path) -> Iterator[IO[bytes]]:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
     try:
         with partial.open("wb") as file:
             yield file
@@ -36,4 +38,11 @@ def appearing_whole(path: Path) -> Iterator[IO[bytes]]:
             shutil.copymode(path, partial)
         partial.replace(path)
     finally:
+        partial.unlink(missing_ok=True)
+
+
+def remove_partials(path: Path) -> None:
+    """Remove what a process left, that was killed as it wrote `path`."""
+    path = path.resolve()
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
         partial.unlink(missing_ok=True)

@@ -61,6 +61,7 @@ class AdversarialCallback(TrainerCallback):
         self._settings = Settings(
             blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows
         )
+        self._attack_name = attack if isinstance(attack, str) else "the user's own" if attack else "the default"
         if isinstance(attack, str):
             if attack not in PRESETS:
                 raise ValueError(f"attack must be an attack or one of {quoted_list(PRESETS)}, not {attack!r}.")

@@ -6,6 +6,8 @@ from contextvars import ContextVar
 
 import torch
 
+from hf_vlaug.victims.memory import affordable
+
 _BFLOAT16_ANYWHERE = ContextVar("bfloat16_anywhere", default=False)
 
 
@@ -17,7 +19,7 @@ def default_token_budget(device: torch.device) -> int:
 def plan_batches(lengths: Sequence[int], token_budget: int, max_padding: float) -> Iterator[list[int]]:
     """Yield lists of indices. A batch, padding included, exceeds `token_budget` only if it is one sequence."""
     batch: list[int] = []
-    tokens = 0
+    tokens, token_budget = 0, affordable(token_budget)
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         padded = (len(batch) + 1) * lengths[index]
         tokens += lengths[index]

@@ -30,11 +30,15 @@ class Calibration(NamedTuple):
 class Calibrations:
     """Calibrates once for each set of weights, and keeps the result in memory and in the Hugging Face cache."""
 
-    def __init__(self) -> None:
+    def __init__(self, saved: Calibration | None = None) -> None:
+        """`saved` is for the weights that are met first."""
+        self._saved = saved
         self._latest: tuple[str, Calibration] | None = None
 
     def get(self, victim: Victim) -> Calibration:
         digest = digest_model(victim.model, victim.tokenizer)
+        if self._saved and self._latest is None:
+            self._latest = digest, self._saved
         if (self._latest is None or self._latest[0] != digest) and trained_blank(victim) is not None:
             self._latest = digest, calibrate(victim)  # Nothing to fit, and training would leave a file a refresh.
         if self._latest is None or self._latest[0] != digest:

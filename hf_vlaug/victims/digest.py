@@ -6,16 +6,7 @@ import torch
 import xxhash
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-
-def digest_weights(model: torch.nn.Module) -> str:
-    """Hash every tensor's bytes, one tensor at a time. Nothing cheaper notices an optimizer step."""
-    hasher = xxhash.xxh3_128()
-    for name, tensor in model.state_dict().items():
-        if isinstance(tensor, torch.Tensor):
-            hasher.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
-            if not tensor.is_meta:
-                hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    return hasher.hexdigest()
+from hf_vlaug.models.digest import digest_weights
 
 
 def digest_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str:

@@ -18,6 +18,7 @@ from transformers import PreTrainedModel
 from hf_vlaug.victims import batching
 from hf_vlaug.victims.classifier import Gradient, Victim
 from hf_vlaug.victims.last_layer import encoder_layers
+from hf_vlaug.victims.memory import affordable
 from hf_vlaug.victims.tokens import Span, Tokens
 
 _BERT_NAMES = ("attention.self.query", "attention.self.key", "attention.self.value", "attention.output.dense")
@@ -73,8 +74,8 @@ def preview(
         gradients, attentions = _record(victim, layers, tokens, [labels[index] for index in batch], blank)
         flat = [(number, swap) for number, index in enumerate(batch) for swap in swaps[index]]
         gains: list[float] = []
-        for first in range(0, len(flat), victim.batch_tokens):
-            gains += _gains(victim, layers, tokens, attentions, flat[first : first + victim.batch_tokens])
+        for first in range(0, len(flat), at_once := affordable(victim.batch_tokens)):
+            gains += _gains(victim, layers, tokens, attentions, flat[first : first + at_once])
         remaining = iter(gains)
         for index, gradient in zip(batch, gradients, strict=True):
             results[index] = Preview(gradient, [next(remaining) for _ in swaps[index]])

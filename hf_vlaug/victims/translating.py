@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from hf_vlaug.victims import batching
+from hf_vlaug.victims.memory import within_memory
 from hf_vlaug.victims.translator import Translator
 
 
@@ -35,7 +36,8 @@ def encode_sources(translator: Translator, texts: Sequence[str | None], prefix: 
 def translate(translator: Translator, texts: Sequence[str | None], prefix: str = "", **generation: Any) -> list[str]:
     """A blank text comes back empty."""
     sources, found = list(encode_sources(translator, texts, prefix).items()), [""] * len(texts)
-    with translator.borrowed():
+
+    def translate_all() -> None:
         for batch in batching.plan_batches([len(ids) for _, ids in sources], translator.batch_tokens, 0.3):
             ids, is_real = translator.padded([sources[number][1] for number in batch])
             # Many models would stop after 20 tokens.
@@ -47,4 +49,7 @@ def translate(translator: Translator, texts: Sequence[str | None], prefix: str =
                 batch, translator.tokenizer.batch_decode(written, skip_special_tokens=True), strict=True
             ):
                 found[sources[number][0]] = text.strip()
+
+    with translator.borrowed():
+        within_memory(translate_all, translator.batch_tokens)
     return found

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from hf_vlaug import GreyBoxAttack
+from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.models.greybox.modeling import Rewrite
 from hf_vlaug.text.edits import apply_edits
-from hf_vlaug.victims.digest import digest_weights
 from tests import tiny
 
 

@@ -79,3 +79,13 @@ def test_a_vocabulary_of_letters_leaves_deletion():
         attack = VLAttack(model, tokenizer, "strong", **UNGUARDED)
     (result,) = attack(["Ein Hund läuft."], ["The dog runs."])
     assert {edit.kind for edit in result.edits} <= {"delete"}
+
+
+@pytest.mark.parametrize("is_the_models_own", [False, True])
+def test_a_task_prefix_is_never_edited_or_counted(is_the_models_own):
+    prefix = "sieht haus und baum und hund: "
+    attack = attack_on("t5", max_edit_ratio=0.3, **({} if is_the_models_own else {"prefix": prefix}))
+    attack.model.config.task_specific_params = {"task": {"prefix": prefix}} if is_the_models_own else None
+    for source, result in zip(SOURCES, attack([prefix + source for source in SOURCES], TARGETS), strict=True):
+        assert result.text.startswith(prefix)
+        assert 0 < len(result.edits) <= max(int(0.3 * len(source.split())), 1)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 import torch
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer, GenerationConfig
 
 from hf_vlaug import MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
 from hf_vlaug.models.mask_predict.decoding import mask_predict, random_masks
@@ -92,6 +92,7 @@ def test_generate_never_looks_at_labels_and_keeps_empty_sources_empty(translator
     [
         ("hund " * 60, {}, "a source has 61 tokens, and this model takes at most 48"),
         ("hund", {"do_sample": True}, "has no do_sample"),
+        ("hund", {"generation_config": GenerationConfig(do_sample=True), "temperature": 1.0}, "has no do_sample"),
         ("hund", {"num_iterations": 0}, "num_iterations must be a whole number"),
         ("hund", {"num_beams": 2, "num_return_sequences": 3}, "cannot be above num_beams"),
     ],

@@ -13,7 +13,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import MAX_CHARACTERS, MAX_TOKENS, Attack, Search, as_texts, skip
 from hf_vlaug.attacks.config import DEFAULT_PRESET, TranslationConfig
-from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
 from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.row import Row, Services
@@ -25,6 +24,7 @@ from hf_vlaug.lexicon.vocabulary import inside_words, whole_words
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.victims.blank import mask_as_blank, trained_blank
 from hf_vlaug.victims.loading import ModelSource
+from hf_vlaug.victims.memory import within_memory
 from hf_vlaug.victims.translator import Pair, Translator
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
@@ -35,6 +35,7 @@ class TranslationAttack(Attack):
 
     config: TranslationConfig
     _config_class = TranslationConfig
+    _name = "VLAttack"
     _victim: Translator
     _victim_class = Translator
     _translates = True
@@ -52,12 +53,12 @@ class TranslationAttack(Attack):
         super().__init__(model, tokenizer, preset, similarity_model=similarity_model, **options)
         needs_words = self.config.candidates == "masked_lm" and set(self.config.edit_kinds) != {"delete"}
         self._masked_lm = None
-        self._fitted: tuple[object, Tensor] | None = None
+        self._fitted = (self._victim.identity(), self._saved_fit["blank"]) if self._saved_fit else None
         with self._victim.borrowed():
             banned = self.config._unwritable_words()
             self._words = {token: word for token, word in whole_words(tokenizer).items() if word.lower() not in banned}
             if needs_words and (masked_lm or not self._victim.is_mask_predict):
-                self._masked_lm = MaskedLM(masked_lm or choose_masked_lm(tokenizer))
+                self._masked_lm = self._load_masked_lm(masked_lm)
         if not (self._words or self._masked_lm):
             warnings.warn("This model's vocabulary has no whole word, so the attack can only delete.", stacklevel=3)
 
@@ -78,8 +79,13 @@ class TranslationAttack(Attack):
         results = super().__call__(texts, [0] * len(targets), targets, progress=progress)
         return list(map(_without_target, results))
 
-    def _identity(self) -> tuple[object, ...]:
-        return *super()._identity(), self._masked_lm and self._masked_lm.digest()
+    def _digests(self) -> tuple[object, ...]:
+        return *super()._digests(), self._masked_lm and self._masked_lm.digest()
+
+    def _fit(self) -> dict[str, Tensor]:
+        with self._victim.borrowed():
+            blank = self._blank()
+        return {"blank": blank} if self._fitted else {}
 
     def _blank(self) -> Tensor:
         blank = mask_as_blank(self._victim) if self.config.blank == "mask" else trained_blank(self._victim)
@@ -117,7 +123,7 @@ class TranslationAttack(Attack):
             return 0, skip(texts, "unlabelled")
         if not self._victim.fits(pair) or (size := max(len(pair.source), len(pair.labels))) > MAX_TOKENS:
             return 0, skip(texts, "too large")
-        return size, self._attack_row(SourceRow(texts, 0, tokens, self.config, services), search)
+        return size, self._attack_row(SourceRow(texts, tokens, self.config, services), search)
 
     def _attack_row(self, row: Row, search: Search) -> Steps[AttackResult]:
         yield from row.margins([])
@@ -125,20 +131,25 @@ class TranslationAttack(Attack):
 
     def _harden(self, rows: Sequence[tuple[Pair, Texts | None]], rng: random.Random) -> list[tuple[Pair, int]]:
         """Attack both halves of training pairs, each for a drawn number of steps. Also return each pair's steps."""
-        victim = self._victim
-        with victim.borrowed():
+        victim, seeds = self._victim, [rng.random() for _ in rows]
+
+        def harden() -> list[tuple[Pair, int]]:
             # The weights change at every step, so a blank cannot be fitted for them.
             blank = victim.no_blank if (trained := trained_blank(victim)) is None else trained
             services, proposer = self._services(blank), self._proposer(blank)
-            searches = [(0, self._harden_pair(*row, proposer, services, random.Random(rng.random()))) for row in rows]
+            seeded = zip(rows, map(random.Random, seeds), strict=True)
+            searches = [(0, self._harden_pair(*row, proposer, services, own)) for row, own in seeded]
             return [found for _, found in sorted(run_together(searches, capacity=1))]
+
+        with victim.borrowed():
+            return within_memory(harden, victim.batch_tokens)
 
     def _harden_pair(
         self, pair: Pair, texts: Texts | None, proposer: Proposer, services: Services, rng: random.Random
     ) -> Steps[tuple[Pair, int]]:
         edits = 0
         if texts:
-            row = SourceRow(texts, 0, self._victim.tokenize([texts])[0], self.config, services)
+            row = SourceRow(texts, self._victim.tokenize([texts])[0], self.config, services)
             row.rng = rng
             draft = yield from edit_source(proposer, row, pair, rng.randint(1, row.max_edits))
             pair, edits = pair._replace(source=tuple(self._victim.tokenize([draft.texts])[0].ids)), len(draft.changes)

@@ -3,17 +3,20 @@
 import math
 import random
 from collections.abc import Sequence, Set
+from functools import cached_property
 from typing import TypeVar
 
+from hf_vlaug.attacks.config import TranslationConfig
 from hf_vlaug.attacks.proposals import Change
-from hf_vlaug.attacks.row import Row
+from hf_vlaug.attacks.row import Row, Services
 from hf_vlaug.attacks.scheduler import Steps, ask
 from hf_vlaug.attacks.translation.proposals import Proposer, Query, Slot
 from hf_vlaug.lexicon.fixed_words import is_number
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
+from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.blank import TOKENS_PER_BLANK
-from hf_vlaug.victims.tokens import Span
+from hf_vlaug.victims.tokens import Span, Tokens
 from hf_vlaug.victims.translator import Pair, Translator
 
 _VERIFIED_A_KIND = 3
@@ -24,6 +27,18 @@ Gap = TypeVar("Gap", Site, Slot)
 
 class SourceRow(Row):
     """Its texts are a source and its target. A draft's margin is how much it raises the loss."""
+
+    def __init__(self, texts: Texts, tokens: Tokens, config: TranslationConfig, services: Services) -> None:
+        super().__init__(texts, 0, tokens, config, services)
+        tasks = getattr(services.victim.model.config, "task_specific_params", None) or {}
+        prefixes = [config.prefix, *(task.get("prefix", "") for task in tasks.values())]
+        self._start = max((len(prefix) for prefix in prefixes if texts[0].startswith(prefix)), default=0)
+        self.max_edits = self._budget(count_words(texts[0][self._start :]))
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """A prefix that names the task, as T5's do, is no part of the sentence."""
+        return [site for site in super().sites if site.start >= self._start]
 
     def margin_of(self, logits: list[float]) -> float:
         return logits[0] - self._logits[self.original.texts][0]

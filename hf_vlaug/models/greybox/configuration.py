@@ -46,6 +46,7 @@ class MaskedLMGeneratorConfig(GeneratorConfig):
     """
     Attributes:
         lm_config: The masked LM's own config, as a dictionary.
+        base_model: Its Hub id, if it has one.
         neighbours: How many of a word's nearest words may take its place.
         head_size: The width of the layers that are trained. The masked LM is frozen.
     """
@@ -53,6 +54,7 @@ class MaskedLMGeneratorConfig(GeneratorConfig):
     model_type = "vlaug_masked_lm_generator"
 
     lm_config: dict[str, Any] | None = None
+    base_model: str | None = None
     neighbours: int = 48
     head_size: int = 64
 

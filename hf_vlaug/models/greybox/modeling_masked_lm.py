@@ -8,6 +8,7 @@ from torch.nn.functional import gelu, layer_norm, pad
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers import initialization as init
 
+from hf_vlaug.cards.card import hub_id
 from hf_vlaug.lexicon.substitutes import substitute_table
 from hf_vlaug.lexicon.word_table import WordTable
 from hf_vlaug.models.greybox.configuration import MaskedLMGeneratorConfig
@@ -72,6 +73,7 @@ class MaskedLMGenerator(Generator):
             **settings: Fields of `MaskedLMGeneratorConfig`. Give the victim's `num_labels`, if it is not 2.
         """
         table = word_vectors or WordTable.from_embeddings(tokenizer, model.get_input_embeddings())
+        settings.setdefault("base_model", hub_id(model.name_or_path))
         lm_config = {**model.config.to_diff_dict(), "model_type": model.config.model_type, "dtype": "float32"}
         config = MaskedLMGeneratorConfig(lm_config=lm_config, vocab_size=len(tokenizer), **settings)
         for module in model.modules():

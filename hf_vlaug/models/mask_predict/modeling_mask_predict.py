@@ -9,7 +9,7 @@ from torch.nn.functional import cross_entropy, pad
 from transformers import GenerationConfig, GenerationMixin, PreTrainedModel, PreTrainedTokenizerBase
 from transformers import initialization as init
 from transformers.generation import GenerateBeamEncoderDecoderOutput
-from transformers.utils import ModelOutput
+from transformers.utils import ModelOutput, can_return_tuple
 
 from .configuration_mask_predict import MaskPredictConfig
 from .decoding import mask_predict, random_masks
@@ -33,7 +33,10 @@ _PASSED_OVER = {
     "use_cache",
     "output_scores",
     "early_stopping",
+    "pad_token_id",
+    "eos_token_id",
 }
+_NEUTRAL_AT_1 = {"temperature", "length_penalty", "repetition_penalty", "top_p"}
 
 
 @dataclass
@@ -82,6 +85,7 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
         else:
             super()._init_weights(module)
 
+    @can_return_tuple
     def forward(
         self,
         input_ids: Tensor,
@@ -186,7 +190,10 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
 
     def _settings(self, generation_config: GenerationConfig | None, options: dict[str, Any]) -> dict[str, Any]:
         given = {name: value for name, value in options.items() if value is not None and value is not False}
-        if unusable := sorted(set(given) - {*_SETTINGS, *_PASSED_OVER}):
+        if (generation_config or self.generation_config).do_sample and "do_sample" not in options:
+            given["do_sample"] = True
+        neutral = {name for name in _NEUTRAL_AT_1 if given.get(name) == 1}
+        if unusable := sorted(set(given) - {*_SETTINGS, *_PASSED_OVER, *neutral}):
             raise ValueError(f"mask-predict decoding has no {unusable[0]}. Its settings are {', '.join(_SETTINGS)}.")
         defaults = {**_DECODING, "max_length": self.config.max_position_embeddings, "num_return_sequences": 1}
         settings = {}

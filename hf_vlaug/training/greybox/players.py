@@ -10,12 +10,13 @@ from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreT
 
 from hf_vlaug.attacks.greybox import load_generator
 from hf_vlaug.attacks.masked_lm import choose_masked_lm
+from hf_vlaug.attacks.saving import lasting_name
+from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
 from hf_vlaug.training.greybox.objective import Figures
 from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.digest import digest_weights
 from hf_vlaug.victims.loading import ModelName, load_trained, naming_failures
 
 DEFENDED_FOLDER = "defended"
@@ -112,6 +113,5 @@ def _record(victim: Victim, generator: Generator) -> None:
         ):
             names = config.id2label
     config.id2label, config.label2id = names, {name: number for number, name in names.items()}
-    name = None if hasattr(victim.model, "peft_config") else victim.model.name_or_path  # That is only its base.
-    config.victim = str(Path(name).resolve()) if name and Path(name).is_dir() else name or None
+    config.victim = lasting_name(victim.model)
     config.victim_digest = digest_weights(victim.model)

@@ -29,6 +29,7 @@ from hf_vlaug.training.greybox.objective import Figures
 from hf_vlaug.training.greybox.players import Players, check_output_folder, copy_to_defend, generator_for
 from hf_vlaug.training.greybox.rewarded import RewardedObjective
 from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
+from hf_vlaug.training.sharing import TrainerHubMixin
 from hf_vlaug.victims.batching import bfloat16_anywhere
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
@@ -42,7 +43,7 @@ _FIXED_ARGUMENTS = {
 }
 
 
-class GreyBoxTrainer(Trainer):
+class GreyBoxTrainer(TrainerHubMixin, Trainer):
     """Trains a generator against a classifier that never changes and, with `args.defend`, hardens a copy of it.
 
     Args:
@@ -189,6 +190,9 @@ class GreyBoxTrainer(Trainer):
         if self.args.target_accuracy is not None and accuracy <= self.args.target_accuracy:
             self.control.should_training_stop = True
         return metrics
+
+    def _shared_model(self) -> Generator:
+        return self.generator
 
     def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
         check_output_folder(output_dir or self.args.output_dir, self._sources)

@@ -6,10 +6,11 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.augment.batch import Batch
-from hf_vlaug.augment.columns import find_column
+from hf_vlaug.augment.columns import matching_columns
 from hf_vlaug.augment.fingerprint import fingerprint_by_digest
 from hf_vlaug.augment.languages import TRANSLATION, flattened, holds_languages
 from hf_vlaug.augment.workers import keep_worker_to_one_thread
+from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.translating import translate
 from hf_vlaug.victims.translator import Translator, translates
 
@@ -18,7 +19,7 @@ class Distiller:
     """`dataset.map(Distiller(teacher, tokenizer, "de", "en"), batched=True)`.
 
     Args:
-        source: A column, or a language of the "translation" column. So is `target`, which is replaced.
+        source: A column, or a language of the "translation" column. So is `target`, which is replaced or added.
         prefix: Put before each source, as T5 needs.
         **generation: For `generate`, such as `num_beams`.
     """
@@ -44,8 +45,10 @@ class Distiller:
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
         keep_worker_to_one_thread()
         rows = Batch(batch)
-        flat = flattened(rows) if holds_languages(rows, self._source) else rows
-        source, target = find_column("text", self._source, flat.names), find_column("label", self._target, flat.names)
+        flat = flattened(rows, self._source) if holds_languages(rows, self._source) else rows
+        if not (sources := matching_columns(self._source, flat.names)):
+            raise ValueError(f'the source "{self._source}" is not in this dataset; it has {quoted_list(flat.names)}.')
+        source, target = sources[0], [*matching_columns(self._target, flat.names), self._target][0]
         texts = translate(self._teacher, flat.values(source), **self._options)
         if flat is rows:
             return {target: texts}

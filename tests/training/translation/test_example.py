@@ -10,13 +10,14 @@ from tests import tiny_translation as tiny
 
 SCRIPT = str(Path(__file__).parents[3] / "examples/train_mask_predict.py")
 PAIRS = list(zip(*tiny.pairs(24), strict=True))
+LONG = json.dumps({"translation": {"de": "hund " * 60, "en": "dog"}})
 
 
 @pytest.fixture
 def run_example(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     lines = [json.dumps({"translation": {"de": source, "en": target}}) for source, target in PAIRS]
-    Path("rows.jsonl").write_text("\n".join([*lines, '{"translation": {"de": "hund", "en": null}}']))
+    Path("rows.jsonl").write_text("\n".join([*lines, '{"translation": {"de": "hund", "en": null}}', LONG]))
     Path("rows.csv").write_text("\n".join(["Sentences of May", "", "DE;EN", *map(";".join, PAIRS), ";"]))
     for part in tiny.trained():
         part.save_pretrained("trained")
@@ -31,11 +32,17 @@ def run_example(tmp_path, monkeypatch):
 
 def test_it_trains_a_new_model_adversarially_from_a_teacher(run_example, capsys):
     flags = ["--adversarial", "--max_steps=10", "--teacher=trained", "--average_checkpoints=2", "--logging_steps=10"]
+    flags += ["--val_max_target_length=9", "--eval_strategy=steps", "--eval_steps=5", "--load_best_model_at_end"]
     run_example("--train_file=rows.jsonl", "--validation_file=rows.csv", "--max_eval_samples=2", *flags)
     model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
     assert (model.config.vocab_size, model.generation_config.num_iterations) == (len(tokenizer), 2)
     assert "[BLK]" in tokenizer.get_vocab()
-    assert "1 of 25 rows left out, as a side is blank" in capsys.readouterr().out
+    assert model.generation_config.max_length == 256
+    out = capsys.readouterr().out
+    assert "1 of 26 rows left out, as a side is blank" in out
+    assert "1 of 25 rows left out, as the source is too long for the teacher" in out
+    with pytest.raises(SystemExit, match="an earlier run's checkpoints"):
+        run_example("--train_file=rows.jsonl", "--average_checkpoints=2")
     assert "adv/rows" in Path("out/trainer_state.json").read_text()
 
 
@@ -54,9 +61,10 @@ def test_it_scores_and_translates_with_a_trained_model(run_example):
         ("--source_lang=fr", 'no column "fr" in this dataset; it has "de"'),
         ("--label_smoothing_factor=0.1", "length loss"),
         ("--max_source_length=2", "No train row is left"),
+        ("--average_checkpoints=3 --save_strategy=no", "needs a --save_strategy"),
         ("--do_predict", "Pass --do_train"),
     ],
 )
 def test_a_mistake_gives_one_line(run_example, flag, message):
     with pytest.raises(SystemExit, match=message):
-        run_example("--train_file=rows.jsonl", flag)
+        run_example("--train_file=rows.jsonl", *flag.split())

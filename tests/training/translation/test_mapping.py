@@ -39,3 +39,13 @@ def test_distillation_is_done_again_when_the_teacher_changes():
     first, second = (rows.map(Distiller(model, tokenizer, "de", "en"), batched=True)._fingerprint for _ in range(2))
     model.shared.weight.data += 0.01
     assert first == second != rows.map(Distiller(model, tokenizer, "de", "en"), batched=True)._fingerprint
+
+
+def test_a_missing_pair_stays_missing_and_a_missing_target_is_added():
+    translator = tiny.trained()
+    attack = VLAttack(*translator, "strong", min_similarity=-1, similarity_model=None)
+    rows = Dataset.from_dict({"translation": [None, {"de": SOURCES[0], "en": TARGETS[0]}]})
+    found = rows.map(Augmenter(attack, text_column="de", label_column="en"), batched=True, batch_size=1)
+    assert (found["translation"][:2], len(found)) == (rows["translation"][:], 3)
+    distilled = Dataset.from_dict({"de": SOURCES}).map(Distiller(*translator, "de", "en"), batched=True)
+    assert distilled["en"][:] == tiny.translate(*translator, SOURCES)

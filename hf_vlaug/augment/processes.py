@@ -1,0 +1,44 @@
+"""The processes that `accelerate launch` or `torchrun` started for one command."""
+
+from datetime import timedelta
+from typing import TypeVar
+
+import torch
+from accelerate import PartialState
+from accelerate.utils import gather_object, get_cpu_distributed_information
+
+Value = TypeVar("Value")
+_PATIENCE = timedelta(days=30)  # One process may end its share long before another.
+
+
+class Processes:
+    """They talk through the CPU, and only before and after the work, so no GPU waits for another."""
+
+    def __init__(self) -> None:
+        self.rank, self.local_rank, self.count = 0, 0, 1
+        if get_cpu_distributed_information().world_size > 1:
+            state = PartialState(cpu=True, timeout=_PATIENCE)
+            self.rank, self.local_rank, self.count = state.process_index, state.local_process_index, state.num_processes
+
+    @property
+    def is_main(self) -> bool:
+        return self.rank == 0
+
+    def gather(self, value: Value) -> list[Value]:
+        """Wait for all processes, and return each one's value."""
+        try:
+            return gather_object([value]) if self.count > 1 else [value]
+        except RuntimeError as error:
+            raise OSError("another process has stopped; see its error.") from error
+
+    def device(self, asked: str | None) -> str | None:
+        """Give each process a GPU of its own, unless one was named."""
+        kind = torch.accelerator.current_accelerator(check_available=True)
+        if self.count == 1 or kind is None or asked not in (None, kind.type):
+            return asked
+        torch.accelerator.set_device_index(index := self.local_rank % torch.accelerator.device_count())
+        return f"{kind.type}:{index}"
+
+    def close(self) -> None:
+        if self.count > 1:
+            PartialState().destroy_process_group()

@@ -1,0 +1,1 @@
+"""Model and dataset cards, and pushing a folder to the Hub with one."""

@@ -1,0 +1,37 @@
+"""What `demo` does with its arguments."""
+
+import time
+from argparse import Namespace
+from importlib.resources import files
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+
+from hf_vlaug.augment.checks import check_labels
+from hf_vlaug.augment.reading import DataSource, read_dataset
+from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
+from hf_vlaug.cli.libraries import quieten_libraries
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.terminal import show_edits, show_summary
+
+
+def run(arguments: Namespace, console: Console, scratch: Path) -> None:
+    quieten_libraries()
+    source = DataSource(str(files("hf_vlaug.cli") / "demo_reviews.csv"), ["text"], "label")
+    sample = read_dataset(source, scratch)
+    check_labels(sample, source, config_with_classes(arguments))
+    attack = load_attack(arguments, arguments.device)
+    started = time.perf_counter()
+    with progress_bar("Attacking", len(sample)) as tick:
+        results = attack(sample["text"], sample["label"], progress=tick)
+    summary = Summary(seconds=time.perf_counter() - started)
+    for row, result in zip(sample, results, strict=True):
+        summary.add(result, [row["text"]])
+        if result.status == "success" and result.prediction is not None:
+            outcome = f"{row['label']} -> {attack.model.config.id2label[result.prediction].lower()}"
+        else:
+            outcome = result.reason or result.status
+        console.print(Text.assemble((f"{outcome:<22}", "dim"), show_edits(row["text"], result.edits)), soft_wrap=True)
+    console.print()
+    console.print(show_summary(summary))

@@ -1,0 +1,42 @@
+"""What a shard keeps beside its rows, so that a resumed run has its whole summary and report."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.augment.augmenter import Augmented
+from hf_vlaug.reports.runs import Example
+from hf_vlaug.reports.summary import Score, Summary
+from hf_vlaug.text.words import count_words
+
+
+def notes_on(augmented: Augmented, config: AttackConfig, seconds: float, keeps_texts: bool) -> dict[str, Any]:
+    examples = list(_examples(augmented, config))
+    return {
+        "scores": [example.score for example in examples],
+        "examples": [example[:-1] for example in examples] if keeps_texts else [],
+        "refusals": sum((Counter(result.refusals) for result in augmented.results), Counter()),
+        "seconds": seconds,
+    }
+
+
+def add_notes(summary: Summary, notes: dict[str, Any]) -> list[Example]:
+    """Count a shard's rows, and return its examples if it kept them."""
+    scores = [Score(*score) for score in notes["scores"]]
+    for score in scores:
+        summary.count(score)
+    summary.refusals.update(notes["refusals"])
+    summary.seconds += notes["seconds"]
+    rows = zip(notes["examples"], scores, strict=False)
+    return [Example(tuple(old), tuple(new), label, found, score) for (old, new, label, found), score in rows]
+
+
+def _examples(augmented: Augmented, config: AttackConfig) -> Iterator[Example]:
+    for originals, result, label in zip(augmented.originals, augmented.results, augmented.labels, strict=True):
+        texts = tuple(text or "" for text in originals)
+        sides = () if result.reason == "too large" else config.editable_sides(len(texts))
+        words = sum(count_words(texts[side]) for side in sides)
+        names = ["" if index is None else augmented.label_map.name_of(index) for index in (label, result.prediction)]
+        edited = (result.text, result.pair or "")[: len(texts)]
+        yield Example(texts, edited, names[0], names[1], Score.of(result, words))

@@ -1,0 +1,104 @@
+"""Give a `Trainer` a card that is written from its run, and pushes without pickles."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi
+from transformers.trainer import TRAINING_ARGS_NAME
+
+from hf_vlaug.cards.card import Card, hub_id, listed
+from hf_vlaug.cards.kinds import CLASSIFIER, VL_ATTACK
+from hf_vlaug.models.sharing import card_of
+from hf_vlaug.training.callback import AdversarialCallback
+
+_ARGUMENTS = ("learning_rate", "train_batch_size", "gradient_accumulation_steps", "world_size", "seed")
+_ARGUMENTS_OF_GREY_BOX = ("preset", "max_edit_ratio", "balance_classes", "defend")
+_LANGUAGE_CODE = re.compile(r"[a-z]{2,3}|multilingual|code")  # The Hub refuses a card with anything else.
+_TIMING = re.compile(r"_(runtime|per_second|preparation_time)$")
+_NOT_FOR_THE_HUB = ["*.bin", "*.pt", "*.pth", "trainer_state.json"]  # The last holds the ids of training rows.
+
+
+class TrainerHubMixin:
+    """`class MyTrainer(TrainerHubMixin, Trainer)`: its card has the run's settings, results, limits and citations.
+
+    It does not write `training_args.bin`, which is a pickle.
+    """
+
+    args: Any
+    state: Any
+    model: Any
+    hub_model_id: str | None
+    callback_handler: Any
+
+    def create_model_card(
+        self,
+        language: str | list[str] | None = None,
+        license: str | None = None,
+        tags: str | list[str] | None = None,
+        dataset_tags: str | list[str] | None = None,
+        **_: Any,
+    ) -> None:
+        """Write README.md in `output_dir`, with the latest evaluation's figures."""
+        if not self.args.should_save:
+            return
+        card = self._with_run(card_of(self._shared_model()))
+        given = {
+            "language": list(filter(_LANGUAGE_CODE.fullmatch, listed(language))),
+            "license": license,
+            "tags": tags,
+            "datasets": list(filter(hub_id, listed(dataset_tags))),
+        }
+        metadata = {**card.metadata, **{name: value for name, value in given.items() if value}}
+        Path(self.args.output_dir).mkdir(parents=True, exist_ok=True)
+        replace(card, metadata=metadata).save(Path(self.args.output_dir), self.hub_model_id)
+
+    def _shared_model(self) -> Any:
+        return self.model
+
+    def _with_run(self, card: Card) -> Card:
+        settings = {**card.settings, "training steps": self.state.global_step or None}
+        if self.state.global_step:
+            settings |= {name: getattr(self.args, name, None) for name in (*_ARGUMENTS, *_ARGUMENTS_OF_GREY_BOX)}
+        results, papers = _latest_results(self.state, self.args.load_best_model_at_end), card.papers
+        for callback in self.callback_handler.callbacks:
+            if isinstance(callback, AdversarialCallback):
+                settings |= {f"callback: {name}": value for name, value in asdict(callback._settings).items()}
+                settings["callback: attack"], papers = callback._attack_name, (VL_ATTACK,)
+        if results and card.kind.task == CLASSIFIER.task and not any("robust" in name for name in results):
+            results["robust accuracy"] = "not measured"
+        return replace(card, settings=settings, results=results, papers=papers)
+
+    def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
+        super()._save(output_dir, state_dict)  # type: ignore[misc]
+        if self.args.should_save:
+            Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
+
+    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+        if self.args.hub_strategy != "every_save":  # Whoever asks for whole checkpoints needs their pickles.
+            super()._push_from_checkpoint(checkpoint_folder)  # type: ignore[misc]
+        elif self.state.is_world_process_zero and self.hub_model_id:
+            HfApi(token=self.args.hub_token).upload_folder(
+                repo_id=self.hub_model_id,
+                folder_path=checkpoint_folder,
+                ignore_patterns=_NOT_FOR_THE_HUB,
+                commit_message=f"Training in progress, step {self.state.global_step}",
+                revision=self.args.hub_revision,
+            )
+
+
+def _latest_results(state: Any, keeps_best: bool) -> dict[str, object]:
+    """Prefer an evaluation made after training, as only that is sure to be of the saved weights."""
+    history: list[Mapping[str, Any]] = state.log_history
+    ended = max((number for number, entry in enumerate(history) if "train_runtime" in entry), default=-1)
+    evaluations = {number: entry for number, entry in enumerate(history) if any(n.startswith("eval_") for n in entry)}
+    entries = [entry for number, entry in evaluations.items() if number > ended]
+    entries = entries or [e for e in evaluations.values() if not keeps_best or e["step"] == state.best_global_step]
+    if not entries:
+        return {}
+    step = entries[-1]["step"]
+    found = {name: value for entry in entries if entry["step"] == step for name, value in entry.items()}
+    figures = {name: value for name, value in found.items() if name.startswith("eval_") and not _TIMING.search(name)}
+    return {name.removeprefix("eval_").replace("_", " "): value for name, value in figures.items()} | {"at step": step}

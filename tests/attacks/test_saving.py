@@ -1,0 +1,102 @@
+import json
+import shutil
+from dataclasses import replace
+
+import pytest
+import torch
+
+from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler, VLAttack
+from tests import tiny, tiny_translation
+
+ROWS = tiny.reviews(6)
+UNGUARDED = {"min_similarity": -1, "similarity_model": None}
+
+
+@pytest.fixture
+def named(model_folders, tmp_path):
+    """Make an attack whose models all have names."""
+
+    def make(attack_class=VLAttack, preset="strong", victim=model_folders["model"], **options):
+        helpers = {name: model_folders[name] for name in ("similarity_model", "meaning_model", "fluency_model")}
+        if attack_class in (VLAttack, BertAttack):
+            helpers["masked_lm"] = model_folders["masked_lm"]
+        if attack_class is TextFooler:
+            tiny.word_table().save(helpers.setdefault("word_vectors", tmp_path / "vectors.txt"))
+        if attack_class is GreyBoxAttack:
+            for part in tiny.masked_lm_generator(victim=victim, id2label={0: "NEGATIVE", 1: "POSITIVE"}):
+                part.save_pretrained(victim := tmp_path / "generator")
+        return attack_class.from_pretrained(victim, preset, **helpers | options)
+
+    return make
+
+
+@pytest.mark.parametrize("attack_class", [VLAttack, TextFooler, BertAttack, TYC, GreyBoxAttack])
+def test_every_attack_comes_back_with_its_settings(named, tmp_path, attack_class, no_warnings):
+    attack = named(attack_class, max_edits=2, protected_words=["Soup"], seed=3)
+    attack.save_pretrained(tmp_path / "saved")
+    loaded = attack_class.from_pretrained(tmp_path / "saved")
+    assert loaded.config == attack.config
+    assert loaded(*ROWS) == attack(*ROWS)
+    assert {path.suffix for path in (tmp_path / "saved").iterdir()} <= {".json", ".safetensors"}
+    assert attack_class.from_pretrained(tmp_path / "saved", seed=4).config == replace(attack.config, seed=4)
+    assert attack_class.from_pretrained(tmp_path / "saved", "paper").config.max_edits is None
+
+
+def test_the_blank_is_not_fitted_again_unless_the_victim_has_changed(named, model_folders, tmp_path, monkeypatch):
+    victim = shutil.copytree(model_folders["model"], tmp_path / "victim")
+    attack = named(preset="safe", victim=victim)
+    attack.save_pretrained(tmp_path / "saved")
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "empty"))
+    assert torch.equal(VLAttack.from_pretrained(tmp_path / "saved")._fit()["blank"], attack._fit()["blank"])
+    assert not (tmp_path / "empty").exists()
+
+    attack.model.classifier.weight.data *= 2
+    attack.model.save_pretrained(victim)
+    with pytest.warns(UserWarning, match="other weights"):
+        VLAttack.from_pretrained(tmp_path / "saved")
+    assert (tmp_path / "empty").exists()
+
+
+def test_what_was_in_memory_must_be_given_again(make_victim, tmp_path):
+    victim, guards = make_victim(), [lambda old, new: [True] * len(new)]
+    TYC(*victim, "strong", guards=guards, **UNGUARDED).save_pretrained(tmp_path)
+    with pytest.raises(ValueError, match='"guards" in memory'):
+        TYC.from_pretrained(tmp_path)
+    with pytest.raises(ValueError, match="records no victim"):
+        TYC.from_pretrained(tmp_path, guards=guards)
+    assert TYC.from_pretrained(tmp_path, guards=guards, victim=victim).model is victim[0]
+    with pytest.raises(ValueError, match="is a saved TYC"):
+        VLAttack.from_pretrained(tmp_path)
+
+
+def test_a_folder_that_holds_its_victim_can_move(tmp_path, no_warnings):
+    attack = VLAttack(*tiny_translation.trained(), "strong", prefix="hund", **UNGUARDED)
+    for part in (attack.model, attack.tokenizer, attack):
+        part.save_pretrained(tmp_path / "here")
+    loaded, rows = (
+        VLAttack.from_pretrained(shutil.move(tmp_path / "here", tmp_path / "there")),
+        tiny_translation.pairs(3),
+    )
+    assert loaded.config == attack.config
+    assert [result.text for result in loaded(*rows)] == [result.text for result in attack(*rows)]
+
+
+def test_a_generator_never_replaces_another_model(named, model_folders, tmp_path):
+    with pytest.raises(ValueError, match="not a grey-box generator"):
+        named(GreyBoxAttack).save_pretrained(shutil.copytree(model_folders["model"], tmp_path / "victim"))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format_version": 2}, "Upgrade hf-vlaug"),
+        ({"helpers": {"similarity_model": "http://127.0.0.1:9/encoder"}}, "names a helper"),
+        ({"surplus": 1}, "is damaged"),
+    ],
+)
+def test_a_file_that_cannot_be_trusted_is_refused(named, tmp_path, change, message):
+    named(TYC).save_pretrained(tmp_path)
+    path = tmp_path / "attack_config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    with pytest.raises(OSError, match=message):
+        TYC.from_pretrained(tmp_path)

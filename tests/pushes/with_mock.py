@@ -1,0 +1,150 @@
+"""Run by test_pushes.py, which starts the mock."""
+
+import json
+import re
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from datasets import ClassLabel, Dataset, config, load_dataset
+from huggingface_hub import DatasetCard, ModelCard, constants
+from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
+
+from hf_vlaug import AdversarialCallback, GreyBoxAttack, VLAttack
+from hf_vlaug.cli.main import main
+from hf_vlaug.models.digest import digest_weights
+from tests import tiny, tiny_translation
+
+assert constants.ENDPOINT == config.HF_ENDPOINT
+assert constants.ENDPOINT.startswith("http://127.0.0.1:")
+EXAMPLES = Path(__file__).parents[2] / "examples"
+HEADINGS = ["Intended use", "Results", "Settings", "Limits", "Citations"]
+STRANGER = """
+import sys
+sys.modules["hf_vlaug"] = None
+from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
+model = AutoModelForSeq2SeqLM.from_pretrained("user/de-en", trust_remote_code=True)
+tokenizer = AutoTokenizer.from_pretrained("user/de-en", trust_remote_code=True)
+print(tokenizer.decode(model.generate(**tokenizer(sys.argv[1], return_tensors="pt"))[0], skip_special_tokens=True))
+"""
+
+
+@pytest.fixture(autouse=True)
+def rows(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(config, "USE_PARQUET_EXPORT", False)  # It would ask another host.
+    rows = Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(16), strict=True)))
+    rows.cast_column("label", ClassLabel(names=["negative", "positive"])).to_parquet("data/train.parquet")
+
+
+@pytest.fixture
+def run_example(monkeypatch):
+    def run(name, *flags):
+        monkeypatch.setattr(sys, "argv", ["", *flags])
+        runpy.run_path(str(EXAMPLES / name), run_name="__main__")
+
+    return run
+
+
+def card_of(repo_id, kind=ModelCard):
+    card = kind.load(repo_id)
+    assert re.findall(r"^## (.*)", card.text, re.MULTILINE) == HEADINGS
+    assert "hf-vlaug" in card.data.tags
+    assert str(Path.cwd().parent) not in card.content
+    assert f'"{repo_id}"' in card.text
+    return card
+
+
+@pytest.mark.parametrize(
+    ("name", "make", "auto_class"),
+    [
+        ("c-lstm", lambda: tiny.trained_word_classifier("lstm"), AutoModelForSequenceClassification),
+        ("c-cnn", lambda: tiny.trained_word_classifier("cnn"), AutoModelForSequenceClassification),
+        ("g-lstm", tiny.lstm_generator, AutoModel),
+        ("g-masked", tiny.masked_lm_generator, AutoModel),
+        ("de-en", tiny_translation.trained, AutoModelForSeq2SeqLM),
+    ],
+)
+def test_each_model(name, make, auto_class):
+    model, tokenizer = make()
+    tokenizer.push_to_hub(name)
+    model.push_to_hub(name, tags="mine")
+    assert digest_weights(auto_class.from_pretrained(f"user/{name}")) == digest_weights(model)
+    assert AutoTokenizer.from_pretrained(f"user/{name}")("hund soup") == tokenizer("hund soup")
+    assert "mine" in card_of(f"user/{name}").data.tags
+    if name == "de-en":
+        found = subprocess.check_output([sys.executable, "-c", STRANGER, "hund sieht baum"], text=True)
+        assert found.splitlines() == tiny_translation.translate(model, tokenizer, ["hund sieht baum"])
+
+
+def test_an_attack_and_a_dataset(model_folders, capsys):
+    for part in tiny.trained_word_classifier("lstm"):
+        part.push_to_hub("victim")
+    helpers = {name: model_folders[name] for name in ("masked_lm", "similarity_model")}
+    attack = VLAttack.from_pretrained("user/victim", "strong", max_edits=1, protected_words=["<b>"], **helpers)
+    with pytest.warns(UserWarning, match="by a path on this machine"):
+        attack.push_to_hub("attack", private=True)
+    assert VLAttack.from_pretrained("user/attack")(*tiny.reviews(4)) == attack(*tiny.reviews(4))
+    assert "| max_edits | 1 |" in card_of("user/attack").text
+
+    command = ["augment", "--model=user/attack", "--data=data/train.parquet", "--push-to-hub=rows", "--private"]
+    assert main([*command, "--output=out.parquet"]) == main(command) == 0
+    pushed, written = load_dataset("user/rows", split="train"), Dataset.from_parquet("out.parquet")
+    assert (pushed.to_list(), pushed.features) == (written.to_list(), written.features)
+    text = card_of("user/rows", DatasetCard).text
+    accuracy = re.search(r"Accuracy under attack +(\S+)", capsys.readouterr().out)[1]
+    for line in (f"| Accuracy under attack | {accuracy} |", "| victim | user/victim |", "&lt;b&gt;", "Guo"):
+        assert line in text
+
+
+def test_a_wrong_token_is_found_before_the_work(model_folders, monkeypatch, capsys):
+    monkeypatch.setenv("HF_TOKEN", "hf_wrong")
+    assert main(["augment", f"--model={model_folders['model']}", "--data=data/train.parquet", "--push-to-hub=no"]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert 'cannot push to "no"' in line
+
+
+def test_the_examples_for_classifiers(run_example, model_folders, monkeypatch):
+    files = ["--train_file=data/train.parquet", "--validation_file=data/train.parquet", "--use_cpu", "--push-to-hub"]
+    flags = [f"--{name}={folder}" for name, folder in model_folders.items()]
+    run_example("train_greybox.py", *files, *flags, "--output_dir=generator", "--defend")
+    accuracy = json.loads(Path("generator/eval_results.json").read_text())["eval_victim_accuracy"]
+    assert f"| victim accuracy | {accuracy:.4g} |" in card_of("user/generator").text
+    attack = GreyBoxAttack.from_pretrained("user/generator", verify=False)
+    AutoModelForSequenceClassification.from_pretrained("user/generator", subfolder="defended")
+    attack.generator.from_pretrained("generator").push_to_hub("again")
+    assert "| victim accuracy |" in card_of("user/again").text
+
+    helpers = {name: folder for name, folder in model_folders.items() if name != "model"}
+    quick = VLAttack.from_pretrained(model_folders["model"], "strong", **helpers)
+    for part in (quick.model, quick.tokenizer):
+        part.push_to_hub("base-model")
+    quick.save_pretrained("attack")
+    run_example(
+        "augment_dataset.py", "--model=attack", "--dataset=data", "--output_dir=more", "--push-to-hub=user/more"
+    )
+    count = sum(load_dataset("user/more", split="train")["is_adversarial"])
+    assert f"of which {count} are adversarial" in card_of("user/more", DatasetCard).text
+
+    def callback(**settings):
+        return AdversarialCallback(**settings, attack=lambda *victim: VLAttack(*victim, "strong", **helpers))
+
+    monkeypatch.setattr("hf_vlaug.AdversarialCallback", callback)
+    flags = ["--model_name_or_path=user/base-model", "--do_train", "--do_eval", "--max_steps=2", "--save_steps=1"]
+    run_example("train_classifier.py", *files, *flags, "--output_dir=robust")
+    card, found = card_of("user/robust"), json.loads(Path("robust/eval_results.json").read_text())
+    assert card.data.base_model == "user/base-model"
+    for name in ("accuracy", "robust accuracy"):
+        assert f"| {name} | {found['eval_' + name.replace(' ', '_')]:.4g} |" in card.text
+    assert "[BLK]" in AutoTokenizer.from_pretrained("user/robust").get_vocab()
+
+
+def test_the_example_for_translation(run_example):
+    Dataset.from_dict(dict(zip(("de", "en"), tiny_translation.pairs(4), strict=True))).to_json("pairs.jsonl")
+    flags = ["--train_file=pairs.jsonl", "--validation_file=pairs.jsonl", "--source_lang=de", "--target_lang=en"]
+    run_example("train_mask_predict.py", *flags, "--output_dir=mt", "--max_steps=1", "--use_cpu", "--push_to_hub")
+    card = card_of("user/mt")
+    assert (card.data.language, card.data.pipeline_tag, "| bleu |" in card.text) == (["de", "en"], "translation", True)
+    assert AutoModelForSeq2SeqLM.from_pretrained("user/mt").config.d_model == 128
