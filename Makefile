@@ -4,7 +4,7 @@ BIN ?= .venv/bin
 DEVICE ?= cuda
 READY := $(if $(filter .venv/bin,$(BIN)),.venv/.installed)
 
-.PHONY: install demo test test-use lint gpu-check
+.PHONY: install demo test test-install test-lowest test-use lint gpu-check
 
 install: $(READY)
 
@@ -21,6 +21,23 @@ demo: $(READY)
 
 test: $(READY)
 	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal
+
+# Installs the last commit as users do, and runs the demo outside the checkout.
+test-install:
+	set -e; folder=$$(mktemp -d); trap 'rm -rf "$$folder"' EXIT; git clone -q . $$folder/clone; cd $$folder; \
+	$(PYTHON) -m venv env; env/bin/pip wheel --quiet --no-deps --wheel-dir dist ./clone; \
+	for source in dist/*.whl git+file://$$folder/clone; do \
+		$(PYTHON) -m venv --clear env; \
+		env/bin/pip install --quiet --no-compile --constraint clone/constraints.txt torch; \
+		env/bin/pip install --quiet --no-compile $$source; \
+		env/bin/hf-vlaug demo; \
+	done
+
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	sed -n 's/^    "\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml > .venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[dev]'
+	$(MAKE) test BIN=.venv-lowest/bin
 
 # TensorFlow is over 2 GB, so it gets an environment of its own.
 test-use:

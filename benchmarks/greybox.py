@@ -4,7 +4,6 @@ One thread; times are CPU seconds. Models, rows and figures are kept in --runs, 
 """
 
 import argparse
-import os
 from collections import Counter
 from functools import partial
 from pathlib import Path
@@ -18,7 +17,7 @@ from datasets import Dataset
 from benchmarks.greybox_parts import examples
 from benchmarks.greybox_parts.workshop import MASKED_LM, SIZES, VARIANTS, Workshop
 from benchmarks.rows import SENTIMENT_VICTIM
-from benchmarks.store import show
+from benchmarks.store import run_parts, show
 from hf_vlaug import GreyBoxAttack, VLAttack
 from hf_vlaug.attacks.greybox import load_generator
 
@@ -132,24 +131,13 @@ def hub(shop: Workshop) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (classifiers, reconstruction, variants, attacks, defences, speed, hub)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data-dir", type=Path, required=True, help="holds yelp_short/ and lexical/")
     add("--judge", type=Path, required=True, help="a script that defines judge(rows)")
-    add("--parts", nargs="+", choices=parts, default=list(parts))
     add("--size", choices=SIZES, default="small", help="smoke only shows that the script runs")
-    add("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
     add("--bf16", action="store_true", help="train against the Hub classifier so; only some CPUs gain by it")
-    add("--runs", type=Path, help="(benchmarks/runs/greybox-SIZE)")
-    arguments = parser.parse_args()
-    arguments.runs = arguments.runs or Path(f"benchmarks/runs/greybox-{arguments.size}")
-    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
-    torch.set_num_threads(1)
-    shop = Workshop(arguments)
-    for name in arguments.parts:
-        print(f"| {name} |")
-        parts[name](shop)
+    run_parts("greybox", parser, Workshop, [classifiers, reconstruction, variants, attacks, defences, speed, hub])
 
 
 if __name__ == "__main__":

@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import torch
 from transformers import set_seed
 
 
@@ -30,6 +32,24 @@ class Store:
 
         self.stored(name, timed)
         return self.runs / name
+
+
+def run_parts(
+    name: str, parser: argparse.ArgumentParser, kind: type[Store], parts: list[Callable[[Any], None]]
+) -> None:
+    """Run those that --parts names, on one thread. `parser` must have --size."""
+    by_name = {part.__name__: part for part in parts}
+    parser.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+    parser.add_argument("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
+    parser.add_argument("--runs", type=Path, help=f"(benchmarks/runs/{name}-SIZE)")
+    arguments = parser.parse_args()
+    arguments.runs = arguments.runs or Path(f"benchmarks/runs/{name}-{arguments.size}")
+    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    torch.set_num_threads(1)
+    store = kind(arguments)
+    for part in arguments.parts:
+        print(f"| {part} |")
+        by_name[part](store)
 
 
 def show(name: str, figures: dict[str, Any]) -> None:

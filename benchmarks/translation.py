@@ -4,17 +4,15 @@ One thread; times are CPU seconds. Models, rows and figures are kept in --runs, 
 """
 
 import argparse
-import os
 from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
 
 import numpy as np
-import torch
 from sacrebleu import BLEU
 
-from benchmarks.store import show
+from benchmarks.store import run_parts, show
 from benchmarks.translation_parts.models import SIZES, Models
 from hf_vlaug import AdversarialCallback, VLAttack
 from hf_vlaug.attacks.config import HOTFLIP
@@ -156,23 +154,12 @@ def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (quality, fine_tuning, attacks, latency)}
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data-dir", type=Path, required=True, help="holds multi30k/")
-    add("--parts", nargs="+", choices=parts, default=list(parts))
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
-    add("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
-    add("--runs", type=Path, help="(benchmarks/runs/translation-SIZE)")
-    arguments = parser.parse_args()
-    arguments.runs = arguments.runs or Path(f"benchmarks/runs/translation-{arguments.size}")
-    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
-    torch.set_num_threads(1)
-    models = Models(arguments)
-    for name in arguments.parts:
-        print(f"| {name} |")
-        parts[name](models)
+    run_parts("translation", parser, Models, [quality, fine_tuning, attacks, latency])
 
 
 if __name__ == "__main__":

@@ -2,12 +2,18 @@
 
 import re
 import runpy
+import shlex
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from datasets import Dataset, load_from_disk
 from transformers import set_seed
+
+import hf_vlaug
+from hf_vlaug.cli.main import main
 
 pytestmark = pytest.mark.hub
 ROOT = Path(__file__).parents[1]
@@ -23,12 +29,47 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
     names = {}
     for block in re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL):
         exec(block, names)
-    if "trainer" in names:
+    if page.name == "training.md":
         assert any(entry.get("adv/pool_size") for entry in names["trainer"].state.log_history)
-    elif "scores" in names:
+    elif "trainer" in names:
+        assert any(entry.get("adv/rows") for entry in names["trainer"].state.log_history)
+    if "lines" in names:
+        assert names["lines"] == names["english"]
+    if "scores" in names:
         assert 0 < names["scores"]["bleu"] < 100
-    else:
+    elif page.name != "training.md":
         assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"
+
+
+def test_the_readmes_commands_run(tmp_path, monkeypatch):
+    """`make test` is what runs this, and the demo has a test of its own."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
+    making, commands = re.findall(r"```bash\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)
+    for line, effect in zip(making.splitlines(), ("hf-vlaug demo", "pytest"), strict=True):
+        assert effect in subprocess.check_output([*shlex.split(line, comments=True), "--dry-run"], cwd=ROOT, text=True)
+    assignment, *lines = commands.splitlines()
+    for line in lines:
+        program, *arguments = shlex.split(line.replace("$MODEL", assignment.removeprefix("MODEL=")))
+        assert (program, main([*arguments, "--limit=2"])) == ("hf-vlaug", 0)
+        assert Path(arguments[-1]).stat().st_size
+
+
+def test_links_lead_somewhere():
+    def anchors(page):
+        titles = re.findall(r"^#+ (.*)", page.read_text("utf-8"), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles)}
+
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("model_cards/*.md")]:
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            assert not anchor or anchor in anchors(target), f"{page.name}: {file}#{anchor}"
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/reference.md").read_text("utf-8")
+    assert [name for name in hf_vlaug.__all__ if f"`{name}`" not in reference] == []
 
 
 def test_the_example_augments_the_training_split_alone(tmp_path, monkeypatch):

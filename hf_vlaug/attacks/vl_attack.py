@@ -80,7 +80,9 @@ class VLAttack(Attack):
 
     @classmethod
     def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
-        return (TranslationAttack if "prefix" in options else super())._settings(preset, options)
+        if "prefix" in options:
+            return TranslationAttack._settings(preset, options)
+        return super()._settings(preset, options)
 
     @staticmethod
     def _load_victim(name: ModelName, device: str | torch.device | None) -> tuple[Any, Any]:

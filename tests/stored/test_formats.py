@@ -1,0 +1,76 @@
+"""Every stored format, as its first version was written. These files never change: a new version gets a new folder."""
+
+import json
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, TrainerState
+
+from hf_vlaug import VLAttack, WordTable
+from hf_vlaug.augment.shards import Shards
+from hf_vlaug.cli.main import main
+from hf_vlaug.reports.notes import add_notes
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.training.memory import Memory
+from hf_vlaug.victims.loading import load_trained
+
+V1 = Path(__file__).parent / "v1"
+MODELS = {
+    "c-lstm": AutoModelForSequenceClassification,
+    "c-cnn": AutoModelForSequenceClassification,
+    "lstm-generator": AutoModel,
+    "masked-lm-generator": AutoModel,
+    "mask-predict": AutoModelForSeq2SeqLM,
+}
+
+
+@torch.no_grad()
+def outputs(name):
+    model, tokenizer = load_trained(MODELS[name], V1 / name, "model")
+    if name == "mask-predict":
+        return [model(**tokenizer("hund und baum", text_target="dog and tree", return_tensors="pt")).loss.item()]
+    inputs = tokenizer("the soup was cold", return_tensors="pt", return_token_type_ids=False)
+    if "generator" not in name:
+        return model(**inputs).logits[0].tolist()
+    rewrite = model.rewrite(**inputs, editable=inputs["attention_mask"].bool(), classes=torch.tensor([0]))
+    return rewrite.log_probabilities[0, :4, 0].tolist()
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_model_gives_the_outputs_that_it_gave(name):
+    assert outputs(name) == pytest.approx(json.loads((V1 / "outputs.json").read_text())[name], abs=1e-4)
+
+
+def test_a_saved_attack(no_warnings):
+    attack = VLAttack.from_pretrained(V1 / "c-lstm", device="cpu")
+    assert (attack.config.edit_kinds, attack.config.max_edits, attack.config.max_queries) == (("delete",), 2, 1000)
+    assert torch.equal(attack._saved_fit["blank"], load_file(V1 / "c-lstm/attack_fitted.safetensors")["blank"])
+
+
+def test_a_shard():
+    shards, summary = (
+        Shards(V1 / "shards", {"data": "d", "weights": "w", "settings": {"seed": 0, "newer": 1}}),
+        Summary(),
+    )
+    table, notes = shards.read(0)
+    assert (shards.finished(), table.to_pylist()) == ({0: 2}, [{"text": "A fine film."}])
+    assert [example.edited for example in add_notes(summary, notes)] == [("A warm film.",)]
+    assert (summary.successes, summary.queries, summary.refusals) == (1, 4, {"fluency": 2})
+
+
+def test_a_checkpoints_pool():
+    memory = Memory(TrainerState.load_from_json(V1 / "trainer_state.json"))
+    assert (memory.refreshed_at, memory.pool.entries) == (5, {7: ((2, 9, 3), (0, 0, 0), 1)})
+
+
+def test_word_vectors():
+    assert WordTable.load(V1 / "vectors.txt").neighbours(["fine"], 1) == [["warm"]]
+
+
+def test_a_result_file_and_a_rating_sheet(capsys):
+    assert main(["compare", str(V1 / "results.jsonl")]) == 0
+    assert "33.3%" in capsys.readouterr().out
+    assert main(["score-sheet", str(V1 / "sheet.csv"), f"--key={V1 / 'sheet.key.json'}"]) == 0
+    assert "4.00" in capsys.readouterr().out
