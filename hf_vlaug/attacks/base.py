@@ -64,6 +64,11 @@ class Attack(Stored, ABC):
         self._preset, self._saved_fit = preset, dict(_fitted or {})
         self._helpers, self._unsaved = {}, ["guards"] * bool(self._guards)
         self._record(similarity_model=similarity_model)
+        # A guard that is off keeps its model's name, for another preset.
+        if config.min_entailment is not None or not isinstance(meaning_model, tuple):
+            self._record(meaning_model=meaning_model)
+        if config.max_perplexity_ratio is not None or not isinstance(fluency_model, tuple):
+            self._record(fluency_model=fluency_model)
         if not all(map(callable, self._guards)):
             raise TypeError("guards must be a list of functions from (originals, candidates) to one bool a pair.")
         is_ready = isinstance(model, FunctionVictim)
@@ -77,11 +82,9 @@ class Attack(Stored, ABC):
         if config.min_entailment is not None:
             placing: dict[str, Any] = {"batch_tokens": config.batch_tokens, "device": self._victim.device}
             self._guards += (MeaningGuard(meaning_model, config.min_entailment, **placing),)
-            self._record(meaning_model=meaning_model)
             english += ["meaning_model"] * (meaning_model == DEFAULT_NLI_MODEL)
         if config.max_perplexity_ratio is not None:
             self._guards += (FluencyGuard(fluency_model, config.max_perplexity_ratio, config.batch_tokens),)
-            self._record(fluency_model=fluency_model)
             english += ["fluency_model"] * (fluency_model == DEFAULT_LANGUAGE_MODEL)
         if english and tokenizer is not None:
             english += ["similarity_model"] * (similarity_model == DEFAULT_ENCODER)

@@ -119,7 +119,10 @@ class GreyBoxAttack(Attack):
 
     def _save_models(self, folder: Path) -> None:
         if (folder / "config.json").exists():
-            load_generator_config(folder)  # Refuses to replace another kind of model.
+            try:
+                load_generator_config(folder)
+            except ValueError:
+                raise ValueError("the generator would replace another model there. Choose another place.") from None
         for part in (self.generator, self._rewriter.tokenizer):
             part.save_pretrained(folder)
 

@@ -15,7 +15,7 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
 from hf_vlaug.attacks.saving import SavedAttack, helper_names, lasting_name, read_saved
 from hf_vlaug.cards.card import Card, public_name
 from hf_vlaug.cards.kinds import attack_kind
-from hf_vlaug.cards.pushing import push
+from hf_vlaug.cards.pushing import push, warn_of_paths
 from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.base import ModelVictim
@@ -73,13 +73,9 @@ class Stored:
         """Push what `save_pretrained` writes, and a card. It takes `private`, `token` and the like."""
         saved = self._saved()
         names = {"victim": saved.victim, **saved.helpers}
-        if local := [key for key, name in names.items() if name and Path(name).is_absolute()]:
-            warnings.warn(
-                f"The attack records {quoted_list(local)} by a path on this machine. Elsewhere, from_pretrained will "
-                "need that as an argument.",
-                stacklevel=2,
-            )
-        return push(self.save_pretrained, Card(attack_kind(self._name), self._described()), repo_id, **options)
+        warn_of_paths(names)
+        card = Card(attack_kind(self._name), self._described())
+        return push(self.save_pretrained, card, repo_id, looks_at=("config.json",), **options)
 
     def _described(self) -> dict[str, object]:
         """Return the settings that a card shows."""

@@ -17,7 +17,7 @@ from hf_vlaug.cards.kinds import Kind
 from hf_vlaug.version import __version__
 
 README = "README.md"
-_EMPTY_TEMPLATE = "This is the model card of a 🤗 transformers model that has been pushed on the Hub."
+_TEMPLATE_GAPS = 39  # In the card that transformers or PEFT leaves.
 _MARKUP = re.compile(r"[\\`*\[\]|~$@]|\b_|_\b|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
@@ -35,7 +35,7 @@ class Card:
     def onto(self, readme: str, repo_id: str | None = None, earlier: str = "") -> str:
         """Return `readme` with this card in it or, if `earlier` is a README of the same weights, with that one's."""
         known, text = _split(readme)
-        if _EMPTY_TEMPLATE in text and text.count("[More Information Needed]") > 30:
+        if "# Model Card for Model ID" in text and text.count("[More Information Needed]") >= _TEMPLATE_GAPS:
             text = ""
         section = self._section(repo_id)
         if found := self._pattern.search(earlier):
@@ -49,8 +49,12 @@ class Card:
         """Tell whether `readme` holds a card of these very weights."""
         return bool(self.weights and (found := self._pattern.search(readme)) and found[1] == self.weights)
 
-    def save(self, folder: Path, repo_id: str | None = None) -> None:
-        (folder / README).write_text(self.onto(readme_in(folder), repo_id), "utf-8")
+    def save(self, folder: Path, repo_id: str | None = None, published: str = "") -> None:
+        """`published` is the README on the Hub, which this one will replace. What was added there wins."""
+        (known, text), (edited, added) = (_split(self.onto(readme)) for readme in (readme_in(folder), published))
+        text = added if self._pattern.sub("", added).strip() else text
+        readme = f"---\n{CardData(**known | edited).to_yaml()}\n---\n{text}"
+        (folder / README).write_text(self.onto(readme, repo_id), "utf-8")
 
     @property
     def _pattern(self) -> re.Pattern[str]:
@@ -62,6 +66,9 @@ class Card:
         usual = usual if kind.library else {"task_categories": [kind.task]}
         own = {name: value for name, value in self.metadata.items() if value and value != repo_id}
         found = {name: value for name, value in usual.items() if value} | known | own
+        if not all(map(hub_id, listed(found.get("base_model")))):  # PEFT writes a path, which the Hub refuses.
+            del found["base_model"]
+            known = {"tags": [tag for tag in listed(known.get("tags")) if not tag.startswith("base_model:")]}
         return found | {"tags": list(dict.fromkeys([*listed(known.get("tags")), *listed(own.get("tags")), "hf-vlaug"]))}
 
     def _usage(self, repo_id: str | None) -> str:

@@ -32,6 +32,12 @@ class Kind(NamedTuple):
     marker: str = "hf-vlaug"  # Of its section in a README. An attack may share its victim's repository.
 
 
+OTHER_MODEL = Kind(
+    "A transformers model",
+    "Tasks and texts like those that it was trained on.",
+    'from transformers import AutoModel\n\nmodel = AutoModel.from_pretrained("NAME")',
+    (),
+)
 CLASSIFIER = Kind(
     "A text classifier",
     "Classifying texts like those that it was trained on.",

@@ -17,6 +17,7 @@ from hf_vlaug.augment.publishing import create_dataset_repo, push_dataset
 from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.augment.run import ShardedRun
 from hf_vlaug.augment.writing import check_fits, check_output, write_tables
+from hf_vlaug.cards.card import hub_id
 from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
 from hf_vlaug.cli.libraries import quieten_libraries
 from hf_vlaug.cli.methods import helper_models
@@ -36,6 +37,8 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:
     dataset = _checked_data(arguments, console, scratch)
     if arguments.push_to_hub and processes.is_main:
         arguments.push_to_hub = create_dataset_repo(arguments.push_to_hub, arguments.private)
+        if arguments.push_to_hub.casefold() == (hub_id(arguments.data) or "").casefold():
+            raise ValueError(f'--push-to-hub "{arguments.push_to_hub}" would change the input. Choose another name.')
     attack = load_attack(arguments, processes.device(arguments.device), console.quiet)
     if not attack._verifies and (arguments.report or arguments.fail_under is not None):
         raise ValueError("this attack was saved with verify=False, so it takes no --report or --fail-under.")
@@ -63,8 +66,6 @@ def _checked_data(arguments: Namespace, console: Console, scratch: Path) -> Data
         check_writable("--report", arguments.report, [Path(arguments.data)], PAGE_SUFFIXES)
     if arguments.output:
         check_output(arguments.output, Path(arguments.data))
-    if arguments.push_to_hub and arguments.push_to_hub.casefold() == arguments.data.casefold():
-        raise ValueError(f'--push-to-hub "{arguments.push_to_hub}" would change the input. Choose another name.')
     source = DataSource(
         arguments.data,
         text_columns=[name for name in (arguments.text_column, arguments.pair_column) if name is not None],
@@ -119,9 +120,10 @@ def _deliver(job: ShardedRun, arguments: Namespace, console: Console, scratch: P
         write_page([Run(arguments.method, examples)], report, _facts(arguments, attack, summary))
         _tell(console, f"Wrote the report to {report}.")
     if repo_id := arguments.push_to_hub:
-        results = {"Rows written": str(written), **summary_lines(summary, attack._verifies)}
+        split = str(job.dataset.split or "train")
+        results = {f"Rows in {split}": str(written), **summary_lines(summary, attack._verifies)}
         card = job.augmenter._card(results, data=arguments.data, subset=arguments.subset, generator=arguments.generator)
-        push_dataset(job.as_dataset(scratch), card, repo_id, split=str(job.dataset.split or "train"))
+        push_dataset(job.as_dataset(scratch), card, repo_id, split=split)
         _tell(console, f"Pushed {written} rows to the dataset {repo_id}.")
     return _gate(summary, arguments.fail_under)
 

@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from hf_vlaug.cards import kinds
 from hf_vlaug.cards.card import Card, hub_id, listed, public_name, readme_in
-from hf_vlaug.cards.pushing import push
+from hf_vlaug.cards.pushing import push, warn_of_paths
 from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
@@ -26,10 +26,12 @@ _SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "max_position_embedd
 def card_of(model: PreTrainedModel) -> Card:
     """Return what can be said of any model without its run."""
     config = model.config
-    usual = kinds.TRANSLATOR if model.can_generate() else kinds.CLASSIFIER
+    architecture = type(getattr(model, "get_base_model", lambda: model)()).__name__
+    usual = kinds.TRANSLATOR if config.is_encoder_decoder and model.can_generate() else kinds.OTHER_MODEL
+    usual = kinds.CLASSIFIER if "SequenceClassification" in architecture else usual
     kind = next((kind for family, kind in _KINDS.items() if isinstance(config, family)), usual)
     base = getattr(config, "base_model", None) or model.name_or_path
-    settings: dict[str, Any] = {"architecture": type(model).__name__, "base model": public_name(base)}
+    settings: dict[str, Any] = {"architecture": architecture, "base model": public_name(base)}
     settings |= {"victim": public_name(getattr(config, "victim", None)), "parameters": f"{model.num_parameters():,}"}
     settings |= {name: getattr(config, name, None) for name in _SIZES}
     settings["classes"] = None if model.can_generate() else list(config.id2label.values())
@@ -47,6 +49,7 @@ def push_with_card(
 ) -> CommitInfo:
     """Push the model, and its card. It takes the arguments of transformers' own `push_to_hub`."""
     card = card_of(self)
+    warn_of_paths({"victim": getattr(self.config, "victim", None)})
     tags = listed(self.model_tags) + listed(tags)
     return push(
         lambda folder: self.save_pretrained(folder, max_shard_size=max_shard_size),

@@ -1,6 +1,7 @@
 """Give a `Trainer` a card that is written from its run, and pushes without pickles."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import Any
 from huggingface_hub import HfApi
 from transformers.trainer import TRAINING_ARGS_NAME
 
-from hf_vlaug.cards.card import Card, hub_id, listed
+from hf_vlaug.cards.card import README, Card, hub_id, listed
 from hf_vlaug.cards.kinds import CLASSIFIER, VL_ATTACK
+from hf_vlaug.cards.pushing import remote_text, warn_of_paths
 from hf_vlaug.models.sharing import card_of
 from hf_vlaug.training.callback import AdversarialCallback
 
@@ -18,7 +20,7 @@ _ARGUMENTS = ("learning_rate", "train_batch_size", "gradient_accumulation_steps"
 _ARGUMENTS_OF_GREY_BOX = ("preset", "max_edit_ratio", "balance_classes", "defend")
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}|multilingual|code")  # The Hub refuses a card with anything else.
 _TIMING = re.compile(r"_(runtime|per_second|preparation_time)$")
-_NOT_FOR_THE_HUB = ["*.bin", "*.pt", "*.pth", "trainer_state.json"]  # The last holds the ids of training rows.
+_NOT_FOR_THE_HUB = ["*.bin", "*.pt", "*.pth", README, "trainer_state.json"]  # The last holds training rows.
 
 
 class TrainerHubMixin:
@@ -53,7 +55,13 @@ class TrainerHubMixin:
         }
         metadata = {**card.metadata, **{name: value for name, value in given.items() if value}}
         Path(self.args.output_dir).mkdir(parents=True, exist_ok=True)
-        replace(card, metadata=metadata).save(Path(self.args.output_dir), self.hub_model_id)
+        published = ""
+        if self.hub_model_id:
+            warn_of_paths({"victim": getattr(self._shared_model().config, "victim", None)})
+            published = remote_text(
+                self.hub_model_id, README, token=self.args.hub_token, revision=self.args.hub_revision
+            )
+        replace(card, metadata=metadata).save(Path(self.args.output_dir), self.hub_model_id, published)
 
     def _shared_model(self) -> Any:
         return self.model
@@ -80,13 +88,19 @@ class TrainerHubMixin:
         if self.args.hub_strategy != "every_save":  # Whoever asks for whole checkpoints needs their pickles.
             super()._push_from_checkpoint(checkpoint_folder)  # type: ignore[misc]
         elif self.state.is_world_process_zero and self.hub_model_id:
+            self._upload(self.hub_model_id, checkpoint_folder)
+
+    def _upload(self, repo_id: str, checkpoint_folder: str) -> None:
+        try:
             HfApi(token=self.args.hub_token).upload_folder(
-                repo_id=self.hub_model_id,
+                repo_id=repo_id,
                 folder_path=checkpoint_folder,
                 ignore_patterns=_NOT_FOR_THE_HUB,
                 commit_message=f"Training in progress, step {self.state.global_step}",
                 revision=self.args.hub_revision,
             )
+        except Exception as error:  # The network must not end a training run.
+            warnings.warn(f"Step {self.state.global_step} was not pushed: {error}", stacklevel=1)
 
 
 def _latest_results(state: Any, keeps_best: bool) -> dict[str, object]:

@@ -38,4 +38,5 @@ def within_memory(work: Callable[[], Outcome], token_budget: int) -> Outcome:
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error)  # MPS raises a plain error.
+    is_plain = any(words in str(error) for words in ("out of memory", "can't allocate memory"))  # MPS, and the CPU.
+    return is_plain or isinstance(error, torch.OutOfMemoryError)

@@ -82,7 +82,7 @@ def test_a_folder_that_holds_its_victim_can_move(tmp_path, no_warnings):
 
 
 def test_a_generator_never_replaces_another_model(named, model_folders, tmp_path):
-    with pytest.raises(ValueError, match="not a grey-box generator"):
+    with pytest.raises(ValueError, match="would replace another model"):
         named(GreyBoxAttack).save_pretrained(shutil.copytree(model_folders["model"], tmp_path / "victim"))
 
 

@@ -10,9 +10,17 @@ from pathlib import Path
 import pytest
 from datasets import ClassLabel, Dataset, config, load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants
-from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, AutoTokenizer
+from peft import LoraConfig, get_peft_model
+from transformers import (
+    AutoModel,
+    AutoModelForSeq2SeqLM,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    Trainer,
+    TrainingArguments,
+)
 
-from hf_vlaug import AdversarialCallback, GreyBoxAttack, VLAttack
+from hf_vlaug import AdversarialCallback, GreyBoxAttack, TrainerHubMixin, VLAttack
 from hf_vlaug.cli.main import main
 from hf_vlaug.models.digest import digest_weights
 from tests import tiny, tiny_translation
@@ -70,6 +78,7 @@ def card_of(repo_id, kind=ModelCard):
 def test_each_model(name, make, auto_class):
     model, tokenizer = make()
     tokenizer.push_to_hub(name)
+    model.push_to_hub(name)
     model.push_to_hub(name, tags="mine")
     assert digest_weights(auto_class.from_pretrained(f"user/{name}")) == digest_weights(model)
     assert AutoTokenizer.from_pretrained(f"user/{name}")("hund soup") == tokenizer("hund soup")
@@ -97,6 +106,37 @@ def test_an_attack_and_a_dataset(model_folders, capsys):
     accuracy = re.search(r"Accuracy under attack +(\S+)", capsys.readouterr().out)[1]
     for line in (f"| Accuracy under attack | {accuracy} |", "| victim | user/victim |", "&lt;b&gt;", "Guo"):
         assert line in text
+
+    assert main([*command, "--mode=replace"]) == 0
+    assert load_dataset("user/rows", split="train").column_names == ["text", "label", "is_adversarial"]
+    assert main([*command, "--data=user/rows"]) == 1
+    assert "would change the input" in capsys.readouterr().err
+    with pytest.raises(ValueError, match="would replace another model"):
+        GreyBoxAttack(generator=tiny.masked_lm_generator(), verify=False).push_to_hub("victim")
+
+
+def test_a_trainers_push_keeps_edits_made_on_the_hub_and_takes_an_adapter(model_folders):
+    model = AutoModelForSequenceClassification.from_pretrained(model_folders["model"])
+    tokenizer = AutoTokenizer.from_pretrained(model_folders["model"])
+    arguments = TrainingArguments("adapter", max_steps=1, push_to_hub=True, use_cpu=True)
+    rows = [{**tokenizer("A fine film."), "label": 1}]
+    model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS"))
+    callbacks = [AdversarialCallback(blank_probability=0, adversarial_ratio=0)]
+    trainer = type("Mine", (TrainerHubMixin, Trainer), {})(
+        model, arguments, None, rows, None, tokenizer, callbacks=callbacks
+    )
+    trainer.train()
+    trainer.push_to_hub()
+    card = card_of("user/adapter")
+    card.data.license, card.text = "mit", f"{card.text}\nMy own words."
+    card.push_to_hub("user/adapter")
+    trainer.push_to_hub()
+    card = card_of("user/adapter")
+    assert (card.data.license, card.data.pipeline_tag, "My own words." in card.text) == (
+        "mit",
+        "text-classification",
+        True,
+    )
 
 
 def test_a_wrong_token_is_found_before_the_work(model_folders, monkeypatch, capsys):
