@@ -6,6 +6,7 @@ import string
 from functools import cache
 
 import torch
+import transformers
 from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
@@ -26,6 +27,7 @@ THINGS = ["soup", "film", "room", "meal", "scene", "staff", "ramen", "cinema"]
 FILLERS = ["the", "a", "was", "and", "this", "very", "in", "for", "we", "it", "today", "again", "of", "were"]
 WORDS = GOOD + BAD + THINGS + FILLERS
 WINDOW = 512
+IS_LOWEST_TRANSFORMERS = transformers.__version__.startswith("5.17.")
 FAMILIES = {"wordpiece": "bert", "bpe": "roberta", "sentencepiece": "xlm-roberta", "decoder": "gpt2"}
 
 

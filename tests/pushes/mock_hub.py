@@ -6,7 +6,7 @@ import json
 import re
 from collections import defaultdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import yaml
 
@@ -41,6 +41,7 @@ class _Handler(BaseHTTPRequestHandler):
             r"/blobs/(?P<oid>\w+)": self._store,
             rf"{_API}/preupload/main": self._preupload,
             rf"{_API}/commit/main": self._commit,
+            rf"{_API}/paths-info/\w+": self._paths,
             rf"{_API}/tree/\w+/?(?P<folder>.*)": self._tree,
             rf"{_API}(?:/revision/\w+)?": self._info,
             rf"{_FILES}\.git/info/lfs/objects/batch": self._batch,
@@ -121,6 +122,10 @@ class _Handler(BaseHTTPRequestHandler):
         siblings = [{"rfilename": path} for path in self.files]
         found = {"id": self.repo[1], "sha": self._revision(), "siblings": siblings}
         self._send(found | {"private": self.server.private[self.repo]})
+
+    def _paths(self):
+        paths = [path for path in parse_qs(self.body.decode())["paths"] if path in self.files]
+        self._send([{"type": "file", "path": path, "size": len(self.files[path]), "oid": "0"} for path in paths])
 
     def _tree(self, folder):
         entries = {}

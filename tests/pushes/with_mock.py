@@ -3,13 +3,14 @@
 import json
 import re
 import runpy
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 from datasets import ClassLabel, Dataset, config, load_dataset
-from huggingface_hub import DatasetCard, ModelCard, constants
+from huggingface_hub import DatasetCard, ModelCard, constants, upload_file
 from peft import LoraConfig, get_peft_model
 from transformers import (
     AutoModel,
@@ -37,6 +38,18 @@ model = AutoModelForSeq2SeqLM.from_pretrained("user/de-en", trust_remote_code=Tr
 tokenizer = AutoTokenizer.from_pretrained("user/de-en", trust_remote_code=True)
 print(tokenizer.decode(model.generate(**tokenizer(sys.argv[1], return_tensors="pt"))[0], skip_special_tokens=True))
 """
+
+
+@pytest.fixture(autouse=True)
+def only_the_mock(monkeypatch):
+    """Some releases of the libraries have the Hub's address written in."""
+    resolve = socket.getaddrinfo
+
+    def checked(host, *others, **options):
+        assert host == "127.0.0.1"
+        return resolve(host, *others, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", checked)
 
 
 @pytest.fixture(autouse=True)
@@ -129,7 +142,7 @@ def test_a_trainers_push_keeps_edits_made_on_the_hub_and_takes_an_adapter(model_
     trainer.push_to_hub()
     card = card_of("user/adapter")
     card.data.license, card.text = "mit", f"{card.text}\nMy own words."
-    card.push_to_hub("user/adapter")
+    upload_file(path_or_fileobj=str(card).encode(), path_in_repo="README.md", repo_id="user/adapter")
     trainer.push_to_hub()
     card = card_of("user/adapter")
     assert (card.data.license, card.data.pipeline_tag, "My own words." in card.text) == (

@@ -6,6 +6,7 @@ from transformers import AutoModelForSequenceClassification, AutoTokenizer
 from hf_vlaug import prepare
 from hf_vlaug.training.blank_token import is_frozen_by_adapter
 from hf_vlaug.victims.loading import load_classifier
+from tests import tiny
 from tests.training.scripts import refreshes, same_weights
 
 pytestmark = pytest.mark.full_precision
@@ -25,7 +26,10 @@ def make_adapted(model_folders):
     return make
 
 
-@pytest.mark.parametrize("injected", [False, True])
+_RELOADS = pytest.mark.xfail(tiny.IS_LOWEST_TRANSFORMERS, reason="its load_adapter gives other logits")
+
+
+@pytest.mark.parametrize("injected", [False, pytest.param(True, marks=_RELOADS)])
 def test_the_blank_is_trained_saved_and_resumed(make_trainer, make_adapted, model_folders, tmp_path, injected):
     whole = make_trainer(victim=make_adapted(injected), save_strategy="steps", save_steps=3, learning_rate=1e-2)
     whole.train()

@@ -7,7 +7,9 @@ from pathlib import Path
 
 import pytest
 
-pytestmark = pytest.mark.cpu
+from tests import tiny
+
+pytestmark = [pytest.mark.cpu, pytest.mark.xfail(tiny.IS_LOWEST_TRANSFORMERS, reason="it cannot resume CPU ranks")]
 
 
 def launch_two(module, folder, *arguments):
