@@ -16,11 +16,13 @@ from benchmarks.store import run_parts, show
 from benchmarks.translation_parts.models import SIZES, Models
 from hf_vlaug import AdversarialCallback, VLAttack
 from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.victims.loading import load_translator
 from hf_vlaug.victims.translating import translate
 from hf_vlaug.victims.translator import Translator
 
 UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}
+THREE_STEPS = {"max_edits": 3, "max_edit_ratio": 1}
 ATTACKS = {"vl": UNGUARDED, "hotflip": UNGUARDED | HOTFLIP}
 RECIPES = {
     "clean": lambda: [],
@@ -89,7 +91,7 @@ def under_attack(models: Models, recipe: str, attack: str) -> tuple[list[str], l
     folder, count = models.fine_tuned(recipe, RECIPES[recipe]), models.sizes.attacked_rows
 
     def attacked() -> list[str]:
-        settings = ATTACKS[attack] | {"max_edits": 3, "max_edit_ratio": 1, "device": models.arguments.device}
+        settings = ATTACKS[attack] | THREE_STEPS | {"device": models.arguments.device}
         results = VLAttack.from_pretrained(folder, **settings)(side(models, "de", count), side(models, "en", count))
         return [result.text for result in results]
 
@@ -108,6 +110,23 @@ def attacks(models: Models) -> None:
             scores = {"before": bleu(before, references), "after": bleu(after, references)}
             scores["lost"] = 1 - scores["after"] / max(scores["before"], 1e-9)
             show(f"{recipe} under {attack}; interval less clean", scores | interval(lost[recipe] - lost["clean"]))
+
+
+def kinds(models: Models) -> None:
+    """On dev rows: three steps of one kind of edit. An insertion takes nothing from the source; the others do."""
+    pairs = models.pairs("dev", models.sizes.attacked_rows)
+    sources, references = ([pair[language] for pair in pairs] for language in ("de", "en"))
+
+    def measure(folder: Path) -> dict[str, float]:
+        translator = Translator(*load_translator(folder, models.arguments.device))
+        scores = {"clean": bleu(translate(translator, sources), references)}
+        for kind in EDIT_KINDS:
+            attack = VLAttack(translator.model, translator.tokenizer, **UNGUARDED | THREE_STEPS, edit_kinds=[kind])
+            scores[kind] = bleu(translate(translator, [r.text for r in attack(sources, references)]), references)
+        return scores
+
+    for recipe in ("clean", "vl"):
+        show(recipe, models.stored(f"kinds-{recipe}", partial(measure, models.fine_tuned(recipe, RECIPES[recipe]))))
 
 
 def latency(models: Models) -> None:
@@ -144,10 +163,19 @@ def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
     figure = Figure((6, 3.6), layout="constrained")
     axes = figure.subplots()
     lines = {f"Mask-predict, {n} length{'s' * (n > 1)} (passes)": [f"{p}x{n}" for p in PASSES] for n in LENGTHS}
-    for label, names in (lines | {"Autoregressive": ["greedy", "beam-5"]}).items():
-        axes.plot(*zip(*(points[name] for name in names), strict=True), marker="o", label=label)
+    lines["Autoregressive"] = ["greedy", "beam-5"]
+    for (label, names), offset in zip(lines.items(), ((-6, 5), (2, -13), (0, -13)), strict=True):
+        (line,) = axes.plot(*zip(*(points[name] for name in names), strict=True), marker="o", label=label)
         for name in names:
-            axes.annotate(name.partition("x")[0], points[name], (4, -11), textcoords="offset points")
+            axes.annotate(
+                name.partition("x")[0],
+                points[name],
+                offset,
+                textcoords="offset points",
+                ha="center",
+                c=line.get_color(),
+            )
+    axes.margins(0.08)
     axes.set(xlabel="Milliseconds for one sentence", ylabel="BLEU", xlim=(0, None))
     axes.legend(loc="lower right")
     figure.savefig(path, dpi=110)
@@ -159,7 +187,7 @@ def main() -> None:
     add("--data-dir", type=Path, required=True, help="holds multi30k/")
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
-    run_parts("translation", parser, Models, [quality, fine_tuning, attacks, latency])
+    run_parts("translation", parser, Models, [quality, fine_tuning, attacks, kinds, latency])
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ thousands of sentences on a CPU; docs/translation.md has settings for larger cor
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
-from tempfile import TemporaryDirectory, mkdtemp
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -115,7 +115,7 @@ def load_split(name: str, data: DataArguments, names: ModelArguments, scratch: P
     languages = data.source_lang, data.target_lang
     if file:
         source = DataSource(file, languages, data.target_lang, encoding=data.encoding, limit=limit)
-        rows = read_dataset(source, Path(mkdtemp(dir=scratch)))
+        rows = read_dataset(source, scratch)
     elif data.dataset_name:
         access = {"cache_dir": names.cache_dir, "token": names.token}
         rows = load_dataset(data.dataset_name, data.dataset_config_name, split=name, **access)

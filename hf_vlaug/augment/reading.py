@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import IO, Any
 
 import datasets
@@ -135,7 +136,7 @@ def _infer_schema(chunks: Iterator[list[dict[str, Any]]]) -> pa.Schema:
 
 
 def stored(batches: Iterator[pa.RecordBatch], schema: pa.Schema, scratch: Path) -> Dataset:
-    path = str(scratch / "input.arrow")
+    path = str(Path(mkdtemp(dir=scratch), "rows.arrow"))  # An earlier dataset may still map its own file.
     with pa.ipc.new_stream(path, schema) as writer:
         for batch in batches:
             writer.write(batch)

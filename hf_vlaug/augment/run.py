@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import asdict
 from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 import pyarrow as pa
@@ -73,7 +72,7 @@ class ShardedRun:
 
     def as_dataset(self, scratch: Path) -> Dataset:
         batches = (batch for table, _ in self.results() for batch in table.to_batches())
-        return stored(batches, self.shards.read(0)[0].schema, Path(mkdtemp(dir=scratch)))
+        return stored(batches, self.shards.read(0)[0].schema, scratch)
 
     def finish(self) -> None:
         """Delete the shards, once the main process has used them."""

@@ -4,7 +4,6 @@ import warnings
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
-from tempfile import mkdtemp
 
 from rich.console import Console
 
@@ -59,10 +58,7 @@ def _read_runs(arguments: Namespace, scratch: Path) -> list[Run]:
     _require_distinct(paths)
     columns = ResultColumns(arguments.text_column, arguments.pair_column, arguments.label_column, arguments.label_names)
     names = [path.name for path in paths] if len({path.name for path in paths}) == len(paths) else map(str, paths)
-    runs = [
-        read_run(name, path, columns, arguments.encoding, Path(mkdtemp(dir=scratch)))
-        for name, path in zip(names, paths, strict=True)
-    ]
+    runs = [read_run(name, path, columns, arguments.encoding, scratch) for name, path in zip(names, paths, strict=True)]
     numbered = [run.name for run in runs if run.by_class and all(map(str.isdecimal, run.by_class))]
     if numbered and (named := [run.name for run in runs if run.by_class and run.name not in numbered]):
         raise ValueError(f"{numbered[0]} numbers its classes, and {named[0]} names them. Pass --label-names.")

@@ -136,3 +136,11 @@ def test_json_output_stays_valid_json(tmp_path):
 def test_columns_that_a_format_cannot_hold_are_refused(name, value):
     with pytest.raises(ValueError, match=r"Use a \.jsonl output|only a \.parquet output"):
         check_fits(Path(name), pa.table({"meta": [value]}).schema)
+
+
+def test_a_second_file_leaves_the_first_as_it_was_read(tmp_path):
+    datasets = []
+    for name in ("train", "valid"):
+        (tmp_path / f"{name}.csv").write_text(f"text,label\n{name},1")
+        datasets.append(read_dataset(DataSource(str(tmp_path / f"{name}.csv"), ["text"], "label"), tmp_path))
+    assert [rows["text"][0] for rows in datasets] == ["train", "valid"]
