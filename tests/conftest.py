@@ -1,5 +1,4 @@
 import copy
-import gc
 import os
 import warnings
 from importlib.util import find_spec
@@ -31,10 +30,6 @@ def pytest_addoption(parser):
 
 def pytest_report_header():
     return [f"left out, for want of a package: {', '.join(collect_ignore)}"] if collect_ignore else []
-
-
-def pytest_collection_finish():
-    gc.freeze()  # Each full collection would walk all of torch and transformers again.
 
 
 def pytest_runtest_setup(item):
