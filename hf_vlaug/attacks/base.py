@@ -5,7 +5,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from torch import Tensor
@@ -159,7 +159,7 @@ class Attack(Stored, ABC):
 
     def _identity(self) -> tuple[object, ...]:
         """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
-        settings = sorted(asdict(replace(self.config, batch_tokens=None)).items())
+        settings = sorted(self.config._portable().items())
         return type(self).__name__, __version__, settings, self._digests()
 
     def _digests(self) -> tuple[object, ...]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -75,6 +75,10 @@ class AttackConfig:
         if unknown := [name for name in options if name not in known]:
             raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
         return cls(**{**PRESETS[preset], **cls._OWN_PRESETS.get(preset, {}), **options})
+
+    def _portable(self) -> dict[str, Any]:
+        """Return the settings that results depend on. `batch_tokens` only suits one device."""
+        return asdict(self) | {"batch_tokens": None}
 
     def _unwritable_words(self) -> set[str]:
         """Return the protected words in lower case: no edit may bring one in."""

@@ -16,7 +16,7 @@ from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.rewriting import Offers, Rewriter, likeliest_drafts
 from hf_vlaug.attacks.row import Row, Services
-from hf_vlaug.attacks.saving import SavedAttack
+from hf_vlaug.attacks.saving import SavedAttack, is_gone
 from hf_vlaug.attacks.scheduler import Steps, ask
 from hf_vlaug.attacks.stored import Device
 from hf_vlaug.models.digest import digest_weights
@@ -194,7 +194,7 @@ def load_generator(
 def _load_recorded_victim(
     name: ModelName, config: GeneratorConfig, device: str | torch.device | None
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    if not config.victim or (Path(config.victim).is_absolute() and not Path(config.victim).exists()):
+    if not config.victim or is_gone(config.victim):
         fault = f'was trained against "{config.victim}", which is gone' if config.victim else "records no victim"
         raise ValueError(f'the generator "{name}" {fault}. {_ADVICE}')
     try:

@@ -37,7 +37,7 @@ class SavedAttack:
         """Return the victim: the model in `name`, where this attack is saved, or else the one recorded."""
         if self.attack != "GreyBoxAttack" and _file_in(name, "config.json"):
             return name
-        if not self.victim or (Path(self.victim).is_absolute() and not Path(self.victim).exists()):
+        if not self.victim or is_gone(self.victim):
             fault = f'records the victim "{self.victim}", which is gone' if self.victim else "records no victim"
             raise ValueError(f'the saved attack "{name}" {fault}. In Python, pass victim= to from_pretrained.')
         return self.victim
@@ -86,6 +86,11 @@ def lasting_name(source: object) -> str | None:
         return None
     name = os.fspath(model) if isinstance(model, str | os.PathLike) else getattr(model, "name_or_path", None)
     return str(Path(name).resolve()) if name and Path(name).exists() else name or None
+
+
+def is_gone(name: str) -> bool:
+    """Tell whether a `lasting_name` is a path, with nothing there now."""
+    return Path(name).is_absolute() and not Path(name).exists()
 
 
 def helper_names(sources: Mapping[str, object]) -> tuple[dict[str, str | None], list[str]]:

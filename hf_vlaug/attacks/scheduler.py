@@ -55,3 +55,9 @@ def run_together(searches: Iterable[tuple[int, Steps[Outcome]]], capacity: int) 
         answers = iter(service([item for items in asked for item in items]))
         for position, items in zip(positions, asked, strict=True):
             yield from advance(position, [next(answers) for _ in items])
+
+
+def run_all(searches: Iterable[Steps[Outcome]]) -> list[Outcome]:
+    """Start every search at once, and return the outcomes in order."""
+    outcomes = dict(run_together(((0, steps) for steps in searches), capacity=1))
+    return [outcomes[position] for position in range(len(outcomes))]

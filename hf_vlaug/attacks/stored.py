@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
 from inspect import signature
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -71,17 +70,17 @@ class Stored:
 
     def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
         """Push what `save_pretrained` writes, and a card. It takes `private`, `token` and the like."""
-        saved = self._saved()
-        names = {"victim": saved.victim, **saved.helpers}
-        warn_of_paths(names)
+        warn_of_paths(self._model_names())
         card = Card(attack_kind(self._name), self._described())
         return push(self.save_pretrained, card, repo_id, looks_at=("config.json",), **options)
 
+    def _model_names(self) -> dict[str, str | None]:
+        return {"victim": lasting_name(getattr(self._victim, "model", None)), **self._helpers}
+
     def _described(self) -> dict[str, object]:
         """Return the settings that a card shows."""
-        names = {"victim": lasting_name(getattr(self._victim, "model", None)), **self._helpers}
-        described = {"attack": self._name, "preset": self._preset} | asdict(self.config) | {"batch_tokens": None}
-        return {key: public_name(name) for key, name in names.items()} | described
+        names = {key: public_name(name) for key, name in self._model_names().items()}
+        return names | {"attack": self._name, "preset": self._preset} | self.config._portable()
 
     @classmethod
     def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
@@ -134,7 +133,7 @@ class Stored:
 
     def _saved(self) -> SavedAttack:
         model = self._victim.model if isinstance(self._victim, ModelVictim) else None
-        settings = asdict(self.config) | {"batch_tokens": None}  # That suits one device.
+        settings = self.config._portable()
         victim = lasting_name(model), None if model is None else digest_weights(model)
         return SavedAttack(self._name, self._preset, settings, self._helpers, self._unsaved, *victim, self._fit())
 

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
-import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
@@ -14,6 +13,7 @@ from hf_vlaug.attacks.gradient_search import gradient_search
 from hf_vlaug.attacks.guarded_search import GuardedSearch
 from hf_vlaug.attacks.masked_lm import MaskedLM
 from hf_vlaug.attacks.proposals import Proposer
+from hf_vlaug.attacks.stored import Device
 from hf_vlaug.attacks.translation.attack import TranslationAttack
 from hf_vlaug.attacks.verified_search import VerifiedSearch
 from hf_vlaug.guards.base import Guard
@@ -85,7 +85,7 @@ class VLAttack(Attack):
         return super()._settings(preset, options)
 
     @staticmethod
-    def _load_victim(name: ModelName, device: str | torch.device | None) -> tuple[Any, Any]:
+    def _load_victim(name: ModelName, device: Device) -> tuple[Any, Any]:
         return (load_translator if names_a_translator(name) else load_classifier)(name, device)
 
     def _fit(self) -> dict[str, Tensor]:

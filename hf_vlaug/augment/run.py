@@ -1,7 +1,6 @@
 """Pass a whole dataset through an augmenter, in shards that several processes share and that outlast a kill."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -47,9 +46,10 @@ class ShardedRun:
 
     def work(self, describe: Callable[[Augmented], object], progress: Callable[[], object]) -> None:
         """Do this process's share. What `describe` returns is kept with the shard, as JSON."""
+        tables = self.dataset.with_format("arrow")
         for number in self._own:
             rows = self._rows(number)
-            batch = self.dataset.with_format("arrow")[rows.start : rows.stop]
+            batch = tables[rows.start : rows.stop]
             self.augmenter.attack._forget_scores()  # A score's rounding depends on the batch that it was first in.
             augmented = self.augmenter._augment(Batch(batch, self.dataset.features), rows, progress)
             self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
@@ -106,6 +106,6 @@ def _origin(dataset: Dataset, augmenter: Augmenter) -> dict[str, Any]:
         data.update(repr(batch.to_pydict()).encode())
     attack = augmenter.attack
     settings = {name: getattr(augmenter, name) for name in ("mode", "text_column", "pair_column", "label_column")}
-    settings |= {"attack": attack._name, **asdict(attack.config), "batch_tokens": None}
+    settings |= {"attack": attack._name, **attack.config._portable()}
     weights = xxhash.xxh3_128_hexdigest(repr(attack._digests()).encode())
     return {"data": data.hexdigest(), "weights": weights, "settings": settings}

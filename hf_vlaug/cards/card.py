@@ -14,6 +14,7 @@ from huggingface_hub.repocard_data import CardData
 from huggingface_hub.utils import validate_repo_id
 
 from hf_vlaug.cards.kinds import Kind
+from hf_vlaug.text.listing import one_line
 from hf_vlaug.version import __version__
 
 README = "README.md"
@@ -127,5 +128,4 @@ def _plain(value: object) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(map(_plain, value))
     text = f"{value:.4g}" if isinstance(value, float) else str(value)
-    text = " ".join("".join(letter if letter.isprintable() else " " for letter in text).split())
-    return _MARKUP.sub(r"\\\g<0>", html.escape(text, quote=False))
+    return _MARKUP.sub(r"\\\g<0>", html.escape(one_line(text), quote=False))

@@ -25,7 +25,7 @@ from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.summary import Summary
-from hf_vlaug.reports.terminal import printable, show_summary, summary_lines
+from hf_vlaug.reports.terminal import show_summary, summary_lines, tell
 from hf_vlaug.text.files import check_writable, remove_partials
 
 
@@ -46,7 +46,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:
     folder = _shards_folder(arguments)
     job = ShardedRun(dataset, Augmenter(attack, arguments.mode, **columns), folder or scratch / "shards", processes)
     if job.saved_rows:
-        _tell(console, f"Going on from {job.saved_rows} rows, saved in {folder}.")
+        tell(console, f"Going on from {job.saved_rows} rows, saved in {folder}.")
     try:
         _work(job, arguments, processes)
         failure = _deliver(job, arguments, console, scratch) if processes.is_main else None
@@ -77,7 +77,7 @@ def _checked_data(arguments: Namespace, console: Console, scratch: Path) -> Data
     )
     dataset = read_dataset(source, scratch)
     check_columns(dataset, source)
-    _tell(console, f"Read {len(dataset)} rows from {arguments.data}{f', split {dataset.split}' * bool(dataset.split)}.")
+    tell(console, f"Read {len(dataset)} rows from {arguments.data}{f', split {dataset.split}' * bool(dataset.split)}.")
     for output in filter(None, [arguments.output, arguments.push_to_hub and Path("pushed.parquet")]):
         check_fits(output, dataset.features.arrow_schema)
     check_labels(dataset, source, config_with_classes(arguments))
@@ -115,16 +115,16 @@ def _deliver(job: ShardedRun, arguments: Namespace, console: Console, scratch: P
     if output := arguments.output:
         remove_partials(output)
         write_tables((table for table, _ in job.results()), output)
-        _tell(console, f"Wrote {written} rows to {output}.")
+        tell(console, f"Wrote {written} rows to {output}.")
     if report := arguments.report:
         write_page([Run(arguments.method, examples)], report, _facts(arguments, attack, summary))
-        _tell(console, f"Wrote the report to {report}.")
+        tell(console, f"Wrote the report to {report}.")
     if repo_id := arguments.push_to_hub:
         split = str(job.dataset.split or "train")
         results = {f"Rows in {split}": str(written), **summary_lines(summary, attack._verifies)}
         card = job.augmenter._card(results, data=arguments.data, subset=arguments.subset, generator=arguments.generator)
         push_dataset(job.as_dataset(scratch), card, repo_id, split=split)
-        _tell(console, f"Pushed {written} rows to the dataset {repo_id}.")
+        tell(console, f"Pushed {written} rows to the dataset {repo_id}.")
     return _gate(summary, arguments.fail_under)
 
 
@@ -147,7 +147,3 @@ def _facts(arguments: Namespace, attack: Attack, summary: Summary) -> dict[str, 
         "Settings": ", ".join(f"{name}={value}" for name, value in (settings | helper_models(arguments)).items()),
         "Time": f"{summary.seconds:.1f} s on {attack.model.device}",
     }
-
-
-def _tell(console: Console, line: str) -> None:
-    console.print(printable(line), soft_wrap=True)

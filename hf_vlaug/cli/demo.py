@@ -28,7 +28,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> None:
     summary = Summary(seconds=time.perf_counter() - started)
     for row, result in zip(sample, results, strict=True):
         summary.add(result, [row["text"]])
-        if result.status == "success" and result.prediction is not None:
+        if result.status == "success":
             outcome = f"{row['label']} -> {attack.model.config.id2label[result.prediction].lower()}"
         else:
             outcome = result.reason or result.status

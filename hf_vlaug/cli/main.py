@@ -12,6 +12,7 @@ from tempfile import TemporaryDirectory
 from hf_vlaug.augment.columns import MissingColumnError
 from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.cli.methods import attack_settings
+from hf_vlaug.text.listing import one_line
 
 _HOMES = {"attack": "commands", "augment": "commands", "demo": "demo", "translate": "translate"}
 
@@ -61,5 +62,4 @@ def _run(arguments: Namespace) -> str | None:
 def _say(level: str, message: object, cause: BaseException | None = None) -> None:
     notes = getattr(cause, "__notes__", [])
     text = " ".join([f"{str(message).rstrip('.')}.", *notes]) if notes else str(message)
-    words = "".join(letter if letter.isprintable() else " " for letter in text).split()
-    print(f"hf-vlaug: {level}:", *words, file=sys.stderr)
+    print(one_line(f"hf-vlaug: {level}: {text}"), file=sys.stderr)

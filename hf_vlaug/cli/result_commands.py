@@ -14,7 +14,7 @@ from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.sheet import export_sheet
 from hf_vlaug.reports.sheet_files import SHEET_SUFFIXES
 from hf_vlaug.reports.tables import class_grid, summary_grid
-from hf_vlaug.reports.terminal import printable, show_grid
+from hf_vlaug.reports.terminal import show_grid, tell
 from hf_vlaug.text.files import check_writable
 
 
@@ -40,7 +40,7 @@ def _compare(arguments: Namespace, console: Console, scratch: Path) -> None:
     console.print(show_grid(summary_grid(runs)), "", show_grid(class_grid(runs)))
     if arguments.report:
         write_page(runs, arguments.report, facts)
-        console.print(printable(f"Wrote the report to {arguments.report}."), soft_wrap=True)
+        tell(console, f"Wrote the report to {arguments.report}.")
 
 
 def _export(arguments: Namespace, console: Console, scratch: Path) -> None:
@@ -50,7 +50,7 @@ def _export(arguments: Namespace, console: Console, scratch: Path) -> None:
         if path.exists():
             raise ValueError(f'"{path}" is there already, and ratings may depend on it. Choose another --output.')
     count = export_sheet(_read_runs(arguments, scratch), arguments.output, key, arguments.rows, arguments.seed)
-    console.print(printable(f"Wrote {count} rows to {arguments.output}. Keep {key} from the raters."), soft_wrap=True)
+    tell(console, f"Wrote {count} rows to {arguments.output}. Keep {key} from the raters.")
 
 
 def _read_runs(arguments: Namespace, scratch: Path) -> list[Run]:

@@ -13,6 +13,7 @@ from typing import IO
 
 from rich.console import Console
 
+from hf_vlaug.augment.reading import file_format
 from hf_vlaug.cli.libraries import quieten_libraries
 from hf_vlaug.text.files import appearing_whole, check_writable
 from hf_vlaug.victims.loading import load_translator
@@ -33,9 +34,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> None:
     if arguments.num_iterations and not translator.is_mask_predict:
         raise ValueError(f'--num-iterations is for mask-predict, and "{arguments.model}" is another kind of model.')
     with (
-        (gzip.open if path.suffix.lower() == ".gz" else open)(path, "rb")
-        if path
-        else nullcontext(sys.stdin.buffer) as raw,
+        (gzip.open if file_format(path)[1] else open)(path, "rb") if path else nullcontext(sys.stdin.buffer) as raw,
         appearing_whole(arguments.output) if arguments.output else nullcontext(sys.stdout.buffer) as output,
     ):
         for lines in _translations(translator, io.TextIOWrapper(raw, arguments.encoding, newline="\n"), arguments):

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import regex
+from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
@@ -15,6 +16,10 @@ from hf_vlaug.text.edits import Edit
 def printable(text: str) -> str:
     """Put `text` on one line, without the control characters that a terminal would obey."""
     return regex.sub(r"\p{Cc}+", " ", text)
+
+
+def tell(console: Console, line: str) -> None:
+    console.print(printable(line), soft_wrap=True)
 
 
 def show_edits(original: str, edits: Sequence[Edit]) -> Text:

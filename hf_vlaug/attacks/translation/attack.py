@@ -16,7 +16,7 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET, TranslationConfig
 from hf_vlaug.attacks.proposals import Change
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.row import Row, Services
-from hf_vlaug.attacks.scheduler import Steps, run_together
+from hf_vlaug.attacks.scheduler import Steps, run_all
 from hf_vlaug.attacks.translation.proposals import Proposer
 from hf_vlaug.attacks.translation.searches import SourceRow, edit_decoder_input, edit_source
 from hf_vlaug.guards.similarity import EncoderSource
@@ -138,8 +138,7 @@ class TranslationAttack(Attack):
             blank = victim.no_blank if (trained := trained_blank(victim)) is None else trained
             services, proposer = self._services(blank), self._proposer(blank)
             seeded = zip(rows, map(random.Random, seeds), strict=True)
-            searches = [(0, self._harden_pair(*row, proposer, services, own)) for row, own in seeded]
-            return [found for _, found in sorted(run_together(searches, capacity=1))]
+            return run_all(self._harden_pair(*row, proposer, services, own) for row, own in seeded)
 
         with victim.borrowed():
             return within_memory(harden, victim.batch_tokens)

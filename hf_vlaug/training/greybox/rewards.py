@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hf_vlaug.attacks.row import Row
-from hf_vlaug.attacks.scheduler import Steps, run_together
+from hf_vlaug.attacks.scheduler import Steps, run_all
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.classifier import Gradient, Victim
@@ -33,8 +33,7 @@ class Judge:
         self._widest_margin = math.inf if max_confidence == 1 else math.log(max_confidence / (1 - max_confidence))
 
     def __call__(self, rows: Sequence[Row], drafts: Sequence[list[Draft]]) -> list[Verdict]:
-        steps = ((0, self._verdict(row, own)) for row, own in zip(rows, drafts, strict=True))
-        return [verdict for _, verdict in sorted(run_together(steps, capacity=1), key=lambda found: found[0])]
+        return run_all(self._verdict(row, own) for row, own in zip(rows, drafts, strict=True))
 
     def _verdict(self, row: Row, drafts: list[Draft]) -> Steps[Verdict]:
         usable = list({draft.texts: draft for draft in drafts if row.is_within_limits(draft)}.values())
