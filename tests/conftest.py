@@ -12,7 +12,7 @@ from tests import tiny
 
 # `make gpu-check` must run on a machine that has little more than torch and transformers.
 _NEEDS = {
-    "datasets": ["augment", "cli", "pushes", "reports", "training", "test_docs.py", "test_hub.py"],
+    "datasets": ["augment", "cli", "pushes", "reports", "stored", "training", "test_docs.py", "test_hub.py"],
     "evaluate": ["metrics"],
     "accelerate": ["training"],
     "peft": ["attacks/test_adapters.py", "training/test_lora.py"],
