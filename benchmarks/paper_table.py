@@ -21,7 +21,7 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.attack import run_peer
 from benchmarks.rows import data_file, read_rows, victim_for
 from hf_vlaug import TYC, Augmenter, BertAttack, TextFooler, VLAttack, WordTable
-from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.reports.result_files import ResultColumns, read_run
 from hf_vlaug.reports.summary import Summary
 

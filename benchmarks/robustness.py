@@ -27,7 +27,7 @@ from transformers import (
 from benchmarks.freelb import FreeLBTrainer
 from benchmarks.rows import attack_arguments, data_file, read_rows
 from hf_vlaug import AdversarialCallback, Augmenter, VLAttack
-from hf_vlaug.attacks.quick_attack import QuickAttack
+from hf_vlaug.attacks.vl.quick import QuickAttack
 from hf_vlaug.victims.loading import load_classifier
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"

@@ -15,10 +15,10 @@ from sacrebleu import BLEU
 from benchmarks.store import run_parts, show
 from benchmarks.translation_parts.models import SIZES, Models
 from hf_vlaug import AdversarialCallback, VLAttack
-from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.text.edits import EDIT_KINDS
+from hf_vlaug.victims.generation import translate
 from hf_vlaug.victims.loading import load_translator
-from hf_vlaug.victims.translating import translate
 from hf_vlaug.victims.translator import Translator
 
 UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}

@@ -31,9 +31,9 @@ from transformers import (
 )
 
 from hf_vlaug import AdversarialCallback, Augmenter, TrainerHubMixin, VLAttack
-from hf_vlaug.augment.columns import MissingColumnError, find_column
-from hf_vlaug.augment.reading import DataSource, read_dataset
-from hf_vlaug.victims.labels import LabelMap
+from hf_vlaug.data.columns import MissingColumnError, find_column
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.reading import DataSource, read_dataset
 
 METRICS = {
     "accuracy": accuracy_score,

@@ -25,10 +25,11 @@ from hf_vlaug import (
     WordTable,
     train_word_tokenizer,
 )
-from hf_vlaug.attacks.masked_lm import choose_masked_lm
-from hf_vlaug.augment.columns import MissingColumnError, find_column
-from hf_vlaug.augment.reading import DataSource, read_dataset
-from hf_vlaug.victims.loading import load_classifier, load_trained
+from hf_vlaug.data.columns import MissingColumnError, find_column
+from hf_vlaug.data.reading import DataSource, read_dataset
+from hf_vlaug.proposers.language_model import choose_masked_lm
+from hf_vlaug.runtime.loading import load_trained
+from hf_vlaug.victims.loading import load_classifier
 
 LSTM_SIZES = {"small": {"hidden_size": 128, "embedding_size": 128}, "paper": {}}
 LSTM_ATTACK_RATE = 1e-3

@@ -39,10 +39,11 @@ from hf_vlaug import (
     average_checkpoints,
     train_joint_tokenizer,
 )
-from hf_vlaug.augment.columns import MissingColumnError
-from hf_vlaug.augment.languages import sentence_pairs
-from hf_vlaug.augment.reading import DataSource, read_dataset
-from hf_vlaug.victims.loading import load_translator, naming_failures
+from hf_vlaug.data.columns import MissingColumnError
+from hf_vlaug.data.languages import sentence_pairs
+from hf_vlaug.data.reading import DataSource, read_dataset
+from hf_vlaug.runtime.loading import naming_failures
+from hf_vlaug.victims.loading import load_translator
 from hf_vlaug.victims.tokens import model_window
 
 RECIPE = {"num_train_epochs": 30, "learning_rate": 3e-3, "warmup_steps": 0.06, "weight_decay": 0.01, "adam_beta2": 0.98}

@@ -5,83 +5,51 @@ from importlib import import_module
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
-from hf_vlaug.version import __version__
+from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.version import __version__ as __version__
 
 if TYPE_CHECKING:
-    from hf_vlaug.attacks.bert_attack import BertAttack
-    from hf_vlaug.attacks.greybox import GreyBoxAttack
-    from hf_vlaug.attacks.result import AttackResult
-    from hf_vlaug.attacks.textfooler import TextFooler
-    from hf_vlaug.attacks.tyc import TYC
-    from hf_vlaug.attacks.vl_attack import VLAttack
-    from hf_vlaug.augment.augmenter import Augmenter
-    from hf_vlaug.guards.meaning import MeaningGuard
-    from hf_vlaug.lexicon.word_table import WordTable
-    from hf_vlaug.metrics.loading import load_metric
-    from hf_vlaug.models.cnn_classifier.configuration import CNNClassifierConfig
-    from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification
-    from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
-    from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
-    from hf_vlaug.models.lstm_classifier.configuration import LSTMClassifierConfig
-    from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
-    from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
-    from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
-    from hf_vlaug.models.mask_predict.tokenization import train_joint_tokenizer
-    from hf_vlaug.models.word_tokenizer import train_word_tokenizer
-    from hf_vlaug.text.edits import Edit
-    from hf_vlaug.training.blank_token import prepare
-    from hf_vlaug.training.callback import AdversarialCallback
-    from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
-    from hf_vlaug.training.greybox.trainer import GreyBoxTrainer
-    from hf_vlaug.training.sharing import TrainerHubMixin
-    from hf_vlaug.training.translation.averaging import average_checkpoints
-    from hf_vlaug.training.translation.collator import MaskPredictCollator
-    from hf_vlaug.training.translation.distillation import Distiller
-
-__all__ = [
-    "TYC",
-    "AdversarialCallback",
-    "AttackResult",
-    "Augmenter",
-    "BertAttack",
-    "CNNClassifierConfig",
-    "CNNForSequenceClassification",
-    "Distiller",
-    "Edit",
-    "GreyBoxAttack",
-    "GreyBoxTrainer",
-    "GreyBoxTrainingArguments",
-    "LSTMClassifierConfig",
-    "LSTMForSequenceClassification",
-    "LSTMGenerator",
-    "MaskPredictCollator",
-    "MaskPredictConfig",
-    "MaskPredictForConditionalGeneration",
-    "MaskedLMGenerator",
-    "MeaningGuard",
-    "TextFooler",
-    "TrainerHubMixin",
-    "VLAttack",
-    "WordTable",
-    "__version__",
-    "average_checkpoints",
-    "load_metric",
-    "prepare",
-    "train_joint_tokenizer",
-    "train_word_tokenizer",
-]
+    from hf_vlaug.attacks.baselines.bert_attack import BertAttack as BertAttack
+    from hf_vlaug.attacks.baselines.textfooler import TextFooler as TextFooler
+    from hf_vlaug.attacks.baselines.tyc import TYC as TYC
+    from hf_vlaug.attacks.greybox.attack import GreyBoxAttack as GreyBoxAttack
+    from hf_vlaug.attacks.result import AttackResult as AttackResult
+    from hf_vlaug.attacks.vl.attack import VLAttack as VLAttack
+    from hf_vlaug.augment.augmenter import Augmenter as Augmenter
+    from hf_vlaug.guards.meaning import MeaningGuard as MeaningGuard
+    from hf_vlaug.lexicon.word_table import WordTable as WordTable
+    from hf_vlaug.metrics.loading import load_metric as load_metric
+    from hf_vlaug.models.cnn_classifier.configuration import CNNClassifierConfig as CNNClassifierConfig
+    from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification as CNNForSequenceClassification
+    from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator as LSTMGenerator
+    from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator as MaskedLMGenerator
+    from hf_vlaug.models.lstm_classifier.configuration import LSTMClassifierConfig as LSTMClassifierConfig
+    from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification as LSTMForSequenceClassification
+    from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig as MaskPredictConfig
+    from hf_vlaug.models.mask_predict.modeling_mask_predict import (
+        MaskPredictForConditionalGeneration as MaskPredictForConditionalGeneration,
+    )
+    from hf_vlaug.models.mask_predict.tokenization import train_joint_tokenizer as train_joint_tokenizer
+    from hf_vlaug.models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
+    from hf_vlaug.text.edits import Edit as Edit
+    from hf_vlaug.training.callback.blank_token import prepare as prepare
+    from hf_vlaug.training.callback.callback import AdversarialCallback as AdversarialCallback
+    from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments as GreyBoxTrainingArguments
+    from hf_vlaug.training.greybox.trainer import GreyBoxTrainer as GreyBoxTrainer
+    from hf_vlaug.training.sharing import TrainerHubMixin as TrainerHubMixin
+    from hf_vlaug.training.translation.averaging import average_checkpoints as average_checkpoints
+    from hf_vlaug.training.translation.collator import MaskPredictCollator as MaskPredictCollator
+    from hf_vlaug.training.translation.distillation import Distiller as Distiller
 
 # Imported on first use, so that `hf-vlaug --help` does not wait for torch.
 _HOMES = {
-    "AdversarialCallback": "training.callback",
+    "AdversarialCallback": "training.callback.callback",
     "AttackResult": "attacks.result",
     "Augmenter": "augment.augmenter",
-    "BertAttack": "attacks.bert_attack",
     "CNNClassifierConfig": "models.cnn_classifier.configuration",
     "CNNForSequenceClassification": "models.cnn_classifier.modeling",
     "Distiller": "training.translation.distillation",
     "Edit": "text.edits",
-    "GreyBoxAttack": "attacks.greybox",
     "GreyBoxTrainer": "training.greybox.trainer",
     "GreyBoxTrainingArguments": "training.greybox.arguments",
     "LSTMClassifierConfig": "models.lstm_classifier.configuration",
@@ -92,17 +60,16 @@ _HOMES = {
     "MaskPredictForConditionalGeneration": "models.mask_predict.modeling_mask_predict",
     "MaskedLMGenerator": "models.greybox.modeling_masked_lm",
     "MeaningGuard": "guards.meaning",
-    "TYC": "attacks.tyc",
-    "TextFooler": "attacks.textfooler",
     "TrainerHubMixin": "training.sharing",
-    "VLAttack": "attacks.vl_attack",
     "WordTable": "lexicon.word_table",
     "average_checkpoints": "training.translation.averaging",
     "load_metric": "metrics.loading",
-    "prepare": "training.blank_token",
+    "prepare": "training.callback.blank_token",
     "train_joint_tokenizer": "models.mask_predict.tokenization",
     "train_word_tokenizer": "models.word_tokenizer",
-}
+} | {method.class_name: f"attacks.{method.home.partition(':')[0]}" for method in METHODS.values()}
+if not TYPE_CHECKING:
+    __all__ = ["__version__", *sorted(_HOMES)]
 
 # The Auto classes must know our models as soon as the package is imported. The command line gets to them later.
 if "hf_vlaug_command" not in sys.modules and ("-m", "hf_vlaug") not in pairwise(sys.orig_argv):
@@ -116,4 +83,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return ["__version__", *_HOMES]

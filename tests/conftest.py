@@ -12,7 +12,19 @@ from tests import tiny
 
 # `make gpu-check` must run on a machine that has little more than torch and transformers.
 _NEEDS = {
-    "datasets": ["augment", "cli", "pushes", "reports", "stored", "training", "test_docs.py", "test_hub.py"],
+    "datasets": [
+        "augment",
+        "cli",
+        "data",
+        "internals",
+        "jobs",
+        "pushes",
+        "reports",
+        "stored",
+        "training",
+        "test_docs.py",
+        "test_hub.py",
+    ],
     "evaluate": ["metrics"],
     "accelerate": ["training"],
     "peft": ["attacks/test_adapters.py", "training/test_lora.py"],

@@ -29,8 +29,8 @@ from hf_vlaug import (
     WordTable,
     train_word_tokenizer,
 )
-from hf_vlaug.attacks.greybox import load_generator
-from hf_vlaug.victims.loading import load_trained
+from hf_vlaug.attacks.greybox.attack import load_generator
+from hf_vlaug.runtime.loading import load_trained
 
 
 class Sizes(NamedTuple):

@@ -1,1 +1,1 @@
-"""The attacks, and the base class that holds them to one contract."""
+"""The attacks: short recipes over the parts, held to one contract."""

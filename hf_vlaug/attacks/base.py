@@ -12,24 +12,26 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET
-from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm
-from hf_vlaug.attacks.proposals import Change
+from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.result import AttackResult, SkipReason, Status
-from hf_vlaug.attacks.row import Row, Services
-from hf_vlaug.attacks.scheduler import Steps, run_together
-from hf_vlaug.attacks.stored import Stored
+from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.guards.base import Guard, ModelGuard
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.language import warn_unless_english
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource, load_similarity
+from hf_vlaug.hub.kinds import ATTACK_PAPERS
+from hf_vlaug.proposers.language_model import MaskedLM, choose_masked_lm
+from hf_vlaug.rows.row import Row, Services
+from hf_vlaug.runtime.loading import ModelSource
+from hf_vlaug.runtime.memory import affordable, within_memory
+from hf_vlaug.runtime.scheduler import Steps, run_together
+from hf_vlaug.searches.ranking import Change
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.version import __version__
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.function import FunctionVictim
-from hf_vlaug.victims.labels import LabelMap
-from hf_vlaug.victims.loading import ModelSource
-from hf_vlaug.victims.memory import affordable, within_memory
 from hf_vlaug.victims.translator import Translator
 
 MAX_CHARACTERS = 200_000
@@ -40,7 +42,7 @@ _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fil
 Search = Callable[[Row, Set[Change]], Steps[Draft | None]]
 
 
-class Attack(Stored, ABC):
+class Attack(PretrainedMixin, ABC):
     _keeps_near_misses = False
     _uses_gradients = True
     _translates = False
@@ -99,6 +101,22 @@ class Attack(Stored, ABC):
         return self._victim.tokenizer
 
     @property
+    def info(self) -> SourceInfo:
+        return SourceInfo(
+            name=self._name,
+            citation=ATTACK_PAPERS[self._name],
+            task="translation" if self._translates else "text-classification",
+            verifies=self._verifies,
+            needs_labels=True,
+            class_names=None if self._translates else self._id2label,
+            preset=self._preset,
+            settings=self.config._portable(),
+            model_names=self._model_names(),
+            device=str(self._victim.device),
+            digests=self._digests,
+        )
+
+    @property
     def _verifies(self) -> bool:
         """Tell whether the victim is asked about each example."""
         return True
@@ -146,6 +164,7 @@ class Attack(Stored, ABC):
 
     @contextmanager
     def _running(self) -> Iterator[tuple[Services, Search]]:
+        self._forget_scores()
         with self._victim.borrowed():
             blank, search = self._start_run()
             yield self._services(blank), search

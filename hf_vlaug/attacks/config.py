@@ -6,14 +6,9 @@ from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
 
 Side = Literal["first", "second", "both"]
-BlankSource = Literal["auto", "mask"]
-CandidateSource = Literal["masked_lm", "vocabulary"]
-DeletionRanking = Literal["gradient", "random"]
-Search = Literal["guarded", "verified", "gradient"]
 Presets = dict[str, dict[str, Any]]
 
 # The limits that a preset puts on every attack, so that attacks compare on equal terms.
@@ -24,7 +19,6 @@ PRESETS: Presets = {
 }
 DEFAULT_PRESET = "safe"
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
-HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,17 +41,17 @@ class AttackConfig:
     batch_tokens: int | None = None
 
     def __post_init__(self) -> None:
-        self._require("max_edit_ratio", _is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
-        self._require("min_similarity", _is_between(self.min_similarity, -1, 1), "in [-1, 1]")
+        self._require("max_edit_ratio", is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
+        self._require("min_similarity", is_between(self.min_similarity, -1, 1), "in [-1, 1]")
         self._require(
-            "min_entailment", self.min_entailment is None or _is_between(self.min_entailment, 0, 1), "in [0, 1]"
+            "min_entailment", self.min_entailment is None or is_between(self.min_entailment, 0, 1), "in [0, 1]"
         )
         ratio = self.max_perplexity_ratio
         self._require(
-            "max_perplexity_ratio", ratio is None or (_is_between(ratio, 0, math.inf) and ratio > 0), "above 0"
+            "max_perplexity_ratio", ratio is None or (is_between(ratio, 0, math.inf) and ratio > 0), "above 0"
         )
         self._require(
-            "max_confidence", _is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
+            "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
         )
         self._require("seed", isinstance(self.seed, Integral), "a whole number")
         self._require_count("num_examples")
@@ -86,7 +80,7 @@ class AttackConfig:
 
     def editable_sides(self, count: int) -> tuple[int, ...]:
         """Return which of a row's `count` texts may be edited."""
-        return (0,) if count == 1 else {"first": (0,), "second": (1,), "both": (0, 1)}[self.edit]
+        return editable_sides(self.edit, count)
 
     def _require(self, name: str, holds: bool, wanted: str) -> None:
         if not holds:
@@ -107,103 +101,9 @@ class AttackConfig:
         object.__setattr__(self, name, tuple(sorted({string.strip() for string in strings} - {""})))
 
 
-@dataclass(frozen=True, kw_only=True)
-class VLAttackConfig(AttackConfig):
-    _OWN_PRESETS: ClassVar[Presets] = {"safe": {"search": "guarded"}, "paper": {"search": "gradient", "top_k": 50}}
-
-    edit_kinds: Collection[str] = EDIT_KINDS
-    search: Search = "verified"
-    candidates: CandidateSource = "masked_lm"
-    top_k: int = 500
-    blank: BlankSource = "auto"
-    deletion: DeletionRanking = "gradient"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._sort_strings("edit_kinds")
-        is_known = bool(self.edit_kinds) and set(self.edit_kinds) <= set(EDIT_KINDS)
-        self._require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
-        self._require_count("top_k")
-        self._require_choice("search", get_args(Search))
-        self._require_choice("candidates", get_args(CandidateSource))
-        self._require_choice("blank", get_args(BlankSource))
-        self._require_choice("deletion", get_args(DeletionRanking))
-
-
-@dataclass(frozen=True, kw_only=True)
-class TranslationConfig(VLAttackConfig):
-    """The guards for meaning and fluency read English alone, so `safe` has a high floor on similarity instead."""
-
-    _OWN_PRESETS: ClassVar[Presets] = {
-        "safe": {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": 0.9},
-        "paper": {"search": "gradient"},
-    }
-
-    max_edit_ratio: float = 0.15
-    top_k: int = 20
-    edit: Side = "first"
-    prefix: str = ""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require("prefix", isinstance(self.prefix, str), "a string")
-        self._require("edit", self.edit == "first", '"first" in translation, where only the source is edited')
-
-
-@dataclass(frozen=True, kw_only=True)
-class TextFoolerConfig(AttackConfig):
-    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0}}
-
-    top_k: int = 50
-    min_word_similarity: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_count("top_k")
-        self._require("min_word_similarity", _is_between(self.min_word_similarity, -1, 1), "in [-1, 1]")
-
-
-@dataclass(frozen=True, kw_only=True)
-class BertAttackConfig(AttackConfig):
-    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.4}}
-
-    top_k: int = 48
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require_count("top_k")
-
-
-@dataclass(frozen=True, kw_only=True)
-class TYCConfig(AttackConfig):
-    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.1}}
-
-    step_size: float = 3.0  # Tuned on dev rows of SST-2 and SNLI.
-    max_steps: int = 20
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require("step_size", _is_between(self.step_size, 0, 100) and self.step_size > 0, "in (0, 100]")
-        self._require_count("max_steps")
-
-
-@dataclass(frozen=True, kw_only=True)
-class GreyBoxConfig(AttackConfig):
-    _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0, "min_similarity": -1, "num_candidates": 1}}
-
-    verify: bool = True
-    num_candidates: int = 16
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self._require("verify", isinstance(self.verify, bool), "True or False")
-        self._require_count("num_candidates")
-
-    @classmethod
-    def from_preset(cls, preset: str, **options: Any) -> Self:
-        """Unchecked, a guard runs only if it is asked for by name: each costs more than the generator."""
-        return super().from_preset(preset, **(UNGUARDED if options.get("verify") is False else {}) | options)
-
-
-def _is_between(value: object, low: float, high: float) -> bool:
+def is_between(value: object, low: float, high: float) -> bool:
     return isinstance(value, Real) and low <= float(value) <= high
+
+
+def editable_sides(edit: Side, count: int) -> tuple[int, ...]:
+    return (0,) if count == 1 else {"first": (0,), "second": (1,), "both": (0, 1)}[edit]

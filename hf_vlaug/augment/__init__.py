@@ -1,1 +1,1 @@
-"""Attacks applied to datasets and data files."""
+"""Sources of examples, applied to datasets."""

@@ -10,16 +10,16 @@ from datasets import Dataset, DatasetDict
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.result import AttackResult
-from hf_vlaug.augment.batch import Batch
-from hf_vlaug.augment.columns import find_column
-from hf_vlaug.augment.fingerprint import fingerprint_by_digest
-from hf_vlaug.augment.languages import TRANSLATION, flattened, holds_languages, nested
-from hf_vlaug.augment.publishing import push_dataset
-from hf_vlaug.augment.workers import keep_worker_to_one_thread
-from hf_vlaug.cards.card import Card, hub_id, listed, public_name
-from hf_vlaug.cards.kinds import ATTACK_PAPERS, DATASET
+from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages, nested
+from hf_vlaug.hub.card import Card, hub_id, listed, public_name
+from hf_vlaug.hub.dataset_pushing import push_dataset
+from hf_vlaug.hub.kinds import ATTACK_PAPERS, DATASET
+from hf_vlaug.internals.datasets import fingerprint_by_digest
+from hf_vlaug.runtime.workers import keep_worker_to_one_thread
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.labels import LabelMap
 
 Mode = Literal["append", "replace", "annotate"]
 _ANNOTATIONS = ["adv_text", "adv_pair", "adv_status", "adv_edits", "adv_prediction", "adv_similarity", "adv_queries"]

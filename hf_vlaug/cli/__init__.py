@@ -1,1 +1,1 @@
-"""The `hf-vlaug` command."""
+"""The flags of the `hf-vlaug` command."""

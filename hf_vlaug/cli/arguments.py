@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn, get_args
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET, PRESETS, Side
-from hf_vlaug.cli.methods import METHODS
+from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
 

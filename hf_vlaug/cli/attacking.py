@@ -8,11 +8,11 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from transformers import PreTrainedConfig
 
-import hf_vlaug
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.greybox import load_generator_config
-from hf_vlaug.attacks.saving import read_saved
-from hf_vlaug.cli.methods import METHODS, attack_settings, helper_models
+from hf_vlaug.attacks.greybox.attack import load_generator_config
+from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.cli.methods import attack_settings, helper_models
+from hf_vlaug.hub.attack_files import read_saved
 from hf_vlaug.victims.loading import load_classifier_config
 
 
@@ -24,7 +24,7 @@ def config_with_classes(arguments: Namespace) -> PreTrainedConfig:
 
 
 def load_attack(arguments: Namespace, device: str | None, is_quiet: bool = False) -> Attack:
-    attack_class = getattr(hf_vlaug, METHODS[arguments.method].class_name)
+    attack_class = METHODS[arguments.method].load_class()
     options = attack_settings(arguments) | helper_models(arguments)
     name = arguments.model
     if arguments.method == "greybox":

@@ -11,22 +11,22 @@ from rich.console import Console
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
-from hf_vlaug.augment.checks import check_columns, check_labels
-from hf_vlaug.augment.processes import Processes
-from hf_vlaug.augment.publishing import create_dataset_repo, push_dataset
-from hf_vlaug.augment.reading import DataSource, read_dataset
-from hf_vlaug.augment.run import ShardedRun
-from hf_vlaug.augment.writing import check_fits, check_output, write_tables
-from hf_vlaug.cards.card import hub_id
 from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
 from hf_vlaug.cli.libraries import quieten_libraries
 from hf_vlaug.cli.methods import helper_models
+from hf_vlaug.data.files import check_writable, remove_partials
+from hf_vlaug.data.reading import DataSource, read_dataset
+from hf_vlaug.data.writing import check_fits, check_output, write_tables
+from hf_vlaug.hub.card import hub_id
+from hf_vlaug.hub.dataset_pushing import create_dataset_repo, push_dataset
+from hf_vlaug.jobs.checks import check_columns, check_labels
+from hf_vlaug.jobs.processes import Processes
+from hf_vlaug.jobs.sharded import ShardedRun
 from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import show_summary, summary_lines, tell
-from hf_vlaug.text.files import check_writable, remove_partials
 
 
 def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:

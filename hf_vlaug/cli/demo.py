@@ -8,10 +8,10 @@ from pathlib import Path
 from rich.console import Console
 from rich.text import Text
 
-from hf_vlaug.augment.checks import check_labels
-from hf_vlaug.augment.reading import DataSource, read_dataset
 from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
 from hf_vlaug.cli.libraries import quieten_libraries
+from hf_vlaug.data.reading import DataSource, read_dataset
+from hf_vlaug.jobs.checks import check_labels
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import show_edits, show_summary
 

@@ -9,9 +9,9 @@ from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from hf_vlaug.augment.columns import MissingColumnError
 from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.cli.methods import attack_settings
+from hf_vlaug.data.columns import MissingColumnError
 from hf_vlaug.text.listing import one_line
 
 _HOMES = {"attack": "commands", "augment": "commands", "demo": "demo", "translate": "translate"}
@@ -32,9 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (ValueError, OSError) as error:
         _say("error", error, error)
     except RuntimeError as error:
-        from hf_vlaug.victims.memory import is_out_of_memory
+        from accelerate.utils.memory import should_reduce_batch_size
 
-        if not is_out_of_memory(error):
+        if not should_reduce_batch_size(error):
             raise
         _say("error", "the device ran out of memory, even for the models and one text alone.", error)
     except KeyboardInterrupt as error:

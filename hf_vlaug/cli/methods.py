@@ -1,38 +1,11 @@
 """The attacks that --method names, and the flags that each takes. Nothing here imports torch."""
 
 from argparse import Namespace
-from collections.abc import Mapping
 from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import Any
 
-from hf_vlaug.attacks.config import (
-    DEFAULT_PRESET,
-    HOTFLIP,
-    AttackConfig,
-    BertAttackConfig,
-    GreyBoxConfig,
-    TextFoolerConfig,
-    TYCConfig,
-    VLAttackConfig,
-)
-
-
-class Method(NamedTuple):
-    class_name: str
-    config_class: type[AttackConfig]
-    own_helpers: tuple[str, ...] = ()
-    settings: Mapping[str, Any] = {}
-
-
-METHODS = {
-    "vl": Method("VLAttack", VLAttackConfig, ("masked_lm",)),
-    "hotflip": Method("VLAttack", VLAttackConfig, settings=HOTFLIP),
-    "textfooler": Method("TextFooler", TextFoolerConfig, ("word_vectors",)),
-    "bert-attack": Method("BertAttack", BertAttackConfig, ("masked_lm",)),
-    "tyc": Method("TYC", TYCConfig),
-    "greybox": Method("GreyBoxAttack", GreyBoxConfig),
-}
-_SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model")
+from hf_vlaug.attacks.config import DEFAULT_PRESET
+from hf_vlaug.attacks.methods import METHODS
 
 
 def attack_settings(arguments: Namespace) -> dict[str, Any]:
@@ -48,5 +21,5 @@ def attack_settings(arguments: Namespace) -> dict[str, Any]:
 
 def helper_models(arguments: Namespace) -> dict[str, str]:
     """Another method's helpers are passed over, so that one set of flags serves all the methods of a comparison."""
-    names = (*METHODS[arguments.method].own_helpers, *_SHARED_HELPERS)
+    names = METHODS[arguments.method].helpers
     return {name: value for name in names if (value := getattr(arguments, name))}

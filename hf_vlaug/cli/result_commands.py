@@ -7,6 +7,7 @@ from pathlib import Path
 
 from rich.console import Console
 
+from hf_vlaug.data.files import check_writable
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
 from hf_vlaug.reports.ratings import score_sheets
 from hf_vlaug.reports.result_files import ResultColumns, read_run
@@ -15,7 +16,6 @@ from hf_vlaug.reports.sheet import export_sheet
 from hf_vlaug.reports.sheet_files import SHEET_SUFFIXES
 from hf_vlaug.reports.tables import class_grid, summary_grid
 from hf_vlaug.reports.terminal import show_grid, tell
-from hf_vlaug.text.files import check_writable
 
 
 def run(arguments: Namespace, console: Console, scratch: Path) -> None:

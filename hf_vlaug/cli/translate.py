@@ -13,11 +13,11 @@ from typing import IO
 
 from rich.console import Console
 
-from hf_vlaug.augment.reading import file_format
 from hf_vlaug.cli.libraries import quieten_libraries
-from hf_vlaug.text.files import appearing_whole, check_writable
+from hf_vlaug.data.files import appearing_whole, check_writable
+from hf_vlaug.data.reading import file_format
+from hf_vlaug.victims.generation import TooLongError, translate
 from hf_vlaug.victims.loading import load_translator
-from hf_vlaug.victims.translating import TooLongError, translate
 from hf_vlaug.victims.translator import Translator
 
 _LINES_AT_ONCE = 1000

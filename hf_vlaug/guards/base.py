@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.runtime.digests import digest_model
 
 Guard = Callable[[list[str], list[str]], Sequence[bool]]
 Key = TypeVar("Key")

@@ -6,9 +6,10 @@ from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM
 
 from hf_vlaug.guards.base import ModelGuard
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.loading import ModelSource, load_trained
+from hf_vlaug.runtime.precision import mixed_precision
 from hf_vlaug.text.passages import changed_passages
-from hf_vlaug.victims import batching
-from hf_vlaug.victims.loading import ModelSource, load_trained
 from hf_vlaug.victims.tokens import model_window
 
 DEFAULT_LANGUAGE_MODEL = "distilbert/distilgpt2"
@@ -49,7 +50,7 @@ class FluencyGuard(ModelGuard[str, float]):
         budget = (self._batch_tokens or batching.default_token_budget(device)) // 4
         for batch in batching.plan_batches(list(map(len, rows)), budget, batching.tolerated_padding(device)):
             targets = batching.pad([rows[index] for index in batch], -100, device)
-            with batching.mixed_precision(device):
+            with mixed_precision(device):
                 logits = self.model(
                     input_ids=targets.clamp(min=0), attention_mask=targets >= 0, use_cache=False
                 ).logits[:, :-1]

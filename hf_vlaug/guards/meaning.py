@@ -6,10 +6,11 @@ import torch
 
 from hf_vlaug.guards.base import ModelGuard
 from hf_vlaug.lexicon.fixed_words import keeps_fixed_words
+from hf_vlaug.runtime.loading import ModelSource
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.passages import changed_passages
 from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.loading import ModelSource, load_classifier
+from hf_vlaug.victims.loading import load_classifier
 
 DEFAULT_NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 _MAX_CONTRADICTION = 0.5

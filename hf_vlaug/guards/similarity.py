@@ -11,12 +11,11 @@ from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.guards.tf_hub import TFHubEncoder, is_tf_hub_source
-from hf_vlaug.models.digest import digest_weights
+from hf_vlaug.guards.tf_hub import TFHubEncoder
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.digests import digest_tokenizer, digest_weights
+from hf_vlaug.runtime.loading import ModelName, is_tf_hub_source, naming_failures
 from hf_vlaug.text.words import count_words
-from hf_vlaug.victims import batching
-from hf_vlaug.victims.digest import digest_tokenizer
-from hf_vlaug.victims.loading import ModelName, naming_failures
 
 EncoderSource: TypeAlias = ModelName | SentenceTransformer
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

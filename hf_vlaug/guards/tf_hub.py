@@ -7,13 +7,9 @@ from typing import Any
 import torch
 import xxhash
 
-from hf_vlaug.victims.loading import naming_failures
+from hf_vlaug.runtime.loading import naming_failures
 
 _tensorflow_process: int | None = None
-
-
-def is_tf_hub_source(name: str) -> bool:
-    return name.startswith(("https://", "http://", "gs://")) or (Path(name) / "saved_model.pb").is_file()
 
 
 class TFHubEncoder:

@@ -13,9 +13,9 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import PreTrainedTokenizerBase
 
+from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.lexicon.counter_fitting import counter_fit, nearest
 from hf_vlaug.lexicon.vocabulary import whole_words
-from hf_vlaug.text.files import appearing_whole
 
 FileName = str | os.PathLike[str]
 Pairs = FileName | Iterable[FileName | tuple[str, str]]

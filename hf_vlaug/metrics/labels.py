@@ -8,11 +8,12 @@ import numpy as np
 import torch
 from datasets import Features, List, Value
 
+from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.metrics.base import Metric, as_texts, mean_or_nan
+from hf_vlaug.runtime.loading import ModelSource
 from hf_vlaug.victims.classifier import Victim
 from hf_vlaug.victims.function import FunctionVictim, Predict
-from hf_vlaug.victims.labels import LabelMap
-from hf_vlaug.victims.loading import ModelSource, load_classifier
+from hf_vlaug.victims.loading import load_classifier
 
 _TEXTS = List(Value("string"))  # One text, or the two of a pair.
 

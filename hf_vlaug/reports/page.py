@@ -12,9 +12,9 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.tables import class_grid, summary_grid, word_grid
-from hf_vlaug.text.files import appearing_whole
 from hf_vlaug.version import __version__
 
 PAGE_SUFFIXES = (".html", ".htm")

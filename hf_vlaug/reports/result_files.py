@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 from datasets import ClassLabel, Dataset
 from rapidfuzz.fuzz import ratio
 
-from hf_vlaug.augment.columns import find_column, matching_columns
-from hf_vlaug.augment.reading import DataSource, read_dataset
+from hf_vlaug.data.columns import find_column, matching_columns
+from hf_vlaug.data.reading import DataSource, read_dataset
 from hf_vlaug.reports.runs import Example, Run
 from hf_vlaug.reports.summary import Score
 from hf_vlaug.text.words import count_words

@@ -8,9 +8,9 @@ from typing import Any
 
 import xxhash
 
+from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.sheet_files import CANNOT_TELL, LONGEST_CELL, NOT_ASKED, write_sheet
-from hf_vlaug.text.files import appearing_whole
 
 KEY_FORMAT, KEY_VERSION = "hf-vlaug rating key", 1
 

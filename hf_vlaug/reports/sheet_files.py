@@ -12,8 +12,8 @@ import regex
 from openpyxl import Workbook, load_workbook
 from openpyxl.styles import Alignment, Font
 
-from hf_vlaug.augment.delimited import delimited_rows
-from hf_vlaug.text.files import appearing_whole
+from hf_vlaug.data.delimited import delimited_rows
+from hf_vlaug.data.files import appearing_whole
 
 SHEET_SUFFIXES = (".xlsx", ".csv")
 ANSWERS = ("grammar", "label", "similarity")

@@ -1,1 +1,1 @@
-"""Adversarial training inside a plain `Trainer`."""
+"""Training with adversarial examples, and training the models that write them."""

@@ -10,11 +10,11 @@ from typing import Any
 from huggingface_hub import HfApi
 from transformers.trainer import TRAINING_ARGS_NAME
 
-from hf_vlaug.cards.card import README, Card, hub_id, listed
-from hf_vlaug.cards.kinds import CLASSIFIER, VL_ATTACK
-from hf_vlaug.cards.pushing import remote_text, warn_of_paths
+from hf_vlaug.hub.card import README, Card, hub_id, listed
+from hf_vlaug.hub.kinds import CLASSIFIER, VL_ATTACK
+from hf_vlaug.hub.pushing import remote_text, warn_of_paths
 from hf_vlaug.models.sharing import card_of
-from hf_vlaug.training.callback import AdversarialCallback
+from hf_vlaug.training.callback.callback import AdversarialCallback
 
 _ARGUMENTS = ("learning_rate", "train_batch_size", "gradient_accumulation_steps", "world_size", "seed")
 _ARGUMENTS_OF_GREY_BOX = ("preset", "max_edit_ratio", "balance_classes", "defend")

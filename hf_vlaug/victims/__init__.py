@@ -1,1 +1,1 @@
-"""What an attack needs from a model: margins, embedding gradients and the blank token."""
+"""What an attack needs from a model: outputs, embedding gradients and the blank token."""

@@ -8,8 +8,9 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.lexicon.vocabulary import encode_words
-from hf_vlaug.victims import batching
-from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.digests import digest_model
+from hf_vlaug.runtime.precision import mixed_precision
 from hf_vlaug.victims.tokens import model_window, settings_kept
 
 
@@ -67,7 +68,7 @@ class ModelVictim:
                 settings_kept(self.tokenizer),
                 torch.inference_mode(False),
                 torch.no_grad(),
-                batching.mixed_precision(self.device, enabled=False),
+                mixed_precision(self.device, enabled=False),
             ):
                 yield
         finally:

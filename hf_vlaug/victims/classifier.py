@@ -10,11 +10,12 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.precision import mixed_precision
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.victims import batching
 from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
-from hf_vlaug.victims.last_layer import computed_only_at, skippable_products
+from hf_vlaug.victims.shortcuts.last_layer import computed_only_at, skippable_products
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
 
@@ -144,7 +145,7 @@ class Victim(ModelVictim):
                 stack.callback(self.model.base_model.set_attention_type, "block_sparse")
             first = ids.new_zeros(len(rows))
             stack.enter_context(computed_only_at(skippable_products(self.model), first, ids.shape[1]))
-            stack.enter_context(batching.mixed_precision(device, enabled=not exact))
+            stack.enter_context(mixed_precision(device, enabled=not exact))
             return self.model(**inputs, return_dict=True).logits.float()
 
     @contextmanager

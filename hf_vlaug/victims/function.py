@@ -9,10 +9,10 @@ import regex
 import torch
 from transformers import PreTrainedTokenizerBase
 
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.loading import usable_device
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
-from hf_vlaug.victims import batching
-from hf_vlaug.victims.loading import usable_device
 from hf_vlaug.victims.tokens import Span, Tokens
 
 Predict = Callable[..., Any]  # From a list of texts, or two for pairs, to a row of probabilities a text.

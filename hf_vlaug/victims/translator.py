@@ -11,11 +11,12 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.precision import mixed_precision
+from hf_vlaug.searches.calibration import calibration_sentences
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.victims import batching
 from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.blank import descend
-from hf_vlaug.victims.calibration import calibration_sentences
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
@@ -103,7 +104,7 @@ class Translator(ModelVictim):
         found: dict[int, list[int]] = {}
         for batch in self.batches(pairs):
             ids, is_real = self.padded([pairs[index].source for index in batch])
-            with batching.mixed_precision(self.device):
+            with mixed_precision(self.device):
                 states, _ = model.encode(ids, is_real)
                 if half == "decoder":
                     memories = model.decoder.remember(states, is_real)
@@ -155,7 +156,7 @@ class Translator(ModelVictim):
             is_blank = torch.tensor([[at in row for at in range(ids.shape[1])] for row in change[1]], device=device)
             return altered_embeddings(embedding_layers(model), ids, is_blank, *change[2:])
 
-        with batching.mixed_precision(device, enabled=not exact):
+        with mixed_precision(device, enabled=not exact):
             if self.is_mask_predict:
                 with altering("source", source):
                     states, length_logits = model.encode(source, is_source)

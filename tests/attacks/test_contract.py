@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler
-from hf_vlaug.attacks.config import HOTFLIP
+from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 

@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from hf_vlaug import GreyBoxAttack
-from hf_vlaug.models.digest import digest_weights
 from hf_vlaug.models.greybox.modeling import Rewrite
+from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 

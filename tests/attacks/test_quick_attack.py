@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hf_vlaug.attacks.quick_attack import QuickAttack
+from hf_vlaug.attacks.vl.quick import QuickAttack
 from tests import tiny
 
 

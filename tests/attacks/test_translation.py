@@ -3,8 +3,8 @@ import torch
 from transformers import AutoModelForSeq2SeqLM
 
 from hf_vlaug import MaskPredictConfig, VLAttack, train_joint_tokenizer
-from hf_vlaug.attacks.config import HOTFLIP
-from hf_vlaug.victims.digest import digest_model
+from hf_vlaug.attacks.vl.config import HOTFLIP
+from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.victims.translator import Translator
 from tests import tiny, tiny_translation
 

@@ -56,7 +56,7 @@ def test_attack_annotates_every_row_and_sums_up(run):
 
 
 def test_augment_numbers_sources_across_shards_and_keeps_class_names(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.augment.run._USUAL_ROWS_ON_A_CPU", 2)
+    monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 2)
     texts, labels = tiny.reviews(5)
     classes = ClassLabel(names=["positive", "negative"])
     rows = Dataset.from_dict({"text": texts, "label": [1 - label for label in labels]}).cast_column("label", classes)

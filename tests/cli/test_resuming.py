@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from hf_vlaug.augment.run import count_shards
 from hf_vlaug.cli.main import main
+from hf_vlaug.jobs.sharded import count_shards
 from tests import tiny
 
 ROOT, SHARDS = Path(__file__).parents[2], Path(".out.jsonl.shards")

@@ -23,7 +23,7 @@ from transformers import (
 
 from hf_vlaug import AdversarialCallback, GreyBoxAttack, TrainerHubMixin, VLAttack
 from hf_vlaug.cli.main import main
-from hf_vlaug.models.digest import digest_weights
+from hf_vlaug.runtime.digests import digest_weights
 from tests import tiny, tiny_translation
 
 assert constants.ENDPOINT == config.HF_ENDPOINT

@@ -9,12 +9,12 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, TrainerState
 
 from hf_vlaug import VLAttack, WordTable
-from hf_vlaug.augment.shards import Shards
 from hf_vlaug.cli.main import main
+from hf_vlaug.jobs.shards import Shards
 from hf_vlaug.reports.notes import add_notes
 from hf_vlaug.reports.summary import Summary
-from hf_vlaug.training.memory import Memory
-from hf_vlaug.victims.loading import load_trained
+from hf_vlaug.runtime.loading import load_trained
+from hf_vlaug.training.callback.saved_pool import SavedPool
 
 V1 = Path(__file__).parent / "v1"
 MODELS = {
@@ -61,7 +61,7 @@ def test_a_shard():
 
 
 def test_a_checkpoints_pool():
-    memory = Memory(TrainerState.load_from_json(V1 / "trainer_state.json"))
+    memory = SavedPool(TrainerState.load_from_json(V1 / "trainer_state.json"))
     assert (memory.refreshed_at, memory.pool.entries) == (5, {7: ((2, 9, 3), (0, 0, 0), 1)})
 
 

@@ -13,7 +13,7 @@ from transformers import (
 )
 
 from hf_vlaug import AdversarialCallback, GreyBoxAttack, prepare
-from hf_vlaug.attacks.quick_attack import QuickAttack
+from hf_vlaug.attacks.vl.quick import QuickAttack
 from tests import tiny
 from tests.training.scripts import refreshes, same_weights, tiny_attack, tokenised, watch
 

@@ -9,7 +9,7 @@ from datasets import ClassLabel, Dataset
 from transformers import AutoConfig, AutoTokenizer
 
 from hf_vlaug import VLAttack
-from hf_vlaug.training import callback
+from hf_vlaug.training.callback import callback
 from tests import tiny
 from tests.training.scripts import tiny_attack
 

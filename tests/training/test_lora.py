@@ -4,7 +4,7 @@ from peft import AutoPeftModelForSequenceClassification, LoraConfig, get_peft_mo
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from hf_vlaug import prepare
-from hf_vlaug.training.blank_token import is_frozen_by_adapter
+from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter
 from hf_vlaug.victims.loading import load_classifier
 from tests import tiny
 from tests.training.scripts import refreshes, same_weights

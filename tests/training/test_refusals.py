@@ -5,7 +5,7 @@ import torch
 from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification, default_data_collator
 
 from hf_vlaug import AdversarialCallback
-from hf_vlaug.training import host
+from hf_vlaug.training.callback import host
 from tests import tiny
 from tests.training.scripts import tokenised
 

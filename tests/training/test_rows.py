@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from hf_vlaug import prepare
-from hf_vlaug.training.batches import Example, join_batch, split_batch, with_blanks
-from hf_vlaug.training.pool import Pool, key_of
-from hf_vlaug.training.round_trip import to_texts
-from hf_vlaug.training.schedule import Schedule, Settings
+from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
+from hf_vlaug.training.callback.pool import Pool, key_of
+from hf_vlaug.training.callback.round_trip import to_texts
+from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
 from tests import tiny
 
 
@@ -24,15 +24,15 @@ def test_a_batch_comes_apart_and_together(side):
 
 
 def test_blanks_keep_to_the_text_its_side_and_the_window():
-    row = Example((2, 10, 11, 3, 12, 3), (0, 0, 0, 0, 1, 1), 1)
+    row = TokenRow((2, 10, 11, 3, 12, 3), (0, 0, 0, 0, 1, 1), 1)
     blanked = with_blanks(row, 99, 1.0, {2, 3}, None, random.Random(0))
-    assert blanked == Example((2, 99, 10, 99, 11, 3, 99, 12, 3), (0, 0, 0, 0, 0, 0, 1, 1, 1), 1)
+    assert blanked == TokenRow((2, 99, 10, 99, 11, 3, 99, 12, 3), (0, 0, 0, 0, 0, 0, 1, 1, 1), 1)
     for window, length in ((5, 6), (6, 6), (7, 7)):
         assert len(with_blanks(row, 99, 1.0, {2, 3}, window, random.Random(0)).ids) == length
 
 
 def test_a_row_that_fills_the_window_gives_up_the_end_of_its_longer_text():
-    row = Example((2, *range(10, 27), 3, 30, 31, 32, 3), (0,) * 19 + (1,) * 4, 1)
+    row = TokenRow((2, *range(10, 27), 3, 30, 31, 32, 3), (0,) * 19 + (1,) * 4, 1)
     ids, type_ids, _ = with_blanks(row, 99, 0.1, {2, 3}, 23, random.Random(0))
     assert [token for token in ids if token != 99] == [2, *range(10, 25), 3, 30, 31, 32, 3]
     assert len(ids) == len(type_ids) == 23
@@ -43,27 +43,27 @@ def test_a_row_that_fills_the_window_gives_up_the_end_of_its_longer_text():
 def test_a_separator_inside_a_text_does_not_make_a_pair(texts):
     tokenizer = tiny.make_tokenizer("wordpiece")
     encoded = tokenizer(*texts)
-    assert to_texts(tokenizer, Example(tuple(encoded["input_ids"]), tuple(encoded["token_type_ids"]), 0)) == texts
+    assert to_texts(tokenizer, TokenRow(tuple(encoded["input_ids"]), tuple(encoded["token_type_ids"]), 0)) == texts
 
 
 @pytest.mark.parametrize("family", ["wordpiece", "bpe", "sentencepiece"])
 @pytest.mark.parametrize("texts", [("we don't",), ("the soup", "it wasn't cold")])
 def test_ids_decode_to_their_texts(family, texts):
     tokenizer = tiny.make_tokenizer(family)
-    assert to_texts(tokenizer, Example(tuple(tokenizer(*texts)["input_ids"]), (), 0)) == texts
+    assert to_texts(tokenizer, TokenRow(tuple(tokenizer(*texts)["input_ids"]), (), 0)) == texts
 
 
 def test_a_row_is_replaced_by_its_own_version_first_and_never_by_another_label():
-    rows = [Example((number,), (), number % 2) for number in range(8)]
-    own = Example((100,), (), 0)
+    rows = [TokenRow((number,), (), number % 2) for number in range(8)]
+    own = TokenRow((100,), (), 0)
     pool = Pool([(key_of(rows[4]), own)])
     assert pool.mixed_into(rows, 1 / 8, 1, random.Random(0)) == [*rows[:4], own, *rows[5:]]
     assert pool.mixed_into(rows, 1.0, 1, random.Random(0)) == [row if row.label else own for row in rows]
 
 
 def test_the_few_examples_of_one_label_are_not_used_over_and_over():
-    pool = Pool((key, Example((-key,), (), int(key <= 5))) for key in range(1, 306))
-    rows, rng = [Example((number,), (), number % 2) for number in range(32)], random.Random(0)
+    pool = Pool((key, TokenRow((-key,), (), int(key <= 5))) for key in range(1, 306))
+    rows, rng = [TokenRow((number,), (), number % 2) for number in range(32)], random.Random(0)
     used = [row.label for _ in range(100) for row in pool.mixed_into(rows, 0.5, 3200, rng) if row.ids[0] < 0]
     assert used.count(0) == pytest.approx(600, abs=20)
     assert 3 <= used.count(1) <= 20
@@ -71,7 +71,7 @@ def test_the_few_examples_of_one_label_are_not_used_over_and_over():
 
 def test_the_schedule():
     def schedule(total, epoch, refresh=None, warmup=None):
-        return Schedule(Settings(0.1, 0.5, refresh, warmup, None, 0), total, epoch, rows_a_step=10)
+        return Schedule(CallbackSettings(0.1, 0.5, refresh, warmup, None, 0), total, epoch, rows_a_step=10)
 
     assert schedule(90, 90).warmup == 30  # One epoch must not pass without an attack.
     assert schedule(90, 90).rows_to_attack(30) == 300
@@ -109,7 +109,7 @@ def test_prepare_never_shrinks_a_padded_matrix():
 
 
 def test_every_row_gets_its_share_of_blanks_and_no_more():
-    row, rng = Example(tuple(range(10, 40)), (), 0), random.Random(0)
+    row, rng = TokenRow(tuple(range(10, 40)), (), 0), random.Random(0)
     counts = [with_blanks(row, 0, 0.05, set(), None, rng).ids.count(0) for _ in range(1000)]
     assert set(counts) == {1, 2}
     assert sum(counts) == pytest.approx(1500, abs=50)

@@ -2,9 +2,9 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 
-from hf_vlaug.attacks.scores import deletion_gain, substitution_gain
+from hf_vlaug.searches.gains import deletion_gain, substitution_gain
 from hf_vlaug.victims.classifier import Victim, margins
-from hf_vlaug.victims.last_layer import skippable_products
+from hf_vlaug.victims.shortcuts.last_layer import skippable_products
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 
@@ -43,7 +43,7 @@ def plain_logits(victim, ids):
 
 
 def test_batched_logits_equal_the_models_own(victim, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.victims.batching.tolerated_padding", lambda _: 9.0)
+    monkeypatch.setattr("hf_vlaug.runtime.batching.tolerated_padding", lambda _: 9.0)
     rows = victim.tokenize(ROWS)
     for row, logits in zip(rows, victim.logits(rows), strict=True):
         assert logits == pytest.approx(plain_logits(victim, row.ids)[0].tolist(), abs=1e-4)
@@ -52,7 +52,7 @@ def test_batched_logits_equal_the_models_own(victim, monkeypatch):
 
 def test_scores_match_finite_differences(victim, monkeypatch):
     """Move one row of the embedding table a little way towards another, and watch the untouched model's margin."""
-    monkeypatch.setattr("hf_vlaug.victims.batching.tolerated_padding", lambda _: 9.0)
+    monkeypatch.setattr("hf_vlaug.runtime.batching.tolerated_padding", lambda _: 9.0)
     rows = victim.tokenize(ROWS)
     row = rows[1]
     (index,) = row.covering(Span(0, 2, 7))

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from hf_vlaug.victims.classifier import Victim, margins
-from hf_vlaug.victims.preview import Swap, attention_products, preview
+from hf_vlaug.victims.shortcuts.preview import Swap, attention_products, preview
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 

@@ -12,19 +12,20 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import MAX_CHARACTERS, MAX_TOKENS, Attack, Search, as_texts, skip
-from hf_vlaug.attacks.config import DEFAULT_PRESET, TranslationConfig
-from hf_vlaug.attacks.proposals import Change
+from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.result import AttackResult
-from hf_vlaug.attacks.row import Row, Services
-from hf_vlaug.attacks.scheduler import Steps, run_all
 from hf_vlaug.attacks.translation.proposals import Proposer
 from hf_vlaug.attacks.translation.searches import SourceRow, edit_decoder_input, edit_source
+from hf_vlaug.attacks.vl.config import TranslationConfig
 from hf_vlaug.guards.similarity import EncoderSource
 from hf_vlaug.lexicon.vocabulary import inside_words, whole_words
+from hf_vlaug.rows.row import Row, Services
+from hf_vlaug.runtime.loading import ModelSource
+from hf_vlaug.runtime.memory import within_memory
+from hf_vlaug.runtime.scheduler import Steps, run_all
+from hf_vlaug.searches.ranking import Change
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.victims.blank import mask_as_blank, trained_blank
-from hf_vlaug.victims.loading import ModelSource
-from hf_vlaug.victims.memory import within_memory
 from hf_vlaug.victims.translator import Pair, Translator
 
 MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"

@@ -6,12 +6,12 @@ from collections.abc import Sequence, Set
 from functools import cached_property
 from typing import TypeVar
 
-from hf_vlaug.attacks.config import TranslationConfig
-from hf_vlaug.attacks.proposals import Change
-from hf_vlaug.attacks.row import Row, Services
-from hf_vlaug.attacks.scheduler import Steps, ask
 from hf_vlaug.attacks.translation.proposals import Proposer, Query, Slot
+from hf_vlaug.attacks.vl.config import TranslationConfig
 from hf_vlaug.lexicon.fixed_words import is_number
+from hf_vlaug.rows.row import Row, Services
+from hf_vlaug.runtime.scheduler import Steps, ask
+from hf_vlaug.searches.ranking import Change
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
 from hf_vlaug.text.words import count_words

@@ -8,7 +8,7 @@ from torch.nn.functional import gelu, layer_norm, pad
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers import initialization as init
 
-from hf_vlaug.cards.card import hub_id
+from hf_vlaug.hub.card import hub_id
 from hf_vlaug.lexicon.substitutes import substitute_table
 from hf_vlaug.lexicon.word_table import WordTable
 from hf_vlaug.models.greybox.configuration import MaskedLMGeneratorConfig

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.greybox import GreyBoxAttack
+from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.classifier import Victim
 

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, gumbel_softmax, pad
 
-from hf_vlaug.attacks.rewriting import Reading
+from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator, Reconstruction
-from hf_vlaug.training.greybox.link import Link, Swaps
 from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of
 from hf_vlaug.training.greybox.selection import selection_loss
+from hf_vlaug.training.greybox.soft_words import SoftWordClassifier, Swaps
 from hf_vlaug.victims.classifier import Victim
 
 _DRAWN_FROM = 64  # The likeliest words at each position.
@@ -39,7 +39,7 @@ class GumbelObjective(Objective):
             return figures | {"loss": figures["reconstruction_loss"] + figures["selection_loss"]}
         swaps = self._sample(inputs, output)
         with self._victim.borrowed(), torch.enable_grad():
-            logits = self._link.logits(readings, output.free, swaps)
+            logits = self._soft_victim.logits(readings, output.free, swaps)
         labels = labels_of(readings, logits.device)
         figures["adversarial_loss"] = loss = adversarial_loss(
             logits, labels, args.target_smoothing, args.balance_classes
@@ -52,18 +52,18 @@ class GumbelObjective(Objective):
         output: Reconstruction = self._generator(**inputs)
         swaps = self._sample(inputs, output)
         clean = defended.differentiable_logits([reading.row.tokens for reading in readings])
-        logits = torch.cat([clean, self._defence_link.logits(readings, output.free, swaps)])
+        logits = torch.cat([clean, self._soft_defended.logits(readings, output.free, swaps)])
         loss = cross_entropy(logits, labels_of(readings, logits.device).repeat(2))
         return {"defence_loss": loss, "loss": self._weighed(loss, inputs, output, swaps)["loss"]}
 
     @cached_property
-    def _link(self) -> Link:
-        return Link(self._rewriter.words, self._victim)
+    def _soft_victim(self) -> SoftWordClassifier:
+        return SoftWordClassifier(self._rewriter.words, self._victim)
 
     @cached_property
-    def _defence_link(self) -> Link:
+    def _soft_defended(self) -> SoftWordClassifier:
         assert self._defended
-        return Link(self._rewriter.words, self._defended)
+        return SoftWordClassifier(self._rewriter.words, self._defended)
 
     @cached_property
     def _is_word(self) -> Tensor:

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.greybox import GreyBoxAttack
-from hf_vlaug.attacks.rewriting import Reading
+from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
+from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.victims.classifier import Victim
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hf_vlaug.attacks.rewriting import Reading
+from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.models.greybox.modeling_masked_lm import Choices
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site

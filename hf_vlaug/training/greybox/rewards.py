@@ -4,12 +4,12 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hf_vlaug.attacks.row import Row
-from hf_vlaug.attacks.scheduler import Steps, run_all
 from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.rows.row import Row
+from hf_vlaug.runtime.scheduler import Steps, run_all
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.classifier import Gradient, Victim
-from hf_vlaug.victims.preview import attention_products
+from hf_vlaug.victims.shortcuts.preview import attention_products
 from hf_vlaug.victims.tokens import Span
 
 _CHECKED_A_ROW = 3

@@ -8,10 +8,10 @@ import datasets
 from torch.utils.data import Dataset
 
 from hf_vlaug.attacks.base import MAX_CHARACTERS
-from hf_vlaug.augment.batch import Batch
-from hf_vlaug.augment.columns import find_column
+from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.victims.labels import LabelMap
 
 _ROWS_AT_ONCE = 10_000
 

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from hf_vlaug.attacks.rewriting import Reading
-from hf_vlaug.victims import batching
+from hf_vlaug.attacks.greybox.rewriting import Reading
+from hf_vlaug.runtime import batching
 from hf_vlaug.victims.classifier import Gradient, Victim
 from hf_vlaug.victims.tokens import Span
 

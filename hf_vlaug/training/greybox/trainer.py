@@ -17,22 +17,23 @@ from transformers import EvalPrediction, PreTrainedTokenizerBase, Trainer, set_s
 from transformers.trainer_utils import TrainOutput
 
 from hf_vlaug.attacks.config import UNGUARDED
-from hf_vlaug.attacks.greybox import GreyBoxAttack
-from hf_vlaug.attacks.row import Row
+from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
+from hf_vlaug.rows.row import Row
+from hf_vlaug.runtime.loading import ModelName, ModelSource
+from hf_vlaug.runtime.precision import bfloat16_anywhere
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.greybox import evaluation
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.training.greybox.gumbel import GumbelObjective
 from hf_vlaug.training.greybox.objective import Figures
-from hf_vlaug.training.greybox.players import Players, check_output_folder, copy_to_defend, generator_for
 from hf_vlaug.training.greybox.rewarded import RewardedObjective
 from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
+from hf_vlaug.training.greybox.trained_models import TrainedModels, check_output_folder, copy_to_defend, generator_for
 from hf_vlaug.training.sharing import TrainerHubMixin
-from hf_vlaug.victims.batching import bfloat16_anywhere
 from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.loading import ModelName, ModelSource, load_classifier
+from hf_vlaug.victims.loading import load_classifier
 
 logger = logging.getLogger(__name__)
 _FIXED_ARGUMENTS = {
@@ -56,7 +57,7 @@ class GreyBoxTrainer(TrainerHubMixin, Trainer):
     """
 
     args: GreyBoxTrainingArguments
-    model: Players
+    model: TrainedModels
     loss_is_scaled_for_ga = False
 
     def __init__(
@@ -105,8 +106,8 @@ class GreyBoxTrainer(TrainerHubMixin, Trainer):
         self._objective = objective(args, self._attack, self._victim, self._defended)
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._users_metrics = options.pop("compute_metrics", None)
-        players = Players(self.generator, self.defended)
-        super().__init__(players, args, collate, train_rows, eval_rows, words, compute_metrics=self._scores, **options)
+        models = TrainedModels(self.generator, self.defended)
+        super().__init__(models, args, collate, train_rows, eval_rows, words, compute_metrics=self._scores, **options)
 
     def _rows(self, rows: Any) -> Any:
         if isinstance(rows, Mapping):

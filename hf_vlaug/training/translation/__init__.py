@@ -1,1 +1,1 @@
-"""Training translation models: masking, distillation, averaging, and the callback's part."""
+"""Training translation models: masking, distillation and averaging."""

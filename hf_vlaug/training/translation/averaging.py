@@ -5,7 +5,7 @@ from pathlib import Path
 
 from transformers import AutoModelForSeq2SeqLM, PreTrainedModel
 
-from hf_vlaug.victims.loading import ModelName, naming_failures
+from hf_vlaug.runtime.loading import ModelName, naming_failures
 
 
 def average_checkpoints(checkpoints: ModelName | Iterable[ModelName], last: int = 5) -> PreTrainedModel:

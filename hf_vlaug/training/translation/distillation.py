@@ -5,13 +5,13 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.augment.batch import Batch
-from hf_vlaug.augment.columns import matching_columns
-from hf_vlaug.augment.fingerprint import fingerprint_by_digest
-from hf_vlaug.augment.languages import TRANSLATION, flattened, holds_languages
-from hf_vlaug.augment.workers import keep_worker_to_one_thread
+from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.columns import matching_columns
+from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages
+from hf_vlaug.internals.datasets import fingerprint_by_digest
+from hf_vlaug.runtime.workers import keep_worker_to_one_thread
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.translating import translate
+from hf_vlaug.victims.generation import translate
 from hf_vlaug.victims.translator import Translator, translates
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from datasets import Dataset
 
 from hf_vlaug import GreyBoxTrainer, GreyBoxTrainingArguments
-from hf_vlaug.models.digest import digest_weights
+from hf_vlaug.runtime.digests import digest_weights
 from tests import tiny
 
 

@@ -4,9 +4,9 @@ import math
 import pytest
 import torch
 
-from hf_vlaug.attacks.row import Row
+from hf_vlaug.rows.row import Row
 from hf_vlaug.training.greybox.gumbel import adversarial_loss
-from hf_vlaug.training.greybox.link import Link, Swaps
+from hf_vlaug.training.greybox.soft_words import SoftWordClassifier, Swaps
 from tests import tiny
 
 
@@ -40,6 +40,6 @@ def test_the_link_gives_what_the_victim_says_of_the_swapped_text(make_trainer, m
         great, stale = trainer.processing_class.convert_tokens_to_ids(["great", "stale"])
         free = attack._rewriter.inputs(readings)["input_ids"] == great
         swaps = Swaps(*(torch.tensor(part, device=victim.device) for part in ([[stale], [stale]], [[0.0], [1.0]])))
-        linked = Link(attack._rewriter.words, victim).logits(readings, free, swaps)
+        linked = SoftWordClassifier(attack._rewriter.words, victim).logits(readings, free, swaps)
         expected = victim.classify([rows[0], ("We were in a room, and the soup was stale.",)])
     torch.testing.assert_close(linked.cpu(), torch.tensor(expected), atol=1e-4, rtol=0)

@@ -7,7 +7,7 @@ from datasets import ClassLabel, Dataset
 from transformers import AutoModelForSequenceClassification, AutoTokenizer, TrainingArguments
 
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer
-from hf_vlaug.models.digest import digest_weights
+from hf_vlaug.runtime.digests import digest_weights
 from tests import tiny
 
 GENERATORS = {"masked_lm": tiny.masked_lm_generator, "lstm": tiny.lstm_generator}

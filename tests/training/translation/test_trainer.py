@@ -4,7 +4,7 @@ from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack, average_checkpoints
-from hf_vlaug.models.digest import digest_weights
+from hf_vlaug.runtime.digests import digest_weights
 from tests import tiny
 from tests import tiny_translation as translation
 

@@ -1,0 +1,1 @@
+"""TextFooler, BERT-Attack and TYC."""

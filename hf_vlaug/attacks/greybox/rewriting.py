@@ -1,0 +1,155 @@
+"""Between a user's strings and a generator's tensors. Whatever the generator writes comes back as word edits."""
+
+import heapq
+from collections.abc import Iterator, Sequence, Set
+from typing import NamedTuple
+
+import torch
+from rapidfuzz.distance import Levenshtein
+from torch import Tensor
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.lexicon.fixed_words import is_in_name, is_negation, is_number
+from hf_vlaug.lexicon.grammar import is_contracted
+from hf_vlaug.lexicon.vocabulary import whole_words
+from hf_vlaug.models.greybox.modeling import Generator
+from hf_vlaug.rows.row import Row
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.precision import mixed_precision
+from hf_vlaug.searches.ranking import Change
+from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.sites import Site
+from hf_vlaug.victims.tokens import Span, Tokens, settings_kept, tokenize
+
+# For each site, the words on offer, best first. Each has its log-odds against leaving the site alone.
+Offers = dict[Site, list[tuple[str, float]]]
+_RESHAPING = 1.0  # Stands for the log-odds of an insertion or a deletion, which the decoder does not give.
+
+
+class Reading(NamedTuple):
+    """A row as the generator sees it. `places` has the site of each token that it may change."""
+
+    row: Row
+    tokens: Tokens
+    places: dict[int, Site]
+    label: int
+
+
+class Rewriter:
+    """`classes[c]` is the generator's number for the victim's class c."""
+
+    def __init__(
+        self, generator: Generator, tokenizer: PreTrainedTokenizerBase, classes: Sequence[int], banned: Set[str]
+    ) -> None:
+        if not tokenizer.is_fast or len(tokenizer) < generator.config.vocab_size:
+            raise ValueError("the generator needs the fast tokenizer that it was made with.")
+        self.generator, self.tokenizer, self._classes = generator, tokenizer, classes
+        with settings_kept(tokenizer):
+            words = whole_words(tokenizer)
+        size = generator.config.vocab_size  # A callback may have added [BLK] to a tokenizer shared with the victim.
+        self.words = {token: word.lower() for token, word in words.items() if token < size}
+        self._writable = {token: word for token, word in self.words.items() if word not in banned}
+        self._tokens = {self.words[token]: token for token in sorted(self.words, key=lambda t: words[t].islower())}
+
+    def read(self, rows: Sequence[Row]) -> list[Reading]:
+        window = min(self.generator.config.max_position_embeddings, self.tokenizer.model_max_length)
+        with settings_kept(self.tokenizer):
+            encoded = tokenize(self.tokenizer, [row.original.texts for row in rows], window)
+        return [self._reading(row, tokens) for row, tokens in zip(rows, encoded, strict=True)]
+
+    def inputs(self, readings: Sequence[Reading]) -> dict[str, Tensor]:
+        device, rows = self.generator.device, [reading.tokens.ids for reading in readings]
+        editable = [[index in reading.places for index in range(len(reading.tokens.ids))] for reading in readings]
+        ids = batching.pad(rows, self.tokenizer.pad_token_id or 0, device)
+        return {
+            "input_ids": ids.masked_fill(ids >= self.generator.config.vocab_size, self.tokenizer.unk_token_id or 0),
+            "attention_mask": batching.pad([[1] * len(row) for row in rows], 0, device),
+            "editable": batching.pad(editable, False, device),
+            "classes": torch.tensor([reading.label for reading in readings], device=device),
+        }
+
+    def offers(self, rows: Sequence[Row], token_budget: int) -> list[Offers]:
+        """Decode each row once."""
+        readings, device = self.read(rows), self.generator.device
+        lengths = [len(reading.tokens.ids) for reading in readings]
+        found: list[Offers] = [{} for _ in rows]
+        for batch in batching.plan_batches(lengths, token_budget, batching.tolerated_padding(device)):
+            with mixed_precision(device):
+                rewrite = self.generator.rewrite(**self.inputs([readings[index] for index in batch]))
+            for index, ids, scores in zip(batch, *(part.tolist() for part in rewrite), strict=True):
+                found[index] = {site: words for site, words in self._diff(readings[index], ids, scores) if words}
+        return found
+
+    def _reading(self, row: Row, tokens: Tokens) -> Reading:
+        """Give each editable word its plain token, whatever its letter case. A rare word has none, and stays."""
+        ids, spans, sites = list(tokens.ids), list(tokens.spans), {}
+        has_copy_mask = self.generator.keeps_length
+        for site in reversed(row.sites):
+            token = self._tokens.get(row.original.original_word(site).lower())
+            if token is None or (has_copy_mask and _is_always_copied(row.original, site)):
+                continue
+            span = Span(site.side, site.start, site.end)
+            covering = tokens.covering(span)
+            if covering and (last := tokens.spans[covering[-1]]) and last.end == site.end:
+                pieces = slice(covering[0], covering[-1] + 1)
+                ids[pieces], spans[pieces], sites[span] = [token], [span], site
+        places = {index: sites[span] for index, span in enumerate(spans) if span and span in sites}
+        return Reading(row, Tokens(ids, None, spans), places, self._classes[row.label])
+
+    def _diff(
+        self, reading: Reading, ids: list[list[int]], scores: list[list[float]]
+    ) -> Iterator[tuple[Site, list[tuple[str, float]]]]:
+        source, places = reading.tokens.ids, reading.places
+        if self.generator.keeps_length:
+            yield from ((site, self._swaps(source[at], ids[at], scores[at])) for at, site in places.items())
+            return
+        written = [*(likeliest[0] for likeliest in ids), self.tokenizer.pad_token_id]
+        written = written[: written.index(self.tokenizer.pad_token_id)]
+        gaps = {(site.side, site.start): site for site in reading.row.sites if site.is_gap}
+        for block in Levenshtein.opcodes(source, written):
+            old, new = range(block.src_start, block.src_end), range(block.dest_start, block.dest_end)
+            if block.tag == "delete":
+                yield from ((places[at], [("", _RESHAPING)]) for at in old if at in places)
+            elif block.tag != "insert":
+                pairs = ((at, to) for at, to in zip(old, new, strict=True) if at in places)
+                yield from ((places[at], self._swaps(source[at], ids[to], scores[to])) for at, to in pairs)
+            elif (gap := _gap_before(reading.tokens, old.start, gaps)) and written[new.start] in self._writable:
+                yield gap, [(self._writable[written[new.start]], _RESHAPING)]
+
+    def _swaps(self, own: int, ids: list[int], scores: list[float]) -> list[tuple[str, float]]:
+        keeping = scores[ids.index(own)] if own in ids else scores[-1]
+        swaps: dict[str, float] = {}
+        for token, score in zip(ids, scores, strict=True):
+            if token != own and token in self._writable:
+                swaps.setdefault(self._writable[token], score - keeping)
+        swaps.pop(self.words.get(own, ""), None)
+        return list(swaps.items())
+
+
+def _is_always_copied(original: Draft, site: Site) -> bool:
+    text, word = original.originals[site.side], original.original_word(site)
+    return (
+        is_negation(word)
+        or is_number(word)
+        or is_contracted(text, site.start, site.end)
+        or is_in_name(text, site.start, site.end)
+    )
+
+
+def _gap_before(tokens: Tokens, index: int, gaps: dict[tuple[int, int], Site]) -> Site | None:
+    after, before = ([None, *tokens.spans, None][at] for at in (index + 1, index))
+    return (after and gaps.get((after.side, after.start))) or (before and gaps.get((before.side, before.end))) or None
+
+
+def likeliest_drafts(
+    row: Row, offers: Offers, count: int, spent: Set[Change] = frozenset()
+) -> list[tuple[float, Draft]]:
+    """Return up to `count` edited drafts within the budget, likeliest first, with their log-odds against no edit."""
+    beam: list[tuple[float, tuple[Change, ...]]] = [(0.0, ())]
+    for site, words in sorted(offers.items(), key=lambda offer: -offer[1][0][1]):
+        fresh = [(word, gain) for word, gain in words if (site, word) not in spent][:count]
+        open_entries = (entry for entry in beam if len(entry[1]) < row.max_edits)
+        grown = [(odds + gain, (*changes, (site, word))) for odds, changes in open_entries for word, gain in fresh]
+        beam = heapq.nlargest(count + 1, beam + grown, key=lambda entry: entry[0])
+    drafts = ((odds, Draft(row.original.originals, dict(changes))) for odds, changes in beam)
+    return [(odds, draft) for odds, draft in drafts if row.is_within_limits(draft)][:count]

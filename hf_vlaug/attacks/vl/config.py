@@ -1,0 +1,59 @@
+"""The settings of `VLAttack`."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal, get_args
+
+from hf_vlaug.attacks.config import AttackConfig, Presets, Side
+from hf_vlaug.proposers.table import PROPOSERS
+from hf_vlaug.text.edits import EDIT_KINDS
+from hf_vlaug.text.listing import quoted_list
+
+BlankSource = Literal["auto", "mask"]
+DeletionRanking = Literal["gradient", "random"]
+SearchName = Literal["guarded", "verified", "gradient"]
+HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class VLAttackConfig(AttackConfig):
+    _OWN_PRESETS: ClassVar[Presets] = {"safe": {"search": "guarded"}, "paper": {"search": "gradient", "top_k": 50}}
+
+    edit_kinds: Collection[str] = EDIT_KINDS
+    search: SearchName = "verified"
+    candidates: str = "masked_lm"
+    top_k: int = 500
+    blank: BlankSource = "auto"
+    deletion: DeletionRanking = "gradient"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._sort_strings("edit_kinds")
+        is_known = bool(self.edit_kinds) and set(self.edit_kinds) <= set(EDIT_KINDS)
+        self._require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
+        self._require_count("top_k")
+        self._require_choice("search", get_args(SearchName))
+        self._require_choice("candidates", tuple(PROPOSERS))
+        self._require_choice("blank", get_args(BlankSource))
+        self._require_choice("deletion", get_args(DeletionRanking))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TranslationConfig(VLAttackConfig):
+    """The guards for meaning and fluency read English alone, so `safe` has a high floor on similarity instead."""
+
+    _OWN_PRESETS: ClassVar[Presets] = {
+        "safe": {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": 0.9},
+        "paper": {"search": "gradient"},
+    }
+
+    max_edit_ratio: float = 0.15
+    top_k: int = 20
+    edit: Side = "first"
+    prefix: str = ""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._require("prefix", isinstance(self.prefix, str), "a string")
+        self._require_choice("candidates", ("masked_lm", "vocabulary"))
+        self._require("edit", self.edit == "first", '"first" in translation, where only the source is edited')

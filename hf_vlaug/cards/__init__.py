@@ -1,1 +1,0 @@
-"""Model and dataset cards, and pushing a folder to the Hub with one."""

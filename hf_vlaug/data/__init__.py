@@ -1,0 +1,1 @@
+"""Reading and writing tables, and finding their columns and labels."""

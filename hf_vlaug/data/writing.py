@@ -1,0 +1,104 @@
+"""Write result rows to a file that appears whole or not at all."""
+
+import csv
+import gzip
+import io
+import json
+import math
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from hf_vlaug.data.files import appearing_whole, check_writable
+from hf_vlaug.data.reading import file_format
+
+_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+_ROWS_A_GROUP = 2000
+
+
+def check_output(output: Path, data: Path) -> None:
+    """Refuse, before any work, an output that cannot be written or that would replace the input."""
+    check_writable("--output", output, [data])
+    if file_format(output)[0] not in _FORMATS:
+        raise ValueError(
+            f'--output "{output}" must be a file that ends in one of {", ".join(_FORMATS)}, or that and .gz.'
+        )
+
+
+def check_fits(output: Path, schema: pa.Schema) -> None:
+    if file_format(output)[0] == ".parquet":
+        try:
+            pq.write_table(schema.empty_table(), pa.BufferOutputStream())
+        except pa.ArrowException as error:
+            raise ValueError(f"these columns do not fit Parquet ({error}) Use a .jsonl output.") from None
+    else:
+        for field in schema:
+            if _holds_bytes(field.type):
+                raise ValueError(f'column "{field.name}" holds bytes, which only a .parquet output can keep.')
+
+
+def write_tables(tables: Iterable[pa.Table], output: Path) -> None:
+    suffix, is_gzipped = file_format(output)
+    # Without a name or a time in its header, the same rows give the same bytes.
+    with (
+        appearing_whole(output) as raw,
+        gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if is_gzipped else nullcontext(raw) as file,
+    ):
+        _write(tables, file, suffix)  # type: ignore[arg-type]
+
+
+def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
+    tables = iter(tables)
+    first = next(tables)
+    tables = chain([first], tables)
+    if suffix == ".parquet":
+        with pq.ParquetWriter(file, first.schema) as writer:
+            for table in _row_groups(tables):
+                writer.write_table(table)
+        return
+    rows = (row for table in tables for row in table.to_pylist())
+    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
+    if suffix in (".jsonl", ".json"):
+        text.writelines(f"{_to_json(row)}\n" for row in rows)
+    else:
+        writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
+        writer.writerow(first.column_names)
+        writer.writerows([_to_json(v) if isinstance(v, list | dict) else v for v in row.values()] for row in rows)
+    text.detach()
+
+
+def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
+    """Join small tables, which would compress badly."""
+    group: list[pa.Table] = []
+    for table in tables:
+        group.append(table)
+        if sum(map(len, group)) >= _ROWS_A_GROUP:
+            yield pa.concat_tables(group)
+            group = []
+    if group:
+        yield pa.concat_tables(group)
+
+
+def _to_json(value: Any) -> str:
+    # Left raw, these three would end the line for readers that use `str.splitlines`.
+    escapes = {0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}
+    return json.dumps(_finite(value), ensure_ascii=False, default=str).translate(escapes)
+
+
+def _finite(value: Any) -> Any:
+    """JSON has no NaN or infinity."""
+    if isinstance(value, dict):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_finite(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _holds_bytes(kind: pa.DataType) -> bool:
+    children = (kind.field(index).type for index in range(kind.num_fields))
+    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or any(map(_holds_bytes, children))

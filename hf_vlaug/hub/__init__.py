@@ -1,0 +1,1 @@
+"""Cards, saved attacks, and pushing to the Hub."""

@@ -1,0 +1,84 @@
+"""The files of a saved attack: its settings, the names of its models, and what it fitted to the victim."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from safetensors.torch import load_file, save
+from torch import Tensor
+from transformers.utils import cached_file
+
+from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.runtime.loading import ModelName, is_gone, is_tf_hub_source, lasting_name, naming_failures
+
+FORMAT_VERSION = 1
+SETTINGS_FILE, FITTED_FILE = "attack_config.json", "attack_fitted.safetensors"
+_HELPERS = ("similarity_model", "meaning_model", "fluency_model", "masked_lm", "word_vectors")
+
+
+@dataclass
+class SavedAttack:
+    """`unsaved` names the arguments that were objects in memory, and must be given again."""
+
+    attack: str
+    preset: str
+    settings: dict[str, Any]
+    helpers: dict[str, str | None]
+    unsaved: list[str]
+    victim: str | None
+    victim_digest: str | None
+    fitted: dict[str, Tensor] = field(default_factory=dict)
+
+    def victim_beside(self, name: ModelName) -> ModelName:
+        """Return the victim: the model in `name`, where this attack is saved, or else the one recorded."""
+        if self.attack != "GreyBoxAttack" and _file_in(name, "config.json"):
+            return name
+        if not self.victim or is_gone(self.victim):
+            fault = f'records the victim "{self.victim}", which is gone' if self.victim else "records no victim"
+            raise ValueError(f'the saved attack "{name}" {fault}. In Python, pass victim= to from_pretrained.')
+        return self.victim
+
+    def write(self, folder: Path) -> None:
+        stamp = {"format_version": FORMAT_VERSION}
+        if self.fitted:
+            with appearing_whole(folder / FITTED_FILE) as file:
+                tensors = {name: tensor.cpu().contiguous() for name, tensor in self.fitted.items()}
+                file.write(save(tensors, {name: str(value) for name, value in stamp.items()}))
+        with appearing_whole(folder / SETTINGS_FILE) as file:
+            fields = stamp | vars(self) | {"fitted": bool(self.fitted)}
+            file.write(f"{json.dumps(fields, indent=2, default=lambda number: number.item())}\n".encode())
+
+
+def read_saved(name: ModelName) -> SavedAttack | None:
+    """Return None if `name` holds no saved attack. If it holds nothing at all, loading the model will say so."""
+    if (path := _file_in(name, SETTINGS_FILE)) is None:
+        return None
+    with naming_failures(name):
+        try:
+            fields = json.loads(Path(path).read_text("utf-8-sig"))
+            if (version := fields.pop("format_version")) != FORMAT_VERSION:
+                raise ValueError(f"its {SETTINGS_FILE} has the format {version!r}. Upgrade hf-vlaug to read it.")
+            has_fitted, saved = fields.pop("fitted"), SavedAttack(**fields)
+            # TensorFlow runs what a SavedModel holds, so a stranger's file may not choose one.
+            if set(saved.helpers) - set(_HELPERS) or is_tf_hub_source(saved.helpers.get("similarity_model") or ""):
+                raise ValueError(f"its {SETTINGS_FILE} names a helper that a saved attack cannot have.")
+        except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
+            raise ValueError(f"its {SETTINGS_FILE} is damaged ({error!r}).") from None
+        saved.fitted = load_file(cached_file(name, FITTED_FILE)) if has_fitted else {}
+    return saved
+
+
+def _file_in(name: ModelName, file: str) -> str | None:
+    try:
+        return cached_file(name, file)
+    except OSError:
+        return None
+
+
+def helper_names(sources: Mapping[str, object]) -> tuple[dict[str, str | None], list[str]]:
+    """Return the helpers that can be named, and the arguments of those that cannot."""
+    names = {key: lasting_name(source) for key, source in sources.items()}
+    unsaved = [key for key, name in names.items() if (is_tf_hub_source(name) if name else sources[key] is not None)]
+    return {key: name for key, name in names.items() if key not in unsaved}, unsaved

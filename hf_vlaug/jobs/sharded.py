@@ -1,0 +1,110 @@
+"""Pass a whole dataset through an augmenter, in shards that several processes share and that outlast a kill."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import xxhash
+from datasets import Dataset, Features
+
+from hf_vlaug.augment.augmenter import Augmented, Augmenter
+from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.data.reading import stored
+from hf_vlaug.jobs.processes import Processes
+from hf_vlaug.jobs.shards import Shards, difference
+
+# A smaller shard loses less to a kill, and a larger one fills its batches better.
+_USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048, 8, 8192
+_MANY_SHARDS = 1024
+
+
+class ShardedRun:
+    """Shards do not depend on the processes, so every row meets the same batches however the run is started."""
+
+    def __init__(self, dataset: Dataset, augmenter: Augmenter, folder: Path, processes: Processes) -> None:
+        self.dataset, self.augmenter, self._processes = dataset, augmenter, processes
+        self.shards = Shards(folder, _origin(dataset, augmenter))
+        proposal = count_shards(len(dataset), augmenter.attack._victim.device.type == "cpu")
+        origins, seen, proposals = zip(
+            *processes.gather((self.shards.origin, self.shards.finished(), proposal)), strict=True
+        )
+        for rank, origin in enumerate(origins):
+            if other := difference(origin, self.shards.origin):
+                raise ValueError(f"process {rank} has {other}. Every machine needs the same files and flags.")
+        counts = {count for finished in seen for count in finished.values()} or {proposals[0]}
+        if len(counts) > 1:
+            raise ValueError(f'"{folder}" holds the work of two runs. Delete it, on every machine, to start afresh.')
+        (self._count,) = counts
+        self._seen = [set(finished) for finished in seen]
+        missing = sorted(set(range(self._count)).difference(*self._seen))
+        self._own = missing[processes.rank :: processes.count]
+        self.workers = min(processes.count, len(missing))
+        self.saved_rows = len(dataset) - sum(len(self._rows(number)) for number in missing)
+        self.own_rows = sum(len(self._rows(number)) for number in self._own)
+
+    def work(self, describe: Callable[[Augmented], object], progress: Callable[[], object]) -> None:
+        """Do this process's share. What `describe` returns is kept with the shard, as JSON."""
+        tables = self.dataset.with_format("arrow")
+        for number in self._own:
+            rows = self._rows(number)
+            batch = tables[rows.start : rows.stop]
+            augmented = self.augmenter._augment(Batch(batch, self.dataset.features), rows, progress)
+            self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
+
+    def collect(self) -> None:
+        """Wait for the others, and send the main process the shards that are on other machines' disks."""
+        processes = self._processes
+        held = processes.gather(self._seen[processes.rank] | set(self._own))
+        visible = processes.gather(set(self.shards.finished()) if processes.is_main else set())[0]
+        for number in sorted(set(range(self._count)) - visible):
+            sender = next(rank for rank, numbers in enumerate(held) if number in numbers)
+            data = processes.gather(self.shards.path(number).read_bytes() if processes.rank == sender else b"")[sender]
+            if processes.is_main:
+                with appearing_whole(self.shards.path(number)) as file:
+                    file.write(data)
+
+    def results(self) -> Iterator[tuple[pa.Table, Any]]:
+        """Yield each shard's rows and notes, in input order. `source_id` is the input's row number."""
+        return map(self.shards.read, range(self._count))
+
+    def as_dataset(self, scratch: Path) -> Dataset:
+        batches = (batch for table, _ in self.results() for batch in table.to_batches())
+        return stored(batches, self.shards.read(0)[0].schema, scratch)
+
+    def finish(self) -> None:
+        """Delete the shards, once the main process has used them."""
+        self._processes.gather(None)
+        if self._processes.local_rank == 0:
+            self.shards.discard()
+
+    def _rows(self, number: int) -> range:
+        return range(*(edge * len(self.dataset) // self._count for edge in (number, number + 1)))
+
+    def _with_features(self, table: pa.Table, like: pa.Table) -> pa.Table:
+        features = Features.from_arrow_schema(table.schema)
+        for name in like.column_names:
+            if table[name].type == like[name].type:
+                features[name] = self.dataset.features[name]  # Parquet keeps a `ClassLabel`'s names.
+        return table.replace_schema_metadata(features.arrow_schema.metadata)
+
+
+def count_shards(rows: int, is_cpu: bool) -> int:
+    """Return a power of two, which the usual numbers of processes share evenly."""
+    usual = _USUAL_ROWS_ON_A_CPU if is_cpu else _USUAL_ROWS_ELSEWHERE
+    count = 2 if rows >= 2 * _FEWEST_ROWS else 1
+    while rows / count > (usual if count < _MANY_SHARDS else _MOST_ROWS):
+        count *= 2
+    return count
+
+
+def _origin(dataset: Dataset, augmenter: Augmenter) -> dict[str, Any]:
+    data = xxhash.xxh3_128(repr(dataset.features).encode())
+    for batch in dataset.with_format("arrow").iter(1000):
+        data.update(repr(batch.to_pydict()).encode())
+    attack = augmenter.attack
+    settings = {name: getattr(augmenter, name) for name in ("mode", "text_column", "pair_column", "label_column")}
+    settings |= {"attack": attack._name, **attack.config._portable()}
+    weights = xxhash.xxh3_128_hexdigest(repr(attack._digests()).encode())
+    return {"data": data.hexdigest(), "weights": weights, "settings": settings}

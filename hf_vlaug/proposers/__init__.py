@@ -1,0 +1,1 @@
+"""The kinds of edit: each offers words for a place."""

@@ -1,0 +1,1 @@
+"""Running models: batches, precision, memory, loading, digests and the scheduler."""

@@ -1,0 +1,46 @@
+"""Short hashes that change whenever a model or tokenizer would give other results."""
+
+import json
+
+import torch
+import xxhash
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+
+def digest_weights(model: torch.nn.Module) -> str:
+    """Hash every tensor's bytes, one tensor at a time. Nothing cheaper notices an optimizer step."""
+    hasher = xxhash.xxh3_128()
+    for name, tensor in model.state_dict().items():
+        if isinstance(tensor, torch.Tensor):
+            hasher.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
+            if not tensor.is_meta:
+                hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+    return hasher.hexdigest()
+
+
+def digest_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str:
+    if tokenizer.is_fast:
+        # Truncation and padding are left over from the last call, and do not affect ours.
+        rules = {**json.loads(tokenizer.backend_tokenizer.to_str()), "truncation": None, "padding": None}
+    else:
+        rules = {"vocabulary": tokenizer.get_vocab(), "options": tokenizer.init_kwargs}
+    settings = [
+        tokenizer.model_max_length,
+        tokenizer.truncation_side,
+        tokenizer.model_input_names,
+        tokenizer.split_special_tokens,
+        tokenizer.special_tokens_map,
+    ]
+    return xxhash.xxh3_128_hexdigest(json.dumps([rules, settings], sort_keys=True, default=str).encode())
+
+
+def _adapter_state(model: torch.nn.Module) -> list[object]:
+    """PEFT switches, scales and disables adapters without touching a weight."""
+    names = ("active_adapter", "disable_adapters", "merged_adapters", "scaling")
+    adapted = (module for module in model.modules() if isinstance(getattr(module, "disable_adapters", None), bool))
+    return [getattr(module, name, None) for module in adapted for name in names]
+
+
+def digest_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str:
+    parts = [type(model).__name__, model.config.to_json_string(), digest_weights(model), repr(_adapter_state(model))]
+    return xxhash.xxh3_128_hexdigest("\n".join([*parts, digest_tokenizer(tokenizer)]).encode())

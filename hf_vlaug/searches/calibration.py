@@ -1,0 +1,87 @@
+"""What an attack learns about a victim once, from built-in sentences and never from the rows it attacks."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+from huggingface_hub import constants
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor
+
+from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.runtime.digests import digest_model
+from hf_vlaug.victims.blank import fit_blank, trained_blank
+from hf_vlaug.victims.classifier import Victim
+
+_FORMAT_VERSION = 1  # Raise it when the fit changes, so that older files are fitted again.
+
+
+class Calibration(NamedTuple):
+    """`blank` has shape (width,). `escapes[c]` is the way out of class c in embedding space, in most texts."""
+
+    blank: Tensor
+    escapes: Tensor
+
+
+class Calibrations:
+    """Calibrates once for each set of weights, and keeps the result in memory and in the Hugging Face cache."""
+
+    def __init__(self, saved: Calibration | None = None) -> None:
+        """`saved` is for the weights that are met first."""
+        self._saved = saved
+        self._latest: tuple[str, Calibration] | None = None
+
+    def get(self, victim: Victim) -> Calibration:
+        digest = digest_model(victim.model, victim.tokenizer)
+        if self._saved and self._latest is None:
+            self._latest = digest, self._saved
+        if (self._latest is None or self._latest[0] != digest) and trained_blank(victim) is not None:
+            self._latest = digest, calibrate(victim)  # Nothing to fit, and training would leave a file a refresh.
+        if self._latest is None or self._latest[0] != digest:
+            path = Path(
+                constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", f"{digest}.safetensors"
+            )
+            try:
+                calibration = Calibration(**load_file(path))
+            except (OSError, SafetensorError):
+                calibration = calibrate(victim)
+                _store(calibration, path)
+            self._latest = digest, calibration
+        return Calibration(*(tensor.to(victim.device) for tensor in self._latest[1]))
+
+
+def calibration_sentences() -> list[str]:
+    return files("hf_vlaug.victims").joinpath("calibration_sentences.txt").read_text("utf-8").splitlines()
+
+
+def calibrate(victim: Victim) -> Calibration:
+    sentences = calibration_sentences()
+    blank = trained_blank(victim)
+    if blank is None:
+        blank = fit_blank(victim, sentences)
+    return Calibration(blank.cpu(), _average_gradients(victim, sentences, blank).cpu())
+
+
+def _average_gradients(victim: Victim, sentences: Sequence[str], blank: Tensor) -> Tensor:
+    """Average each class's margin gradient over many places.
+
+    The gradient at one token holds for a tiny step, and a new word is a long one. The average holds further.
+    """
+    classes = victim.model.config.num_labels
+    rows = victim.tokenize([(sentence,) for sentence in sentences])
+    escapes = torch.zeros(classes, len(blank), device=victim.device)
+    for first in range(0, max(len(rows), 2 * classes), len(rows)):
+        labels = [(first + number) % classes for number in range(len(rows))]
+        for label, gradient in zip(labels, victim.gradients(rows, labels, blank), strict=True):
+            words = [index for index, span in enumerate(gradient.tokens.spans) if span]
+            escapes[label] += torch.nn.functional.normalize(gradient.values[words].sum(dim=0), dim=0)
+    return escapes - escapes.mean(dim=0)
+
+
+def _store(calibration: Calibration, path: Path) -> None:
+    with suppress(OSError), appearing_whole(path) as file:  # A read-only cache only costs another fit.
+        file.write(save(calibration._asdict(), metadata={"format_version": str(_FORMAT_VERSION)}))

@@ -1,0 +1,1 @@
+"""Adversarial training inside a plain `Trainer`."""

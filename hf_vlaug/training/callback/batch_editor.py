@@ -1,0 +1,92 @@
+"""Edit each batch on its way to the model, for one call of `trainer.train()`."""
+
+import math
+import random
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from torch import Tensor, nn
+from torch.utils.data import DataLoader
+from transformers import Trainer
+from transformers.trainer_utils import has_length
+
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.training.callback.batches import TokenRow, join_batch, with_blanks
+from hf_vlaug.training.callback.blank_token import blank_id
+from hf_vlaug.training.callback.host import pad_id_of, randomness_kept, tokenizer_of
+from hf_vlaug.training.callback.round_trip import framing_ids
+from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
+from hf_vlaug.victims.tokens import model_window
+
+
+class BatchEditor(ABC):
+    """Wraps `trainer.training_step` until it is closed."""
+
+    def __init__(
+        self, trainer: Trainer, loader: DataLoader, settings: CallbackSettings, make_attack: Callable[[], Attack]
+    ) -> None:
+        self._trainer, self._loader, self._settings, self._make_attack = trainer, loader, settings, make_attack
+        self._attack: Attack | None = None
+        self._tokenizer, self._pad_id = tokenizer_of(trainer), pad_id_of(trainer)
+        self._blank, self._framing = blank_id(self._tokenizer), framing_ids(self._tokenizer)
+        self._window = model_window(trainer.model, self._tokenizer)
+        self._state = trainer.state
+        self._last_batch: tuple[int, int] | None = None  # Its step, and its number within that step.
+
+        args, state = trainer.args, trainer.state
+        batches = args.gradient_accumulation_steps
+        epoch_steps = math.ceil(len(loader) / batches) if has_length(loader) else None
+        rows_a_step = state.train_batch_size * batches * args.world_size
+        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step)
+        if settings.adversarial_ratio and self._schedule.warmup >= state.max_steps:
+            warnings.warn(
+                f"Training ends after {state.max_steps} steps, within AdversarialCallback's warm-up, so no row will "
+                "be attacked. Lower its warmup_steps.",
+                stacklevel=1,
+            )
+        self._own_step = vars(trainer).get("training_step")
+        self._training_step = trainer.training_step
+        trainer.training_step = self
+
+    def close(self) -> None:
+        if vars(self._trainer).get("training_step") is self:
+            del self._trainer.training_step
+            if self._own_step:
+                self._trainer.training_step = self._own_step
+
+    def __call__(self, model: nn.Module, inputs: Mapping[str, Any], *args: Any, **kwargs: Any) -> Tensor:
+        if self._trainer.state is self._state:
+            inputs = self._edited(inputs, *self._place(inputs))
+        else:  # Our run was interrupted, and the callback has been removed since.
+            self.close()
+        return self._training_step(model, inputs, *args, **kwargs)
+
+    @abstractmethod
+    def _check(self, batch: Mapping[str, Any]) -> None:
+        """Refuse a batch that cannot be edited."""
+
+    @abstractmethod
+    def _edited(self, batch: Mapping[str, Any], step: int, number: int, rng: random.Random) -> dict[str, Any]: ...
+
+    def _place(self, batch: Mapping[str, Any]) -> tuple[int, int, random.Random]:
+        """Return the batch's step, its number within that step, and its random numbers."""
+        args, step = self._trainer.args, self._trainer.state.global_step
+        if self._last_batch is None:  # Whatever is going to fail should fail now, not after the warm-up.
+            self._check(batch)
+            if self._settings.adversarial_ratio:
+                with randomness_kept(args.device):
+                    self._attack = self._make_attack()
+        number = self._last_batch[1] + 1 if self._last_batch and self._last_batch[0] == step else 0
+        self._last_batch = step, number
+        return step, number, random.Random(repr((args.seed, step, number, args.process_index)))
+
+    def _joined(self, batch: Mapping[str, Any], rows: Sequence[TokenRow], rng: random.Random) -> dict[str, Any]:
+        """Return `batch` with the tokens of `rows`, and blanks among them."""
+        if self._blank is not None and (probability := self._settings.blank_probability):
+            rows = [with_blanks(row, self._blank, probability, self._framing, self._window, rng) for row in rows]
+        multiple = getattr(self._trainer.data_collator, "pad_to_multiple_of", None) or 1
+        if self._window and self._window % multiple:
+            multiple = 1
+        return join_batch(batch, rows, self._pad_id, self._tokenizer.padding_side == "left", multiple)

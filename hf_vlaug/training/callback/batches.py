@@ -1,0 +1,116 @@
+"""Take a padded training batch apart into rows of token ids, and put it together again."""
+
+import random
+from collections.abc import Mapping, Sequence, Set
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from hf_vlaug.runtime.batching import pad
+
+_TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids")
+OFFLINE = "Add adversarial rows before training, with Augmenter, and leave the callback out."
+
+
+class TokenRow(NamedTuple):
+    """One row without its padding. `type_ids` is empty if the model takes none; `label` is -1 if there is none."""
+
+    ids: tuple[int, ...]
+    type_ids: tuple[int, ...]
+    label: int
+
+
+def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool) -> None:
+    """Refuse a batch whose rows cannot be lengthened or, with `needs_classes`, attacked."""
+    ids, labels = batch.get("input_ids"), batch.get(label_name)
+    if not isinstance(ids, Tensor) or ids.ndim != 2:
+        raise ValueError(f"AdversarialCallback needs input_ids of shape (rows, tokens) in every batch. {OFFLINE}")
+    for name, values in batch.items():
+        if name in _TOKEN_COLUMNS or not isinstance(values, Tensor) or values.shape[:2] != ids.shape:
+            continue
+        if name != label_name:
+            raise ValueError(
+                f'The batch has "{name}" for each token, which an edit would put out of step. '
+                "Drop that column, or use a collator that only pads."
+            )
+        if not values.is_floating_point():  # Otherwise they are scores for classes, as many as tokens by chance.
+            raise ValueError(
+                "AdversarialCallback cannot work with token-level labels, as an edit would put them out of step. "
+                "It is for models that give each text one label; for other tasks, leave the callback out."
+            )
+    if "start_positions" in batch:
+        raise ValueError(
+            "AdversarialCallback cannot work with token-level labels such as start_positions, which an edit would "
+            "move. It is for models that give each text one label; for other tasks, leave the callback out."
+        )
+    if needs_classes and not _are_classes(labels):
+        raise ValueError(
+            f'An attack needs one class number a row in "{label_name}". For regression, soft or multiple labels, '
+            "AdversarialCallback(adversarial_ratio=0) trains with [BLK] alone."
+        )
+
+
+def _are_classes(labels: object) -> bool:
+    return isinstance(labels, Tensor) and not labels.is_floating_point() and labels.numel() == len(labels)
+
+
+def split_batch(batch: Mapping[str, Any], label_name: str, pad_id: int) -> list[TokenRow]:
+    ids, type_ids, labels = batch["input_ids"], batch.get("token_type_ids"), batch.get(label_name)
+    masks = _real_tokens(batch, pad_id)
+    classes = batch[label_name].flatten().tolist() if _are_classes(labels) else [-1] * len(ids)
+    ids, type_ids = ids.cpu(), None if type_ids is None else type_ids.cpu()
+    return [
+        TokenRow(tuple(ids[row, mask].tolist()), () if type_ids is None else tuple(type_ids[row, mask].tolist()), label)
+        for row, (mask, label) in enumerate(zip(masks, classes, strict=True))
+    ]
+
+
+def join_batch(
+    batch: Mapping[str, Any], rows: Sequence[TokenRow], pad_id: int, pads_left: bool, multiple: int
+) -> dict[str, Any]:
+    """Return `batch` with the tokens of `rows`. It keeps its width if they fit, and else grows to a `multiple`."""
+    masks = _real_tokens(batch, pad_id)
+    if not masks.all():  # What the collator did counts for more than what the tokenizer says.
+        pads_left = not masks[:, 0].all()
+    width, longest = masks.shape[1], max(len(row.ids) for row in rows)
+    width = width if longest <= width else -(-longest // multiple) * multiple
+    columns: dict[str, tuple[list[Sequence[int]], int]] = {
+        "input_ids": ([row.ids for row in rows], pad_id),
+        "attention_mask": ([[1] * len(row.ids) for row in rows], 0),
+        "token_type_ids": ([row.type_ids for row in rows], 0),
+    }
+    joined = dict(batch)
+    for name, (values, fill) in columns.items():
+        if batch.get(name) is not None:
+            padded = pad([[fill] * width, *map(list, values)], fill, batch[name].device, pads_left)[1:]
+            joined[name] = padded.to(batch[name].dtype)
+    return joined
+
+
+def _real_tokens(batch: Mapping[str, Any], pad_id: int) -> Tensor:
+    mask = batch.get("attention_mask")
+    return (batch["input_ids"] != pad_id if mask is None else mask).to("cpu", torch.bool)
+
+
+def with_blanks(
+    row: TokenRow, blank: int, probability: float, framing: Set[int], window: int | None, rng: random.Random
+) -> TokenRow:
+    """Put `blank` before each token of the text with `probability`. A full row loses its longest text's end."""
+    places = [place for place, token in enumerate(row.ids) if token not in framing]
+    # A coin for each token would give some row several times its share, and the whole batch is padded to that row.
+    count = int(probability * len(places) + rng.random())
+    dropped: list[int] = []
+    if window and (excess := min(len(row.ids) + count - window, count)) > 0:
+        runs = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0])]
+        longest = max(runs, key=len)
+        dropped = longest[len(longest) - min(excess, len(longest) // 2) :]
+        count -= excess - len(dropped)
+        places = sorted(set(places) - set(dropped))
+    blanked = set(rng.sample(places, min(count, len(places))))
+    ids, type_ids = list(row.ids), list(row.type_ids)
+    for place in sorted([*blanked, *dropped], reverse=True):
+        ids[place : place + 1] = [blank, ids[place]] if place in blanked else []
+        type_ids[place : place + 1] = type_ids[place : place + 1] * (2 if place in blanked else 0)
+    return TokenRow(tuple(ids), tuple(type_ids), row.label)

@@ -1,0 +1,172 @@
+"""The callback: its arguments, and what it does at each of the Trainer's events."""
+
+import random
+import warnings
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
+
+from torch.utils.data import DataLoader
+from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainerCallback
+
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.config import PRESETS
+from hf_vlaug.attacks.vl.attack import VLAttack
+from hf_vlaug.attacks.vl.quick import QuickAttack
+from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.training.callback import host
+from hf_vlaug.training.callback.batch_editor import BatchEditor
+from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter, is_prepared, prepare
+from hf_vlaug.training.callback.classification import ClassifierBatchEditor
+from hf_vlaug.training.callback.rounds import attack_together, draw_share
+from hf_vlaug.training.callback.schedule import CallbackSettings
+from hf_vlaug.training.callback.translation import TranslationBatchEditor
+from hf_vlaug.victims.translator import translates
+
+AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
+
+
+def _default_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
+    unguarded: dict[str, Any] = {"min_similarity": -1, "similarity_model": None}
+    return VLAttack(model, tokenizer, "paper", **unguarded) if translates(model) else QuickAttack(model, tokenizer)
+
+
+class AdversarialCallback(TrainerCallback):
+    """Trains a classifier or a translation model with `[BLK]` and adversarial rows: `Trainer(..., callbacks=[this])`.
+
+    Args:
+        blank_probability: The chance of a `[BLK]` before each token of a training row. At 0 the token is not added.
+        adversarial_ratio: The share of each batch that adversarial rows replace. At 0 no other model is loaded.
+        refresh_steps: Optimizer steps between refreshes, or a share of all steps. By default, one epoch.
+        warmup_steps: Steps before the first refresh, likewise. By default one epoch, or a third of a shorter run.
+        refresh_rows: How many rows a refresh attacks, over all ranks. By default as many as will be used, up to 10,000.
+        attack: A preset's name, an attack on the model in training, or a function from (model, tokenizer) to one.
+            By default, a quick one that also keeps near misses.
+        robust_eval_rows: If above 0, each evaluation attacks so many rows afresh, and reports `eval_robust_accuracy`.
+            It uses `attack` if that is given, and otherwise the `safe` preset.
+    """
+
+    def __init__(
+        self,
+        *,
+        blank_probability: float = 0.05,
+        adversarial_ratio: float = 0.3,
+        refresh_steps: float | None = None,
+        warmup_steps: float | None = None,
+        refresh_rows: int | None = None,
+        attack: str | Attack | AttackFactory | None = None,
+        robust_eval_rows: int = 0,
+    ) -> None:
+        self._settings = CallbackSettings(
+            blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows
+        )
+        self._attack_name = attack if isinstance(attack, str) else "the user's own" if attack else "the default"
+        if isinstance(attack, str):
+            if attack not in PRESETS:
+                raise ValueError(f"attack must be an attack or one of {quoted_list(PRESETS)}, not {attack!r}.")
+            attack = partial(VLAttack, preset=attack)
+        if attack is not None and not callable(attack):
+            raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
+        self._for_training = attack or _default_attack
+        self._for_evaluation = attack or VLAttack
+        self._attacks: dict[object, Attack] = {}
+        self._editor: BatchEditor | None = None
+
+    def on_init_end(self, *_: Any, **__: Any) -> None:
+        """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
+        trainer = host.calling_trainer()
+        self._check(trainer)
+        tokenizer = host.tokenizer_of(trainer)
+        if self._settings.blank_probability and trainer.model_init is None:
+            weights = set(trainer.model.parameters())
+            prepare(trainer.model, tokenizer)
+            if trainer.optimizer is not None and weights != set(trainer.model.parameters()):
+                raise ValueError(
+                    "The optimizer was made before [BLK] had a weight. "
+                    "Call hf_vlaug.prepare(model, tokenizer) before you make the optimizer."
+                )
+        self._come_first(trainer)
+
+    def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
+        trainer = host.calling_trainer()
+        self._check(trainer)
+        if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
+            raise ValueError(
+                "The model has no [BLK] token, and it is too late to add one. Call hf_vlaug.prepare(model, tokenizer) "
+                "before you make the Trainer, or inside model_init if you use that."
+            )
+        if self._settings.blank_probability and is_frozen_by_adapter(trainer.model, host.tokenizer_of(trainer)):
+            warnings.warn(
+                "The adapter leaves the embedding of [BLK] frozen. To train it with LoRA, call hf_vlaug.prepare(model, "
+                "tokenizer) after get_peft_model, or list its id in trainable_token_indices if you set those.",
+                stacklevel=1,
+            )
+        if self._editor:  # The last run was interrupted.
+            self._editor.close()
+        if self._settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
+            with host.randomness_kept(trainer.args.device):
+                self._measuring_attack(trainer)
+        self._come_first(trainer)
+        editor_class = TranslationBatchEditor if translates(trainer.model) else ClassifierBatchEditor
+        self._editor = editor_class(
+            trainer, train_dataloader, self._settings, partial(self._attack, self._for_training, trainer)
+        )
+
+    def on_train_end(self, *_: Any, **__: Any) -> None:
+        if self._editor:
+            self._editor.close()
+        self._editor = None
+        self._attacks.clear()  # Frees the helper models.
+
+    def on_evaluate(self, *_: Any, metrics: dict[str, float], eval_dataloader: DataLoader, **__: Any) -> None:
+        if not self._settings.robust_eval_rows:
+            return
+        trainer = host.calling_trainer()
+        args, count = trainer.args, int(self._settings.robust_eval_rows)
+        with host.randomness_kept(args.device):
+            rng = random.Random(0)  # The same rows every time, so that scores compare.
+            rows = draw_share(eval_dataloader, count, rng, args, host.label_name_of(trainer), host.pad_id_of(trainer))
+            attack = self._measuring_attack(trainer)
+            counts = Counter(o.status for o in attack_together(attack, trainer, rows))
+        if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
+            raise ValueError(
+                "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
+            )
+        prefix = next(name.removesuffix("_steps_per_second") for name in metrics if name.endswith("_steps_per_second"))
+        score = {f"{prefix}_robust_accuracy": counts["failed"] / classified}
+        metrics.update(score)
+        trainer.log(score)
+
+    def _check(self, trainer: Trainer) -> None:
+        host.require_usable_model(trainer)
+        unusable = [
+            name for name in ("refresh_steps", "refresh_rows", "robust_eval_rows") if getattr(self._settings, name)
+        ]
+        if unusable and translates(trainer.model):
+            raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is attacked as it comes.")
+
+    def _come_first(self, trainer: Trainer) -> None:
+        """Early stopping must find `eval_robust_accuracy`, wherever the user listed it."""
+        callbacks = trainer.callback_handler.callbacks
+        if sum(isinstance(callback, AdversarialCallback) for callback in callbacks) > 1:
+            raise ValueError("The Trainer has two AdversarialCallbacks. Give it one.")
+        trainer.callback_handler.callbacks = sorted(callbacks, key=lambda callback: callback is not self)
+
+    def _measuring_attack(self, trainer: Trainer) -> Attack:
+        attack = self._attack(self._for_evaluation, trainer)
+        return attack if attack._verifies else self._attack(VLAttack, trainer)
+
+    def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
+        attack = source if isinstance(source, Attack) else self._attacks.get(source)
+        is_stale = attack is None or (attack._verifies and attack.model is not trainer.model)
+        if not isinstance(source, Attack) and is_stale:
+            attack = self._attacks[source] = source(trainer.model, host.tokenizer_of(trainer))
+        if not isinstance(attack, Attack):
+            raise TypeError(f"the function given as attack must return an attack, not {attack!r}.")
+        if attack._verifies and not set(attack.model.parameters()) <= set(trainer.model.parameters()):
+            raise ValueError(
+                "The attack's victim is not the model in training, so its examples would never change. Pass "
+                "attack=VLAttack(model, tokenizer), or a function such as functools.partial(VLAttack, preset='safe')."
+            )
+        return attack

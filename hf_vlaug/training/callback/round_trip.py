@@ -1,0 +1,40 @@
+"""Get from a row's token ids to text that an attack can edit, and back."""
+
+from itertools import groupby
+
+import regex
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.victims.tokens import tokenize
+
+# WordPiece decodes "don't" as "don ' t", in which the guards would miss the negation.
+_SPLIT_WORD = regex.compile(r"(?<=\w) (['’]) (?=(?:s|t|d|m|re|ve|ll)\b)", regex.IGNORECASE)
+
+
+def framing_ids(tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:
+    """Return the ids that stand for no text."""
+    return frozenset(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
+
+
+def to_texts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts | None:
+    """Return the text or pair that encodes to exactly these ids, or None if decoding does not give one."""
+    framing = set(tokenizer("a", "a")["input_ids"]) & set(tokenizer.all_special_ids)
+    runs = [list(run) for is_framing, run in groupby(row.ids, framing.__contains__) if not is_framing]
+    if not runs:
+        return None
+    inner = [place for place, token in enumerate(row.ids) if token not in framing]
+    whole = [list(row.ids[inner[0] : inner[-1] + 1])]  # Users join fields with the separator, into one text.
+    for sides in (runs, whole) if len(runs) == 2 else (whole,):
+        decoded = tuple(tokenizer.decode(side, clean_up_tokenization_spaces=False) for side in sides)
+        for texts in (tuple(_SPLIT_WORD.sub(r"\1", text) for text in decoded), decoded):
+            if to_example(tokenizer, texts, row, None) == row:
+                return texts
+    return None
+
+
+def to_example(tokenizer: PreTrainedTokenizerBase, texts: Texts, like: TokenRow, window: int | None) -> TokenRow:
+    (tokens,) = tokenize(tokenizer, [texts], window)
+    type_ids = (tokens.type_ids or [0] * len(tokens.ids)) if like.type_ids else ()
+    return TokenRow(tuple(tokens.ids), tuple(type_ids), like.label)

@@ -1,0 +1,98 @@
+"""One round of attacks on tokenised rows, shared out among the ranks."""
+
+import random
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from accelerate.utils import gather_object
+from torch.utils.data import DataLoader, IterableDataset
+from transformers import PreTrainedTokenizerBase, Trainer, TrainingArguments
+from transformers.utils.logging import tqdm
+
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.runtime.precision import bfloat16_anywhere
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.words import count_words
+from hf_vlaug.training.callback.batches import TokenRow, split_batch
+from hf_vlaug.training.callback.host import tokenizer_of
+from hf_vlaug.training.callback.pool import key_of
+from hf_vlaug.training.callback.round_trip import to_example, to_texts
+from hf_vlaug.victims.tokens import model_window, settings_kept
+
+_ROWS_A_COLLATION = 64
+
+
+class AttackedRow(NamedTuple):
+    """`status` is the attack's, or "misclassified", or "unreadable" for ids that do not survive the round trip."""
+
+    key: int
+    status: str
+    example: TokenRow | None = None
+    edit_rate: float = 0.0
+
+
+def is_stream(loader: DataLoader) -> bool:
+    return isinstance(loader.dataset, IterableDataset)
+
+
+def draw_share(
+    loader: DataLoader, count: int, rng: random.Random, args: TrainingArguments, label_name: str, pad_id: int
+) -> list[TokenRow]:
+    """Return this rank's share of `count` random rows, as the user's collator makes them; of a stream, the first."""
+    dataset: Any = loader.dataset
+    items: Iterator[object]
+    if is_stream(loader):
+        whole = getattr(dataset, "dataset", dataset) if hasattr(dataset, "process_index") else dataset
+        items = islice(whole, args.process_index, count, args.world_size)
+    else:
+        size = len(dataset)
+        items = (dataset[i] for i in rng.sample(range(size), min(count, size))[args.process_index :: args.world_size])
+    rows = []
+    while chunk := list(islice(items, _ROWS_A_COLLATION)):
+        rows += split_batch(loader.collate_fn(chunk), label_name, pad_id)
+    return rows
+
+
+def attack_together(attack: Attack, trainer: Trainer, share: Sequence[TokenRow]) -> list[AttackedRow]:
+    """Attack this rank's share, and return the outcomes of all ranks."""
+    tokenizer, args = tokenizer_of(trainer), trainer.args
+    window = model_window(trainer.model, tokenizer)
+    with settings_kept(tokenizer):
+        decoded = [(row, to_texts(tokenizer, row)) for row in share]
+    outcomes = [AttackedRow(key_of(row), "unreadable") for row, texts in decoded if texts is None]
+    is_quiet = args.disable_tqdm or args.local_process_index != 0
+    attack._forget_scores()  # A score's rounding depends on its batch, and a resumed run would not have the old ones.
+    with (
+        tqdm(total=len(share) - len(outcomes), desc="Attacking", leave=False, disable=is_quiet) as bar,
+        bfloat16_anywhere(args.bf16),
+    ):
+        for sides in (1, 2):
+            if group := [(row, texts) for row, texts in decoded if texts and len(texts) == sides]:
+                first, *second = zip(*(texts for _, texts in group), strict=True)
+                labels = [row.label if row.label >= 0 else None for row, _ in group]
+                results = attack(first, labels, *second, progress=lambda: bar.update(1))
+                with settings_kept(tokenizer):
+                    for (row, texts), result in zip(group, results, strict=True):
+                        outcomes.append(_outcome(attack, tokenizer, window, row, texts, result))
+    return gather_object(outcomes)
+
+
+def _outcome(
+    attack: Attack,
+    tokenizer: PreTrainedTokenizerBase,
+    window: int | None,
+    row: TokenRow,
+    texts: Texts,
+    result: AttackResult,
+) -> AttackedRow:
+    status = "misclassified" if result.reason == "already misclassified" else result.status
+    found = result if result.edits else next(iter(result.alternatives), None)  # A near miss, if the attack keeps one.
+    if found is None:
+        return AttackedRow(key_of(row), status)
+    edited = (found.text,) if found.pair is None else (found.text, found.pair)
+    words = sum(count_words(texts[side]) for side in attack.config.editable_sides(len(texts)))
+    return AttackedRow(
+        key_of(row), status, to_example(tokenizer, edited, row, window), len(found.edits) / max(words, 1)
+    )

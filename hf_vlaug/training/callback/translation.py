@@ -1,0 +1,100 @@
+"""A translation model's training. The decoder's input is masked afresh for each batch, so no pool would stay true."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import torch
+
+from hf_vlaug.attacks.translation.attack import TranslationAttack
+from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
+from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
+from hf_vlaug.runtime.batching import pad
+from hf_vlaug.runtime.precision import bfloat16_anywhere
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.words import count_words
+from hf_vlaug.training.callback.batch_editor import BatchEditor
+from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, split_batch
+from hf_vlaug.victims.tokens import settings_kept
+from hf_vlaug.victims.translator import IGNORED, Pair
+
+
+class TranslationBatchEditor(BatchEditor):
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._totals: Counter[str] = Counter()
+        self._seconds = 0.0
+
+    def _check(self, batch: Mapping[str, Any]) -> None:
+        if any(getattr(batch.get(name), "ndim", 0) != 2 for name in ("input_ids", "labels")):
+            raise ValueError(f"AdversarialCallback needs input_ids and labels of shape (rows, tokens). {OFFLINE}")
+
+    def _edited(self, batch: Mapping[str, Any], step: int, number: int, rng: random.Random) -> dict[str, Any]:
+        pairs = self._pairs(batch)
+        if self._attack and step >= self._schedule.warmup:
+            chosen = rng.sample(range(len(pairs)), int(self._settings.adversarial_ratio * len(pairs) + rng.random()))
+            chosen = [place for place in chosen if pairs[place].labels]
+            for place, pair in zip(chosen, self._attacked([pairs[place] for place in chosen], rng), strict=True):
+                pairs[place] = pair
+            if number == 0 and (step + 1) % max(self._state.logging_steps, 1) == 0:
+                self._report()
+        edited = self._joined(batch, [TokenRow(pair.source, (), -1) for pair in pairs], rng)
+        if not any(pair.decoder for pair in pairs):
+            return edited
+        pairs, device = [self._with_decoder_blanks(pair, rng) for pair in pairs], batch["labels"].device
+        return edited | {
+            "decoder_input_ids": pad([pair.decoder for pair in pairs], self._pad_id, device),
+            "decoder_attention_mask": None,
+            "labels": pad([pair.labels for pair in pairs], IGNORED, device),
+            "target_lengths": torch.tensor([pair.length for pair in pairs], device=device),
+        }
+
+    def _pairs(self, batch: Mapping[str, Any]) -> list[Pair]:
+        config, labels = self._trainer.model.config, batch["labels"].cpu()
+        rows = zip((row.ids for row in split_batch(batch, "", self._pad_id)), labels, strict=True)
+        if not isinstance(config, MaskPredictConfig):
+            return [Pair(source, tuple(target[target >= 0].tolist())) for source, target in rows]
+        masked = batch["decoder_input_ids"].cpu() if "decoder_input_ids" in batch else masked_targets(labels, config)
+        return [
+            Pair(source, tuple(target[is_real].tolist()), tuple(decoder[is_real].tolist()), int(is_real.sum()))
+            for (source, target), decoder, is_real in zip(rows, masked, masked != self._pad_id, strict=True)
+        ]
+
+    def _attacked(self, pairs: Sequence[Pair], rng: random.Random) -> list[Pair]:
+        if not isinstance(self._attack, TranslationAttack):
+            raise TypeError("a translation model is attacked by VLAttack alone.")
+        started = time.perf_counter()
+        with settings_kept(self._tokenizer):
+            texts = [self._texts(pair) for pair in pairs]
+        self._attack._forget_scores()
+        with bfloat16_anywhere(self._trainer.args.bf16):
+            found = self._attack._harden(list(zip(pairs, texts, strict=True)), rng)
+        self._seconds += time.perf_counter() - started
+        self._totals.update(rows=len(pairs), unreadable_rows=texts.count(None), edits=sum(edits for _, edits in found))
+        self._totals.update(words=sum(count_words(source) for source, _ in filter(None, texts)))
+        return [pair for pair, _ in found]
+
+    def _texts(self, pair: Pair) -> Texts | None:
+        """Return None if the source's text does not encode to the same ids."""
+        sides = [list(pair.source), list(pair.labels)]
+        texts = tuple(self._tokenizer.batch_decode(sides, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        is_same = tuple(self._tokenizer(texts[0], verbose=False)["input_ids"]) == pair.source
+        return texts if is_same and all(map(str.strip, texts)) else None
+
+    def _with_decoder_blanks(self, pair: Pair, rng: random.Random) -> Pair:
+        size = len(pair.decoder)
+        count = min(int(self._settings.blank_probability * size + rng.random()), (self._window or size) - size, size)
+        if self._blank is not None:
+            for place in sorted(rng.sample(range(size), max(count, 0)), reverse=True):
+                pair = pair.spliced("decoder", place, place, [self._blank])
+        return pair
+
+    def _report(self) -> None:
+        """The figures are this rank's, since the last log."""
+        totals = self._totals
+        figures = {"edit_rate": totals["edits"] / max(totals["words"], 1), "seconds": self._seconds}
+        figures |= {name: totals[name] for name in ("rows", "unreadable_rows")}
+        self._trainer.log({f"adv/{name}": value for name, value in figures.items()})
+        self._totals, self._seconds = Counter(), 0.0

@@ -1,0 +1,1 @@
+"""Savings that rest on the insides of BERT-style encoders."""
