@@ -5,7 +5,7 @@ import gzip
 import io
 import json
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
@@ -18,7 +18,6 @@ from hf_vlaug.data.files import appearing_whole, check_writable
 from hf_vlaug.data.reading import file_format
 
 _FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
-_ROWS_A_GROUP = 2000
 
 
 def check_output(output: Path, data: Path) -> None:
@@ -57,8 +56,8 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
     first = next(tables)
     tables = chain([first], tables)
     if suffix == ".parquet":
-        with pq.ParquetWriter(file, first.schema) as writer:
-            for table in _row_groups(tables):
+        with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
+            for table in tables:
                 writer.write_table(table)
         return
     rows = (row for table in tables for row in table.to_pylist())
@@ -70,18 +69,6 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
         writer.writerow(first.column_names)
         writer.writerows([_to_json(v) if isinstance(v, list | dict) else v for v in row.values()] for row in rows)
     text.detach()
-
-
-def _row_groups(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """Join small tables, which would compress badly."""
-    group: list[pa.Table] = []
-    for table in tables:
-        group.append(table)
-        if sum(map(len, group)) >= _ROWS_A_GROUP:
-            yield pa.concat_tables(group)
-            group = []
-    if group:
-        yield pa.concat_tables(group)
 
 
 def _to_json(value: Any) -> str:
