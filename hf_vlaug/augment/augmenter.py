@@ -1,23 +1,23 @@
-"""The adapter between an attack and `datasets.map`."""
+"""The adapter between a source of examples, such as an attack, and `datasets.map`."""
 
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, get_args
 
 import pyarrow as pa
 import xxhash
 from datasets import Dataset, DatasetDict
 
-from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.source import Source
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages, nested
-from hf_vlaug.hub.card import Card, hub_id, listed, public_name
+from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.dataset_pushing import push_dataset
-from hf_vlaug.hub.kinds import ATTACK_PAPERS, DATASET
-from hf_vlaug.internals.datasets import fingerprint_by_digest
+from hf_vlaug.hub.kinds import DATASET
+from hf_vlaug.internals.datasets import fingerprint_by
 from hf_vlaug.runtime.workers import keep_worker_to_one_thread
 from hf_vlaug.text.listing import quoted_list
 
@@ -31,8 +31,8 @@ class Augmented(NamedTuple):
     output: dict[str, Any] | pa.Table
     originals: list[tuple[str | None, ...]]
     results: list[AttackResult]
-    labels: list[int | None]
-    label_map: LabelMap
+    labels: list[Any] | None
+    label_map: LabelMap | None
 
 
 class Augmenter:
@@ -49,7 +49,7 @@ class Augmenter:
 
     def __init__(
         self,
-        attack: Attack,
+        attack: Source,
         mode: Mode = "append",
         *,
         text_column: str = "text",
@@ -57,15 +57,15 @@ class Augmenter:
         label_column: str = "label",
         label_names: Sequence[str] | None = None,
     ) -> None:
-        if not isinstance(attack, Attack):
+        if not isinstance(attack, Source):
             raise TypeError(
                 f"Augmenter needs an attack, such as VLAttack(model, tokenizer), not {type(attack).__name__}."
             )
         if mode not in get_args(Mode):
             raise ValueError(f"mode must be one of {quoted_list(get_args(Mode))}, not {mode!r}.")
-        if attack.config.num_examples > 1 and mode != "append":
+        if attack.info.num_examples > 1 and mode != "append":
             raise ValueError(f'mode "{mode}" has room for one example a row. Use mode="append", or num_examples=1.')
-        fingerprint_by_digest(type(attack))
+        fingerprint_by(type(self), _fingerprint)
         self.attack = attack
         self.mode = mode
         self.text_column = text_column
@@ -77,16 +77,16 @@ class Augmenter:
         keep_worker_to_one_thread()
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
         rows = Batch(batch)
-        if is_nested := self.attack._translates and holds_languages(rows, self.text_column):
+        if is_nested := self.attack.info.task == "translation" and holds_languages(rows, self.text_column):
             flat = flattened(rows, self.text_column, self.label_column)
-            output = nested(self._augment(flat, indices).output, rows, flat)
+            output = nested(augment_batch(self, flat, indices).output, rows, flat)
         else:
-            output = self._augment(rows, indices).output
+            output = augment_batch(self, rows, indices).output
         if self.mode == "append" or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
-        sides = [TRANSLATION] if is_nested else self._sides(rows)
+        sides = [TRANSLATION] if is_nested else _sides(self, rows)
         changed = [*sides, "is_adversarial"] if self.mode == "replace" else _ANNOTATIONS
         return {name: columns.values(name) for name in changed if name in columns.names}
 
@@ -99,63 +99,84 @@ class Augmenter:
         for name, rows in splits.items():
             count = sum(rows["is_adversarial"]) if "is_adversarial" in rows.column_names else 0
             results[f"Rows in {name}"] = f"{len(rows)}, of which {count} are adversarial"
-        push_dataset(dataset, self._card(results), repo_id, **options)
+        push_dataset(dataset, dataset_card(self, results), repo_id, **options)
 
-    def _card(self, results: Mapping[str, object], **about: str | None) -> Card:
-        """`about` names the source data and the like."""
-        settings = {name: public_name(value) for name, value in about.items()}
-        settings |= {name: getattr(self, name) for name in ("mode", "text_column", "pair_column", "label_column")}
-        metadata = {"source_datasets": listed(hub_id(about.get("data"))), "tags": ["adversarial", "synthetic"]}
-        kind = DATASET._replace(task="translation") if self.attack._translates else DATASET
-        return Card(kind, settings | self.attack._described(), results, metadata, (ATTACK_PAPERS[self.attack._name],))
 
-    def _sides(self, batch: Batch) -> list[str]:
-        wanted = {"text": self.text_column, "pair": self.pair_column}
-        return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
+def _fingerprint(augmenter: Augmenter) -> tuple[object, ...]:
+    source = augmenter.attack
+    return type(augmenter), vars(augmenter) | {"attack": (type(source).__name__, source.info.fingerprint())}
 
-    def _augment(
-        self, batch: Batch, indices: Sequence[int] | None, progress: Callable[[], object] | None = None
-    ) -> Augmented:
-        sides = self._sides(batch)
-        label_column = find_column("label", self.label_column, batch.names)
-        if self.mode != "annotate":
-            _check_rewritable(batch, adds_rows=self.mode == "append")
-        id2label = self.attack._id2label
-        class_names = self.label_names or batch.class_names(label_column)
-        given_labels = batch.values(label_column)
-        if not (class_names or self.attack._translates) and any(isinstance(label, int) for label in given_labels):
-            _warn_if_order_is_in_doubt(id2label, batch)
-        label_map = LabelMap(id2label, class_names)
-        texts = [batch.values(name) for name in sides]
-        labels = given_labels if self.attack._translates else label_map.to_model(given_labels)
-        results = self.attack(texts[0], labels, *texts[1:], progress=progress)
-        if self.mode == "annotate":
-            columns = _annotate(batch, sides, results, label_map)
-        else:
-            columns = self._rewrite(batch, sides, results, indices)
-        return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels, label_map)
 
-    def _rewrite(
-        self, batch: Batch, sides: list[str], results: list[AttackResult], indices: Sequence[int] | None
-    ) -> dict[str, Any]:
-        rows: list[int] = []
-        shown: list[AttackResult | None] = []
-        for row, result in enumerate(results):
-            successes = [result, *result.alternatives] if result.status in ("success", "unchecked") else []
-            versions = [None, *successes] if self.mode == "append" or not successes else [*successes]
-            rows += [row] * len(versions)
-            shown += versions
+def column_settings(augmenter: Augmenter) -> dict[str, Any]:
+    return {name: getattr(augmenter, name) for name in ("mode", "text_column", "pair_column", "label_column")}
 
-        columns = {name: batch.take(name, rows) for name in batch.names}
-        columns.update(zip(sides, _texts(batch, sides, rows, shown), strict=True))
-        # Rows of an earlier round keep their mark and their source.
-        earlier = batch.values("is_adversarial") if "is_adversarial" in batch.names else [False] * len(results)
-        marks = [bool(result or earlier[row]) for row, result in zip(rows, shown, strict=True)]
-        columns["is_adversarial"] = batch.typed(marks, pa.bool_())
-        if self.mode == "append" and "source_id" not in batch.names:
-            sources = _hash_rows(batch) if indices is None else indices
-            columns["source_id"] = batch.typed([sources[row] for row in rows], pa.int64())
-        return columns
+
+def dataset_card(augmenter: Augmenter, results: Mapping[str, object], **about: str | None) -> Card:
+    """`about` names the source data and the like."""
+    info = augmenter.attack.info
+    settings = {name: public_name(value) for name, value in about.items()} | column_settings(augmenter)
+    settings |= source_settings(info.name, info.preset, info.settings, info.model_names)
+    metadata = {"source_datasets": listed(hub_id(about.get("data"))), "tags": ["adversarial", "synthetic"]}
+    return Card(DATASET._replace(task=info.task), settings, results, metadata, tuple(listed(info.citation)))
+
+
+def augment_batch(augmenter: Augmenter, batch: Batch, indices: Sequence[int] | None, **options: Any) -> Augmented:
+    """`options`, such as `progress`, go to the source."""
+    sides = _sides(augmenter, batch)
+    labels, label_map = _labels(augmenter, batch)
+    if augmenter.mode != "annotate":
+        _check_rewritable(batch, adds_rows=augmenter.mode == "append")
+    texts = [batch.values(name) for name in sides]
+    results = augmenter.attack(texts[0], labels, *texts[1:], **options)
+    if augmenter.mode == "annotate":
+        columns = _annotate(batch, sides, results, label_map)
+    else:
+        columns = _rewrite(batch, sides, results, indices, adds_rows=augmenter.mode == "append")
+    return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels, label_map)
+
+
+def _sides(augmenter: Augmenter, batch: Batch) -> list[str]:
+    wanted = {"text": augmenter.text_column, "pair": augmenter.pair_column}
+    return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
+
+
+def _labels(augmenter: Augmenter, batch: Batch) -> tuple[list[Any] | None, LabelMap | None]:
+    """Return the labels as the source takes them."""
+    info = augmenter.attack.info
+    if not info.needs_labels:
+        return None, None
+    column = find_column("label", augmenter.label_column, batch.names)
+    given = batch.values(column)
+    if info.class_names is None:
+        return given, None
+    own_names = augmenter.label_names or batch.class_names(column)
+    if not own_names and any(isinstance(label, int) for label in given):
+        _warn_if_order_is_in_doubt(info.class_names, batch)
+    label_map = LabelMap(info.class_names, own_names)
+    return label_map.to_model(given), label_map
+
+
+def _rewrite(
+    batch: Batch, sides: list[str], results: list[AttackResult], indices: Sequence[int] | None, adds_rows: bool
+) -> dict[str, Any]:
+    rows: list[int] = []
+    shown: list[AttackResult | None] = []
+    for row, result in enumerate(results):
+        successes = [result, *result.alternatives] if result.status in ("success", "unchecked") else []
+        versions = [None, *successes] if adds_rows or not successes else [*successes]
+        rows += [row] * len(versions)
+        shown += versions
+
+    columns = {name: batch.take(name, rows) for name in batch.names}
+    columns.update(zip(sides, _texts(batch, sides, rows, shown), strict=True))
+    # Rows of an earlier round keep their mark and their source.
+    earlier = batch.values("is_adversarial") if "is_adversarial" in batch.names else [False] * len(results)
+    marks = [bool(result or earlier[row]) for row, result in zip(rows, shown, strict=True)]
+    columns["is_adversarial"] = batch.typed(marks, pa.bool_())
+    if adds_rows and "source_id" not in batch.names:
+        sources = _hash_rows(batch) if indices is None else indices
+        columns["source_id"] = batch.typed([sources[row] for row in rows], pa.int64())
+    return columns
 
 
 def _check_rewritable(batch: Batch, adds_rows: bool) -> None:
@@ -183,7 +204,9 @@ def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> Non
         )
 
 
-def _annotate(batch: Batch, sides: list[str], results: list[AttackResult], label_map: LabelMap) -> dict[str, Any]:
+def _annotate(
+    batch: Batch, sides: list[str], results: list[AttackResult], label_map: LabelMap | None
+) -> dict[str, Any]:
     rows = range(len(results))
     texts: list[list[Any]] = [[result.text for result in results], [result.pair for result in results]]
     return {
@@ -194,7 +217,9 @@ def _annotate(batch: Batch, sides: list[str], results: list[AttackResult], label
         },
         "adv_status": batch.typed([result.status for result in results], pa.string()),
         "adv_edits": batch.typed([len(result.edits) for result in results], pa.int64()),
-        "adv_prediction": batch.typed([label_map.to_dataset(result.prediction) for result in results], pa.int64()),
+        "adv_prediction": batch.typed(
+            [label_map.to_dataset(result.prediction) if label_map else -1 for result in results], pa.int64()
+        ),
         "adv_similarity": batch.typed([result.similarity for result in results], pa.float64()),
         "adv_queries": batch.typed([result.queries for result in results], pa.int64()),
     }

@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.progress import MofNCompleteColumn, Progress
 from transformers import PreTrainedConfig
 
-from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.greybox.attack import load_generator_config
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.source import Source
 from hf_vlaug.cli.methods import attack_settings, helper_models
 from hf_vlaug.hub.attack_files import read_saved
 from hf_vlaug.victims.loading import load_classifier_config
@@ -23,7 +23,7 @@ def config_with_classes(arguments: Namespace) -> PreTrainedConfig:
     return load_classifier_config(saved.victim_beside(arguments.model) if saved else arguments.model)
 
 
-def load_attack(arguments: Namespace, device: str | None, is_quiet: bool = False) -> Attack:
+def load_attack(arguments: Namespace, device: str | None, is_quiet: bool = False) -> Source:
     attack_class = METHODS[arguments.method].load_class()
     options = attack_settings(arguments) | helper_models(arguments)
     name = arguments.model

@@ -2,15 +2,14 @@
 
 import time
 from argparse import Namespace
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from datasets import Dataset
 from rich.console import Console
 
-from hf_vlaug.attacks.base import Attack
-from hf_vlaug.augment.augmenter import Augmented, Augmenter
+from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.augment.augmenter import Augmented, Augmenter, dataset_card
 from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
 from hf_vlaug.cli.libraries import quieten_libraries
 from hf_vlaug.cli.methods import helper_models
@@ -40,7 +39,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> str | None:
         if arguments.push_to_hub.casefold() == (hub_id(arguments.data) or "").casefold():
             raise ValueError(f'--push-to-hub "{arguments.push_to_hub}" would change the input. Choose another name.')
     attack = load_attack(arguments, processes.device(arguments.device), console.quiet)
-    if not attack._verifies and (arguments.report or arguments.fail_under is not None):
+    if not attack.info.verifies and (arguments.report or arguments.fail_under is not None):
         raise ValueError("this attack was saved with verify=False, so it takes no --report or --fail-under.")
     columns = {name: getattr(arguments, name) for name in ("text_column", "pair_column", "label_column")}
     folder = _shards_folder(arguments)
@@ -97,7 +96,7 @@ def _work(job: ShardedRun, arguments: Namespace, processes: Processes) -> None:
         nonlocal started
         earlier, started = started, time.perf_counter()
         seconds = (started - earlier) / job.workers
-        return notes_on(augmented, job.augmenter.attack.config, seconds, keeps_texts=arguments.command == "attack")
+        return notes_on(augmented, job.augmenter.attack.info, seconds, keeps_texts=arguments.command == "attack")
 
     title = "Attacking" if processes.count == 1 else f"Attacking (the first of {processes.count} processes)"
     with progress_bar(title, job.own_rows, not processes.is_main) as tick:
@@ -111,18 +110,20 @@ def _deliver(job: ShardedRun, arguments: Namespace, console: Console, scratch: P
         kept = add_notes(summary, notes)
         examples += kept if arguments.report else []
         written += len(table)
-    console.print(show_summary(summary, attack._verifies))
+    console.print(show_summary(summary, attack.info.verifies))
     if output := arguments.output:
         remove_partials(output)
         write_tables((table for table, _ in job.results()), output)
         tell(console, f"Wrote {written} rows to {output}.")
     if report := arguments.report:
-        write_page([Run(arguments.method, examples)], report, _facts(arguments, attack, summary))
+        write_page([Run(arguments.method, examples)], report, _facts(arguments, attack.info, summary))
         tell(console, f"Wrote the report to {report}.")
     if repo_id := arguments.push_to_hub:
         split = str(job.dataset.split or "train")
-        results = {f"Rows in {split}": str(written), **summary_lines(summary, attack._verifies)}
-        card = job.augmenter._card(results, data=arguments.data, subset=arguments.subset, generator=arguments.generator)
+        results = {f"Rows in {split}": str(written), **summary_lines(summary, attack.info.verifies)}
+        card = dataset_card(
+            job.augmenter, results, data=arguments.data, subset=arguments.subset, generator=arguments.generator
+        )
         push_dataset(job.as_dataset(scratch), card, repo_id, split=split)
         tell(console, f"Pushed {written} rows to the dataset {repo_id}.")
     return _gate(summary, arguments.fail_under)
@@ -137,13 +138,13 @@ def _gate(summary: Summary, least: float | None) -> str | None:
     return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
 
 
-def _facts(arguments: Namespace, attack: Attack, summary: Summary) -> dict[str, str]:
-    settings = {name: value for name, value in asdict(attack.config).items() if value not in (None, ())}
+def _facts(arguments: Namespace, info: SourceInfo, summary: Summary) -> dict[str, str]:
+    settings = {name: value for name, value in info.settings.items() if value not in (None, ())}
     return {
-        "Model": arguments.model or attack.model.name_or_path,
+        "Model": arguments.model or info.model_names["victim"] or "",
         **({"Generator": arguments.generator} if arguments.method == "greybox" else {}),
         "Data": arguments.data,
-        "Attack": f"{arguments.method}, with the preset {attack._preset}",
+        "Attack": f"{arguments.method}, with the preset {info.preset}",
         "Settings": ", ".join(f"{name}={value}" for name, value in (settings | helper_models(arguments)).items()),
-        "Time": f"{summary.seconds:.1f} s on {attack.model.device}",
+        "Time": f"{summary.seconds:.1f} s on {info.device}",
     }

@@ -4,6 +4,7 @@ import time
 from argparse import Namespace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 from rich.text import Text
@@ -22,6 +23,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> None:
     sample = read_dataset(source, scratch)
     check_labels(sample, source, config_with_classes(arguments))
     attack = load_attack(arguments, arguments.device)
+    classes: Any = attack.info.class_names
     started = time.perf_counter()
     with progress_bar("Attacking", len(sample)) as tick:
         results = attack(sample["text"], sample["label"], progress=tick)
@@ -29,7 +31,7 @@ def run(arguments: Namespace, console: Console, scratch: Path) -> None:
     for row, result in zip(sample, results, strict=True):
         summary.add(result, [row["text"]])
         if result.status == "success":
-            outcome = f"{row['label']} -> {attack.model.config.id2label[result.prediction].lower()}"
+            outcome = f"{row['label']} -> {classes[result.prediction].lower()}"
         else:
             outcome = result.reason or result.status
         console.print(Text.assemble((f"{outcome:<22}", "dim"), show_edits(row["text"], result.edits)), soft_wrap=True)

@@ -5,7 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 from datasets import ClassLabel, Features
-from datasets.formatting.formatting import LazyRow
+
+from hf_vlaug.internals.datasets import arrow_behind, is_lazy_row
 
 
 class Batch:
@@ -16,12 +17,11 @@ class Batch:
             raise TypeError(
                 f"Augmenter cannot read a {type(batch).__name__}. Map it with no format and no input_columns."
             )
-        self._table = batch if isinstance(batch, pa.Table) else getattr(batch, "pa_table", None)
+        self._table, self._features = (batch, features) if isinstance(batch, pa.Table) else arrow_behind(batch)
         self._columns = batch if self._table is None else self._table
         self.names: list[str] = list(batch) if self._table is None else self._table.column_names
-        if isinstance(batch, LazyRow) or any(isinstance(self._columns[name], str | None) for name in self.names):
+        if is_lazy_row(batch) or any(isinstance(self._columns[name], str | None) for name in self.names):
             raise ValueError("Augmenter works on batches. Call dataset.map(augmenter, batched=True).")
-        self._features = features or getattr(getattr(batch, "formatter", None), "features", None)
         if self._features is None and self._table is not None:
             self._features = Features.from_arrow_schema(self._table.schema)
 

@@ -10,6 +10,7 @@ from huggingface_hub import DatasetCard, create_repo
 
 from hf_vlaug.hub.card import README, Card
 from hf_vlaug.hub.pushing import push, remote_text
+from hf_vlaug.internals.datasets import features_as_yaml
 
 _PLACE = ("config_name", "split")  # Each gets a section of its own in the card.
 
@@ -33,7 +34,7 @@ def push_dataset(dataset: Dataset | DatasetDict, card: Card, repo_id: str, **opt
         rows = next(iter(dataset.values())) if isinstance(dataset, DatasetDict) else dataset
         for subset in [info] if isinstance(info, dict) else info or ():
             if subset.get("config_name", "default") == options.get("config_name", "default"):
-                subset["features"] = rows.features._to_yaml_list()
+                subset["features"] = features_as_yaml(rows.features)
         kind = card.kind._replace(marker="-".join(["hf-vlaug", *filter(None, map(options.get, _PLACE))]))
         card = replace(card, kind=kind, metadata={**card.metadata, "dataset_info": info})
         push(lambda folder: None, card, repo_id, repo_type="dataset", commit_message="Describe the rows", **shared)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import xxhash
 from datasets import Dataset, Features
 
-from hf_vlaug.augment.augmenter import Augmented, Augmenter
+from hf_vlaug.augment.augmenter import Augmented, Augmenter, augment_batch, column_settings
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.reading import stored
@@ -26,7 +26,7 @@ class ShardedRun:
     def __init__(self, dataset: Dataset, augmenter: Augmenter, folder: Path, processes: Processes) -> None:
         self.dataset, self.augmenter, self._processes = dataset, augmenter, processes
         self.shards = Shards(folder, _origin(dataset, augmenter))
-        proposal = count_shards(len(dataset), augmenter.attack._victim.device.type == "cpu")
+        proposal = count_shards(len(dataset), augmenter.attack.info.device.startswith("cpu"))
         origins, seen, proposals = zip(
             *processes.gather((self.shards.origin, self.shards.finished(), proposal)), strict=True
         )
@@ -50,7 +50,7 @@ class ShardedRun:
         for number in self._own:
             rows = self._rows(number)
             batch = tables[rows.start : rows.stop]
-            augmented = self.augmenter._augment(Batch(batch, self.dataset.features), rows, progress)
+            augmented = augment_batch(self.augmenter, Batch(batch, self.dataset.features), rows, progress=progress)
             self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
 
     def collect(self) -> None:
@@ -103,8 +103,7 @@ def _origin(dataset: Dataset, augmenter: Augmenter) -> dict[str, Any]:
     data = xxhash.xxh3_128(repr(dataset.features).encode())
     for batch in dataset.with_format("arrow").iter(1000):
         data.update(repr(batch.to_pydict()).encode())
-    attack = augmenter.attack
-    settings = {name: getattr(augmenter, name) for name in ("mode", "text_column", "pair_column", "label_column")}
-    settings |= {"attack": attack._name, **attack.config._portable()}
-    weights = xxhash.xxh3_128_hexdigest(repr(attack._digests()).encode())
+    info = augmenter.attack.info
+    settings = {**column_settings(augmenter), "attack": info.name, **info.settings}
+    weights = xxhash.xxh3_128_hexdigest(repr(info.digests()).encode())
     return {"data": data.hexdigest(), "weights": weights, "settings": settings}

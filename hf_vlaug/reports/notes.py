@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.augmenter import Augmented
 from hf_vlaug.reports.runs import Example
 from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.text.words import count_words
 
 
-def notes_on(augmented: Augmented, config: AttackConfig, seconds: float, keeps_texts: bool) -> dict[str, Any]:
-    examples = list(_examples(augmented, config))
+def notes_on(augmented: Augmented, info: SourceInfo, seconds: float, keeps_texts: bool) -> dict[str, Any]:
+    examples = list(_examples(augmented, info))
     return {
         "scores": [example.score for example in examples],
         "examples": [example[:-1] for example in examples] if keeps_texts else [],
@@ -32,11 +32,14 @@ def add_notes(summary: Summary, notes: dict[str, Any]) -> list[Example]:
     return [Example(tuple(old), tuple(new), label, found, score) for (old, new, label, found), score in rows]
 
 
-def _examples(augmented: Augmented, config: AttackConfig) -> Iterator[Example]:
-    for originals, result, label in zip(augmented.originals, augmented.results, augmented.labels, strict=True):
+def _examples(augmented: Augmented, info: SourceInfo) -> Iterator[Example]:
+    classes, labels = augmented.label_map, augmented.labels or [None] * len(augmented.results)
+    for originals, result, label in zip(augmented.originals, augmented.results, labels, strict=True):
         texts = tuple(text or "" for text in originals)
-        sides = () if result.reason == "too large" else config.editable_sides(len(texts))
+        sides = () if result.reason == "too large" else info.editable_sides(len(texts))
         words = sum(count_words(texts[side]) for side in sides)
-        names = ["" if index is None else augmented.label_map.name_of(index) for index in (label, result.prediction)]
+        names = [
+            classes.name_of(index) if classes and index is not None else "" for index in (label, result.prediction)
+        ]
         edited = (result.text, result.pair or "")[: len(texts)]
         yield Example(texts, edited, names[0], names[1], Score.of(result, words))

@@ -5,7 +5,8 @@ import sys
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
 
-from hf_vlaug import Augmenter
+from hf_vlaug import AttackResult, Augmenter, Edit
+from hf_vlaug.attacks.source import SourceInfo
 from tests import tiny
 
 MODES = ["append", "replace", "annotate"]
@@ -110,6 +111,22 @@ def test_classes_in_another_order_are_matched_by_name(attack, no_warnings):
         assert [(row["adv_status"], row["adv_prediction"]) for row in annotated] == [
             ("success", label) for label in labels
         ]
+
+
+class Exclaiming:
+    def __init__(self, mark):
+        self.mark, self.info = mark, SourceInfo(name="Exclaiming", settings={"mark": mark})
+
+    def __call__(self, texts, labels=None, text_pairs=None):
+        return [AttackResult(t + self.mark, "unchecked", (Edit("insert", len(t), len(t), self.mark),)) for t in texts]
+
+
+def test_a_source_needs_no_model_and_no_labels(tmp_path, no_warnings):
+    Dataset.from_dict({"text": ["Good"]}).save_to_disk(tmp_path)
+    rows = Dataset.load_from_disk(tmp_path)  # Its maps are cached.
+    assert rows.map(Augmenter(Exclaiming("!")), batched=True)["text"] == ["Good", "Good!"]
+    assert rows.map(Augmenter(Exclaiming("?")), batched=True)["text"] == ["Good", "Good?"]
+    assert rows.map(Augmenter(Exclaiming("!"), "annotate"), batched=True)["adv_prediction"] == [-1]
 
 
 def test_pairs(attack):

@@ -61,7 +61,7 @@ def test_all_that_affects_the_rows_affects_the_fingerprint(make_attack, make_vic
     prints = [fingerprint(make_attack(**options)) for options in variations]
     assert fingerprint(make_attack()) == prints[0]
     prints += [fingerprint(make_attack(), **options) for options in ({"mode": "replace"}, {"text_column": "x"})]
-    monkeypatch.setattr("hf_vlaug.attacks.base.__version__", "99")
+    monkeypatch.setattr("hf_vlaug.attacks.source.__version__", "99")
     prints.append(fingerprint(make_attack()))
     assert len(set(prints)) == len(prints)
 

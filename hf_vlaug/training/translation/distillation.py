@@ -8,7 +8,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages
-from hf_vlaug.internals.datasets import fingerprint_by_digest
+from hf_vlaug.internals.datasets import fingerprint_by
 from hf_vlaug.runtime.workers import keep_worker_to_one_thread
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.generation import translate
@@ -38,7 +38,7 @@ class Distiller:
             raise TypeError(f"the teacher must come from AutoModelForSeq2SeqLM, and {type(teacher).__name__} does not.")
         if generation.get("num_return_sequences", 1) != 1:
             raise ValueError("a row has room for one target, so num_return_sequences must be 1.")
-        fingerprint_by_digest(type(self))
+        fingerprint_by(type(self), Distiller._fingerprint)
         self._teacher, self._source, self._target = Translator(teacher, tokenizer), source, target
         self._options = {"prefix": prefix, **generation}
 
@@ -58,6 +58,6 @@ class Distiller:
             ]
         }
 
-    def _identity(self) -> tuple[object, ...]:
+    def _fingerprint(self) -> tuple[object, ...]:
         generation = self._teacher.model.generation_config.to_json_string()
         return self._teacher.identity(), generation, self._source, self._target, sorted(self._options.items())
