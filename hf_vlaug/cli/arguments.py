@@ -65,7 +65,7 @@ def build_parser() -> argparse.ArgumentParser:
     attack.add_argument(
         "--fail-under", type=_share, metavar="X", help="exit with 3 if accuracy under attack is below X, as 0.4 or 40%%"
     )
-    attack.set_defaults(mode="annotate", splits=("validation", "test", "train"), push_to_hub=None)
+    attack.set_defaults(mode="annotate", splits=("validation", "test", "train"), push_to_hub=None, private=None)
 
     augment = add_command("augment", "Write each row, followed by its adversarial copy.")
     _add_data_flags(augment, default_split="train")

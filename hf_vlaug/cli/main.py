@@ -3,18 +3,14 @@
 import signal
 import sys
 import warnings
-from argparse import Namespace
 from collections.abc import Sequence
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from hf_vlaug.cli.arguments import parse_arguments
-from hf_vlaug.cli.methods import attack_settings
+from hf_vlaug.cli.commands import run
 from hf_vlaug.data.columns import MissingColumnError
 from hf_vlaug.text.listing import one_line
-
-_HOMES = {"attack": "commands", "augment": "commands", "demo": "demo", "translate": "translate"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -22,9 +18,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     # On SIGTERM, unwind as on Ctrl-C, so that no partial file stays behind.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            if failure := _run(arguments):
+            if failure := run(arguments, Path(scratch)):
                 _say("failed", failure)
                 return 3
     except MissingColumnError as error:
@@ -45,18 +41,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
     return 1
-
-
-def _run(arguments: Namespace) -> str | None:
-    """Return why a gate failed, if one did. The imports take seconds, so they follow the checks that need nothing."""
-    if "method" in arguments:
-        attack_settings(arguments)
-    from rich.console import Console
-
-    console = Console(highlight=False, markup=False, emoji=False)
-    with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-        commands = import_module(f"hf_vlaug.cli.{_HOMES.get(arguments.command, 'result_commands')}")
-        return commands.run(arguments, console, Path(scratch))
 
 
 def _say(level: str, message: object, cause: BaseException | None = None) -> None:

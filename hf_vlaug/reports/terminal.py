@@ -1,10 +1,12 @@
 """Coloured edits and the closing summary. Users' text goes through `Text`, so it is never read as markup."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 import regex
 from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
@@ -20,6 +22,14 @@ def printable(text: str) -> str:
 
 def tell(console: Console, line: str) -> None:
     console.print(printable(line), soft_wrap=True)
+
+
+@contextmanager
+def progress_bar(title: str, rows: int, is_quiet: bool = False) -> Iterator[Callable[[], None]]:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True, quiet=is_quiet), speed_estimate_period=300) as progress:
+        task = progress.add_task(title, total=rows)
+        yield lambda: progress.advance(task)
 
 
 def show_edits(original: str, edits: Sequence[Edit]) -> Text:

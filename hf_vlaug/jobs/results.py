@@ -1,9 +1,9 @@
-"""What `compare`, `export-sheet` and `score-sheet` do with their arguments. They load no model."""
+"""Compare result files, and have people rate them. No model is loaded."""
 
 import warnings
-from argparse import Namespace
 from collections import Counter
 from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 
@@ -18,47 +18,47 @@ from hf_vlaug.reports.tables import class_grid, summary_grid
 from hf_vlaug.reports.terminal import show_grid, tell
 
 
-def run(arguments: Namespace, console: Console, scratch: Path) -> None:
-    if arguments.command == "compare":
-        _compare(arguments, console, scratch)
-    elif arguments.command == "export-sheet":
-        _export(arguments, console, scratch)
-    else:
-        _require_distinct(arguments.sheets)
-        console.print(show_grid(score_sheets(arguments.sheets, arguments.key, arguments.encoding)))
+class ResultFiles(NamedTuple):
+    paths: list[Path]
+    columns: ResultColumns = ResultColumns()
+    encoding: str = "utf-8"
 
 
-def _compare(arguments: Namespace, console: Console, scratch: Path) -> None:
-    if arguments.report:
-        check_writable("--report", arguments.report, arguments.results, PAGE_SUFFIXES)
-    runs = _read_runs(arguments, scratch)
+def compare(files: ResultFiles, report: Path | None, console: Console, scratch: Path) -> None:
+    if report:
+        check_writable("--report", report, files.paths, PAGE_SUFFIXES)
+    runs = _read_runs(files, scratch)
     rows = [Counter(example.texts for example in run.examples) for run in runs]
-    facts = {"Files": ", ".join(map(str, arguments.results))}
+    facts = {"Files": ", ".join(map(str, files.paths))}
     if others := [run.name for run, texts in zip(runs, rows, strict=True) if texts != rows[0]]:
         facts["Caution"] = f"{others[0]} does not hold the same rows as {runs[0].name}, so the terms are not equal."
         warnings.warn(facts["Caution"], stacklevel=1)
     console.print(show_grid(summary_grid(runs)), "", show_grid(class_grid(runs)))
-    if arguments.report:
-        write_page(runs, arguments.report, facts)
-        tell(console, f"Wrote the report to {arguments.report}.")
+    if report:
+        write_page(runs, report, facts)
+        tell(console, f"Wrote the report to {report}.")
 
 
-def _export(arguments: Namespace, console: Console, scratch: Path) -> None:
-    check_writable("--output", arguments.output, arguments.results, SHEET_SUFFIXES)
-    key = arguments.output.with_suffix(".key.json")
-    for path in (arguments.output, key):
+def export(files: ResultFiles, output: Path, rows: int, seed: int, console: Console, scratch: Path) -> None:
+    check_writable("--output", output, files.paths, SHEET_SUFFIXES)
+    key = output.with_suffix(".key.json")
+    for path in (output, key):
         if path.exists():
             raise ValueError(f'"{path}" is there already, and ratings may depend on it. Choose another --output.')
-    count = export_sheet(_read_runs(arguments, scratch), arguments.output, key, arguments.rows, arguments.seed)
-    tell(console, f"Wrote {count} rows to {arguments.output}. Keep {key} from the raters.")
+    count = export_sheet(_read_runs(files, scratch), output, key, rows, seed)
+    tell(console, f"Wrote {count} rows to {output}. Keep {key} from the raters.")
 
 
-def _read_runs(arguments: Namespace, scratch: Path) -> list[Run]:
-    paths: list[Path] = arguments.results
+def score(sheets: list[Path], key: Path, encoding: str, console: Console) -> None:
+    _require_distinct(sheets)
+    console.print(show_grid(score_sheets(sheets, key, encoding)))
+
+
+def _read_runs(files: ResultFiles, scratch: Path) -> list[Run]:
+    paths, columns, encoding = files
     _require_distinct(paths)
-    columns = ResultColumns(arguments.text_column, arguments.pair_column, arguments.label_column, arguments.label_names)
     names = [path.name for path in paths] if len({path.name for path in paths}) == len(paths) else map(str, paths)
-    runs = [read_run(name, path, columns, arguments.encoding, scratch) for name, path in zip(names, paths, strict=True)]
+    runs = [read_run(name, path, columns, encoding, scratch) for name, path in zip(names, paths, strict=True)]
     numbered = [run.name for run in runs if run.by_class and all(map(str.isdecimal, run.by_class))]
     if numbered and (named := [run.name for run in runs if run.by_class and run.name not in numbered]):
         raise ValueError(f"{numbered[0]} numbers its classes, and {named[0]} names them. Pass --label-names.")

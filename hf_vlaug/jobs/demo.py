@@ -1,7 +1,6 @@
-"""What `demo` does with its arguments."""
+"""Attack a built-in sample, and show the edits."""
 
 import time
-from argparse import Namespace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -9,20 +8,18 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
-from hf_vlaug.cli.attacking import config_with_classes, load_attack, progress_bar
-from hf_vlaug.cli.libraries import quieten_libraries
 from hf_vlaug.data.reading import DataSource, read_dataset
 from hf_vlaug.jobs.checks import check_labels
+from hf_vlaug.jobs.recipe import Recipe
 from hf_vlaug.reports.summary import Summary
-from hf_vlaug.reports.terminal import show_edits, show_summary
+from hf_vlaug.reports.terminal import progress_bar, show_edits, show_summary
 
 
-def run(arguments: Namespace, console: Console, scratch: Path) -> None:
-    quieten_libraries()
-    source = DataSource(str(files("hf_vlaug.cli") / "demo_reviews.csv"), ["text"], "label")
+def run_demo(recipe: Recipe, console: Console, scratch: Path) -> None:
+    source = DataSource(str(files("hf_vlaug.jobs") / "demo_reviews.csv"), ["text"], "label")
     sample = read_dataset(source, scratch)
-    check_labels(sample, source, config_with_classes(arguments))
-    attack = load_attack(arguments, arguments.device)
+    check_labels(sample, source, recipe)
+    attack = recipe.load(recipe.device)
     classes: Any = attack.info.class_names
     started = time.perf_counter()
     with progress_bar("Attacking", len(sample)) as tick:
