@@ -9,13 +9,11 @@ With --defend, a hardened copy of the classifier is saved in generator/defended.
 For several GPUs, start it with: accelerate launch --config_file examples/multi_gpu.yaml
 """
 
+import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
 
-from datasets import Dataset
-from transformers import AutoModelForMaskedLM, HfArgumentParser, PreTrainedTokenizerBase, set_seed
+from transformers import AutoConfig, AutoModelForMaskedLM, AutoTokenizer, HfArgumentParser, set_seed
 
 from hf_vlaug import (
     GreyBoxTrainer,
@@ -23,19 +21,16 @@ from hf_vlaug import (
     LSTMGenerator,
     MaskedLMGenerator,
     WordTable,
+    choose_masked_lm,
+    read_rows,
     train_word_tokenizer,
 )
-from hf_vlaug.data.columns import MissingColumnError, find_column
-from hf_vlaug.data.reading import DataSource, read_dataset
-from hf_vlaug.proposers.language_model import choose_masked_lm
-from hf_vlaug.runtime.loading import load_trained
-from hf_vlaug.victims.loading import load_classifier
 
 LSTM_SIZES = {"small": {"hidden_size": 128, "embedding_size": 128}, "paper": {}}
 LSTM_ATTACK_RATE = 1e-3
 
 
-def flag(help: str, default: Any = None, **others: Any) -> Any:
+def flag(help, default=None, **others):
     return field(default=default, metadata={"help": help, **others})
 
 
@@ -61,42 +56,41 @@ class ScriptArguments:
     fluency_model: str | None = flag("likewise")
 
 
-def read_rows(file: str, script: ScriptArguments, scratch: Path) -> Dataset:
-    texts = [script.text_column, *filter(None, [script.pair_column])]
-    return read_dataset(DataSource(file, texts, script.label_column, encoding=script.encoding), scratch)
-
-
-def drawn(rows: Dataset, count: int, seed: int) -> Dataset:
+def drawn(rows, count, seed):
     """Files are often sorted by label, so the first rows will not do."""
     return rows.shuffle(seed, keep_in_memory=True).take(count) if 0 < count < len(rows) else rows
 
 
-def new_generator(
-    script: ScriptArguments, rows: Dataset, classes: int, victims_tokenizer: PreTrainedTokenizerBase
-) -> tuple[LSTMGenerator | MaskedLMGenerator, PreTrainedTokenizerBase]:
+def new_generator(script, rows):
+    try:
+        victim = AutoConfig.from_pretrained(script.model, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise OSError(f'cannot load the model "{script.model}": {error}') from error
     vectors = WordTable.load(script.word_vectors) if script.word_vectors else None
-    settings = {"free_words": script.free_words or None, "num_labels": classes}
+    settings = {"free_words": script.free_words or None, "num_labels": victim.num_labels}
     if script.generator_type == "lstm":
-        roles = {"text": script.text_column, "pair": script.pair_column}
-        columns = [find_column(role, name, rows.column_names) for role, name in roles.items() if name]
-        tokenizer = train_word_tokenizer(str(text) for name in columns for text in rows[name] if text)
+        sides = ["text", "pair"] if script.pair_column else ["text"]
+        tokenizer = train_word_tokenizer(text for side in sides for text in rows[side] if text)
         return LSTMGenerator.from_tokenizer(tokenizer, vectors, **settings, **LSTM_SIZES[script.lstm_size]), tokenizer
-    name = script.masked_lm or choose_masked_lm(victims_tokenizer)
-    masked_lm, tokenizer = load_trained(AutoModelForMaskedLM, name, "masked LM")
+    name = script.masked_lm or choose_masked_lm(AutoTokenizer.from_pretrained(script.model, trust_remote_code=False))
+    masked_lm, report = AutoModelForMaskedLM.from_pretrained(name, output_loading_info=True, trust_remote_code=False)
+    if report["missing_keys"]:
+        raise ValueError(f'"{name}" is not a trained masked LM.')
+    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     return MaskedLMGenerator.from_masked_lm(masked_lm, tokenizer, vectors, **settings), tokenizer
 
 
-def train(script: ScriptArguments, arguments: GreyBoxTrainingArguments, scratch: Path) -> None:
+def train(script, arguments):
     set_seed(arguments.seed)
-    rows = read_rows(script.train_file, script, scratch)
-    validation = None
+    columns = script.text_column, script.pair_column, script.label_column
+    rows, validation = read_rows(script.train_file, *columns, encoding=script.encoding), None
     if script.validation_file:
-        validation = drawn(read_rows(script.validation_file, script, scratch), script.max_eval_samples, arguments.seed)
-    victim = load_classifier(script.model, arguments.device)
-    generator, tokenizer = new_generator(script, rows, victim[0].config.num_labels, victim[1])
+        validation = read_rows(script.validation_file, *columns, encoding=script.encoding)
+        validation = drawn(validation, script.max_eval_samples, arguments.seed)
+    generator, tokenizer = new_generator(script, rows)
     helpers = {name: getattr(script, name) for name in ("similarity_model", "meaning_model", "fluency_model")}
-    shared = {name: getattr(script, name) for name in ("text_column", "pair_column", "label_column")}
-    shared |= {"victim": victim, "attack_options": {name: value for name, value in helpers.items() if value}}
+    shared = {"victim": script.model, "pair_column": "pair" if script.pair_column else None}
+    shared["attack_options"] = {name: value for name, value in helpers.items() if value}
 
     # Made first, so that a wrong set-up is refused before any pre-training.
     attacked_rows = drawn(rows, script.max_train_samples, arguments.seed)
@@ -120,7 +114,7 @@ def train(script: ScriptArguments, arguments: GreyBoxTrainingArguments, scratch:
     (trainer.push_to_hub if arguments.push_to_hub else trainer.create_model_card)()
 
 
-def main() -> None:
+def main():
     parser = HfArgumentParser((ScriptArguments, GreyBoxTrainingArguments), description=__doc__)
     given, _ = parser.parse_known_args()
     parser.set_defaults(num_train_epochs=1, logging_steps=0.05, save_steps=0.1, save_total_limit=1)
@@ -129,12 +123,9 @@ def main() -> None:
     if given.generator_type == "lstm":
         parser.set_defaults(learning_rate=LSTM_ATTACK_RATE, max_train_samples=0, per_device_train_batch_size=32)
     try:
-        with TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-            train(*parser.parse_args_into_dataclasses(), Path(scratch))
-    except MissingColumnError as error:
-        raise SystemExit(f"{error.problem} Pass --{error.role}_column {error.suggestion}") from None
-    except (ValueError, OSError) as error:
-        raise SystemExit(str(error)) from None
+        train(*parser.parse_args_into_dataclasses())
+    except (ValueError, OSError) as error:  # Its advice names a Python argument, where this script has a flag.
+        raise SystemExit(re.sub(r'(\w+_column)="(.*)"\.$', r"--\1 \2", str(error).partition("\n")[0])) from None
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from hf_vlaug.attacks.result import AttackResult as AttackResult
     from hf_vlaug.attacks.vl.attack import VLAttack as VLAttack
     from hf_vlaug.augment.augmenter import Augmenter as Augmenter
+    from hf_vlaug.data.training_rows import number_labels as number_labels
+    from hf_vlaug.data.training_rows import read_rows as read_rows
     from hf_vlaug.guards.meaning import MeaningGuard as MeaningGuard
     from hf_vlaug.lexicon.word_table import WordTable as WordTable
     from hf_vlaug.metrics.loading import load_metric as load_metric
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     )
     from hf_vlaug.models.mask_predict.tokenization import train_joint_tokenizer as train_joint_tokenizer
     from hf_vlaug.models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
+    from hf_vlaug.proposers.language_model import choose_masked_lm as choose_masked_lm
     from hf_vlaug.text.edits import Edit as Edit
     from hf_vlaug.training.callback.blank_token import prepare as prepare
     from hf_vlaug.training.callback.callback import AdversarialCallback as AdversarialCallback
@@ -63,8 +66,11 @@ _HOMES = {
     "TrainerHubMixin": "training.sharing",
     "WordTable": "lexicon.word_table",
     "average_checkpoints": "training.translation.averaging",
+    "choose_masked_lm": "proposers.language_model",
     "load_metric": "metrics.loading",
+    "number_labels": "data.training_rows",
     "prepare": "training.callback.blank_token",
+    "read_rows": "data.training_rows",
     "train_joint_tokenizer": "models.mask_predict.tokenization",
     "train_word_tokenizer": "models.word_tokenizer",
 } | {method.class_name: f"attacks.{method.home.partition(':')[0]}" for method in METHODS.values()}

@@ -3,10 +3,9 @@
 from typing import Any
 
 import pyarrow as pa
-from datasets import Dataset
 
 from hf_vlaug.data.batch import Batch
-from hf_vlaug.data.columns import find_column, matching_columns
+from hf_vlaug.data.columns import matching_columns
 
 TRANSLATION = "translation"
 
@@ -34,21 +33,3 @@ def nested(output: dict[str, Any] | pa.Table, before: Batch, flat: Batch) -> dic
     ]
     columns = {name: output[name] for name in rows.names if name not in languages}
     return rows.assemble(columns | {TRANSLATION: rows.typed(pairs, getattr(output[TRANSLATION], "type", None))})
-
-
-def sentence_pairs(rows: Dataset, source: str, target: str, needs_target: bool = True) -> Dataset:
-    """Return two languages as the columns source and target, in which a missing text is ""."""
-    if not matching_columns(source, rows.column_names):
-        rows = rows.flatten()
-        rows = rows.rename_columns({name: name.removeprefix(f"{TRANSLATION}.") for name in rows.column_names})
-    columns = {"source": find_column("text", source, rows.column_names)}
-    if needs_target or matching_columns(target, rows.column_names):
-        columns["target"] = find_column("label", target, rows.column_names)
-    if columns["source"] == columns.get("target"):
-        raise ValueError(f'the source and the target are both "{source}".')
-
-    def as_texts(batch: Any) -> dict[str, list[str]]:
-        texts = {side: ["" if text is None else str(text) for text in batch[name]] for side, name in columns.items()}
-        return {"target": [""] * len(texts["source"])} | texts
-
-    return rows.map(as_texts, batched=True, remove_columns=rows.column_names)

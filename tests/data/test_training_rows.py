@@ -1,0 +1,43 @@
+import pytest
+from datasets import ClassLabel, Dataset
+from transformers import BertConfig
+
+from hf_vlaug import number_labels, read_rows
+
+
+def test_columns_get_their_usual_names(tmp_path):
+    (tmp_path / "rows.csv").write_text(
+        "id;Title;Body;Reply;Stars\n1;Soup;Cold;Sorry;bad\n2;;Fine;;good\n3;a;b;c;good\n"
+    )
+    rows = read_rows(tmp_path / "rows.csv", ["title", "body"], "reply", "stars", separator=": ", limit=2)
+    assert rows.to_dict() == {"text": ["Soup: Cold", ": Fine"], "pair": ["Sorry", ""], "label": ["bad", "good"]}
+
+
+def test_a_saved_dataset_keeps_its_class_names(tmp_path):
+    saved = Dataset.from_dict({"text": ["a"], "y": [1]}).cast_column("y", ClassLabel(names=["bad", "good"]))
+    saved.save_to_disk(tmp_path)
+    assert read_rows(tmp_path, label_column="y").features["label"].names == ["bad", "good"]
+
+
+def test_a_language_counts_as_a_column_and_labels_can_be_absent():
+    pairs = Dataset.from_dict({"translation": [{"de": "Hund", "en": "dog"}]})
+    assert read_rows(pairs, "de", label_column="en")[0] == {"text": "Hund", "label": "dog"}
+    assert read_rows(pairs, "de", label_column="fr", needs_labels=False)[0] == {"text": "Hund", "label": None}
+    with pytest.raises(ValueError, match='no column "fr"'):
+        read_rows(pairs, "de", label_column="fr")
+    with pytest.raises(ValueError, match="both the texts and their labels"):
+        read_rows(pairs, "de", label_column="DE")
+
+
+def numbered(labels, names=None, for_training=True):
+    config = BertConfig(id2label=dict(enumerate(names))) if names else BertConfig()
+    rows = labels if isinstance(labels, Dataset) else Dataset.from_dict({"label": labels})
+    return number_labels({"rows": rows}, config, for_training)["rows"]["label"][:], list(config.id2label.values())
+
+
+def test_a_new_head_takes_on_the_rows_classes():
+    assert numbered(["10", "2", "", "10.0"]) == ([1, 0, 1], ["2", "10"])
+
+
+def test_a_trained_head_keeps_its_order():
+    assert numbered(["bad", "good"], ["Good", "Bad"]) == ([1, 0], ["Good", "Bad"])
