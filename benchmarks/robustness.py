@@ -27,7 +27,7 @@ from transformers import (
 from benchmarks.freelb import FreeLBTrainer
 from benchmarks.rows import attack_arguments, data_file, read_rows
 from hf_vlaug import AdversarialCallback, Augmenter, VLAttack
-from hf_vlaug.attacks.vl.quick import QuickAttack
+from hf_vlaug.attacks.vl.attack import quick_attack
 from hf_vlaug.victims.loading import load_classifier
 
 BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
@@ -118,7 +118,7 @@ def measure(name: str, training: Rows, scored: Rows, arguments: argparse.Namespa
 
 def judge_refresh(folder: Path, rows: Rows, judge: Path) -> None:
     """Judge what a refresh would put in the pool: its successes and its near misses."""
-    results = QuickAttack(*load_classifier(folder, "cpu"))(*attack_arguments(rows))
+    results = quick_attack(*load_classifier(folder, "cpu"))(*attack_arguments(rows))
     found = [
         (row, f) for row, result in zip(rows, results, strict=True) for f in (result, *result.alternatives) if f.edits
     ]

@@ -12,16 +12,16 @@ from torch.profiler import profile, record_function
 
 from benchmarks.rows import attack_arguments, data_file, read_rows, victim_for
 from hf_vlaug import VLAttack
-from hf_vlaug.guards.similarity import Similarity
+from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.searches.calibration import calibrate
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 STAGES = {
-    "victim, forward": (Victim, "logits"),
-    "victim, gradients": (Victim, "gradients"),
+    "victim, forward": (ClassifierVictim, "logits"),
+    "victim, gradients": (ClassifierVictim, "gradients"),
     "masked LM": (MaskedLM, "suggest"),
-    "similarity": (Similarity, "__call__"),
+    "similarity": (SentenceEncoder, "__call__"),
 }
 PRODUCTS = ("aten::addmm", "aten::mm", "aten::bmm", "aten::_scaled_dot_product_flash_attention_for_cpu")
 
@@ -50,9 +50,9 @@ def main() -> None:
     torch.set_num_threads(1)
     rows = read_rows(data_file(arguments.data_dir, arguments.set), arguments.limit)
     attack = VLAttack.from_pretrained(victim_for(rows), arguments.preset, device="cpu")
-    with attack._victim.borrowed():
+    with attack.recipe.victim.borrowed():
         started = time.process_time()
-        calibrate(attack._victim)
+        calibrate(attack.recipe.victim)
     print(f"calibration, once a victim: {time.process_time() - started:.1f} s")
 
     for stage, (owner, name) in STAGES.items():

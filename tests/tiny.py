@@ -14,12 +14,13 @@ from transformers import (
     AutoModel,
     AutoModelForCausalLM,
     AutoModelForMaskedLM,
+    AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
     BertTokenizer,
     PreTrainedTokenizerFast,
 )
 
-from hf_vlaug import LSTMGenerator, MaskedLMGenerator, WordTable, train_word_tokenizer
+from hf_vlaug import LSTMGenerator, MaskedLMGenerator, MaskPredictConfig, WordTable, train_word_tokenizer
 
 GOOD = ["great", "lovely", "superb", "tasty", "fine", "warm"]
 BAD = ["awful", "cold", "dull", "poor", "stale", "rude"]
@@ -190,3 +191,17 @@ def trained_word_classifier(kind):
         optimizer.step()
         model.zero_grad()
     return model.eval(), tokenizer
+
+
+def untrained_translator(kind, family):
+    """Return a model that reads `reviews`. Whatever its weights, some edit raises its loss."""
+    torch.manual_seed(0)
+    tokenizer = make_tokenizer(family)
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_dim": 64, "decoder_ffn_dim": 64}
+    sizes |= {"max_position_embeddings": WINDOW}
+    if kind == "mask_predict":
+        config = MaskPredictConfig.from_preset("tiny", tokenizer, **sizes)
+    else:
+        config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), init_std=0.3, **sizes)
+    config.label_smoothing = 0.0
+    return AutoModelForSeq2SeqLM.from_config(config).eval(), tokenizer

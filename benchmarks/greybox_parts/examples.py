@@ -13,7 +13,7 @@ from benchmarks.paper_table import fitted_vectors
 from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack, load_metric
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.vl.config import HOTFLIP
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.base import Victim
 from hf_vlaug.victims.loading import load_classifier
 
 BASELINES = ("tyc", "hotflip", "textfooler")

@@ -29,7 +29,8 @@ from hf_vlaug import (
     WordTable,
     train_word_tokenizer,
 )
-from hf_vlaug.attacks.greybox.attack import load_generator
+from hf_vlaug.lexicon.word_table import token_vectors
+from hf_vlaug.models.greybox.loading import load_generator
 from hf_vlaug.runtime.loading import load_trained
 
 
@@ -120,7 +121,7 @@ class Workshop(Store):
                 f"vlaug_{kind}_classifier", vocab_size=len(self.tokenizer), id2label=names, **sizes
             )
             model = AutoModelForSequenceClassification.from_config(config)
-            ids, vectors = self.vectors(False)._for_tokens(self.tokenizer)
+            ids, vectors = token_vectors(self.vectors(False), self.tokenizer)
             model.embeddings.weight.data[ids] = 3 * vectors
             self._fit(model, self.rows("train", self.sizes.classifier_rows), folder, 3e-3)
 

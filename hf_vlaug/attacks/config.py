@@ -74,10 +74,6 @@ class AttackConfig:
         """Return the settings that results depend on. `batch_tokens` only suits one device."""
         return asdict(self) | {"batch_tokens": None}
 
-    def _unwritable_words(self) -> set[str]:
-        """Return the protected words in lower case: no edit may bring one in."""
-        return {word.lower() for word in self.protected_words}
-
     def editable_sides(self, count: int) -> tuple[int, ...]:
         """Return which of a row's `count` texts may be edited."""
         return editable_sides(self.edit, count)

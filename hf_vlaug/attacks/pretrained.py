@@ -1,8 +1,7 @@
-"""How every attack is loaded, saved and pushed."""
+"""How every attack is described, loaded, saved and pushed."""
 
 import warnings
 from collections.abc import Mapping
-from inspect import signature
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -11,27 +10,45 @@ from huggingface_hub import CommitInfo
 from torch import Tensor
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
+from hf_vlaug.attacks.methods import Method
+from hf_vlaug.attacks.recipe import Recipe
+from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.hub.attack_files import SavedAttack, helper_names, read_saved
-from hf_vlaug.hub.card import Card, public_name
+from hf_vlaug.hub.card import Card, source_settings
 from hf_vlaug.hub.kinds import attack_kind
 from hf_vlaug.hub.pushing import push, warn_of_paths
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource, lasting_name
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.loading import load_classifier
 
 
 class PretrainedMixin:
     """`_helpers` holds the names of the helper models, and `_unsaved` the arguments that have none."""
 
-    _name: ClassVar[str]
-    _config_class: ClassVar[type[AttackConfig]]
-    config: AttackConfig
-    _preset: str
-    _victim: Any
-    _helpers: dict[str, str | None]
-    _unsaved: list[str]
+    _method: ClassVar[Method]
+    recipe: Recipe
+
+    def __init__(self, preset: str, config: AttackConfig, fitted: Mapping[str, Tensor], unsaved: list[str]) -> None:
+        self.config, self._preset, self._saved_fit, self._unsaved = config, preset, dict(fitted), unsaved
+        self._helpers: dict[str, str | None] = {}
+
+    @property
+    def info(self) -> SourceInfo:
+        victim = self.recipe.victim
+        return SourceInfo(
+            name=self._method.class_name,
+            citation=self._method.citation,
+            task=victim.task,
+            verifies=self.recipe.verifies,
+            needs_labels=True,
+            class_names=self.recipe.goal.class_names,
+            preset=self._preset,
+            settings=self.config._portable(),
+            model_names={"victim": lasting_name(getattr(victim, "model", None)), **self._helpers},
+            device=str(victim.device),
+            digests=self._digests,
+        )
 
     @classmethod
     def from_pretrained(
@@ -49,11 +66,14 @@ class PretrainedMixin:
             preset: By default "safe". For a saved attack, it takes the place of the saved settings.
             victim: For a saved attack or a generator, in place of the victim that it records.
         """
-        cls._settings(preset or DEFAULT_PRESET, options)  # They are checked before anything is fetched.
+        if "_method" in vars(cls):  # Check before anything is fetched. A user's subclass may take other arguments.
+            cls._configure(preset or DEFAULT_PRESET, options)
         if (saved := read_saved(name)) is None:
             return cls._load(name, preset or DEFAULT_PRESET, device, victim, options)
-        if saved.attack != cls._name:
-            raise ValueError(f'"{name}" is a saved {saved.attack}, not a {cls._name}. Use that class (--method).')
+        if saved.attack != (class_name := cls._method.class_name):
+            raise ValueError(f'"{name}" is a saved {saved.attack}, not a {class_name}. Use that class (--method).')
+        if set(saved.helpers) - set(cls._method.helpers):
+            raise OSError(f'the saved attack "{name}" names a helper that a {class_name} cannot have.')
         if missing := [key for key in saved.unsaved if key not in options]:
             raise ValueError(f'"{name}" was saved with {quoted_list(missing)} in memory. Give that again.')
         options = saved.helpers | ({} if preset else saved.settings) | options
@@ -65,27 +85,33 @@ class PretrainedMixin:
         if folder.is_file():
             raise ValueError(f'"{folder}" must be a folder, but it is a file.')
         self._save_models(folder)
-        self._saved().write(folder)
+        info, model = self.info, getattr(self, "model", None)
+        with self.recipe.victim.borrowed():
+            fitted = self.recipe.search.fitted()
+        victim = lasting_name(model), None if model is None else digest_weights(model)
+        SavedAttack(info.name, self._preset, dict(info.settings), self._helpers, self._unsaved, *victim, fitted).write(
+            folder
+        )
 
     def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
         """Push what `save_pretrained` writes, and a card. It takes `private`, `token` and the like."""
-        warn_of_paths(self._model_names())
-        card = Card(attack_kind(self._name), self._described())
+        info = self.info
+        warn_of_paths(info.model_names)
+        settings = source_settings(info.name, info.preset, info.settings, info.model_names)
+        card = Card(attack_kind(info.name, self._method.citation), settings)
         return push(self.save_pretrained, card, repo_id, looks_at=("config.json",), **options)
 
-    def _model_names(self) -> dict[str, str | None]:
-        return {"victim": lasting_name(getattr(self._victim, "model", None)), **self._helpers}
-
-    def _described(self) -> dict[str, object]:
-        """Return the settings that a card shows."""
-        names = {key: public_name(name) for key, name in self._model_names().items()}
-        return names | {"attack": self._name, "preset": self._preset} | self.config._portable()
+    def _digests(self) -> tuple[object, ...]:
+        recipe, fitted = self.recipe, sorted((name, tensor.tolist()) for name, tensor in self._saved_fit.items())
+        guards = [guard.digest() for guard in recipe.guards]
+        return recipe.victim.identity(), recipe.encoder.digest(), guards, fitted, *recipe.search.digests()
 
     @classmethod
-    def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
+    def _configure(cls, preset: str, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
         """Return the config that a constructor's `options` make, without their helper models."""
-        helpers = {key for base in cls.mro() for key in signature(base.__init__).parameters}  # type: ignore[misc]
-        return cls._config_class.from_preset(preset, **{k: value for k, value in options.items() if k not in helpers})
+        others = {*cls._method.helpers, *cls._method.own_arguments, "guards", "_fitted"}
+        settings = {name: value for name, value in options.items() if name not in others}
+        return (kind or cls._method.config_class).from_preset(preset, **settings)
 
     @classmethod
     def _load(
@@ -93,7 +119,7 @@ class PretrainedMixin:
     ) -> Self:
         if victim is not None:
             raise ValueError(f'victim= is for a saved attack, and "{name}" holds none.')
-        return cls(*cls._load_victim(name, device), preset, **options)  # type: ignore[call-arg]
+        return cls(*cls._load_victim(name, device), preset, **options)  # type: ignore[arg-type]
 
     @classmethod
     def _load_saved(
@@ -110,7 +136,7 @@ class PretrainedMixin:
         if not is_same and victim is None:
             warnings.warn(f'The victim of "{name}" has other weights than when the attack was saved.', stacklevel=3)
         fitted = saved.fitted if is_same else {}
-        return cls(model, tokenizer, preset, _fitted=fitted, **options)  # type: ignore[call-arg]
+        return cls(model, tokenizer, preset, _fitted=fitted, **options)  # type: ignore[arg-type, call-arg]
 
     @classmethod
     def _victim_of(cls, name: ModelName, saved: SavedAttack, device: Device, victim: Any) -> tuple[Any, Any]:
@@ -129,16 +155,6 @@ class PretrainedMixin:
         names, unsaved = helper_names(sources)
         self._helpers |= names
         self._unsaved += unsaved
-
-    def _saved(self) -> SavedAttack:
-        model = self._victim.model if isinstance(self._victim, ModelVictim) else None
-        settings = self.config._portable()
-        victim = lasting_name(model), None if model is None else digest_weights(model)
-        return SavedAttack(self._name, self._preset, settings, self._helpers, self._unsaved, *victim, self._fit())
-
-    def _fit(self) -> dict[str, Tensor]:
-        """Return what the attack has fitted to its victim."""
-        return {}
 
     def _save_models(self, folder: Path) -> None:
         """Most attacks have no model of their own."""

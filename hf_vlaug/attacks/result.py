@@ -1,12 +1,13 @@
 """What an attack returns for one row."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
+from hf_vlaug.rows.skipping import SkipReason
+from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.edits import Edit
 
 Status = Literal["success", "failed", "skipped", "unchecked"]
-SkipReason = Literal["blank", "unlabelled", "too large", "already misclassified"]
 
 
 @dataclass(frozen=True)
@@ -37,3 +38,8 @@ class AttackResult:
     pair: str | None = None
     alternatives: tuple["AttackResult", ...] = ()
     refusals: dict[str, int] = field(default_factory=dict, hash=False)
+
+
+def result_of(draft: Draft, status: Status, **fields: Any) -> AttackResult:
+    pair = draft.texts[1] if len(draft.texts) > 1 else None
+    return AttackResult(draft.texts[0], status, draft.edits, pair=pair, **fields)

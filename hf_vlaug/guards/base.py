@@ -1,57 +1,35 @@
-"""What the guards that run a model have in common."""
+"""A guard may refuse an edited text. The search then goes on without it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
-from itertools import islice
-from typing import Generic, TypeVar
+from typing import Any, NamedTuple
 
 import torch
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.runtime.digests import digest_model
-
-Guard = Callable[[list[str], list[str]], Sequence[bool]]
-Key = TypeVar("Key")
-Value = TypeVar("Value")
-_REMEMBERED = 20_000
+from hf_vlaug.text.draft import Texts
 
 
-class ModelGuard(ABC, Generic[Key, Value]):
-    """A guard that scores passages with a model. A search meets the same passages often, so scores are remembered."""
+class Candidate(NamedTuple):
+    """Both sides of a row before and after its edits, and its label as the goal has it."""
 
-    name: str
+    originals: Texts
+    texts: Texts
+    target: Any
 
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, threshold: float) -> None:
-        self.model = model.eval()
-        self.tokenizer = tokenizer
-        self._threshold = threshold
-        self._scores: dict[Key, Value] = {}
+    @property
+    def edited(self) -> list[tuple[str, str]]:
+        return [pair for pair in zip(self.originals, self.texts, strict=True) if pair[0] != pair[1]]
 
-    def __call__(self, originals: Sequence[str], candidates: Sequence[str]) -> list[bool]:
-        """Return one bool a pair: True where the candidate is accepted."""
-        if isinstance(originals, str) or isinstance(candidates, str):
-            raise TypeError("originals and candidates must be lists of strings, not single strings.")
-        if len(originals) != len(candidates):
-            raise ValueError(f"there are {len(originals)} originals but {len(candidates)} candidates.")
-        pairs = list(zip(originals, candidates, strict=True))
-        if not all(isinstance(text, str) for pair in pairs for text in pair):
-            raise TypeError("originals and candidates must all be strings.")
-        with torch.no_grad():
-            return self._judge(pairs)
 
-    def _digest(self) -> str:
-        return f"{type(self).__name__} {self._threshold} {digest_model(self.model, self.tokenizer)}"
+class Guard(ABC):
+    name: str  # Its refusals are counted under this.
 
     @abstractmethod
-    def _judge(self, pairs: list[tuple[str, str]]) -> list[bool]: ...
+    def __call__(self, candidates: list[Candidate]) -> list[bool]:
+        """Return True for each candidate that may pass."""
 
-    @abstractmethod
-    def _compute(self, keys: list[Key]) -> list[Value]: ...
+    def digest(self) -> object:
+        """Return what the verdicts depend on, for the fingerprint."""
+        return self
 
-    def _score(self, keys: Sequence[Key]) -> dict[Key, Value]:
-        if fresh := [key for key in dict.fromkeys(keys) if key not in self._scores]:
-            self._scores.update(zip(fresh, self._compute(fresh), strict=True))
-        scores = {key: self._scores[key] for key in keys}
-        for key in list(islice(self._scores, max(len(self._scores) - _REMEMBERED, 0))):
-            del self._scores[key]
-        return scores
+    def reset(self, device: torch.device) -> None:  # noqa: B027
+        """Get ready for one call of an attack."""

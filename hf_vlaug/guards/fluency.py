@@ -5,9 +5,9 @@ import math
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM
 
-from hf_vlaug.guards.base import ModelGuard
+from hf_vlaug.guards.scoring import ModelGuard
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.loading import ModelSource, load_trained
+from hf_vlaug.runtime.loading import Device, ModelSource, load_trained
 from hf_vlaug.runtime.precision import mixed_precision
 from hf_vlaug.text.passages import changed_passages
 from hf_vlaug.victims.tokens import model_window
@@ -21,12 +21,15 @@ class FluencyGuard(ModelGuard[str, float]):
 
     name = "fluency"
 
-    def __init__(self, model: ModelSource, max_ratio: float, batch_tokens: int | None = None) -> None:
+    def __init__(
+        self, model: ModelSource, max_ratio: float, batch_tokens: int | None = None, device: Device = None
+    ) -> None:
         loaded = model if isinstance(model, tuple) else load_trained(AutoModelForCausalLM, model, "causal LM")
         super().__init__(*loaded, max_ratio)
         starts = [token for token in (self.tokenizer.bos_token_id, self.tokenizer.eos_token_id) if token is not None]
         if not starts:
             raise ValueError("the fluency model must be a causal LM whose tokenizer has a start or end token.")
+        self.model.to(device)
         self._batch_tokens = batch_tokens
         self._start: int = starts[0]
         self._window = model_window(self.model, self.tokenizer)

@@ -4,12 +4,12 @@ from itertools import compress
 
 import torch
 
-from hf_vlaug.guards.base import ModelGuard
+from hf_vlaug.guards.scoring import ModelGuard
 from hf_vlaug.lexicon.fixed_words import keeps_fixed_words
 from hf_vlaug.runtime.loading import ModelSource
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.passages import changed_passages
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
 DEFAULT_NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -49,7 +49,7 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
             raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(classes)}.')
         self._entailment = classes["entailment"]
         self._contradiction = classes.get("contradiction")  # Two-class NLI models have none.
-        self._classifier = Victim(self.model, self.tokenizer, batch_tokens)
+        self._classifier = ClassifierVictim(self.model, self.tokenizer, batch_tokens)
 
     def _judge(self, pairs: list[tuple[str, str]]) -> list[bool]:
         passages = [changed_passages(*pair, _CONTEXT_WORDS) for pair in pairs]

@@ -27,7 +27,7 @@ class _Piece(NamedTuple):
     length: int
 
 
-class Similarity(ABC):
+class SentenceEncoder(ABC):
     def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
         distinct = list(dict.fromkeys([*originals, *candidates]))
         vectors = dict(zip(distinct, self._embed(distinct, token_budget), strict=True))
@@ -42,21 +42,21 @@ class Similarity(ABC):
 
     def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
         """Return a tokenizer and its tokens' embeddings, by which words are compared."""
-        return _TorchSimilarity(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
+        return _TorchEncoder(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
 
     def _embed(self, texts: list[str], token_budget: int) -> Tensor:
         raise NotImplementedError
 
 
-def load_similarity(source: EncoderSource | None) -> Similarity:
+def load_similarity(source: EncoderSource | None) -> SentenceEncoder:
     if source is None:
         return _Unmeasured()
     if isinstance(source, str | os.PathLike) and is_tf_hub_source(os.fspath(source)):
-        return _TFHubSimilarity(os.fspath(source))
-    return _TorchSimilarity(source)
+        return _TensorFlowEncoder(os.fspath(source))
+    return _TorchEncoder(source)
 
 
-class _Unmeasured(Similarity):
+class _Unmeasured(SentenceEncoder):
     """Loads nothing, and gives NaN."""
 
     def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
@@ -69,7 +69,7 @@ class _Unmeasured(Similarity):
         """It has no weights."""
 
 
-class _TFHubSimilarity(Similarity):
+class _TensorFlowEncoder(SentenceEncoder):
     def __init__(self, handle: str) -> None:
         self._encoder = TFHubEncoder(handle)
 
@@ -85,7 +85,7 @@ class _TFHubSimilarity(Similarity):
         return vectors[torch.tensor([index for batch in batches for index in batch]).argsort()]
 
 
-class _TorchSimilarity(Similarity):
+class _TorchEncoder(SentenceEncoder):
     def __init__(self, source: EncoderSource) -> None:
         if isinstance(source, str | os.PathLike):
             with naming_failures(source):

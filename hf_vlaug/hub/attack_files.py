@@ -15,7 +15,6 @@ from hf_vlaug.runtime.loading import ModelName, is_gone, is_tf_hub_source, lasti
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, FITTED_FILE = "attack_config.json", "attack_fitted.safetensors"
-_HELPERS = ("similarity_model", "meaning_model", "fluency_model", "masked_lm", "word_vectors")
 
 
 @dataclass
@@ -62,7 +61,7 @@ def read_saved(name: ModelName) -> SavedAttack | None:
                 raise ValueError(f"its {SETTINGS_FILE} has the format {version!r}. Upgrade hf-vlaug to read it.")
             has_fitted, saved = fields.pop("fitted"), SavedAttack(**fields)
             # TensorFlow runs what a SavedModel holds, so a stranger's file may not choose one.
-            if set(saved.helpers) - set(_HELPERS) or is_tf_hub_source(saved.helpers.get("similarity_model") or ""):
+            if is_tf_hub_source(saved.helpers.get("similarity_model") or ""):
                 raise ValueError(f"its {SETTINGS_FILE} names a helper that a saved attack cannot have.")
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise ValueError(f"its {SETTINGS_FILE} is damaged ({error!r}).") from None

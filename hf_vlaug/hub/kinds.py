@@ -7,13 +7,6 @@ GREY_BOX = (
     'Xu, Zhong, Jimeno Yepes and Lau, "Grey-box Adversarial Attack and Defence for Sentiment Classification" (2021)'
 )
 MASK_PREDICT = 'Ghazvininejad, Levy, Liu and Zettlemoyer, "Mask-Predict" (2019)'
-ATTACK_PAPERS = {
-    "VLAttack": VL_ATTACK,
-    "GreyBoxAttack": GREY_BOX,
-    "TextFooler": "TextFooler: Jin et al. (2020)",
-    "BertAttack": "BERT-Attack: Li et al. (2020)",
-    "TYC": "TYC: Tsai, Yang and Chen (2019)",
-}
 
 _MAY_CHANGE_MEANING = "An edit can change a text's meaning, and so its true label, even with guards. Read a sample."
 _MAY_OFFEND = "New words come from a model's vocabulary, and can be offensive."
@@ -97,11 +90,10 @@ DATASET = Kind(
 )
 
 
-def attack_kind(class_name: str) -> Kind:
+def attack_kind(class_name: str, citation: str) -> Kind:
     usage = f'from hf_vlaug import {class_name}\n\nattack = {class_name}.from_pretrained("NAME")'
     limits = ("It loads the models that it names, and warns if the victim's weights have changed.", _MAY_CHANGE_MEANING)
-    papers = (ATTACK_PAPERS[class_name],)
     title = f"A saved {class_name}"
     return Kind(
-        title, _FOR_ATTACKS, usage, (*limits, _MAY_OFFEND), papers, library="hf-vlaug", marker="hf-vlaug-attack"
+        title, _FOR_ATTACKS, usage, (*limits, _MAY_OFFEND), (citation,), library="hf-vlaug", marker="hf-vlaug-attack"
     )

@@ -2,13 +2,13 @@
 
 from datasets import Dataset, Value
 
-from hf_vlaug.attacks.greybox.attack import load_generator_config
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.reading import DataSource
 from hf_vlaug.hub.attack_files import read_saved
 from hf_vlaug.jobs.recipe import Recipe
+from hf_vlaug.models.greybox.loading import load_generator_config
 from hf_vlaug.victims.loading import load_classifier_config
 
 

@@ -8,12 +8,12 @@ from transformers import PreTrainedTokenizerBase
 from hf_vlaug.lexicon.counter_fitting import nearest
 from hf_vlaug.lexicon.fixed_words import is_negation, is_number
 from hf_vlaug.lexicon.grammar import are_forms_of_one_word, is_function_word
-from hf_vlaug.lexicon.word_table import WordTable
+from hf_vlaug.lexicon.word_table import WordTable, token_vectors
 
 
 def substitute_table(tokenizer: PreTrainedTokenizerBase, table: WordTable, count: int) -> tuple[Tensor, Tensor]:
     """Return `count` ids for each token, nearest first, and their cosines. An unused entry has a cosine of 0."""
-    ids, vectors = table._for_tokens(tokenizer)
+    ids, vectors = token_vectors(table, tokenizer)
     if len(ids) < 2:
         raise ValueError("the word vectors have fewer than two of the tokenizer's words.")
     spellings = [word.strip() for word in tokenizer.batch_decode(ids[:, None].tolist())]

@@ -98,11 +98,6 @@ class WordTable:
     def _row(self, word: str) -> int | None:
         return self._rows.get(word, self._rows.get(word.lower()))
 
-    def _for_tokens(self, tokenizer: PreTrainedTokenizerBase) -> tuple[Tensor, Tensor]:
-        """Return the ids of the tokenizer's whole words that are in this table, and their vectors."""
-        rows = {token: row for token, word in whole_words(tokenizer).items() if (row := self._row(word)) is not None}
-        return torch.tensor(list(rows), dtype=torch.long), self.vectors[list(rows.values())]
-
     def _known_pairs(self, pairs: Pairs) -> set[tuple[int, int]]:
         items = [pairs] if isinstance(pairs, str | os.PathLike) else pairs
         listed = chain.from_iterable(
@@ -111,10 +106,17 @@ class WordTable:
         rows = ((self._row(first), self._row(second)) for first, second in listed)
         return {(min(a, b), max(a, b)) for a, b in rows if a is not None and b is not None and a != b}
 
-    def _digest(self) -> str:
-        hasher = xxhash.xxh3_128("\n".join(self.words).encode())
-        hasher.update(self.vectors.contiguous().numpy().data)
-        return hasher.hexdigest()
+
+def token_vectors(table: WordTable, tokenizer: PreTrainedTokenizerBase) -> tuple[Tensor, Tensor]:
+    """Return the ids of the tokenizer's whole words that are in the table, and their vectors."""
+    rows = {token: row for token, word in whole_words(tokenizer).items() if (row := table._row(word)) is not None}
+    return torch.tensor(list(rows), dtype=torch.long), table.vectors[list(rows.values())]
+
+
+def digest_table(table: WordTable) -> str:
+    hasher = xxhash.xxh3_128("\n".join(table.words).encode())
+    hasher.update(table.vectors.contiguous().numpy().data)
+    return hasher.hexdigest()
 
 
 def _split_lines(path: FileName, separators: str = "") -> Iterator[tuple[int, list[str]]]:

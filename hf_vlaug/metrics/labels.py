@@ -11,7 +11,7 @@ from datasets import Features, List, Value
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.metrics.base import Metric, as_texts, mean_or_nan
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim, Predict
 from hf_vlaug.victims.loading import load_classifier
 
@@ -56,13 +56,13 @@ class _JudgedMetric(Metric):
     ) -> None:
         super().__init__()
         class_names = _names(class_names)
-        self._judge: Victim | FunctionVictim
+        self._judge: ClassifierVictim | FunctionVictim
         if isinstance(model, torch.nn.Module):
             raise TypeError("give a model in memory with its tokenizer, as model=(model, tokenizer).")
         if callable(model):
             self._judge = FunctionVictim(model, class_names, None)
         else:
-            self._judge = Victim(*(model if isinstance(model, tuple) else load_classifier(model, device)))
+            self._judge = ClassifierVictim(*(model if isinstance(model, tuple) else load_classifier(model, device)))
         self._labels = LabelMap(self._judge.id2label, class_names)
 
     def _prepare(self, name: str, values: Iterable[Any]) -> list[Any]:
@@ -72,7 +72,7 @@ class _JudgedMetric(Metric):
 
     def _agreement(self, rows: list[list[str]], labels: list[int]) -> list[bool]:
         with self._judge.borrowed():
-            logits = self._judge.classify(list(map(tuple, rows)), exact=True) if rows else []
+            logits = self._judge.outputs(list(map(tuple, rows)), exact=True) if rows else []
         return [row.index(max(row)) == label for row, label in zip(logits, labels, strict=True)]
 
 

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from accelerate.utils.memory import should_reduce_batch_size
 
-Outcome = TypeVar("Outcome")
+Result = TypeVar("Result")
 _DIVISOR = ContextVar("batch_divisor", default=1)
 
 
@@ -16,7 +16,7 @@ def affordable(token_budget: int) -> int:
     return max(token_budget // _DIVISOR.get(), 1)
 
 
-def within_memory(work: Callable[[], Outcome], token_budget: int) -> Outcome:
+def within_memory(work: Callable[[], Result], token_budget: int) -> Result:
     """Call `work` again, with every model's batches halved, until it fits. The next call starts at full size."""
     divisor = 1
     while True:

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
-Outcome = TypeVar("Outcome")
+Result = TypeVar("Result")
 Request = tuple[Callable[[list[Any]], Sequence[Any]], Sequence[Any]]
-Steps = Generator[Request, Any, Outcome]
+Steps = Generator[Request, Any, Result]
 
 
 def ask(service: Callable[[list[Item]], Sequence[Answer]], items: Sequence[Item]) -> Steps[list[Answer]]:
@@ -24,14 +24,14 @@ def ask(service: Callable[[list[Item]], Sequence[Answer]], items: Sequence[Item]
     return answers
 
 
-def run_together(searches: Iterable[tuple[int, Steps[Outcome]]], capacity: int) -> Iterator[tuple[int, Outcome]]:
+def run_together(searches: Iterable[tuple[int, Steps[Result]]], capacity: int) -> Iterator[tuple[int, Result]]:
     """Yield (position, outcome) as searches end. Each comes with a size, and new ones start while there is room."""
     waiting = enumerate(searches)
-    live: dict[int, tuple[int, Steps[Outcome]]] = {}
+    live: dict[int, tuple[int, Steps[Result]]] = {}
     requests: dict[int, Request] = {}
     load = 0
 
-    def advance(position: int, answers: Sequence[Any] | None) -> Iterator[tuple[int, Outcome]]:
+    def advance(position: int, answers: Sequence[Any] | None) -> Iterator[tuple[int, Result]]:
         nonlocal load
         try:
             requests[position] = live[position][1].send(answers)
@@ -57,7 +57,7 @@ def run_together(searches: Iterable[tuple[int, Steps[Outcome]]], capacity: int) 
             yield from advance(position, [next(answers) for _ in items])
 
 
-def run_all(searches: Iterable[Steps[Outcome]]) -> list[Outcome]:
+def run_all(searches: Iterable[Steps[Result]]) -> list[Result]:
     """Start every search at once, and return the outcomes in order."""
     outcomes = dict(run_together(((0, steps) for steps in searches), capacity=1))
     return [outcomes[position] for position in range(len(outcomes))]

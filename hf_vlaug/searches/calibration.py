@@ -1,10 +1,9 @@
 """What an attack learns about a victim once, from built-in sentences and never from the rows it attacks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
-from importlib.resources import files
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import torch
 from huggingface_hub import constants
@@ -13,18 +12,27 @@ from safetensors.torch import load_file, save
 from torch import Tensor
 
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.goals.wrong_class import WrongClass
 from hf_vlaug.runtime.digests import digest_model
-from hf_vlaug.victims.blank import fit_blank, trained_blank
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
+from hf_vlaug.victims.classifier import ClassifierVictim
 
+_NAMES_IN_FILES = ("blank", "escapes")
 _FORMAT_VERSION = 1  # Raise it when the fit changes, so that older files are fitted again.
 
 
 class Calibration(NamedTuple):
-    """`blank` has shape (width,). `escapes[c]` is the way out of class c in embedding space, in most texts."""
+    """`blank` has shape (width,). `class_gradients[c]` is the way out of class c in embedding space, in most texts."""
 
     blank: Tensor
-    escapes: Tensor
+    class_gradients: Tensor
+
+    def to_file(self) -> dict[str, Tensor]:
+        return dict(zip(_NAMES_IN_FILES, self, strict=True))
+
+    @classmethod
+    def from_file(cls, tensors: Mapping[str, Tensor]) -> Self:
+        return cls(*(tensors[name] for name in _NAMES_IN_FILES))
 
 
 class Calibrations:
@@ -35,7 +43,7 @@ class Calibrations:
         self._saved = saved
         self._latest: tuple[str, Calibration] | None = None
 
-    def get(self, victim: Victim) -> Calibration:
+    def get(self, victim: ClassifierVictim) -> Calibration:
         digest = digest_model(victim.model, victim.tokenizer)
         if self._saved and self._latest is None:
             self._latest = digest, self._saved
@@ -46,7 +54,7 @@ class Calibrations:
                 constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", f"{digest}.safetensors"
             )
             try:
-                calibration = Calibration(**load_file(path))
+                calibration = Calibration.from_file(load_file(path))
             except (OSError, SafetensorError):
                 calibration = calibrate(victim)
                 _store(calibration, path)
@@ -54,34 +62,29 @@ class Calibrations:
         return Calibration(*(tensor.to(victim.device) for tensor in self._latest[1]))
 
 
-def calibration_sentences() -> list[str]:
-    return files("hf_vlaug.victims").joinpath("calibration_sentences.txt").read_text("utf-8").splitlines()
-
-
-def calibrate(victim: Victim) -> Calibration:
-    sentences = calibration_sentences()
+def calibrate(victim: ClassifierVictim) -> Calibration:
     blank = trained_blank(victim)
     if blank is None:
-        blank = fit_blank(victim, sentences)
-    return Calibration(blank.cpu(), _average_gradients(victim, sentences, blank).cpu())
+        blank = fit_blank(victim)
+    return Calibration(blank.cpu(), _average_gradients(victim).cpu())
 
 
-def _average_gradients(victim: Victim, sentences: Sequence[str], blank: Tensor) -> Tensor:
+def _average_gradients(victim: ClassifierVictim) -> Tensor:
     """Average each class's margin gradient over many places.
 
     The gradient at one token holds for a tiny step, and a new word is a long one. The average holds further.
     """
     classes = victim.model.config.num_labels
-    rows = victim.tokenize([(sentence,) for sentence in sentences])
-    escapes = torch.zeros(classes, len(blank), device=victim.device)
+    rows = victim.tokenize([(sentence,) for sentence in calibration_sentences()])
+    sums = torch.zeros(classes, victim.width, device=victim.device)
     for first in range(0, max(len(rows), 2 * classes), len(rows)):
         labels = [(first + number) % classes for number in range(len(rows))]
-        for label, gradient in zip(labels, victim.gradients(rows, labels, blank), strict=True):
+        for label, gradient in zip(labels, victim.gradients(rows, WrongClass.margin, labels), strict=True):
             words = [index for index, span in enumerate(gradient.tokens.spans) if span]
-            escapes[label] += torch.nn.functional.normalize(gradient.values[words].sum(dim=0), dim=0)
-    return escapes - escapes.mean(dim=0)
+            sums[label] += torch.nn.functional.normalize(gradient.values[words].sum(dim=0), dim=0)
+    return sums - sums.mean(dim=0)
 
 
 def _store(calibration: Calibration, path: Path) -> None:
     with suppress(OSError), appearing_whole(path) as file:  # A read-only cache only costs another fit.
-        file.write(save(calibration._asdict(), metadata={"format_version": str(_FORMAT_VERSION)}))
+        file.write(save(calibration.to_file(), metadata={"format_version": str(_FORMAT_VERSION)}))

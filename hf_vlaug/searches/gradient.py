@@ -3,47 +3,47 @@
 import math
 from collections.abc import Set
 
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.ranking import Change, Place, Proposer
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.searches.ranked import RankedSearch
+from hf_vlaug.searches.ranking import Place, Ranker
+from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.victims.blank import TOKENS_PER_BLANK
 
-_MOST_PLACES = 32  # Each place costs a masked-LM pass, so a long text offers only this many a step.
+_MOST_GAPS = 32  # In one step.
 
 
-def gradient_search(proposer: Proposer, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
-    """Return a draft that fools the victim and makes none of the `spent` changes, or None."""
-    draft, refused = row.original, set(spent)
-    for _ in range(row.max_edits):
-        kind = row.rng.choice(list(proposer.config.edit_kinds))
-        ranked = yield from _rank(proposer, row, draft, kind)
-        change = next((c for c in ranked if c not in refused and row.is_within_limits(draft.changed(*c))), None)
-        if change is None:
-            continue
-        edited = draft.changed(*change)
-        yield from row.margins([edited])  # The limit on confidence needs it.
-        if not (yield from row.passes_guards(edited)):
-            refused.add(change)
-            continue
-        draft = edited
-        if (yield from row.is_success(draft)):
-            return draft
-    return None
+class GradientSearch(RankedSearch):
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+        draft, refused = row.original, set(spent)
+        for _ in range(row.max_edits):
+            kind = row.rng.choice(list(self.ranker.settings.edit_kinds))
+            ranked = yield from _rank(self.ranker, row, draft, kind)
+            change = next((c for c in ranked if c not in refused and row.is_within_limits(draft.changed(*c))), None)
+            if change is None:
+                continue
+            edited = draft.changed(*change)
+            yield from row.margins([edited])  # The limit on confidence needs it.
+            if not (yield from row.passes_guards(edited)):
+                refused.add(change)
+                continue
+            draft = edited
+            if (yield from row.is_success(draft)):
+                return draft
+        return None
 
 
-def _rank(proposer: Proposer, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
+def _rank(ranker: Ranker, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
     if kind == "insert":
-        places = yield from _blanked_gaps(proposer, row, draft)
+        places = yield from _blanked_gaps(ranker, row, draft)
     else:
         gradient = yield from row.gradient(draft)
-        words = proposer.words(row, draft, gradient) if gradient else []
+        words = ranker.words(row, draft, gradient) if gradient else []
         places = [place for place in words if place.site not in draft.changes]
         if kind == "delete":
-            return [(site, "") for site in proposer.deletions(row, places)]
-        if proposer.config.candidates == "masked_lm":
-            places = places[:_MOST_PLACES]
-    offers = yield from proposer.candidates(row, draft, places)
+            return [(site, "") for site in ranker.deletions(row, places)]
+        places = places[: ranker.proposer.most_sites]
+    offers = yield from ranker.candidates(row, draft, places)
     scored = [
         (gain, (place.site, word))
         for place, offer in zip(places, offers, strict=True)
@@ -52,12 +52,12 @@ def _rank(proposer: Proposer, row: Row, draft: Draft, kind: str) -> Steps[list[C
     return [change for _, change in sorted(scored, reverse=True)]
 
 
-def _blanked_gaps(proposer: Proposer, row: Row, draft: Draft) -> Steps[list[Place]]:
+def _blanked_gaps(ranker: Ranker, row: Row, draft: Draft) -> Steps[list[Place]]:
     """Take the gradient at a blank in each gap. Gaps share a pass, as densely as the blank was fitted for."""
     gaps = row.open_gaps(draft)
-    gaps = sorted(row.rng.sample(gaps, min(len(gaps), _MOST_PLACES)))
+    gaps = sorted(row.rng.sample(gaps, min(len(gaps), _MOST_GAPS)))
     passes = min(math.ceil(len(gaps) * TOKENS_PER_BLANK / len(row.tokens.ids)), len(gaps))
     places = []
     for first in range(passes):
-        places += yield from proposer.blanks(row, draft, gaps[first::passes])
+        places += yield from ranker.blanks(row, draft, gaps[first::passes])
     return places

@@ -8,12 +8,12 @@ import math
 from collections import Counter
 from collections.abc import Set
 
-from hf_vlaug.lexicon.vectors import WordVectors
-from hf_vlaug.proposers.mild import is_editable, mild_edits, promise
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.ranking import Change, Proposer
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.searches.mild_edits import is_editable, mild_edits, promise
+from hf_vlaug.searches.ranked import RankedSearch
+from hf_vlaug.searches.ranking import Ranker
+from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.classifier import Gradient
 
@@ -28,10 +28,14 @@ _IDLE_ROUNDS = 2
 _LEAST_STEP = 0.02  # As a share of the margin. A smaller step is not worth an edit, or the guards' time.
 
 
-class GuardedSearch:
-    def __init__(self, proposer: Proposer, vectors: WordVectors, row: Row, spent: Set[Change]) -> None:
-        self._proposer = proposer
-        self._vectors = vectors
+class GuardedSearch(RankedSearch):
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+        return _Climb(self.ranker, row, spent).run()
+
+
+class _Climb:
+    def __init__(self, ranker: Ranker, row: Row, spent: Set[Change]) -> None:
+        self._ranker = ranker
         self._row = row
         self._draft = row.original
         self._margin = -math.inf
@@ -40,7 +44,6 @@ class GuardedSearch:
         self._weights: dict[Change, float] = {}
 
     def run(self) -> Steps[Draft | None]:
-        """Return a draft that fools the victim and makes none of the `spent` changes, or None."""
         row = self._row
         (self._margin,) = yield from row.margins([row.original])
         gradient = yield from row.gradient(row.original)
@@ -50,10 +53,10 @@ class GuardedSearch:
         idle = 0
         while idle < _IDLE_ROUNDS:
             sites = [site for site in sites if is_editable(self._draft, site)]
-            new = yield from mild_edits(self._proposer, self._vectors, row, self._draft, sites)
+            new = yield from mild_edits(self._ranker, row, self._draft, sites)
             self._weights |= new
             changes = [*filter(self._is_open, new), *list(filter(self._is_open, ranked))[:_ESTIMATED_AGAIN]]
-            estimate = yield from self._proposer.estimate(row, self._draft, changes)
+            estimate = yield from self._ranker.estimate(row, self._draft, changes)
             if estimate is None:
                 return None
             sites = self._next_sites(estimate.gradient)
@@ -67,9 +70,9 @@ class GuardedSearch:
 
     def _next_sites(self, gradient: Gradient) -> list[Site]:
         """Take the most sensitive words and gaps that have not been looked at. `gradient` is the current draft's."""
-        row, draft, kinds, later = self._row, self._draft, self._proposer.config.edit_kinds, bool(self._opened)
-        words = [place.site for place in self._proposer.words(row, draft, gradient)] if {*kinds} != {"insert"} else []
-        gaps = self._proposer.gaps(row, draft, gradient) if "insert" in kinds else []
+        row, draft, kinds, later = self._row, self._draft, self._ranker.settings.edit_kinds, bool(self._opened)
+        words = [place.site for place in self._ranker.words(row, draft, gradient)] if {*kinds} != {"insert"} else []
+        gaps = self._ranker.gaps(row, draft, gradient) if "insert" in kinds else []
         sites = []
         for ranking, count in ((words, _NEW_WORDS[later]), (gaps, _NEW_GAPS[later])):
             sites += [site for site in ranking if site not in self._opened and is_editable(draft, site)][:count]

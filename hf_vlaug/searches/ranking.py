@@ -1,28 +1,24 @@
 """Turn gradients into ranked edits: where to edit, and which word to put there."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.vl.config import VLAttackConfig
 from hf_vlaug.lexicon.fixed_words import is_negation, is_number
 from hf_vlaug.lexicon.vocabulary import encode_words
-from hf_vlaug.proposers.language_model import Cloze, MaskedLM, Suggestions
-from hf_vlaug.rows.row import Row
+from hf_vlaug.proposers.base import Proposer
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.calibration import Calibration
+from hf_vlaug.searches.calibration import Calibration, Calibrations
 from hf_vlaug.searches.gains import deletion_gain, substitution_gain
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
-from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.blank import mask_as_blank
+from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.shortcuts.preview import Preview, attention_products
 from hf_vlaug.victims.tokens import Span
-
-_CONTEXT_WORDS = 12
-
-Change = tuple[Site, str]  # The empty word deletes.
 
 
 class Place(NamedTuple):
@@ -33,30 +29,40 @@ class Place(NamedTuple):
     indices: list[int]
 
 
-class Candidates(NamedTuple):
-    """Words for one place. Each has its first-order gain, and its lead along the escape direction."""
+class Scored(NamedTuple):
+    """Words for one place. Each has its first-order gain by the gradient there, and by its class's usual one."""
 
     words: list[str]
     gains: Tensor
-    leads: Tensor
+    usual_gains: Tensor
 
 
-class Proposer:
-    """`source` is a masked LM, or the victim's own whole words by id."""
+class RankingSettings(NamedTuple):
+    edit_kinds: Collection[str]
+    deletes_at_random: bool
+    uses_mask_as_blank: bool
+    spares_fixed_words: bool  # The meaning guard is sure to refuse an edit to a negation or a number.
 
+
+class Ranker:
     def __init__(
-        self, victim: Victim, calibration: Calibration, source: MaskedLM | dict[int, str], config: VLAttackConfig
+        self, victim: ClassifierVictim, proposer: Proposer, settings: RankingSettings, saved: Calibration | None
     ) -> None:
-        self.config = config
-        self._victim = victim
-        self._blank, self._escapes = calibration
-        self._source = source
-        self._can_preview = bool(attention_products(victim.model))
-        self._protected = config._unwritable_words()
+        self.victim, self.proposer, self.settings = victim, proposer, settings
+        self.calibrations = Calibrations(saved)
+
+    def reset(self) -> None:
+        """Get ready for one call of an attack, with the victim as it is now."""
+        mask = mask_as_blank(self.victim) if self.settings.uses_mask_as_blank else None
+        blank, self._class_gradients = self.calibrations.get(self.victim)
+        self.blank = blank if mask is None else mask
+        self._can_preview = bool(attention_products(self.victim.model))
         self._pieces: dict[str, list[int]] = {}
-        if isinstance(source, dict):
-            self._vocabulary = list(source.values())
-            self._vocabulary_embeddings = victim.embed(list(source))
+
+    def candidates(self, row: Row, draft: Draft, places: Sequence[Place]) -> Steps[list[Scored]]:
+        gradients = (place.gradient.values[place.indices] for place in places)
+        offers = yield from self.proposer.propose(row, draft, [place.site for place in places], gradients)
+        return [self.score(row, p, self.usable(draft, p.site, offer)) for p, offer in zip(places, offers, strict=True)]
 
     def words(self, row: Row, draft: Draft, gradient: Gradient) -> list[Place]:
         """Return the words that may still change, the most sensitive first. Inserted words count."""
@@ -89,41 +95,28 @@ class Proposer:
     def deletions(self, row: Row, places: Sequence[Place]) -> list[Site]:
         """Rank the original words among `places`, which share one gradient, for deletion."""
         places = [place for place in places if not place.site.is_gap]
-        if self.config.deletion == "random" or not places:
+        if self.settings.deletes_at_random or not places:
             return [place.site for place in row.rng.sample(places, len(places))]
         tokens, values, _ = places[0].gradient
-        gains = deletion_gain(self._victim.embed(tokens.ids), values, self._blank).tolist()
+        gains = deletion_gain(self.victim.embed(tokens.ids), values, self.blank).tolist()
         return [place.site for place in sorted(places, key=lambda place: -sum(gains[i] for i in place.indices))]
 
-    def candidates(self, row: Row, draft: Draft, places: Sequence[Place]) -> Steps[list[Candidates]]:
-        if isinstance(self._source, dict):
-            offered = self._best_of_vocabulary(places)
-        else:
-            offered = [found.words for found in (yield from self.suggestions(row, draft, [p.site for p in places]))]
-        return [
-            self.score(row, place, self.usable(draft, place.site, words))
-            for place, words in zip(places, offered, strict=True)
-        ]
-
-    def suggestions(self, row: Row, draft: Draft, sites: Sequence[Site]) -> Steps[list[Suggestions]]:
-        return (yield from row.ask_once(self._suggest, [self._cloze(draft, site) for site in sites]))
-
     def usable(self, draft: Draft, site: Site, offered: Iterable[str]) -> list[str]:
-        """Spell words for `site`, and keep those that are new there, allowed, and readable to the victim."""
+        """Spell words for `site`, and keep those that are new there and readable to the victim."""
         present = {draft.original_word(site).lower(), draft.changes.get(site, "").lower()}
         spelt = dict.fromkeys(site.spell(word) for word in offered if self._may_change(word))
-        return self._readable([w for w in spelt if w.lower() not in present and w.lower() not in self._protected])
+        return self._readable([w for w in spelt if w.lower() not in present])
 
-    def score(self, row: Row, place: Place, words: list[str]) -> Candidates:
+    def score(self, row: Row, place: Place, words: list[str]) -> Scored:
         """Score `usable` words."""
         if not words:
-            return Candidates([], *torch.zeros(2, 0))
+            return Scored([], *torch.zeros(2, 0))
         _, (tokens, values, _), indices = place
-        embeddings = self._victim.embed_words([self._pieces[word] for word in words])
+        embeddings = self.victim.embed_words([self._pieces[word] for word in words])
         is_blank = indices[0] in tokens.blanks
-        current = self._blank[None] if is_blank else self._victim.embed([tokens.ids[index] for index in indices])
-        gains = substitution_gain(embeddings, current, values[indices], self._blank)
-        return Candidates(words, *torch.stack([gains, embeddings @ self._escapes[row.label]]).cpu())
+        current = self.blank[None] if is_blank else self.victim.embed([tokens.ids[index] for index in indices])
+        gains = substitution_gain(embeddings, current, values[indices], self.blank)
+        return Scored(words, *torch.stack([gains, embeddings @ self._class_gradients[row.target]]).cpu())
 
     def estimate(self, row: Row, draft: Draft, changes: Sequence[Change]) -> Steps[Preview | None]:
         """Return the draft's gradient and what each change would add to its margin, or None if queries run out."""
@@ -136,7 +129,7 @@ class Proposer:
         gaps = sorted({site for site, _ in changes if site.is_gap and site not in draft.changes})
         places = [*self.words(row, draft, gradient), *(yield from self.blanks(row, draft, gaps))]
         gains: dict[Change, float] = {}
-        deletions = deletion_gain(self._victim.embed(gradient.tokens.ids), gradient.values, self._blank).tolist()
+        deletions = deletion_gain(self.victim.embed(gradient.tokens.ids), gradient.values, self.blank).tolist()
         for place in places:
             offer = self.score(row, place, [word for site, word in changes if word and site == place.site])
             gains.update(zip([(place.site, word) for word in offer.words], offer.gains.tolist(), strict=True))
@@ -144,29 +137,12 @@ class Proposer:
                 gains[place.site, ""] = sum(deletions[index] for index in place.indices)
         return Preview(gradient, [gains.get(change, 0.0) for change in changes])
 
-    def _suggest(self, clozes: list[Cloze]) -> list[Suggestions]:
-        assert isinstance(self._source, MaskedLM)
-        return self._source.suggest(clozes, self._victim.batch_tokens)
-
     def _may_change(self, word: str) -> bool:
-        """Spare the victim the edits that the meaning guard is sure to refuse."""
-        return self.config.min_entailment is None or not (is_negation(word) or is_number(word))
-
-    def _cloze(self, draft: Draft, site: Site) -> Cloze:
-        # A stand-in word brings the spaces that a new word would have.
-        before, after = draft.changed(site, "x").surroundings(site, _CONTEXT_WORDS)
-        return Cloze(before, after, self.config.top_k, draft.original_word(site))
-
-    def _best_of_vocabulary(self, places: Sequence[Place]) -> list[list[str]]:
-        if not places:
-            return []
-        gradients = torch.stack([place.gradient.values[place.indices].mean(dim=0) for place in places])
-        best = (gradients @ self._vocabulary_embeddings.T).topk(min(self.config.top_k, len(self._vocabulary)))
-        return [[self._vocabulary[index] for index in indices] for indices in best.indices.tolist()]
+        return not (self.settings.spares_fixed_words and (is_negation(word) or is_number(word)))
 
     def _readable(self, words: list[str]) -> list[str]:
         """Keep the words that the victim can read. They reach it as words, so no vocabulary need be shared."""
-        tokenizer = self._victim.tokenizer
+        tokenizer = self.victim.tokenizer
         if fresh := [word for word in words if word not in self._pieces]:
             special = set(tokenizer.all_special_ids)
             for word, pieces in zip(fresh, encode_words(tokenizer, fresh), strict=True):

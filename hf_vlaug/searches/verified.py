@@ -11,11 +11,12 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import NamedTuple
 
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Item, Steps
-from hf_vlaug.searches.ranking import Candidates, Change, Place, Proposer
+from hf_vlaug.searches.ranked import RankedSearch
+from hf_vlaug.searches.ranking import Place, Ranker, Scored
 from hf_vlaug.searches.waves import LONG_PLAN, SHORT_PLAN, SPARE_VISITS, Wave
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 
 
@@ -41,15 +42,19 @@ class _Node:
     proposed: set[Change] = field(default_factory=set)
 
 
-class VerifiedSearch:
-    def __init__(self, proposer: Proposer, row: Row, spent: Set[Change]) -> None:
-        self._proposer = proposer
+class VerifiedSearch(RankedSearch):
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+        return _BestFirst(self.ranker, row, spent).run()
+
+
+class _BestFirst:
+    def __init__(self, ranker: Ranker, row: Row, spent: Set[Change]) -> None:
+        self._ranker = ranker
         self._row = row
         self._spent = spent
         self._plan = LONG_PLAN if row.is_long else SHORT_PLAN
 
     def run(self) -> Steps[Draft | None]:
-        """Return a draft that fools the victim and makes none of the `spent` changes, or None."""
         row = self._row
         (start,) = yield from row.margins([row.original])
         order = count()
@@ -100,22 +105,22 @@ class VerifiedSearch:
         return None
 
     def _rank_places(self, node: _Node) -> Steps[None]:
-        row, proposer, kinds = self._row, self._proposer, self._proposer.config.edit_kinds
+        row, ranker, kinds = self._row, self._ranker, self._ranker.settings.edit_kinds
         gradient = yield from row.gradient(node.draft)
         if gradient is None:
             return
-        words = proposer.words(row, node.draft, gradient)
+        words = ranker.words(row, node.draft, gradient)
         node.words = [place for place in words if place.site.is_gap or "replace" in kinds]
         if "delete" in kinds:
-            node.deletions = proposer.deletions(row, words)
+            node.deletions = ranker.deletions(row, words)
         if "insert" in kinds:
-            node.gaps = proposer.gaps(row, node.draft, gradient)
+            node.gaps = ranker.gaps(row, node.draft, gradient)
 
     def _propose(self, node: _Node, wave: Wave) -> Steps[list[Change]]:
         row, draft = self._row, node.draft
         places = _take(node.words, wave.replacements)
-        places += yield from self._proposer.blanks(row, draft, _take(node.gaps, wave.insertions))
-        offers = yield from self._proposer.candidates(row, draft, places)
+        places += yield from self._ranker.blanks(row, draft, _take(node.gaps, wave.insertions))
+        offers = yield from self._ranker.candidates(row, draft, places)
         changes = [(site, "") for site in _take(node.deletions, wave.deletions)]
         for place, offer in zip(places, offers, strict=True):
             offered = ((place.site, word) for word in _order(offer, place))
@@ -143,10 +148,10 @@ class VerifiedSearch:
         return changes[:keep]
 
 
-def _order(offer: Candidates, place: Place) -> list[str]:
+def _order(offer: Scored, place: Place) -> list[str]:
     """Alternate between the two rankings, as each finds words that the other misses."""
     # What to insert hangs on the neighbours ("not"), so the local gradient leads there.
-    scores = [offer.gains, offer.leads] if place.site.is_gap else [offer.leads, offer.gains]
+    scores = [offer.gains, offer.usual_gains] if place.site.is_gap else [offer.usual_gains, offer.gains]
     rankings = (score.argsort(descending=True, stable=True).tolist() for score in scores)
     return [offer.words[index] for index in dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True)))]
 

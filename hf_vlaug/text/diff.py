@@ -1,6 +1,6 @@
 """The word-level difference between two texts."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
@@ -17,12 +17,15 @@ class Hunk(NamedTuple):
     new: str
 
 
-def diff(original: str, edited: str) -> Iterator[Hunk]:
-    if original == edited:
-        yield Hunk(original, edited)
-        return
-    old, new = _TOKEN.findall(original), _TOKEN.findall(edited)
-    for _, grouped in groupby(Indel.opcodes(old, new), lambda block: block.tag == "equal"):
+def aligned(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[bool, slice, slice]]:
+    """Cut both into runs that are by turns equal and not. Yield whether each is, and its place in both."""
+    for is_equal, grouped in groupby(Indel.opcodes(old, new), lambda block: block.tag == "equal"):
         blocks = list(grouped)
-        first, last = blocks[0], blocks[-1]
-        yield Hunk("".join(old[first.src_start : last.src_end]), "".join(new[first.dest_start : last.dest_end]))
+        yield is_equal, slice(blocks[0].src_start, blocks[-1].src_end), slice(blocks[0].dest_start, blocks[-1].dest_end)
+
+
+def diff(original: str, edited: str) -> list[Hunk]:
+    if original == edited:
+        return [Hunk(original, edited)]
+    old, new = _TOKEN.findall(original), _TOKEN.findall(edited)
+    return [Hunk("".join(old[before]), "".join(new[after])) for _, before, after in aligned(old, new)]

@@ -12,6 +12,7 @@ from hf_vlaug.text.edits import Edit, apply_edits
 from hf_vlaug.text.sites import Site
 
 Texts = tuple[str, ...]  # One string, or the two of a pair.
+Change = tuple[Site, str]  # The empty word deletes.
 _LONGEST_WORD = 30  # Bounds how much of a long text is searched for a site's neighbours.
 
 

@@ -1,8 +1,8 @@
 """Find the passages in which two versions of a text differ."""
 
-from difflib import SequenceMatcher
-
 import regex
+
+from hf_vlaug.text.diff import aligned
 
 _SENTENCE_END = regex.compile(r"(?:(?<!\b(?:Mr|Mrs|Ms|Dr|St))[.!?…]['\"”’)\]]*|>)\s*$|\n")
 # A token ends at whitespace, after an HTML tag, or at a full stop typed with no space after it.
@@ -13,7 +13,8 @@ def changed_passages(original: str, candidate: str, context: int) -> list[tuple[
     """Pair each edited sentence with its original. A long one is cut to `context` words each side of the edits."""
     old, new = _TOKEN.findall(original), _TOKEN.findall(candidate)
     spans: list[list[int]] = []  # Start and end in `old`, then in `new`.
-    changes = _differences([token.strip() for token in old], [token.strip() for token in new])
+    runs = aligned([token.strip() for token in old], [token.strip() for token in new])
+    changes = [(a.start, a.stop, b.start, b.stop) for is_equal, a, b in runs if not is_equal]
     for number, (start, end, new_start, new_end) in enumerate(changes):
         previous_end = changes[number - 1][1] if number else 0
         next_start = changes[number + 1][0] if number + 1 < len(changes) else len(old)
@@ -32,12 +33,3 @@ def changed_passages(original: str, candidate: str, context: int) -> list[tuple[
         else:
             spans.append([start - left, end + right, new_start - left, new_end + right])
     return [("".join(old[a:b]).strip(), "".join(new[c:d]).strip()) for a, b, c, d in spans]
-
-
-def _differences(old: list[str], new: list[str]) -> list[tuple[int, int, int, int]]:
-    # difflib is quadratic, so the shared head and tail, most of a long text, are set aside first.
-    shortest = min(len(old), len(new))
-    head = next((i for i in range(shortest) if old[i] != new[i]), shortest)
-    tail = next((i for i in range(shortest - head) if old[-1 - i] != new[-1 - i]), shortest - head)
-    matcher = SequenceMatcher(None, old[head : len(old) - tail], new[head : len(new) - tail], autojunk=False)
-    return [(a + head, b + head, c + head, d + head) for tag, a, b, c, d in matcher.get_opcodes() if tag != "equal"]

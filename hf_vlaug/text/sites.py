@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.words import Word, find_phrases, find_words
+from hf_vlaug.text.words import Word, find_words
 
 Case = Literal["lower", "title", "upper"]
 _OPENERS = "\"'“‘([*"
@@ -41,8 +41,10 @@ class Site(NamedTuple):
         return Edit("delete", self.start - (before == " "), self.end, "", self.side)
 
 
-def find_sites(text: str, side: int = 0, protected: Iterable[str] = (), reserved: Iterable[str] = ()) -> list[Site]:
-    """List the sites of `text` in order. None touches a `protected` phrase or cuts a `reserved` string."""
+def find_sites(
+    text: str, side: int = 0, protected: Iterable[tuple[int, int]] = (), reserved: Iterable[str] = ()
+) -> list[Site]:
+    """List the sites of `text` in order. None touches a `protected` span or cuts a `reserved` string."""
     words = list(find_words(text, reserved))
     sites = []
     for index, word in enumerate(words):
@@ -54,7 +56,7 @@ def find_sites(text: str, side: int = 0, protected: Iterable[str] = (), reserved
         if index + 1 == len(words) or not text[word.end : words[index + 1].start].isspace():
             sites.append(Site(side, word.end, word.end, "upper" if gap_case == "upper" else "lower", " {}"))
     # Offsets are doubled, so that even a one-letter phrase has one strictly inside it.
-    inside = {offset for start, end in find_phrases(text, protected) for offset in range(2 * start + 1, 2 * end)}
+    inside = {offset for start, end in protected for offset in range(2 * start + 1, 2 * end)}
     return [
         site
         for site in sites

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from transformers.trainer import TRAINING_ARGS_NAME
 from hf_vlaug.hub.card import README, Card, hub_id, listed
 from hf_vlaug.hub.kinds import CLASSIFIER, VL_ATTACK
 from hf_vlaug.hub.pushing import remote_text, warn_of_paths
+from hf_vlaug.internals.trainer import SavingHooks
 from hf_vlaug.models.sharing import card_of
 from hf_vlaug.training.callback.callback import AdversarialCallback
 
@@ -23,13 +24,12 @@ _TIMING = re.compile(r"_(runtime|per_second|preparation_time)$")
 _NOT_FOR_THE_HUB = ["*.bin", "*.pt", "*.pth", README, "trainer_state.json"]  # The last holds training rows.
 
 
-class TrainerHubMixin:
+class TrainerHubMixin(SavingHooks):
     """`class MyTrainer(TrainerHubMixin, Trainer)`: its card has the run's settings, results, limits and citations.
 
     It does not write `training_args.bin`, which is a pickle.
     """
 
-    args: Any
     state: Any
     model: Any
     hub_model_id: str | None
@@ -79,16 +79,16 @@ class TrainerHubMixin:
             results["robust accuracy"] = "not measured"
         return replace(card, settings=settings, results=results, papers=papers)
 
-    def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
-        super()._save(output_dir, state_dict)  # type: ignore[misc]
+    def write_model(self, folder: Path, usual: Callable[[], None]) -> None:
+        usual()
         if self.args.should_save:
-            Path(output_dir or self.args.output_dir, TRAINING_ARGS_NAME).unlink(missing_ok=True)
+            (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
 
-    def _push_from_checkpoint(self, checkpoint_folder: str) -> None:
+    def push_checkpoint(self, folder: str, usual: Callable[[], None]) -> None:
         if self.args.hub_strategy != "every_save":  # Whoever asks for whole checkpoints needs their pickles.
-            super()._push_from_checkpoint(checkpoint_folder)  # type: ignore[misc]
+            usual()
         elif self.state.is_world_process_zero and self.hub_model_id:
-            self._upload(self.hub_model_id, checkpoint_folder)
+            self._upload(self.hub_model_id, folder)
 
     def _upload(self, repo_id: str, checkpoint_folder: str) -> None:
         try:

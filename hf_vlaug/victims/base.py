@@ -1,7 +1,8 @@
-"""What an attack needs from any transformers model, whatever its task."""
+"""What an attack needs from a victim, and what all transformers models share, whatever their task."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from typing import Protocol
 
 import torch
 from torch import Tensor
@@ -11,7 +12,42 @@ from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.runtime.precision import mixed_precision
-from hf_vlaug.victims.tokens import model_window, settings_kept
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept
+
+Output = list[float]  # A classifier's logits, or a translation's loss.
+
+
+class Reader(Protocol):
+    """Says what can be seen of a text. That is all that an unchecked attack needs."""
+
+    task: str  # The Hub's name for it, by which a goal is chosen.
+
+    @property
+    def device(self) -> torch.device: ...
+
+    @property
+    def batch_tokens(self) -> int: ...
+
+    @property
+    def special_tokens(self) -> Sequence[str]: ...
+
+    @property
+    def unknown_id(self) -> int | None: ...
+
+    def identity(self) -> object: ...
+
+    def borrowed(self) -> AbstractContextManager[None]: ...
+
+    def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]: ...
+
+
+class Victim(Reader, Protocol):
+    @property
+    def uses_mixed_precision(self) -> bool: ...
+
+    def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
+        """With `exact`, the model runs in its own precision on every device."""
 
 
 class ModelVictim:
@@ -47,24 +83,21 @@ class ModelVictim:
         return self.tokenizer.unk_token_id
 
     @property
-    def no_blank(self) -> Tensor:
-        """What to give as the blank where no row has one."""
-        return torch.zeros_like(self.embed([self.placeholder])[0])
+    def width(self) -> int:
+        return self.embed([self.placeholder]).shape[1]
 
     def identity(self) -> object:
         return digest_model(self.model, self.tokenizer)
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        training = [module for module in self.model.modules() if module.training]
-        for module in training:
-            module.training = False
         # A trainable weight makes autograd keep its layer's input, though we never ask for that gradient.
         trainable = [weight for weight in self.model.parameters() if weight.requires_grad and not weight.is_inference()]
         for weight in trainable:
             weight.requires_grad = False
         try:
             with (
+                evaluating(self.model),
                 settings_kept(self.tokenizer),
                 torch.inference_mode(False),
                 torch.no_grad(),
@@ -72,8 +105,6 @@ class ModelVictim:
             ):
                 yield
         finally:
-            for module in training:
-                module.training = True
             for weight in trainable:
                 weight.requires_grad = True
 
@@ -89,3 +120,15 @@ class ModelVictim:
         counts = torch.tensor([len(word) for word in words], device=flat.device)
         sums = flat.new_zeros(len(words), flat.shape[1]).index_add(0, torch.repeat_interleave(counts), flat)
         return sums / counts[:, None]
+
+
+@contextmanager
+def evaluating(model: torch.nn.Module) -> Iterator[None]:
+    training = [module for module in model.modules() if module.training]
+    for module in training:
+        module.training = False
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True

@@ -2,12 +2,13 @@
 
 import random
 from collections.abc import Callable, Sequence
+from importlib.resources import files
 
 import torch
 from torch import Tensor
 
 from hf_vlaug.victims.base import ModelVictim
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.tokens import Tokens
 
 BLANK_TOKEN = "[BLK]"
@@ -30,9 +31,9 @@ def mask_as_blank(victim: ModelVictim) -> Tensor:
     return victim.embed([victim.tokenizer.mask_token_id])[0]
 
 
-def fit_blank(victim: Victim, sentences: Sequence[str]) -> Tensor:
-    """Fit one vector so that inserting it into `sentences` leaves the frozen victim's logits as they were."""
-    rng = random.Random(0)
+def fit_blank(victim: ClassifierVictim) -> Tensor:
+    """Fit one vector so that inserting it into plain sentences leaves the frozen victim's logits as they were."""
+    rng, sentences = random.Random(0), calibration_sentences()
     singles = victim.tokenize([(sentence,) for sentence in sentences])
     pairs = victim.tokenize([(sentence, rng.choice(sentences)) for sentence in sentences[::4]])
     rows = singles + pairs
@@ -75,3 +76,7 @@ def with_random_blanks(victim: ModelVictim, row: Tokens, rng: random.Random) -> 
     places = [index for index, span in enumerate(row.spans) if span]
     gaps = rng.sample(places, -(-len(places) // TOKENS_PER_BLANK))
     return row.with_blanks(gaps, victim.placeholder, victim.window)
+
+
+def calibration_sentences() -> list[str]:
+    return files("hf_vlaug.victims").joinpath("calibration_sentences.txt").read_text("utf-8").splitlines()

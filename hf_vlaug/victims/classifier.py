@@ -1,22 +1,25 @@
 """Any sequence classifier, seen as logits and embedding gradients."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.internals.accelerate import has_autocast_forward
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.precision import mixed_precision
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.victims.base import ModelVictim
+from hf_vlaug.victims.base import ModelVictim, Output
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.shortcuts.last_layer import computed_only_at, skippable_products
 from hf_vlaug.victims.tokens import Tokens, tokenize
+
+Margin = Callable[[Tensor, Sequence[Any]], Tensor]  # From a batch's logits and targets to one number a row.
 
 
 class Gradient(NamedTuple):
@@ -24,13 +27,7 @@ class Gradient(NamedTuple):
 
     tokens: Tokens
     values: Tensor
-    logits: list[float]
-
-
-def margins(logits: Tensor, labels: Tensor) -> Tensor:
-    """Return how far the best wrong class is ahead of the label. Unlike cross-entropy, it does not saturate."""
-    labels = labels[:, None]
-    return logits.scatter(1, labels, -torch.inf).amax(dim=1) - logits.gather(1, labels)[:, 0]
+    output: Output
 
 
 def require_single_label(config: PreTrainedConfig) -> None:
@@ -40,8 +37,8 @@ def require_single_label(config: PreTrainedConfig) -> None:
         raise ValueError("This model has a multi-label head. An attack needs a classifier that picks one class a text.")
 
 
-class Victim(ModelVictim):
-    """A classifier and its tokenizer."""
+class ClassifierVictim(ModelVictim):
+    task = "text-classification"
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
         if not hasattr(model, "config") or tokenizer is None:
@@ -59,37 +56,40 @@ class Victim(ModelVictim):
     def id2label(self) -> Mapping[int, str]:
         return self.model.config.id2label
 
-    def classify(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
+    def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
         return self.logits(self.tokenize(rows), exact)
 
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return tokenize(self.tokenizer, rows, self.window)
 
-    def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[list[float]]:
-        """Classify `rows`. With `exact`, the model runs in its own precision on every device."""
-        results: list[list[float]] = [[] for _ in rows]
+    def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:
+        results: list[Output] = [[] for _ in rows]
         for batch in self.batches(rows):
             logits = self.forward([rows[index] for index in batch], exact=exact)
             for index, values in zip(batch, logits.tolist(), strict=True):
                 results[index] = values
         return results
 
-    def gradients(self, rows: Sequence[Tokens], labels: Sequence[int], blank: Tensor) -> list[Gradient]:
+    def gradients(
+        self, rows: Sequence[Tokens], margin: Margin, targets: Sequence[Any], blank: Tensor | None = None
+    ) -> list[Gradient]:
         """Differentiate each row's margin. No weight gradient is computed, and no `.grad` is touched."""
         results: dict[int, Gradient] = {}
         for batch in self.batches(rows, with_gradients=True):
-            found = self.batch_gradients([rows[index] for index in batch], [labels[index] for index in batch], blank)
+            found = self.batch_gradients(
+                [rows[index] for index in batch], margin, [targets[index] for index in batch], blank
+            )
             results.update(zip(batch, found, strict=True))
         return [results[index] for index in range(len(rows))]
 
-    def batch_gradients(self, rows: Sequence[Tokens], labels: Sequence[int], blank: Tensor) -> list[Gradient]:
+    def batch_gradients(
+        self, rows: Sequence[Tokens], margin: Margin, targets: Sequence[Any], blank: Tensor | None = None
+    ) -> list[Gradient]:
         width = max(len(row.ids) for row in rows)
-        offsets = torch.zeros(len(rows), width, len(blank), device=self.device, requires_grad=True)
+        offsets = torch.zeros(len(rows), width, self.width, device=self.device, requires_grad=True)
         with torch.enable_grad():
             logits = self.forward(rows, blank, offsets)
-            (gradient,) = torch.autograd.grad(
-                margins(logits, torch.tensor(labels, device=logits.device)).sum(), offsets
-            )
+            (gradient,) = torch.autograd.grad(margin(logits, targets).sum(), offsets)
         results = []
         for row, values, row_logits in zip(rows, gradient, logits.tolist(), strict=True):
             values = values[-len(row.ids) :] if self._padding == "left" else values[: len(row.ids)]
@@ -100,11 +100,10 @@ class Victim(ModelVictim):
         """Classify `rows` in the model's current mode, with one (length, width) tensor added to each's embeddings."""
         batches, found = list(self._alike(rows, self.batch_tokens * 8, 1.0)), []
         for batch in batches:
-            blank = padded = None
+            padded = None
             if offsets is not None:
                 padded = pad_sequence([offsets[i] for i in batch], True, padding_side=self._padding or "right")
-                blank = padded.new_zeros(padded.shape[2])
-            found.append(self.forward([rows[index] for index in batch], blank, padded))
+            found.append(self.forward([rows[index] for index in batch], offsets=padded))
         return torch.cat(found)[torch.tensor([index for batch in batches for index in batch]).argsort()]
 
     def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[list[int]]:
@@ -135,10 +134,9 @@ class Victim(ModelVictim):
             }
             if rows[0].type_ids is not None:
                 inputs["token_type_ids"] = batching.pad([row.type_ids or [] for row in rows], 0, device, left)
-            if blank is not None:
+            if blank is not None or offsets is not None:
                 flags = [[index in row.blanks for index in range(len(row.ids))] for row in rows]
                 is_blank = batching.pad(flags, False, device, left)
-                offsets = blank.new_zeros(*ids.shape, 1) if offsets is None else offsets
                 stack.enter_context(altered_embeddings(embedding_layers(self.model), ids, is_blank, blank, offsets))
             if getattr(self.model.base_model, "attention_type", None) == "block_sparse":
                 # A short batch makes BigBird switch to full attention for good.
@@ -171,8 +169,7 @@ class Victim(ModelVictim):
                 f"{type(self.model).__name__} does not give one score a class. "
                 "Load the model with AutoModelForSequenceClassification."
             )
-        # After mixed-precision training, Accelerate leaves autocast wrapped around `forward`.
-        is_full_precision = next(self.model.parameters()).itemsize >= 4 and not hasattr(self.model, "_original_forward")
+        is_full_precision = next(self.model.parameters()).itemsize >= 4 and not has_autocast_forward(self.model)
         tolerance = alone.abs().max() * (1e-4 if is_full_precision else 3e-2)
         if getattr(self.model.base_model, "attention_type", None) == "block_sparse":
             return None  # Its blocks depend on the batch's length.

@@ -20,7 +20,7 @@ def embedding_layers(model: PreTrainedModel) -> list[nn.Module]:
 
 @contextmanager
 def altered_embeddings(
-    layers: list[nn.Module], ids: Tensor, is_blank: Tensor, blank: Tensor, offsets: Tensor
+    layers: list[nn.Module], ids: Tensor, is_blank: Tensor, blank: Tensor | None, offsets: Tensor | None
 ) -> Iterator[None]:
     """Use `blank` wherever `is_blank`, then add `offsets`, whose gradient is that of the embeddings.
 
@@ -31,8 +31,10 @@ def altered_embeddings(
         arrange = _find_arrangement(ids, inputs[0])
         if arrange is None:
             return None
-        output = torch.where(arrange(is_blank)[..., None], blank.to(output.dtype), output.detach())
-        return output + arrange(offsets).to(output.dtype)
+        output = output.detach()
+        if blank is not None:
+            output = torch.where(arrange(is_blank)[..., None], blank.to(output.dtype), output)
+        return output if offsets is None else output + arrange(offsets).to(output.dtype)
 
     with ExitStack() as hooks:
         for layer in layers:

@@ -1,6 +1,5 @@
 """A victim's view of a text: its tokens, and where each stands in the string."""
 
-import difflib
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,9 +9,11 @@ from typing import NamedTuple
 
 import regex
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
-from transformers.tokenization_utils_base import LARGE_INTEGER
 
+from hf_vlaug.text.diff import aligned
 from hf_vlaug.text.draft import Texts
+
+_NO_LIMIT = 1e20  # A tokenizer that states no limit gives a greater number.
 
 
 class Span(NamedTuple):
@@ -85,7 +86,7 @@ def model_window(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> 
             positions -= module.padding_idx + 1
             break
     positions -= getattr(getattr(model, "active_peft_config", None), "num_virtual_tokens", 0)  # A tuned prompt.
-    return min((limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < LARGE_INTEGER), default=None)
+    return min((limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < _NO_LIMIT), default=None)
 
 
 def tokenize(tokenizer: PreTrainedTokenizerBase, rows: Sequence[Texts], max_length: int | None) -> list[Tokens]:
@@ -121,10 +122,10 @@ def _spans_by_alignment(
         for token in tokenizer.encode(word[0], add_special_tokens=False)
     ]
     content = [-1 if special else token for token, special in zip(ids, is_special, strict=True)]
-    matcher = difflib.SequenceMatcher(None, content, [token for token, _ in pieces], autojunk=False)
     spans: list[Span | None] = [None] * len(ids)
-    for first, piece, size in matcher.get_matching_blocks():
-        spans[first : first + size] = [span for _, span in pieces[piece : piece + size]]
+    for is_equal, own, alone in aligned(content, [token for token, _ in pieces]):
+        if is_equal:
+            spans[own] = [span for _, span in pieces[alone]]
     return spans
 
 

@@ -1,9 +1,8 @@
 """Any encoder-decoder that writes text, seen as each pair's loss and its embedding gradients."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import torch
@@ -12,11 +11,11 @@ from torch.nn.functional import cross_entropy
 
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.memory import affordable
 from hf_vlaug.runtime.precision import mixed_precision
-from hf_vlaug.searches.calibration import calibration_sentences
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim
-from hf_vlaug.victims.blank import descend
+from hf_vlaug.victims.blank import calibration_sentences, descend
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
@@ -48,7 +47,13 @@ def translates(model: object) -> bool:
 class Translator(ModelVictim):
     """A row's texts are its source and its target."""
 
-    id2label: Mapping[int, str] = MappingProxyType({0: "translation"})
+    task = "translation"
+    prefix = ""  # Names the task before each source, as T5's do. It is no part of the sentence.
+
+    def prefix_length(self, source: str) -> int:
+        tasks = getattr(self.model.config, "task_specific_params", None) or {}
+        prefixes = [self.prefix, *(task.get("prefix", "") for task in tasks.values())]
+        return max((len(prefix) for prefix in prefixes if source.startswith(prefix)), default=0)
 
     @property
     def is_mask_predict(self) -> bool:
@@ -75,8 +80,8 @@ class Translator(ModelVictim):
     def fits(self, pair: Pair, more: int = 0) -> bool:
         return self.window is None or max(len(pair.source), len(pair.labels)) + more <= self.window
 
-    def classify(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
-        """Return each row's loss, in the place of a classifier's logits."""
+    def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
+        """Return each row's loss."""
         pairs = self.pairs(rows)
         found: dict[int, float] = {}
         for batch in self.batches(pairs):
@@ -118,15 +123,20 @@ class Translator(ModelVictim):
         rows = [(sentence, sentence) for sentence in calibration_sentences()]
         rows = [texts for texts, pair in zip(rows, self.pairs(rows), strict=True) if self.fits(pair)]
         if len(rows) < 8:
-            return self.no_blank
-        pairs, targets = self.pairs(rows), torch.tensor(self.classify(rows), device=self.device)[:, 0]
+            return torch.zeros(self.width, device=self.device)
+        pairs, targets = self.pairs(rows), torch.tensor(self.outputs(rows), device=self.device)[:, 0]
 
         def gradient_of_drift(blank: Tensor, chosen: list[int], blanked: list[Tokens]) -> Tensor:
             edited = [pairs[index]._replace(source=tuple(row.ids)) for index, row in zip(chosen, blanked, strict=True)]
-            offsets = blank.new_zeros(len(edited), max(len(row.ids) for row in blanked), 1)
-            with torch.enable_grad():
-                losses = self._losses(edited, False, ("source", [row.blanks for row in blanked], blank, offsets))
-                return torch.autograd.grad((losses - targets[chosen]).abs().sum(), blank)[0]
+            gradient, longest = torch.zeros_like(blank), max(max(len(p.source), len(p.labels)) for p in edited)
+            for first in range(0, len(edited), at_once := max(affordable(self.batch_tokens) // longest, 1)):
+                part = slice(first, first + at_once)
+                with torch.enable_grad():
+                    losses = self._losses(
+                        edited[part], False, ("source", [r.blanks for r in blanked[part]], blank, None)
+                    )
+                    gradient += torch.autograd.grad((losses - targets[chosen[part]]).abs().sum(), blank)[0]
+            return gradient
 
         return descend(self, self.tokenize(rows), random.Random(0), gradient_of_drift)
 
@@ -142,7 +152,7 @@ class Translator(ModelVictim):
         self,
         pairs: Sequence[Pair],
         exact: bool,
-        change: tuple[Half, Sequence[Sequence[int]], Tensor, Tensor] | None = None,
+        change: tuple[Half, Sequence[Sequence[int]], Tensor, Tensor | None] | None = None,
     ) -> Tensor:
         """Return each pair's mean loss over its counted tokens, without smoothing. Mask-predict's counts length."""
         model, device = self.model, self.device

@@ -12,12 +12,12 @@ def test_switching_or_disabling_an_adapter_changes_the_identity(make_attack, mak
     model = get_peft_model(model, LoraConfig(**LORA))
     model.add_adapter("other", LoraConfig(**LORA))
     attack = make_attack(victim=(model, tokenizer))
-    identities = [attack._identity()]
+    identities = [attack.info.fingerprint()]
     with model.disable_adapter():
-        identities.append(attack._identity())
-    assert attack._identity() == identities[0]
+        identities.append(attack.info.fingerprint())
+    assert attack.info.fingerprint() == identities[0]
     model.set_adapter("other")
-    assert len({repr(identity) for identity in [*identities, attack._identity()]}) == 3
+    assert len({repr(identity) for identity in [*identities, attack.info.fingerprint()]}) == 3
 
 
 def test_an_injected_dora_adapter(make_attack, make_victim):

@@ -7,23 +7,12 @@ import random
 import pytest
 import torch
 
-from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler
-from hf_vlaug.attacks.vl.config import HOTFLIP
+from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
+from tests.attacks.cases import ATTACKS, Function, Translation, Unchecked
 
-ATTACKS = {
-    "safe": {"preset": "safe"},
-    "strong": {"preset": "strong"},
-    "paper": {"preset": "paper"},
-    "hotflip": {"preset": "paper", **HOTFLIP},
-}
-CASES = [(name, family) for name in ATTACKS for family in tiny.FAMILIES]
-# The baselines make many more queries, so they share the tokenizers out.
-BASELINES = {"textfooler": (TextFooler, "sentencepiece"), "bert-attack": (BertAttack, "bpe"), "tyc": (TYC, "decoder")}
-BASELINES["greybox"] = GreyBoxAttack, "bpe"
-ATTACKS |= {name: {"attack_class": kind, "max_queries": 60} for name, (kind, _) in BASELINES.items()}
-CASES += [(name, family) for name, (_, own) in BASELINES.items() for family in ("wordpiece", own)]
+CASES = [(name, family) for name, (_, _, families) in ATTACKS.items() for family in families]
 AWKWARD = [
     "Dr. O'Neil didn't pay $3.50 for this  awful meal in the U.K.",
     "Great ramen 拉麺 🍜",
@@ -40,13 +29,14 @@ AWKWARD = [
 
 
 @pytest.fixture(params=CASES, ids="-".join)
-def build(request, make_attack):
+def case(request, make_attack, make_victim):
     name, family = request.param
-    return lambda **options: make_attack(family, **{**ATTACKS[name], **options})
-
-
-def own_labels(attack, texts):
-    return [tiny.predict(attack.model, attack.tokenizer, text) for text in texts]
+    kind, options, _ = ATTACKS[name]
+    victim = make_victim(family)
+    if kind is Translation:
+        model, tokenizer = tiny.untrained_translator(name, family)
+        victim = model.to(victim[0].device, victim[0].dtype), tokenizer
+    return kind(make_attack, victim, family, options)
 
 
 def outcomes(results):
@@ -54,28 +44,35 @@ def outcomes(results):
 
 
 def successes(results, *columns, least=1):
-    found = [row for row in zip(results, *columns, strict=True) if row[0].status == "success"]
+    found = [row for row in zip(results, *columns, strict=True) if row[0].status in ("success", "unchecked")]
     assert len(found) >= least, "too few successes to check anything"
     return found
 
 
-def test_success_holds_on_the_returned_text(build, encoder):
-    attack = build()
-    texts, labels = tiny.reviews(16)
+def test_every_method_is_here():
+    assert set(METHODS) - set(ATTACKS) == {"vl"}
+
+
+def test_success_holds_on_the_returned_text(case, encoder):
+    attack = case.attack()
+    texts, labels = case.reviews(16)
     results = attack(texts, labels)
     for result, text, label in successes(results, texts, labels, least=4):
-        assert result.prediction == tiny.predict(attack.model, attack.tokenizer, result.text) != label
+        assert result.status == case.found
+        assert case.meets_goal(result, text, label)
         assert apply_edits(text, result.edits) == result.text
         assert 1 <= len(result.edits) <= max(1, math.floor(0.3 * len(text.split())))
         cosine = torch.cosine_similarity(*encoder.encode([text, result.text], convert_to_tensor=True), dim=0)
         assert result.similarity == pytest.approx(cosine.item(), abs=1e-4)
         assert result.similarity >= 0.5
-    assert all((r.text, r.edits) == (text, ()) for r, text in zip(results, texts, strict=True) if r.status != "success")
+    assert all(
+        (r.text, r.edits) == (text, ()) for r, text in zip(results, texts, strict=True) if r.status != case.found
+    )
 
 
-def test_awkward_texts_change_only_by_whole_words(build):
-    attack = build(max_edit_ratio=0.5)
-    results = attack(AWKWARD, own_labels(attack, AWKWARD))
+def test_awkward_texts_change_only_by_whole_words(case):
+    attack = case.attack(max_edit_ratio=0.5)
+    results = attack(AWKWARD, case.labels(AWKWARD))
     successes(results)
     for text, result in zip(AWKWARD, results, strict=True):
         assert result.status != "skipped"
@@ -101,10 +98,10 @@ def test_awkward_texts_change_only_by_whole_words(build):
                 assert not (0 < offset < len(text) and text[offset - 1 : offset + 1].replace("'", "a").isalnum())
 
 
-def test_a_new_word_takes_the_case_of_its_place(build, request):
-    attack = build(**{} if request.node.callspec.params["build"][0] in BASELINES else {"edit_kinds": ["replace"]})
+def test_a_new_word_takes_the_case_of_its_place(case):
+    attack = case.attack(**{"edit_kinds": ["replace"]} if hasattr(case.attack().config, "edit_kinds") else {})
     texts = [text for word in tiny.GOOD + tiny.BAD for text in (f"{word.title()} soup", f"A {word.upper()} SOUP")]
-    for result, text in successes(attack(texts, own_labels(attack, texts)), texts):
+    for result, text in successes(attack(texts, case.labels(texts)), texts):
         (edit,) = result.edits
         old = text[edit.start : edit.end]
         assert edit.text == (
@@ -112,68 +109,92 @@ def test_a_new_word_takes_the_case_of_its_place(build, request):
         )
 
 
-def test_rows_that_cannot_be_attacked_are_skipped_and_kept(build):
-    attack = build()
+def test_rows_that_cannot_be_attacked_are_skipped_and_kept(case):
+    attack = case.attack()
     text = "The soup was cold."
-    (label,) = own_labels(attack, [text])
-    texts = ["", None, " \n", float("nan"), text, text, text, "cold " * 50_000]
-    results = attack(texts, [0, 0, 1, 1, -1, None, 1 - label, 0])
-    assert [r.reason for r in results] == [*["blank"] * 4, *["unlabelled"] * 2, "already misclassified", "too large"]
+    (label,) = case.labels([text])
+    rows = [(blank, label, "blank") for blank in ("", None, " \n", float("nan"))]
+    rows += [(text, None, "unlabelled"), ("cold " * 50_000, label, "too large")]
+    rows += [(text, " " if isinstance(case, Translation) else -1, "unlabelled")]
+    if not isinstance(case, Translation | Unchecked):
+        rows += [(text, 1 - label, "already misclassified")]
+    texts, labels, reasons = map(list, zip(*rows, strict=True))
+    results = attack(texts, labels)
+    assert [result.reason for result in results] == reasons
     assert {result.status for result in results} == {"skipped"}
     assert [result.text for result in results] == [text if isinstance(text, str) else "" for text in texts]
     assert attack([], []) == []
 
 
-def test_a_guard_that_refuses_everything_gives_the_original(build):
-    attack = build(guards=[lambda originals, candidates: [False] * len(candidates)])
-    (result,) = attack(["The soup was cold."], [0])
-    assert (result.status, result.text, result.edits, result.prediction) == ("failed", "The soup was cold.", (), 0)
+def test_a_guard_that_refuses_everything_gives_the_original(case):
+    seen = []
+    attack = case.attack(guards=[lambda _, candidates: seen.extend(candidates) or [False] * len(candidates)])
+    texts, labels = case.reviews(6)
+    results = attack(texts, labels)
+    assert [(result.status, result.text, result.edits) for result in results] == [
+        ("failed", text, ()) for text in texts
+    ]
+    assert seen
 
 
-def test_budgets_and_the_similarity_floor_hold(build):
-    texts = [" ".join([word] * 4 + ["the", "room", "was", "a"] * 4) for word in tiny.GOOD + tiny.BAD]
-    attack = build(max_edit_ratio=0.1)
-    assert max(len(result.edits) for result in attack(texts, own_labels(attack, texts))) <= 2
-    texts, labels = tiny.reviews(16)
-    assert max(result.queries for result in build(max_queries=4)(texts, labels)) <= 4
-    assert {result.status for result in build(max_queries=1)(texts, labels)} <= {"failed", "skipped"}
-    assert "success" not in {result.status for result in build(min_similarity=1.0)(texts[:4], labels[:4])}
+def test_budgets_and_the_similarity_floor_hold(case):
+    texts = [
+        " ".join([word] * count + ["the", "room", "was", "a"] * 4 + ["it"] * (4 - count))
+        for word in tiny.GOOD + tiny.BAD
+        for count in (1, 4)
+    ]
+    attack = case.attack(max_edit_ratio=0.1)
+    assert max(len(result.edits) for (result,) in successes(attack(texts, case.labels(texts)))) <= 2
+    texts, labels = case.reviews(16)
+    assert max(result.queries for result in case.attack(max_queries=4)(texts, labels)) <= 4
+    assert "success" not in {result.status for result in case.attack(max_queries=1)(texts, labels)}
+    assert case.found not in {result.status for result in case.attack(min_similarity=1.0)(texts[:4], labels[:4])}
 
 
-def test_protected_words_are_neither_edited_nor_added(build):
+def test_protected_words_are_neither_edited_nor_added(case):
     protected = ["GREAT", "cold", "soup", "the film"]
     texts = [f"The film and the soup were {word} for a meal today." for word in tiny.GOOD + tiny.BAD]
-    attack = build(protected_words=protected)
-    for result, text in successes(attack(texts, own_labels(attack, texts)), texts):
+    attack = case.attack(protected_words=protected)
+    for result, text in successes(attack(texts, case.labels(texts)), texts):
         for phrase in protected:
             assert result.text.lower().count(phrase.lower()) == text.lower().count(phrase.lower())
 
 
-def test_the_tail_beyond_the_window_comes_back_whole(build):
-    attack = build(max_edits=4)
-    texts = [f"{word} soup " + "the room was in a film " * 100 + "Fin,  très 🍜" for word in ("great", "awful", "dull")]
-    for result, text in zip(attack(texts, own_labels(attack, texts)), texts, strict=True):
-        assert result.status != "skipped"
-        assert result.text.endswith(text[-300:])
-        if result.status == "success":
-            assert tiny.predict(attack.model, attack.tokenizer, result.text) == result.prediction
+def test_the_tail_beyond_the_window_comes_back_whole(case):
+    case.tokenizer.model_max_length = 14
+    texts = [text + " The room was in a film." * 6 + " Fin,  très 🍜" for text in tiny.reviews(12)[0]]
+    labels = case.labels(texts)
+    results = case.attack(max_edits=4)(texts, labels)
+    if isinstance(case, Translation):  # Its target translates the tail too.
+        assert [(result.reason, result.text) for result in results] == [("too large", text) for text in texts]
+        return
+    for result, text, label in successes(results, texts, labels):
+        # With no tokenizer, no window is known.
+        assert result.text.endswith("très 🍜" if isinstance(case, Function | Unchecked) else text[-100:])
+        assert case.meets_goal(result, text, label)
 
 
 @pytest.mark.parametrize("edit", ["first", "second", "both"])
-def test_pairs_are_edited_on_the_chosen_side(build, edit):
-    attack = build(edit=edit)
-    seconds, labels = tiny.reviews(10)
-    first = "We were in a room."
-    results = attack([first] * 10, labels, text_pairs=seconds)
-    for result, second, label in successes(results, seconds, labels, least=edit != "first"):
-        assert tiny.predict(attack.model, attack.tokenizer, result.text, result.pair) != label
+def test_pairs_are_edited_on_the_chosen_side(case, edit):
+    if isinstance(case, Translation):
+        with pytest.raises(ValueError, match="translation"):
+            case.attack(edit=edit)(["a film"], ["a film"], ["a film"])
+        return
+    sides = [["We were in a room."] * 10, tiny.reviews(10)[0]][:: -1 if edit == "first" else 1]
+    labels = [tiny.predict(case.model, case.tokenizer, *pair) for pair in zip(*sides, strict=True)]
+    options = {"class_names": ["bad", "good"]} if isinstance(case, Function) else {}
+    results = case.attack(edit=edit, **options)(sides[0], labels, text_pairs=sides[1])
+    for result, first, second, label in successes(results, *sides, labels):
+        assert case.meets_goal(result, first, label)
         assert (result.text, result.pair) == (apply_edits(first, result.edits), apply_edits(second, result.edits, 1))
-    assert edit != "second" or all(result.text == first for result in results)
-    assert edit != "first" or [result.pair for result in results] == seconds
+    assert edit != "second" or [result.text for result in results] == sides[0]
+    assert edit != "first" or [result.pair for result in results] == sides[1]
 
 
-def test_the_victim_is_left_as_found(build, make_victim, request):
-    model, tokenizer = make_victim(request.node.callspec.params["build"][1])
+def test_the_victim_is_left_as_found(case):
+    if isinstance(case, Function | Unchecked):
+        pytest.skip("it is given no model")
+    model, tokenizer = case.model, case.tokenizer
     model.train()
     model.get_input_embeddings().eval().requires_grad_(False)
     last = list(model.parameters())[-1]
@@ -189,36 +210,43 @@ def test_the_victim_is_left_as_found(build, make_victim, request):
         )
 
     before = state()
-    attack = build(victim=(model, tokenizer))
+    attack = case.attack()
     generators = random.getstate(), torch.get_rng_state().tolist()
-    successes(attack(*tiny.reviews(8)))
+    successes(attack(*case.reviews(8)))
     assert state() == before
     assert (random.getstate(), torch.get_rng_state().tolist()) == generators
 
 
 @pytest.mark.full_precision
-def test_a_result_depends_on_its_row_alone(build):
-    texts, labels = tiny.reviews(10)
-    together = outcomes(build()(texts, labels))
-    assert outcomes(build(batch_tokens=16)(texts[::-1], labels[::-1]))[::-1] == together
-    alone = build()
+def test_a_result_depends_on_its_row_alone(case):
+    texts, labels = case.reviews(10)
+    together = outcomes(case.attack()(texts, labels))
+    assert outcomes(case.attack(batch_tokens=16)(texts[::-1], labels[::-1]))[::-1] == together
+    alone = case.attack()
     assert [outcomes(alone([text], [label]))[0] for text, label in zip(texts, labels, strict=True)] == together
 
 
-def test_batches_stay_within_the_token_budget(build):
-    attack = build(batch_tokens=64)
+def test_batches_stay_within_the_token_budget(case):
+    attack = case.attack(batch_tokens=64)
     sizes = []
-    attack.model.register_forward_pre_hook(
-        lambda _, __, inputs: sizes.append(inputs["input_ids"].shape), with_kwargs=True
+    model = attack.generator.lm if isinstance(case, Unchecked) else case.model
+    layers = (
+        layer for layer in model.modules() if getattr(layer, "weight", None) is model.get_input_embeddings().weight
     )
-    attack(*tiny.reviews(40))
-    assert max(size.numel() for size in sizes) <= 64
-    assert max(rows for rows, _ in sizes) > 1
+    for layer in layers:
+        layer.register_forward_pre_hook(
+            lambda _, inputs: (
+                sizes.append(inputs[0].shape) if inputs[0].ndim == 2 and not inputs[0].is_floating_point() else None
+            )
+        )
+    attack(*case.reviews(40))
+    most = 96 if isinstance(case, Function) else 64  # A function's budget counts words.
+    assert max(rows * length for rows, length in sizes if rows > 1) <= most
 
 
-def test_further_examples_are_different_successes(build):
-    attack = build(num_examples=3)
-    texts, labels = tiny.reviews(12)
+def test_further_examples_are_different_successes(case):
+    attack = case.attack(num_examples=3)
+    texts, labels = case.reviews(12)
     found = successes(attack(texts, labels), texts, labels)
     assert any(result.alternatives for result, _, _ in found)
     for result, text, label in found:
@@ -226,4 +254,4 @@ def test_further_examples_are_different_successes(build):
         assert len({example.text for example in examples}) == len(examples) <= 3
         for example in examples:
             assert apply_edits(text, example.edits) == example.text
-            assert tiny.predict(attack.model, attack.tokenizer, example.text) != label
+            assert case.meets_goal(example, text, label)

@@ -133,7 +133,7 @@ def test_a_wrong_set_up_is_named(model_folders):
 def test_the_fingerprint_follows_the_generators_weights():
     first = tiny.masked_lm_generator()
     second = copy.deepcopy(first)
-    assert unchecked(first)._identity() == unchecked(second)._identity()
+    assert unchecked(first).info.fingerprint() == unchecked(second).info.fingerprint()
     second[0].query.bias.data += 1
     assert digest_weights(first[0]) != digest_weights(second[0])
-    assert unchecked(first)._identity() != unchecked(second)._identity()
+    assert unchecked(first).info.fingerprint() != unchecked(second).info.fingerprint()

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hf_vlaug.attacks.vl.quick import QuickAttack
+from hf_vlaug.attacks.vl.attack import quick_attack
 from tests import tiny
 
 
@@ -9,7 +9,7 @@ from tests import tiny
 def make_quick(make_victim, encoder):
     def make(family="wordpiece", **options):
         helpers = {"masked_lm": tiny.masked_lm(family), "meaning_model": tiny.lenient_nli()}
-        return QuickAttack(*make_victim(family), similarity_model=encoder, **helpers, **options)
+        return quick_attack(*make_victim(family), similarity_model=encoder, **helpers, **options)
 
     return make
 

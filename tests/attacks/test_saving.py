@@ -47,7 +47,10 @@ def test_the_blank_is_not_fitted_again_unless_the_victim_has_changed(named, mode
     attack = named(preset="safe", victim=victim)
     attack.save_pretrained(tmp_path / "saved")
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "empty"))
-    assert torch.equal(VLAttack.from_pretrained(tmp_path / "saved")._fit()["blank"], attack._fit()["blank"])
+    assert torch.equal(
+        VLAttack.from_pretrained(tmp_path / "saved").recipe.search.fitted()["blank"],
+        attack.recipe.search.fitted()["blank"],
+    )
     assert not (tmp_path / "empty").exists()
 
     attack.model.classifier.weight.data *= 2

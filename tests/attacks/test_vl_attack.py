@@ -8,8 +8,7 @@ import torch
 from transformers import AutoModelForMaskedLM
 
 from hf_vlaug import VLAttack
-from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.searches.base import Search
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 
@@ -124,7 +123,7 @@ name = folders.pop("model")
 for preset in ("strong", "paper"):
     options = {"protected_words": {"soup", "a", "film"}, "edit_kinds": {"insert", "delete", "replace"}}
     attack = VLAttack.from_pretrained(name, preset, num_examples=2, **options, **folders)
-    print(attack._identity(), attack(*rows))
+    print(attack.info.fingerprint(), attack(*rows))
 """
     command = [sys.executable, "-c", script, json.dumps([model_folders, tiny.reviews(8)])]
     outputs = [subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"]
@@ -140,21 +139,18 @@ def test_the_callers_torch_mode_changes_nothing(make_attack, make_victim, contex
         assert make_attack(victim=victim)(*rows) == expected
 
 
-def test_the_base_class_rejects_what_a_search_got_wrong(make_victim, encoder):
-    class Careless(Attack):
-        _config_class = AttackConfig
+def test_the_recipe_rejects_what_a_search_got_wrong(make_attack):
+    class Careless(Search):
+        def find(self, row, spent):
+            yield from ()
+            the, _, _, cold = (site for site in row.sites if not site.is_gap)
+            flipped, cut = row.original.changed(cold, "great"), row.original.changed(cold._replace(end=18), "superb")
+            unedited, unfooled, too_many = row.original, row.original.changed(the, "a"), flipped.changed(the, "a")
+            return [unedited, unfooled, too_many, cut, row.original.changed(cold, "lovely"), flipped][next(calls)]
 
-        def _start_run(self):
-            def search(row, spent):
-                yield from ()
-                the, _, _, cold = (site for site in row.sites if not site.is_gap)
-                flipped = row.original.changed(cold, "great")
-                return [row.original, row.original.changed(the, "a"), flipped.changed(the, "a"), flipped][next(calls)]
-
-            return torch.zeros(32, device=self.model.device), search
-
-    calls = iter(range(4))
-    attack = Careless(*make_victim(), "strong", similarity_model=encoder, num_examples=4)
+    calls = iter(range(6))
+    attack = make_attack(num_examples=6, protected_words=["lovely"])
+    attack.recipe.search = Careless()
     (result,) = attack(["The soup was cold."], [0])
     assert (result.text, result.alternatives) == ("The soup was great.", ())
 

@@ -7,6 +7,7 @@ import torch
 from hf_vlaug import MeaningGuard, VLAttack
 from hf_vlaug.guards.fluency import FluencyGuard
 from hf_vlaug.guards.language import warn_unless_english
+from hf_vlaug.guards.table import GUARDS
 from tests import tiny
 
 
@@ -142,7 +143,8 @@ def test_guards_of_one_name_are_counted_apart(make_attack):
 def test_the_warning_names_the_models_that_are_still_english(make_attack, make_victim, model_folders, monkeypatch):
     model, tokenizer = make_victim()
     model.config.language = "de"
-    monkeypatch.setattr("hf_vlaug.attacks.base.DEFAULT_NLI_MODEL", model_folders["meaning_model"])
+    guards = [GUARDS[0]._replace(default_model=model_folders["meaning_model"]), *GUARDS[1:]]
+    monkeypatch.setattr("hf_vlaug.attacks.base.GUARDS", guards)
     with pytest.warns(UserWarning, match=r"language in meaning_model\.$"):
         make_attack(victim=(model, tokenizer), preset="safe", meaning_model=model_folders["meaning_model"])
 

@@ -28,7 +28,7 @@ def test_users_text_stays_text():
 
 def test_a_new_card_replaces_only_its_own_section():
     readme = Card(CLASSIFIER, {"seed": 111}).onto("---\nlicense: mit\ntags: mine\n---\nMy words.")
-    readme = Card(attack_kind("TYC"), {"seed": 222}).onto(f"{readme}\nMore of mine.")
+    readme = Card(attack_kind("TYC", "A paper"), {"seed": 222}).onto(f"{readme}\nMore of mine.")
     card = ModelCard(Card(CLASSIFIER, {"seed": 333}, metadata={"base_model": "a/b"}).onto(readme, "me/new"))
     assert [words in card.text for words in ("My words.", "More of mine.", "111", "222", "333")] == [1, 1, 0, 1, 1]
     assert card.data.to_dict() == {

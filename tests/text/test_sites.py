@@ -2,6 +2,7 @@ import pytest
 
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.edits import Edit, apply_edits
+from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.sites import find_sites
 
 
@@ -59,8 +60,11 @@ def test_a_deleted_word_takes_one_space():
 
 def test_protected_phrases_stay_whole():
     text = "a New  York diner, newer"
-    assert words_of(text, protected=["new york", "A"]) == ["diner", "newer"]
-    assert all("New  York" in changed for changed in each_change(text, "x", gaps=True, protected=["new york"]))
+    assert words_of(text, protected=Protection(["new york", "A"]).spans(text)) == ["diner", "newer"]
+    assert all(
+        "New  York" in changed
+        for changed in each_change(text, "x", gaps=True, protected=Protection(["new york"]).spans(text))
+    )
 
 
 def test_overlapping_edits_are_refused():

@@ -13,7 +13,7 @@ from transformers import (
 )
 
 from hf_vlaug import AdversarialCallback, GreyBoxAttack, prepare
-from hf_vlaug.attacks.vl.quick import QuickAttack
+from hf_vlaug.attacks.vl.attack import quick_attack
 from tests import tiny
 from tests.training.scripts import refreshes, same_weights, tiny_attack, tokenised, watch
 
@@ -113,7 +113,7 @@ def test_a_checkpoint_loads_with_plain_transformers_and_its_blank_is_used(make_t
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "checkpoint-6")
     blank, mask = model.get_input_embeddings().weight[tokenizer.convert_tokens_to_ids(["[BLK]", "[MASK]"])]
     assert not torch.equal(blank, mask)
-    assert torch.equal(make_attack(victim=(model, tokenizer))._calibrate().blank, blank.float())
+    assert torch.equal(make_attack(victim=(model, tokenizer)).recipe.search.ranker.blank, blank.float())
     assert "hf_vlaug" not in trainer.state.stateful_callbacks
 
 
@@ -281,7 +281,7 @@ def test_helper_models_follow_the_trainers_precision(make_trainer, make_callback
 
 def test_the_default_attack_adds_near_misses_and_resumes(make_trainer, make_callback, encoder, tmp_path):
     helpers = {"masked_lm": tiny.masked_lm("wordpiece"), "meaning_model": tiny.lenient_nli()}
-    attack = partial(QuickAttack, similarity_model=encoder, protected_words=tiny.GOOD + tiny.BAD, **helpers)
+    attack = partial(quick_attack, similarity_model=encoder, protected_words=tiny.GOOD + tiny.BAD, **helpers)
     trainers = []
     for checkpoint in (None, str(tmp_path / "checkpoint-3")):
         trainers.append(

@@ -8,13 +8,13 @@ from huggingface_hub import constants
 from hf_vlaug.searches import calibration
 from hf_vlaug.searches.calibration import Calibrations, calibrate
 from hf_vlaug.victims.blank import mask_as_blank, with_random_blanks
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from tests import tiny
 
 
 @pytest.fixture
 def victim(make_victim):
-    victim = Victim(*make_victim())
+    victim = ClassifierVictim(*make_victim())
     with victim.borrowed():
         yield victim
 
@@ -28,7 +28,7 @@ def fits(monkeypatch, tmp_path):
 
 
 def test_the_fitted_blank_disturbs_unseen_texts_less_than_its_starting_point():
-    victim = Victim(*tiny.untrained_victim("bert", "wordpiece"))
+    victim = ClassifierVictim(*tiny.untrained_victim("bert", "wordpiece"))
     with victim.borrowed():
         rows = victim.tokenize([(text,) for text in tiny.reviews(64, length=20)[0]])
         blanked = [with_random_blanks(victim, row, random.Random(seed)) for seed, row in enumerate(rows)]
@@ -40,7 +40,7 @@ def test_the_fitted_blank_disturbs_unseen_texts_less_than_its_starting_point():
 
 
 def test_escape_directions_lead_to_the_other_classes_words(victim):
-    escapes = calibrate(victim).escapes.to(victim.device)
+    escapes = calibrate(victim).class_gradients.to(victim.device)
     good, bad = (victim.embed(victim.tokenizer.convert_tokens_to_ids(words)) for words in (tiny.GOOD, tiny.BAD))
     assert (good @ escapes[0]).min() > (bad @ escapes[0]).max()
     assert (bad @ escapes[1]).min() > (good @ escapes[1]).max()
@@ -50,7 +50,7 @@ def test_a_trained_blank_token_is_used_as_it_is(make_victim):
     model, tokenizer = make_victim()
     tokenizer.add_tokens(["[BLK]"], special_tokens=True)
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    victim = Victim(model, tokenizer)
+    victim = ClassifierVictim(model, tokenizer)
     with victim.borrowed():
         assert torch.equal(calibrate(victim).blank, model.get_input_embeddings().weight[-1].float().cpu())
 

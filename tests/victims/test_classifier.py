@@ -2,8 +2,9 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 
+from hf_vlaug.goals.wrong_class import WrongClass
 from hf_vlaug.searches.gains import deletion_gain, substitution_gain
-from hf_vlaug.victims.classifier import Victim, margins
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.shortcuts.last_layer import skippable_products
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
@@ -33,7 +34,7 @@ ROWS = [("The soup was very cold in this room today.",), ("A great film",), ("It
 @pytest.fixture(params=ARCHITECTURES)
 def victim(request):
     family, settings = ARCHITECTURES[request.param]
-    victim = Victim(*tiny.untrained_victim(request.param, family, num_labels=3, **settings))
+    victim = ClassifierVictim(*tiny.untrained_victim(request.param, family, num_labels=3, **settings))
     with victim.borrowed():
         yield victim
 
@@ -58,14 +59,14 @@ def test_scores_match_finite_differences(victim, monkeypatch):
     (index,) = row.covering(Span(0, 2, 7))
     old, new = row.ids[index], rows[2].ids[rows[2].covering(Span(0, 7, 11))[0]]
     blank = victim.embed([rows[0].ids[3]])[0]
-    gradient = victim.gradients(rows, [0, 1, 2], blank)[1].values
+    gradient = victim.gradients(rows, WrongClass.margin, [0, 1, 2], blank)[1].values
     table = victim.model.get_input_embeddings().weight
 
     def slope_towards(target):
         start, step, ends = table[old].clone(), 0.01, []
         for sign in (1, -1):
             table[old] = start + sign * step * (table[target] - start)
-            ends.append(margins(plain_logits(victim, row.ids), torch.tensor([1])).item())
+            ends.append(WrongClass.margin(plain_logits(victim, row.ids), [1]).item())
         table[old] = start
         return pytest.approx((ends[0] - ends[1]) / (2 * step), rel=0.02, abs=5e-5)
 
@@ -79,7 +80,7 @@ def test_a_blank_acts_as_a_token_with_that_embedding(victim):
     without, full = victim.tokenize([("It was fine",), ("It was very fine",)])
     (index,) = full.covering(Span(0, 7, 11))
     blanked = without.with_blanks([without.index_of_gap(0, 7)], victim.placeholder, victim.window)
-    expected, found = victim.gradients([full, blanked], [0, 0], victim.embed([full.ids[index]])[0])
+    expected, found = victim.gradients([full, blanked], WrongClass.margin, [0, 0], victim.embed([full.ids[index]])[0])
     assert blanked.blanks == (index,)
     assert found.logits == pytest.approx(expected.logits, abs=1e-5)
     torch.testing.assert_close(found.values, expected.values)
@@ -99,11 +100,11 @@ def test_only_stock_first_token_heads_skip_last_layer_work():
 def test_blanks_fit_a_full_window_that_the_tokenizer_does_not_state(model_type, family):
     model, tokenizer = tiny.untrained_victim(model_type, family)
     tokenizer.model_max_length = int(1e30)
-    victim = Victim(model, tokenizer)
+    victim = ClassifierVictim(model, tokenizer)
     with victim.borrowed():
         (row,) = victim.tokenize([("the soup " * 400,)])
         blanked = row.with_blanks([9, 3, len(row.ids) - 1], victim.placeholder, victim.window)
-        (gradient,) = victim.gradients([blanked], [0], torch.zeros(32))
+        (gradient,) = victim.gradients([blanked], WrongClass.margin, [0], torch.zeros(32))
     assert len(row.ids) == len(gradient.values) == tiny.WINDOW
     assert blanked.blanks[:2] == (10, 3)
 

@@ -1,8 +1,9 @@
 import pytest
 import torch
 
-from hf_vlaug.victims.classifier import Victim, margins
-from hf_vlaug.victims.shortcuts.preview import Swap, attention_products, preview
+from hf_vlaug.goals.wrong_class import WrongClass
+from hf_vlaug.victims.classifier import ClassifierVictim
+from hf_vlaug.victims.shortcuts.preview import TokenSwap, attention_products, preview
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 
@@ -11,18 +12,17 @@ MODELS = [("bert", "wordpiece"), ("distilbert", "wordpiece"), ("electra", "wordp
 
 
 def margin(victim, texts):
-    return margins(torch.tensor(victim.logits(victim.tokenize([texts]))), torch.tensor([0])).item()
+    return WrongClass.margin(torch.tensor(victim.outputs([texts])), [0]).item()
 
 
 def estimates(victim, rows, edits):
     """Each edit is the span to remove and the word to put there."""
     tokens = victim.tokenize(rows)
     swaps = [
-        [Swap.at(row, span, victim.tokenizer.encode(word, add_special_tokens=False)) for span, word in own]
+        [TokenSwap.at(row, span, victim.tokenizer.encode(word, add_special_tokens=False)) for span, word in own]
         for row, own in zip(tokens, edits, strict=True)
     ]
-    blank = victim.embed([victim.placeholder])[0]
-    return [found.gains for found in preview(victim, tokens, [0] * len(rows), swaps, blank)]
+    return [found.gains for found in preview(victim, tokens, WrongClass.margin, [0] * len(rows), swaps)]
 
 
 @pytest.mark.parametrize("lead", [(), ("We were in a room.",)], ids=["single", "pair"])
@@ -32,7 +32,7 @@ def test_the_estimate_is_exact_for_a_near_twin_of_the_old_word(model_type, famil
     old, new = (tokenizer.encode(word, add_special_tokens=False)[0] for word in (" soup", " ramen"))
     table = model.get_input_embeddings().weight.data
     table[new] = table[old] + 0.0003 * torch.randn_like(table[old])
-    victim = Victim(model, tokenizer)
+    victim = ClassifierVictim(model, tokenizer)
     texts = ["the soup was cold", "the soup and the film were very fine", "the soup and the film were very fine today"]
     with victim.borrowed():
         found = estimates(victim, [(*lead, text) for text in texts], [[(Span(len(lead), 4, 8), " ramen")]] * 3)
@@ -41,7 +41,7 @@ def test_the_estimate_is_exact_for_a_near_twin_of_the_old_word(model_type, famil
 
 
 def test_all_three_kinds_of_edit_are_ranked_as_the_victim_ranks_them(make_victim):
-    victim = Victim(*make_victim())
+    victim = ClassifierVictim(*make_victim())
     text = "the soup was cold today"
     spans = [(13, 17, "great"), (13, 17, "poor"), (13, 17, ""), (18, 23, ""), (4, 4, "superb"), (4, 4, "rude")]
     with victim.borrowed():

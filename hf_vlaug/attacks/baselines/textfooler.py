@@ -7,21 +7,17 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.baselines.config import TextFoolerConfig
 from hf_vlaug.attacks.config import DEFAULT_PRESET
+from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.lexicon.word_table import WordTable
-from hf_vlaug.rows.row import Row
-from hf_vlaug.runtime.scheduler import Steps, ask
-from hf_vlaug.searches.greedy import BlackBoxAttack
-from hf_vlaug.text.draft import Draft
-from hf_vlaug.text.sites import Site
-from hf_vlaug.text.words import is_plain_word
-from hf_vlaug.victims.function import Predict
-
-_WINDOW_WORDS = 7  # On each side of a swap. In a whole long text, any one swap would pass as similar.
+from hf_vlaug.proposers.neighbours import NeighbourProposer
+from hf_vlaug.searches.greedy import GreedySearch
+from hf_vlaug.victims.function import Predict, classifier_or_function
 
 
-class TextFooler(BlackBoxAttack):
+class TextFooler(Attack):
     """The black-box attack of Jin et al. (2020). It takes the presets and guards of `VLAttack`.
 
     Args:
@@ -31,8 +27,7 @@ class TextFooler(BlackBoxAttack):
     """
 
     config: TextFoolerConfig
-    _config_class = TextFoolerConfig
-    _name = "TextFooler"
+    _method = METHODS["textfooler"]
 
     def __init__(
         self,
@@ -44,7 +39,9 @@ class TextFooler(BlackBoxAttack):
         class_names: Sequence[str] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(model, tokenizer, preset, class_names=class_names, **options)
+        config = self._configure(preset, options)
+        victim = classifier_or_function(model, tokenizer, class_names, config.batch_tokens)
+        super().__init__(victim, preset, config, options)
         self._record(word_vectors=word_vectors)
         if word_vectors is None:
             warnings.warn(
@@ -52,20 +49,7 @@ class TextFooler(BlackBoxAttack):
                 "neighbours too. For the paper's attack, pass word_vectors (--word-vectors).",
                 stacklevel=2,
             )
-            word_vectors = WordTable.from_embeddings(*self._similarity.token_table())
-        self._table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
-
-    def _digests(self) -> tuple[object, ...]:
-        return *super()._digests(), self._table._digest()
-
-    def _substitutes(self, row: Row, draft: Draft, site: Site) -> Steps[list[str]]:
-        (neighbours,) = yield from ask(self._neighbours, [draft.original_word(site)])
-        words = self._usable(filter(is_plain_word, neighbours))
-        old, *new = (
-            d.excerpt(site, _WINDOW_WORDS)[site.side] for d in (draft, *(draft.changed(site, w) for w in words))
-        )
-        likeness = dict(zip(words, (yield from row.likeness([(old, text) for text in new])), strict=True))
-        return sorted((w for w in words if likeness[w] >= self.config.min_similarity), key=lambda w: -likeness[w])
-
-    def _neighbours(self, words: list[str]) -> list[list[str]]:
-        return self._table.neighbours(words, self.config.top_k, self.config.min_word_similarity)
+            word_vectors = WordTable.from_embeddings(*self.recipe.encoder.token_table())
+        table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
+        proposer = NeighbourProposer(table, config.top_k, config.min_word_similarity)
+        self.recipe.search = GreedySearch(proposer, config.top_k)

@@ -1,7 +1,6 @@
 """TYC: move all words along the gradient until the victim errs, then make only the swaps that matter most."""
 
 from collections.abc import Set
-from functools import partial
 from typing import Any
 
 import torch
@@ -9,16 +8,18 @@ from torch import Tensor
 from torch.nn.functional import normalize
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.base import Attack, Search
+from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.baselines.config import TYCConfig
 from hf_vlaug.attacks.config import DEFAULT_PRESET
+from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.lexicon.vocabulary import whole_words
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.ranking import Change
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.searches.base import Search
+from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.sites import Site
-from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.tokens import Span
 
 _PLACES_AT_ONCE = 128  # Each is compared with the whole vocabulary.
@@ -28,28 +29,35 @@ class TYC(Attack):
     """The white-box attack of Tsai, Yang and Chen (2019). It takes the presets and guards of `VLAttack`."""
 
     config: TYCConfig
-    _config_class = TYCConfig
-    _name = "TYC"
-    _victim: Victim
+    _method = METHODS["tyc"]
 
     def __init__(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, preset: str = DEFAULT_PRESET, **options: Any
     ) -> None:
-        super().__init__(model, tokenizer, preset, **options)
-        protected = self.config._unwritable_words()
-        with self._victim.borrowed():
-            spellings = whole_words(tokenizer)
+        config = self._configure(preset, options)
+        super().__init__(victim := ClassifierVictim(model, tokenizer, config.batch_tokens), preset, config, options)
+        self.recipe.search = EmbeddingSearch(victim, config)
+
+
+class EmbeddingSearch(Search):
+    def __init__(self, victim: ClassifierVictim, config: TYCConfig) -> None:
+        self._victim, self._config, allows = victim, config, Protection(config.protected_words).allows
+        with victim.borrowed():
+            spellings = whole_words(victim.tokenizer)
         # A word takes the case of its place, so it stands here once, in lower case if the vocabulary has that.
         ids = {word.lower(): token for token, word in sorted(spellings.items(), key=lambda item: item[1].islower())}
-        self._ids = {word: token for word, token in ids.items() if word not in protected}
+        self._ids = {word: token for word, token in ids.items() if allows(word)}
         self._words = list(self._ids)
         self._numbers = {word: number for number, word in enumerate(self._words)}
 
-    def _start_run(self) -> tuple[Tensor, Search]:
-        table = self._victim.embed(list(self._ids.values()))
-        return table.new_zeros(table.shape[1]), partial(self._search, table, table.square().sum(dim=1))
+    def reset(self, device: torch.device) -> None:
+        self._table = self._victim.embed(list(self._ids.values()))
+        self._squares = self._table.square().sum(dim=1)
 
-    def _search(self, table: Tensor, squares: Tensor, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def first_pass(self, row: Row) -> Steps[object]:
+        return row.gradient(row.original)
+
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         original, sites = row.original, [site for site in row.sites if not site.is_gap]
         first = gradient = yield from row.gradient(original)
         if not sites or first is None:
@@ -58,11 +66,11 @@ class TYC(Attack):
         sensitivity = _at_words(first.values, first, original, sites).norm(dim=1)
         ranked = [sites[index] for index in sensitivity.argsort(descending=True, stable=True).tolist()]
         tried = [{original.original_word(site).lower(), *(w for at, w in spent if at == site)} for site in sites]
-        stride, swapped = self.config.step_size * squares.sqrt().mean(), original
-        for _ in range(self.config.max_steps):
+        stride, swapped = self._config.step_size * self._squares.sqrt().mean(), original
+        for _ in range(self._config.max_steps):
             assert gradient
             points += stride * normalize(_at_words(gradient.values, gradient, swapped, sites), dim=1)
-            words = self._nearest_untried(table, squares, points, tried)
+            words = self._nearest_untried(points, tried)
             swapped = Draft(original.originals, dict(zip(sites, words, strict=True)))
             if (gradient := (yield from row.gradient(swapped))) is None:
                 return None
@@ -70,12 +78,12 @@ class TYC(Attack):
                 return found
         return None
 
-    def _nearest_untried(self, table: Tensor, squares: Tensor, points: Tensor, tried: list[set[str]]) -> list[str]:
+    def _nearest_untried(self, points: Tensor, tried: list[set[str]]) -> list[str]:
         """Snap each point to a word, and add that word to its `tried`."""
         words = []
         for first in range(0, len(points), _PLACES_AT_ONCE):
             part = slice(first, first + _PLACES_AT_ONCE)
-            for distances, seen in zip(squares - 2 * points[part] @ table.T, tried[part], strict=True):
+            for distances, seen in zip(self._squares - 2 * points[part] @ self._table.T, tried[part], strict=True):
                 distances[[self._numbers[word] for word in seen if word in self._numbers]] = torch.inf
                 words.append(self._words[int(distances.argmin())])
                 seen.add(words[-1])

@@ -1,42 +1,36 @@
-"""The grey-box attack: a trained generator writes each example in one decoding."""
+"""The grey-box attack: a generator, and the classifier that checks its examples."""
 
 import warnings
-from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
 import torch
-from torch import Tensor
-from transformers import AutoConfig, AutoModel, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.base import Attack, Search, result_of
+from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.greybox.config import GreyBoxConfig
-from hf_vlaug.attacks.greybox.rewriting import Offers, Rewriter, likeliest_drafts
-from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.greybox.rewriting import Rewriter
+from hf_vlaug.attacks.greybox.search import GeneratorSearch, UncheckedRecipe
+from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.hub.attack_files import SavedAttack
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
+from hf_vlaug.models.greybox.loading import load_generator, load_generator_config
 from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.rows.row import Row, Services
-from hf_vlaug.runtime.digests import digest_model, digest_weights
+from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import (
     Device,
     ModelName,
     ModelSource,
     is_gone,
-    load_trained,
-    naming_failures,
-    usable_device,
 )
-from hf_vlaug.runtime.scheduler import Steps, ask
-from hf_vlaug.searches.ranking import Change
-from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.classifier import Victim
-from hf_vlaug.victims.function import AbsentVictim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.words import WordReader
 
 _ADVICE = "Name the classifier with victim= (--model), or pass verify=False (--no-verify)."
 
@@ -52,9 +46,7 @@ class GreyBoxAttack(Attack):
     """
 
     config: GreyBoxConfig
-    _config_class = GreyBoxConfig
-    _name = "GreyBoxAttack"
-    _uses_gradients = False
+    _method = METHODS["greybox"]
 
     def __init__(
         self,
@@ -65,7 +57,7 @@ class GreyBoxAttack(Attack):
         generator: ModelSource,
         **options: Any,
     ) -> None:
-        config = self._settings(preset, options)
+        config = self._configure(preset, options)
         if model is None and config.verify:
             raise TypeError("GreyBoxAttack needs a classifier to check its examples. Give one, or pass verify=False.")
         if isinstance(generator, torch.nn.Module):
@@ -77,9 +69,14 @@ class GreyBoxAttack(Attack):
         known = self.generator.config.id2label
         if config.min_similarity == -1 and not config.verify:
             options.setdefault("similarity_model", None)
-        victim = AbsentVictim(known, self.generator.device, words, config.batch_tokens) if model is None else model
-        super().__init__(victim, tokenizer, preset, **options)
-        self._rewriter = Rewriter(self.generator, words, _classes(known, self._id2label), config._unwritable_words())
+        victim = (
+            WordReader(known, self.generator.device, config.batch_tokens, words.all_special_tokens)
+            if model is None
+            else ClassifierVictim(model, tokenizer, config.batch_tokens)
+        )
+        super().__init__(victim, preset, config, options, Recipe if config.verify else UncheckedRecipe)
+        self._rewriter = Rewriter(self.generator, words, _classes(known, victim.id2label))
+        self.recipe.search = GeneratorSearch(self._rewriter, config.num_candidates)
 
     @classmethod
     def _load(
@@ -87,7 +84,7 @@ class GreyBoxAttack(Attack):
     ) -> Self:
         """Load a generator, and the classifier that it was trained against, or else `victim`."""
         config = load_generator_config(name)
-        if not cls._settings(preset, options).verify:
+        if not cls._configure(preset, options).verify:
             if victim is not None:
                 raise ValueError("with verify=False no victim is asked, so leave it out.")
             return cls(None, None, preset, generator=load_generator(name, device), **options)
@@ -110,7 +107,7 @@ class GreyBoxAttack(Attack):
         victim: ModelSource | None,
         options: dict[str, Any],
     ) -> Self:
-        config = cls._settings(preset, options)
+        config = cls._configure(preset, options)
         if config.min_similarity > -1 and options.get("similarity_model") is None:  # It was saved unchecked.
             options.pop("similarity_model", None)
         if saved.victim and config.verify:
@@ -127,73 +124,9 @@ class GreyBoxAttack(Attack):
         for part in (self.generator, self._rewriter.tokenizer):
             part.save_pretrained(folder)
 
-    @property
-    def _verifies(self) -> bool:
-        return self.config.verify
-
-    def _digests(self) -> tuple[object, ...]:
-        return *super()._digests(), digest_model(self.generator, self._rewriter.tokenizer)
-
-    @contextmanager
-    def _running(self) -> Iterator[tuple[Services, Search]]:
-        was_training = self.generator.training
-        self.generator.to(self._victim.device).eval()
-        try:
-            with super()._running() as parts:
-                yield parts
-        finally:
-            self.generator.train(was_training)
-
-    def _start_run(self) -> tuple[Tensor, Search]:
-        return self._victim.no_blank if isinstance(self._victim, Victim) else torch.zeros(0), self._search
-
-    def _offers(self, rows: list[Row]) -> list[Offers]:
-        return self._rewriter.offers(rows, self._victim.batch_tokens)
-
-    def _search(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
-        (offers,) = yield from row.ask_once(self._offers, [row])
-        candidates = likeliest_drafts(row, offers, self.config.num_candidates, spent)
-        success = yield from row.first_success([draft for _, draft in candidates])
-        return success and (yield from row.pruned(success))
-
-    def _attack_row(self, row: Row, search: Search) -> Steps[AttackResult]:
-        if self.config.verify:
-            return (yield from super()._attack_row(row, search))
-        examples: list[tuple[Draft, float]] = []
-        for draft in (yield from self._unchecked_drafts(row)):
-            if len(examples) < self.config.num_examples and (yield from row.passes_guards(draft)):
-                examples.append((draft, (yield from row.similarity(draft))))
-        if not examples:
-            return result_of(row.original, "failed", refusals=row.refusals)
-        (first, similarity), *others = examples
-        alternatives = tuple(result_of(draft, "unchecked", similarity=value) for draft, value in others)
-        return result_of(first, "unchecked", similarity=similarity, refusals=row.refusals, alternatives=alternatives)
-
-    def _unchecked_drafts(self, row: Row) -> Steps[list[Draft]]:
-        (offers,) = yield from ask(self._offers, [row])
-        drafts = likeliest_drafts(row, offers, self.config.num_examples)
-        return [draft for odds, draft in drafts if odds > 0 or not self.generator.copies_by_default]
-
-
-def load_generator_config(name: ModelName) -> GeneratorConfig:
-    with naming_failures(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-    if not isinstance(config, GeneratorConfig):
-        raise ValueError(
-            f'"{name}" is a {config.model_type} model, not a grey-box generator. Train one with GreyBoxTrainer.'
-        )
-    return config
-
-
-def load_generator(
-    name: ModelName, device: str | torch.device | None = None
-) -> tuple[Generator, PreTrainedTokenizerBase]:
-    generator, tokenizer = load_trained(AutoModel, name, "generator", config=load_generator_config(name))
-    return generator.to(usable_device(device)), tokenizer
-
 
 def _load_recorded_victim(
-    name: ModelName, config: GeneratorConfig, device: str | torch.device | None
+    name: ModelName, config: GeneratorConfig, device: Device
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     if not config.victim or is_gone(config.victim):
         fault = f'was trained against "{config.victim}", which is gone' if config.victim else "records no victim"

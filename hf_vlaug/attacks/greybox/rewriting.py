@@ -1,7 +1,6 @@
 """Between a user's strings and a generator's tensors. Whatever the generator writes comes back as word edits."""
 
-import heapq
-from collections.abc import Iterator, Sequence, Set
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import torch
@@ -13,12 +12,12 @@ from hf_vlaug.lexicon.fixed_words import is_in_name, is_negation, is_number
 from hf_vlaug.lexicon.grammar import is_contracted
 from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.precision import mixed_precision
-from hf_vlaug.searches.ranking import Change
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
+from hf_vlaug.victims.base import evaluating
 from hf_vlaug.victims.tokens import Span, Tokens, settings_kept, tokenize
 
 # For each site, the words on offer, best first. Each has its log-odds against leaving the site alone.
@@ -29,7 +28,7 @@ _RESHAPING = 1.0  # Stands for the log-odds of an insertion or a deletion, which
 class Reading(NamedTuple):
     """A row as the generator sees it. `places` has the site of each token that it may change."""
 
-    row: Row
+    row: TextRow
     tokens: Tokens
     places: dict[int, Site]
     label: int
@@ -38,9 +37,7 @@ class Reading(NamedTuple):
 class Rewriter:
     """`classes[c]` is the generator's number for the victim's class c."""
 
-    def __init__(
-        self, generator: Generator, tokenizer: PreTrainedTokenizerBase, classes: Sequence[int], banned: Set[str]
-    ) -> None:
+    def __init__(self, generator: Generator, tokenizer: PreTrainedTokenizerBase, classes: Sequence[int]) -> None:
         if not tokenizer.is_fast or len(tokenizer) < generator.config.vocab_size:
             raise ValueError("the generator needs the fast tokenizer that it was made with.")
         self.generator, self.tokenizer, self._classes = generator, tokenizer, classes
@@ -48,10 +45,9 @@ class Rewriter:
             words = whole_words(tokenizer)
         size = generator.config.vocab_size  # A callback may have added [BLK] to a tokenizer shared with the victim.
         self.words = {token: word.lower() for token, word in words.items() if token < size}
-        self._writable = {token: word for token, word in self.words.items() if word not in banned}
         self._tokens = {self.words[token]: token for token in sorted(self.words, key=lambda t: words[t].islower())}
 
-    def read(self, rows: Sequence[Row]) -> list[Reading]:
+    def read(self, rows: Sequence[TextRow]) -> list[Reading]:
         window = min(self.generator.config.max_position_embeddings, self.tokenizer.model_max_length)
         with settings_kept(self.tokenizer):
             encoded = tokenize(self.tokenizer, [row.original.texts for row in rows], window)
@@ -68,19 +64,23 @@ class Rewriter:
             "classes": torch.tensor([reading.label for reading in readings], device=device),
         }
 
-    def offers(self, rows: Sequence[Row], token_budget: int) -> list[Offers]:
+    def offers(self, rows: Sequence[TextRow]) -> list[Offers]:
         """Decode each row once."""
         readings, device = self.read(rows), self.generator.device
         lengths = [len(reading.tokens.ids) for reading in readings]
         found: list[Offers] = [{} for _ in rows]
-        for batch in batching.plan_batches(lengths, token_budget, batching.tolerated_padding(device)):
-            with mixed_precision(device):
+        for batch in batching.plan_batches(
+            lengths, rows[0].rules.reader.batch_tokens, batching.tolerated_padding(device)
+        ):
+            with evaluating(self.generator), mixed_precision(device):
                 rewrite = self.generator.rewrite(**self.inputs([readings[index] for index in batch]))
             for index, ids, scores in zip(batch, *(part.tolist() for part in rewrite), strict=True):
-                found[index] = {site: words for site, words in self._diff(readings[index], ids, scores) if words}
+                allows = rows[index].rules.protection.allows
+                for site, offered in self._diff(readings[index], ids, scores):
+                    found[index] |= {site: words} if (words := [entry for entry in offered if allows(entry[0])]) else {}
         return found
 
-    def _reading(self, row: Row, tokens: Tokens) -> Reading:
+    def _reading(self, row: TextRow, tokens: Tokens) -> Reading:
         """Give each editable word its plain token, whatever its letter case. A rare word has none, and stays."""
         ids, spans, sites = list(tokens.ids), list(tokens.spans), {}
         has_copy_mask = self.generator.keeps_length
@@ -94,7 +94,7 @@ class Rewriter:
                 pieces = slice(covering[0], covering[-1] + 1)
                 ids[pieces], spans[pieces], sites[span] = [token], [span], site
         places = {index: sites[span] for index, span in enumerate(spans) if span and span in sites}
-        return Reading(row, Tokens(ids, None, spans), places, self._classes[row.label])
+        return Reading(row, Tokens(ids, None, spans), places, self._classes[row.target])
 
     def _diff(
         self, reading: Reading, ids: list[list[int]], scores: list[list[float]]
@@ -113,15 +113,15 @@ class Rewriter:
             elif block.tag != "insert":
                 pairs = ((at, to) for at, to in zip(old, new, strict=True) if at in places)
                 yield from ((places[at], self._swaps(source[at], ids[to], scores[to])) for at, to in pairs)
-            elif (gap := _gap_before(reading.tokens, old.start, gaps)) and written[new.start] in self._writable:
-                yield gap, [(self._writable[written[new.start]], _RESHAPING)]
+            elif (gap := _gap_before(reading.tokens, old.start, gaps)) and written[new.start] in self.words:
+                yield gap, [(self.words[written[new.start]], _RESHAPING)]
 
     def _swaps(self, own: int, ids: list[int], scores: list[float]) -> list[tuple[str, float]]:
         keeping = scores[ids.index(own)] if own in ids else scores[-1]
         swaps: dict[str, float] = {}
         for token, score in zip(ids, scores, strict=True):
-            if token != own and token in self._writable:
-                swaps.setdefault(self._writable[token], score - keeping)
+            if token != own and token in self.words:
+                swaps.setdefault(self.words[token], score - keeping)
         swaps.pop(self.words.get(own, ""), None)
         return list(swaps.items())
 
@@ -139,17 +139,3 @@ def _is_always_copied(original: Draft, site: Site) -> bool:
 def _gap_before(tokens: Tokens, index: int, gaps: dict[tuple[int, int], Site]) -> Site | None:
     after, before = ([None, *tokens.spans, None][at] for at in (index + 1, index))
     return (after and gaps.get((after.side, after.start))) or (before and gaps.get((before.side, before.end))) or None
-
-
-def likeliest_drafts(
-    row: Row, offers: Offers, count: int, spent: Set[Change] = frozenset()
-) -> list[tuple[float, Draft]]:
-    """Return up to `count` edited drafts within the budget, likeliest first, with their log-odds against no edit."""
-    beam: list[tuple[float, tuple[Change, ...]]] = [(0.0, ())]
-    for site, words in sorted(offers.items(), key=lambda offer: -offer[1][0][1]):
-        fresh = [(word, gain) for word, gain in words if (site, word) not in spent][:count]
-        open_entries = (entry for entry in beam if len(entry[1]) < row.max_edits)
-        grown = [(odds + gain, (*changes, (site, word))) for odds, changes in open_entries for word, gain in fresh]
-        beam = heapq.nlargest(count + 1, beam + grown, key=lambda entry: entry[0])
-    drafts = ((odds, Draft(row.original.originals, dict(changes))) for odds, changes in beam)
-    return [(odds, draft) for odds, draft in drafts if row.is_within_limits(draft)][:count]

@@ -1,34 +1,43 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
 from collections.abc import Iterable, Mapping
-from functools import cached_property, partial
+from pkgutil import resolve_name
 from typing import Any
 
-from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.base import Attack, Search
-from hf_vlaug.attacks.config import DEFAULT_PRESET
-from hf_vlaug.attacks.translation.attack import TranslationAttack
-from hf_vlaug.attacks.vl.config import VLAttackConfig
-from hf_vlaug.guards.base import Guard
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
+from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
+from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
+from hf_vlaug.guards.adapter import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
-from hf_vlaug.lexicon.vectors import WordVectors
-from hf_vlaug.lexicon.vocabulary import whole_words
+from hf_vlaug.proposers.base import Supplies
 from hf_vlaug.proposers.language_model import MaskedLM
+from hf_vlaug.proposers.mild import MildProposer
+from hf_vlaug.proposers.table import PROPOSERS
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
 from hf_vlaug.runtime.memory import within_memory
-from hf_vlaug.searches.calibration import Calibration, Calibrations
-from hf_vlaug.searches.gradient import gradient_search
+from hf_vlaug.searches.base import Search
+from hf_vlaug.searches.calibration import Calibration
+from hf_vlaug.searches.gradient import GradientSearch
 from hf_vlaug.searches.guarded import GuardedSearch
-from hf_vlaug.searches.ranking import Proposer
+from hf_vlaug.searches.one_shot import OneShotSearch
+from hf_vlaug.searches.ranking import Ranker, RankingSettings
 from hf_vlaug.searches.verified import VerifiedSearch
-from hf_vlaug.victims.blank import mask_as_blank
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier, load_translator, names_a_translator
-from hf_vlaug.victims.translator import translates
+from hf_vlaug.victims.translator import Translator, translates
+
+_QUICK: dict[str, Any] = {
+    "max_edit_ratio": 0.2,
+    "min_entailment": 0.1,
+    "max_perplexity_ratio": None,
+    "min_similarity": -1,
+}
 
 
 class VLAttack(Attack):
@@ -39,6 +48,7 @@ class VLAttack(Attack):
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
         similarity_model: A sentence-transformers model (name, folder or instance), or a TF-Hub handle or folder.
+            By default MiniLM, or a multilingual one for a translation model.
         meaning_model: The NLI model of the meaning guard, given as `masked_lm` is.
         fluency_model: The causal LM of the fluency guard, likewise.
         guards: Functions from (originals, candidates) to one bool a pair. False refuses the candidate.
@@ -46,14 +56,7 @@ class VLAttack(Attack):
     """
 
     config: VLAttackConfig
-    _config_class = VLAttackConfig
-    _name = "VLAttack"
-    _victim: Victim
-
-    def __new__(cls, model: object = None, *args: Any, **options: Any) -> Any:
-        if cls is VLAttack and translates(model):
-            return TranslationAttack(model, *args, **options)
-        return super().__new__(cls)
+    _method = METHODS["vl"]
 
     def __init__(
         self,
@@ -62,62 +65,61 @@ class VLAttack(Attack):
         preset: str = DEFAULT_PRESET,
         *,
         masked_lm: ModelSource | None = None,
-        similarity_model: EncoderSource = DEFAULT_ENCODER,
+        similarity_model: EncoderSource | None = "auto",
         meaning_model: ModelSource = DEFAULT_NLI_MODEL,
         fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
-        guards: Iterable[Guard] = (),
+        guards: Iterable[PairCheck] = (),
         **options: Any,
     ) -> None:
-        helpers: dict[str, Any] = {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
-        super().__init__(model, tokenizer, preset, similarity_model=similarity_model, **helpers, **options)
-        self._calibrations = Calibrations(Calibration(**self._saved_fit) if self._saved_fit else None)
-        self._source: MaskedLM | dict[int, str] = {}
-        with self._victim.borrowed():
-            if self.config.candidates == "vocabulary":
-                self._source = whole_words(tokenizer)
-            elif set(self.config.edit_kinds) != {"delete"}:
-                self._source = self._load_masked_lm(masked_lm)
-            within_memory(self._calibrate, self._victim.batch_tokens)  # Now, so that `map` workers inherit it.
+        kind, victim_class, encoder = (
+            (TranslationConfig, Translator, MULTILINGUAL_ENCODER)
+            if translates(model)
+            else (VLAttackConfig, ClassifierVictim, DEFAULT_ENCODER)
+        )
+        config = self._configure(preset, options, kind)
+        options |= {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
+        options["similarity_model"] = encoder if similarity_model == "auto" else similarity_model
+        super().__init__(victim := victim_class(model, tokenizer, config.batch_tokens), preset, config, options)
+
+        def load_masked_lm() -> MaskedLM | None:
+            return None if set(config.edit_kinds) == {"delete"} else self._load_masked_lm(masked_lm)
+
+        with victim.borrowed():
+            if isinstance(victim, Translator):
+                is_needed = config.candidates == "masked_lm" and (masked_lm or not victim.is_mask_predict)
+                self.recipe.search = SourceSearch(
+                    victim, config, load_masked_lm() if is_needed else None, self._saved_fit
+                )
+            else:
+                self.recipe.search = self._ranked_search(victim, Supplies(victim, config.top_k, load_masked_lm))
+
+    def _ranked_search(self, victim: ClassifierVictim, supplies: Supplies) -> Search:
+        config = self.config
+        is_mild = (config.search, config.candidates) == ("guarded", "masked_lm")
+        proposer = (
+            MildProposer(supplies, self.recipe.encoder)
+            if is_mild
+            else resolve_name(PROPOSERS[config.candidates])(supplies)
+        )
+        settings = RankingSettings(
+            config.edit_kinds, config.deletion == "random", config.blank == "mask", config.min_entailment is not None
+        )
+        ranker = Ranker(victim, proposer, settings, Calibration.from_file(self._saved_fit) if self._saved_fit else None)
+        within_memory(ranker.reset, victim.batch_tokens)  # Calibrate now, so that `map` workers inherit it.
+        return (GuardedSearch if is_mild else GradientSearch if config.search == "gradient" else VerifiedSearch)(ranker)
 
     @classmethod
-    def _settings(cls, preset: str, options: Mapping[str, Any]) -> Any:
-        if "prefix" in options:
-            return TranslationAttack._settings(preset, options)
-        return super()._settings(preset, options)
+    def _configure(cls, preset: str, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
+        return super()._configure(preset, options, kind or (TranslationConfig if "prefix" in options else None))
 
     @staticmethod
     def _load_victim(name: ModelName, device: Device) -> tuple[Any, Any]:
         return (load_translator if names_a_translator(name) else load_classifier)(name, device)
 
-    def _fit(self) -> dict[str, Tensor]:
-        with self._victim.borrowed():
-            return self._calibrations.get(self._victim)._asdict()
 
-    def _digests(self) -> tuple[object, ...]:
-        return *super()._digests(), self._source.digest() if isinstance(self._source, MaskedLM) else None
-
-    def _calibrate(self) -> Calibration:
-        mask = mask_as_blank(self._victim) if self.config.blank == "mask" else None
-        calibration = self._calibrations.get(self._victim)
-        return calibration if mask is None else calibration._replace(blank=mask)
-
-    def _start_run(self) -> tuple[Tensor, Search]:
-        if isinstance(self._source, MaskedLM):
-            self._source.model.to(self._victim.device)
-        calibration = self._calibrate()
-        proposer = Proposer(self._victim, calibration, self._source, self.config)
-        return calibration.blank, self._search(proposer)
-
-    def _search(self, proposer: Proposer) -> Search:
-        if self.config.search == "gradient":
-            return partial(gradient_search, proposer)
-        if self.config.search == "guarded" and self.config.candidates == "masked_lm":
-            return lambda row, spent: GuardedSearch(proposer, self._word_vectors, row, spent).run()
-        return lambda row, spent: VerifiedSearch(proposer, row, spent).run()
-
-    @cached_property
-    def _word_vectors(self) -> WordVectors:
-        return WordVectors(*self._similarity.token_table())
-
-
-VLAttack.register(TranslationAttack)
+def quick_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any) -> VLAttack:
+    """Make the callback's own attack. A failed result has its near miss, if there is one, in `alternatives`."""
+    attack = VLAttack(model, tokenizer, "safe", **_QUICK | options)
+    assert isinstance(attack.recipe.search, GuardedSearch)
+    attack.recipe.search = OneShotSearch(attack.recipe.search.ranker)
+    return attack

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.word_table import WordTable
+from hf_vlaug.lexicon.word_table import WordTable, token_vectors
 from hf_vlaug.models.greybox.configuration import LSTMGeneratorConfig
 from hf_vlaug.models.greybox.modeling import Generator, Rewrite, Selector
 from hf_vlaug.models.recurrent import BiLSTM, differentiable_in_eval
@@ -60,7 +60,7 @@ class LSTMGenerator(Generator):
             settings["embedding_size"] = word_vectors.vectors.shape[1]
         model = cls(LSTMGeneratorConfig(vocab_size=len(tokenizer), pad_token_id=tokenizer.pad_token_id, **settings))
         if word_vectors is not None:
-            ids, vectors = word_vectors._for_tokens(tokenizer)
+            ids, vectors = token_vectors(word_vectors, tokenizer)
             model.vectors[ids] = vectors
         model.vectors.copy_(normalize(model.vectors, dim=1) * model.config.embedding_size**0.5)
         return model

@@ -9,6 +9,7 @@ from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreT
 from transformers import initialization as init
 
 from hf_vlaug.hub.card import hub_id
+from hf_vlaug.internals.transformers import keep_weights
 from hf_vlaug.lexicon.substitutes import substitute_table
 from hf_vlaug.lexicon.word_table import WordTable
 from hf_vlaug.models.greybox.configuration import MaskedLMGeneratorConfig
@@ -76,8 +77,7 @@ class MaskedLMGenerator(Generator):
         settings.setdefault("base_model", hub_id(model.name_or_path))
         lm_config = {**model.config.to_diff_dict(), "model_type": model.config.model_type, "dtype": "float32"}
         config = MaskedLMGeneratorConfig(lm_config=lm_config, vocab_size=len(tokenizer), **settings)
-        for module in model.modules():
-            module._is_hf_initialized = True  # Or `post_init` would draw its weights afresh.
+        keep_weights(model)
         generator = cls(config, model.float()).to(model.device)
         substitutes, likeness = substitute_table(tokenizer, table, config.neighbours)
         generator.substitutes.copy_(substitutes)

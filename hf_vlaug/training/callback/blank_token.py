@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from transformers import AddedToken, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.internals.peft import wrap_trainable_tokens
 from hf_vlaug.victims.blank import BLANK_TOKEN
 
 
@@ -66,8 +67,6 @@ def _add_embedding(model: PreTrainedModel, size: int, blank: int, mask: int | No
 
 def _train_with_adapter(model: PreTrainedModel, blank: int) -> None:
     """An adapter freezes the embeddings. Make this one row a part of it."""
-    from peft.utils.other import set_additional_trainable_modules
-
     embeddings = model.get_input_embeddings()
     if not isinstance(embeddings, nn.Embedding) or embeddings.weight.requires_grad:
         return
@@ -76,5 +75,4 @@ def _train_with_adapter(model: PreTrainedModel, blank: int) -> None:
     if getattr(config, "trainable_token_indices", ()) is None:  # Only some kinds of adapter have the setting.
         config = model.peft_config[name] = copy.deepcopy(config)  # The user's may go on to a model without the token.
         config.trainable_token_indices = [blank]
-        base = model.get_base_model() if hasattr(model, "get_base_model") else model
-        set_additional_trainable_modules(base, config, base.config.to_dict(), name)
+        wrap_trainable_tokens(model, config, name)

@@ -12,8 +12,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, Trai
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import PRESETS
-from hf_vlaug.attacks.vl.attack import VLAttack
-from hf_vlaug.attacks.vl.quick import QuickAttack
+from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
+from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.training.callback import host
 from hf_vlaug.training.callback.batch_editor import BatchEditor
@@ -29,7 +29,7 @@ AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], 
 
 def _default_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
     unguarded: dict[str, Any] = {"min_similarity": -1, "similarity_model": None}
-    return VLAttack(model, tokenizer, "paper", **unguarded) if translates(model) else QuickAttack(model, tokenizer)
+    return VLAttack(model, tokenizer, "paper", **unguarded) if translates(model) else quick_attack(model, tokenizer)
 
 
 class AdversarialCallback(TrainerCallback):
@@ -75,7 +75,7 @@ class AdversarialCallback(TrainerCallback):
 
     def on_init_end(self, *_: Any, **__: Any) -> None:
         """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
-        trainer = host.calling_trainer()
+        trainer = calling_trainer()
         self._check(trainer)
         tokenizer = host.tokenizer_of(trainer)
         if self._settings.blank_probability and trainer.model_init is None:
@@ -89,7 +89,7 @@ class AdversarialCallback(TrainerCallback):
         self._come_first(trainer)
 
     def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
-        trainer = host.calling_trainer()
+        trainer = calling_trainer()
         self._check(trainer)
         if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
             raise ValueError(
@@ -122,7 +122,7 @@ class AdversarialCallback(TrainerCallback):
     def on_evaluate(self, *_: Any, metrics: dict[str, float], eval_dataloader: DataLoader, **__: Any) -> None:
         if not self._settings.robust_eval_rows:
             return
-        trainer = host.calling_trainer()
+        trainer = calling_trainer()
         args, count = trainer.args, int(self._settings.robust_eval_rows)
         with host.randomness_kept(args.device):
             rng = random.Random(0)  # The same rows every time, so that scores compare.
@@ -155,16 +155,16 @@ class AdversarialCallback(TrainerCallback):
 
     def _measuring_attack(self, trainer: Trainer) -> Attack:
         attack = self._attack(self._for_evaluation, trainer)
-        return attack if attack._verifies else self._attack(VLAttack, trainer)
+        return attack if attack.info.verifies else self._attack(VLAttack, trainer)
 
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
         attack = source if isinstance(source, Attack) else self._attacks.get(source)
-        is_stale = attack is None or (attack._verifies and attack.model is not trainer.model)
+        is_stale = attack is None or (attack.info.verifies and attack.model is not trainer.model)
         if not isinstance(source, Attack) and is_stale:
             attack = self._attacks[source] = source(trainer.model, host.tokenizer_of(trainer))
         if not isinstance(attack, Attack):
             raise TypeError(f"the function given as attack must return an attack, not {attack!r}.")
-        if attack._verifies and not set(attack.model.parameters()) <= set(trainer.model.parameters()):
+        if attack.info.verifies and not set(attack.model.parameters()) <= set(trainer.model.parameters()):
             raise ValueError(
                 "The attack's victim is not the model in training, so its examples would never change. Pass "
                 "attack=VLAttack(model, tokenizer), or a function such as functools.partial(VLAttack, preset='safe')."

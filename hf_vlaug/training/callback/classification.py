@@ -74,7 +74,7 @@ class ClassifierBatchEditor(BatchEditor):
         rate = {"adv/success_rate": counts["success"] / max(counts["success"] + counts["failed"], 1)}
         self._trainer.log(
             {
-                **(rate if self._attack and self._attack._verifies else {}),
+                **(rate if self._attack and self._attack.info.verifies else {}),
                 "adv/pool_size": len(self._saved.pool),
                 "adv/edit_rate": fmean([outcome.edit_rate for outcome in outcomes if outcome.example] or [0]),
                 "adv/seconds": seconds,

@@ -1,6 +1,5 @@
-"""Find the `Trainer` that is calling a callback, and refuse the set-ups that an attack cannot run in."""
+"""Read what the callback needs from its `Trainer`, and refuse the set-ups that an attack cannot run in."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,16 +9,6 @@ from transformers import PreTrainedTokenizerBase, Trainer
 from transformers.integrations import is_deepspeed_zero3_enabled
 
 from hf_vlaug.training.callback.batches import OFFLINE
-
-
-def calling_trainer() -> Trainer:
-    """A callback is handed neither its Trainer nor a batch, and a model's hook may not see the labels."""
-    frame = inspect.currentframe()
-    while frame and not isinstance(frame.f_locals.get("self"), Trainer):
-        frame = frame.f_back
-    if frame is None:
-        raise RuntimeError("AdversarialCallback works inside a transformers Trainer only.")
-    return frame.f_locals["self"]
 
 
 def tokenizer_of(trainer: Trainer) -> PreTrainedTokenizerBase:

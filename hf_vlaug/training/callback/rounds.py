@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader, IterableDataset
 from transformers import PreTrainedTokenizerBase, Trainer, TrainingArguments
 from transformers.utils.logging import tqdm
 
-from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.source import Source, SourceInfo
 from hf_vlaug.runtime.precision import bfloat16_anywhere
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
@@ -55,15 +55,14 @@ def draw_share(
     return rows
 
 
-def attack_together(attack: Attack, trainer: Trainer, share: Sequence[TokenRow]) -> list[AttackedRow]:
+def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow]) -> list[AttackedRow]:
     """Attack this rank's share, and return the outcomes of all ranks."""
-    tokenizer, args = tokenizer_of(trainer), trainer.args
+    tokenizer, args, info = tokenizer_of(trainer), trainer.args, attack.info
     window = model_window(trainer.model, tokenizer)
     with settings_kept(tokenizer):
         decoded = [(row, to_texts(tokenizer, row)) for row in share]
     outcomes = [AttackedRow(key_of(row), "unreadable") for row, texts in decoded if texts is None]
     is_quiet = args.disable_tqdm or args.local_process_index != 0
-    attack._forget_scores()  # A score's rounding depends on its batch, and a resumed run would not have the old ones.
     with (
         tqdm(total=len(share) - len(outcomes), desc="Attacking", leave=False, disable=is_quiet) as bar,
         bfloat16_anywhere(args.bf16),
@@ -75,12 +74,12 @@ def attack_together(attack: Attack, trainer: Trainer, share: Sequence[TokenRow])
                 results = attack(first, labels, *second, progress=lambda: bar.update(1))
                 with settings_kept(tokenizer):
                     for (row, texts), result in zip(group, results, strict=True):
-                        outcomes.append(_outcome(attack, tokenizer, window, row, texts, result))
+                        outcomes.append(_outcome(info, tokenizer, window, row, texts, result))
     return gather_object(outcomes)
 
 
 def _outcome(
-    attack: Attack,
+    info: SourceInfo,
     tokenizer: PreTrainedTokenizerBase,
     window: int | None,
     row: TokenRow,
@@ -92,7 +91,7 @@ def _outcome(
     if found is None:
         return AttackedRow(key_of(row), status)
     edited = (found.text,) if found.pair is None else (found.text, found.pair)
-    words = sum(count_words(texts[side]) for side in attack.config.editable_sides(len(texts)))
+    words = sum(count_words(texts[side]) for side in info.editable_sides(len(texts)))
     return AttackedRow(
         key_of(row), status, to_example(tokenizer, edited, row, window), len(found.edits) / max(words, 1)
     )

@@ -8,7 +8,8 @@ from typing import Any
 
 import torch
 
-from hf_vlaug.attacks.translation.attack import TranslationAttack
+from hf_vlaug.attacks.translation.hardening import harden
+from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
 from hf_vlaug.runtime.batching import pad
@@ -26,6 +27,8 @@ class TranslationBatchEditor(BatchEditor):
         super().__init__(*args)
         self._totals: Counter[str] = Counter()
         self._seconds = 0.0
+        with settings_kept(self._tokenizer):
+            self._inside_words = inside_words(self._tokenizer)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
         if any(getattr(batch.get(name), "ndim", 0) != 2 for name in ("input_ids", "labels")):
@@ -63,14 +66,12 @@ class TranslationBatchEditor(BatchEditor):
         ]
 
     def _attacked(self, pairs: Sequence[Pair], rng: random.Random) -> list[Pair]:
-        if not isinstance(self._attack, TranslationAttack):
-            raise TypeError("a translation model is attacked by VLAttack alone.")
+        assert self._attack
         started = time.perf_counter()
         with settings_kept(self._tokenizer):
             texts = [self._texts(pair) for pair in pairs]
-        self._attack._forget_scores()
         with bfloat16_anywhere(self._trainer.args.bf16):
-            found = self._attack._harden(list(zip(pairs, texts, strict=True)), rng)
+            found = harden(self._attack.recipe, list(zip(pairs, texts, strict=True)), self._inside_words, rng)
         self._seconds += time.perf_counter() - started
         self._totals.update(rows=len(pairs), unreadable_rows=texts.count(None), edits=sum(edits for _, edits in found))
         self._totals.update(words=sum(count_words(source) for source, _ in filter(None, texts)))

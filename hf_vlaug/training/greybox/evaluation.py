@@ -8,10 +8,12 @@ from torch import Tensor
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 
-def outcomes(attack: GreyBoxAttack, judges: Sequence[Victim], rows: list[Texts], labels: list[int]) -> list[Tensor]:
+def outcomes(
+    attack: GreyBoxAttack, judges: Sequence[ClassifierVictim], rows: list[Texts], labels: list[int]
+) -> list[Tensor]:
     """Return each row's count of edits, then each judge's logits for the generated texts and for the originals."""
     first, *second = zip(*rows, strict=True)
     results = attack(first, labels, *second)
@@ -19,7 +21,7 @@ def outcomes(attack: GreyBoxAttack, judges: Sequence[Victim], rows: list[Texts],
     columns = [torch.tensor([len(result.edits) for result in results])]
     for judge in judges:
         with judge.borrowed():
-            columns += [torch.tensor(judge.classify(texts, exact=True)) for texts in (edited, rows)]
+            columns += [torch.tensor(judge.outputs(texts, exact=True)) for texts in (edited, rows)]
     return [column.to(judges[0].device) for column in columns]
 
 

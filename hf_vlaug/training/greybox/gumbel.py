@@ -12,7 +12,7 @@ from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator, Reconstruction
 from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of
 from hf_vlaug.training.greybox.selection import selection_loss
 from hf_vlaug.training.greybox.soft_words import SoftWordClassifier, Swaps
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 _DRAWN_FROM = 64  # The likeliest words at each position.
 _WIDEST_SPREAD = 8.0  # Between their logits.
@@ -29,7 +29,7 @@ class GumbelObjective(Objective):
     _generator: LSTMGenerator
 
     def attack_step(self, readings: Sequence[Reading]) -> Figures:
-        args, inputs = self._args, self._rewriter.inputs(readings)
+        args, inputs = self._args, self.rewriter.inputs(readings)
         output: Reconstruction = self._generator(**inputs)
         figures: Figures = {"selection_loss": 0.0}
         if self._generator.keeps_length:
@@ -47,8 +47,8 @@ class GumbelObjective(Objective):
         figures |= self._weighed(loss, inputs, output, swaps)
         return figures | {"loss": figures["loss"] + figures["selection_loss"]}
 
-    def defence_step(self, readings: Sequence[Reading], defended: Victim) -> Figures:
-        inputs = self._rewriter.inputs(readings)
+    def defence_step(self, readings: Sequence[Reading], defended: ClassifierVictim) -> Figures:
+        inputs = self.rewriter.inputs(readings)
         output: Reconstruction = self._generator(**inputs)
         swaps = self._sample(inputs, output)
         clean = defended.differentiable_logits([reading.row.tokens for reading in readings])
@@ -58,17 +58,17 @@ class GumbelObjective(Objective):
 
     @cached_property
     def _soft_victim(self) -> SoftWordClassifier:
-        return SoftWordClassifier(self._rewriter.words, self._victim)
+        return SoftWordClassifier(self.rewriter.words, self._victim)
 
     @cached_property
     def _soft_defended(self) -> SoftWordClassifier:
         assert self._defended
-        return SoftWordClassifier(self._rewriter.words, self._defended)
+        return SoftWordClassifier(self.rewriter.words, self._defended)
 
     @cached_property
     def _is_word(self) -> Tensor:
         is_word = torch.zeros(self._generator.config.vocab_size, dtype=torch.bool, device=self._generator.device)
-        is_word[list(self._rewriter.words)] = True
+        is_word[list(self.rewriter.words)] = True
         return is_word
 
     def _sample(self, inputs: dict[str, Tensor], output: Reconstruction) -> Swaps:
@@ -76,7 +76,7 @@ class GumbelObjective(Objective):
         own, outputs = inputs["input_ids"][output.free][:, None], output.outputs[:, :-1][output.free]
         with torch.no_grad():
             allowed = self._generator.logits(outputs).masked_fill(~self._is_word, -torch.inf)
-            words = allowed.topk(min(_DRAWN_FROM, len(self._rewriter.words))).indices
+            words = allowed.topk(min(_DRAWN_FROM, len(self.rewriter.words))).indices
         logits = (self._generator.vectors[words] @ outputs[..., None])[..., 0].float()
         # A generator that has learnt to copy is sure of every word. It would never draw another, and get no gradient.
         sharpness = ((logits[:, :1] - logits[:, -1:]).detach() / _WIDEST_SPREAD).clamp(min=1)

@@ -8,30 +8,37 @@ from torch import Tensor
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.rewriting import Reading
+from hf_vlaug.attacks.greybox.search import GeneratorSearch
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 Figures = dict[str, Tensor | float]  # "loss" is minimised, and the rest is logged.
 
 
 class Objective(ABC):
     def __init__(
-        self, args: GreyBoxTrainingArguments, attack: GreyBoxAttack, victim: Victim, defended: Victim | None
+        self,
+        args: GreyBoxTrainingArguments,
+        attack: GreyBoxAttack,
+        victim: ClassifierVictim,
+        defended: ClassifierVictim | None,
     ) -> None:
         self._args, self._attack, self._victim, self._defended = args, attack, victim, defended
-        self._generator, self._rewriter = attack.generator, attack._rewriter
+        search = attack.recipe.search
+        assert isinstance(search, GeneratorSearch)
+        self._generator, self.rewriter = attack.generator, search.rewriter
 
     @abstractmethod
     def attack_step(self, readings: Sequence[Reading]) -> Figures:
         """Teach the generator to fool the static victim."""
 
     @abstractmethod
-    def defence_step(self, readings: Sequence[Reading], defended: Victim) -> Figures:
+    def defence_step(self, readings: Sequence[Reading], defended: ClassifierVictim) -> Figures:
         """Teach the defended copy the true labels of the originals and of the generator's texts."""
 
 
 def labels_of(readings: Sequence[Reading], device: torch.device) -> Tensor:
-    return torch.tensor([reading.row.label for reading in readings], device=device)
+    return torch.tensor([reading.row.target for reading in readings], device=device)
 
 
 def class_means(values: Tensor, labels: Tensor) -> Tensor:

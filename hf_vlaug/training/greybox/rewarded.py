@@ -7,6 +7,7 @@ it, but a guard can withhold a reward.
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
+from typing import cast
 
 import torch
 from torch import Tensor
@@ -14,22 +15,23 @@ from torch.nn.functional import cross_entropy
 
 from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.models.greybox.modeling_masked_lm import Choices
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of
 from hf_vlaug.training.greybox.rewards import Judge
 from hf_vlaug.training.greybox.selection import selection_loss
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 _FLOOR = 0.01  # Keeps the weight of a row or a class with almost no reward finite.
 
 
 class RewardedObjective(Objective):
     def attack_step(self, readings: Sequence[Reading]) -> Figures:
-        choices: Choices = self._generator(**self._rewriter.inputs(readings))
+        choices: Choices = self._generator(**self.rewriter.inputs(readings))
         drawn, drafts = self._draw(readings, choices, self._args.samples)
         with self._victim.borrowed():
-            verdicts = self._judge([reading.row for reading in readings], drafts)
+            verdicts = self._judge([cast(Row, reading.row) for reading in readings], drafts)
         rewards = torch.tensor([verdict.rewards for verdict in verdicts], device=drawn.device)
 
         # Dividing by the row's mean raises the chance that some text succeeds, so hard rows count as much as easy ones.
@@ -50,10 +52,10 @@ class RewardedObjective(Objective):
             "selection_loss": selection,
         }
 
-    def defence_step(self, readings: Sequence[Reading], defended: Victim) -> Figures:
+    def defence_step(self, readings: Sequence[Reading], defended: ClassifierVictim) -> Figures:
         """The generator rests: words are drawn, so the classifier's loss has no gradient for it."""
         with torch.no_grad():
-            _, drafts = self._draw(readings, self._generator(**self._rewriter.inputs(readings)), 1)
+            _, drafts = self._draw(readings, self._generator(**self.rewriter.inputs(readings)), 1)
         with defended.borrowed():
             edited = defended.tokenize([draft.texts for draft in chain.from_iterable(drafts)])
         logits = defended.differentiable_logits([*(reading.row.tokens for reading in readings), *edited])
@@ -62,7 +64,7 @@ class RewardedObjective(Objective):
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self._victim, self._rewriter.words.values(), self._attack.config.max_confidence)
+        return Judge(self._victim, self.rewriter.words.values(), self._attack.config.max_confidence)
 
     def _draw(self, readings: Sequence[Reading], choices: Choices, count: int) -> tuple[Tensor, list[list[Draft]]]:
         """Return the choice that each free token made in each of `count` texts, and each row's texts."""
@@ -72,6 +74,6 @@ class RewardedObjective(Objective):
         for (row, index), own, words in zip(choices.free.nonzero().tolist(), owns, tokens, strict=True):
             for text, token in zip(changes[row], words, strict=True):
                 if token != own:
-                    text[readings[row].places[index]] = self._rewriter.words[token]
+                    text[readings[row].places[index]] = self.rewriter.words[token]
         rows = zip(readings, changes, strict=True)
         return drawn, [[Draft(reading.row.original.texts, text) for text in texts] for reading, texts in rows]

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hf_vlaug.lexicon.vocabulary import encode_words
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps, run_all
 from hf_vlaug.text.draft import Draft
-from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.shortcuts.preview import attention_products
 from hf_vlaug.victims.tokens import Span
 
@@ -26,7 +26,7 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(self, victim: Victim, words: Iterable[str], max_confidence: float) -> None:
+    def __init__(self, victim: ClassifierVictim, words: Iterable[str], max_confidence: float) -> None:
         words = list(words)
         self._pieces = dict(zip(words, encode_words(victim.tokenizer, words), strict=True))
         self._can_preview = bool(attention_products(victim.model))
@@ -61,7 +61,8 @@ class Judge:
         edits = [(Span(site.side, site.start, site.end), self._pieces[word]) for site, word in changes]
         found = yield from row.preview(row.original, edits)
         assert found  # Training has no cap on queries.
-        start, gains = row.margin_of(found.gradient.logits), dict(zip(changes, found.gains, strict=True))
+        ((_, start),) = row.goal.responses([found.gradient.output], [row.target])
+        gains = dict(zip(changes, found.gains, strict=True))
         return start, [start + sum(map(gains.__getitem__, d.changes.items())) for d in drafts], found.gradient
 
     def _worth(self, start: float, margin: float) -> float:

@@ -7,13 +7,14 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from hf_vlaug.attacks.greybox.rewriting import Reading
+from hf_vlaug.goals.wrong_class import WrongClass
 from hf_vlaug.runtime import batching
-from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.tokens import Span
 
 
 def selection_loss(
-    importance: Tensor, readings: Sequence[Reading], victim: Victim, at_hand: Sequence[Gradient | None] = ()
+    importance: Tensor, readings: Sequence[Reading], victim: ClassifierVictim, at_hand: Sequence[Gradient | None] = ()
 ) -> Tensor:
     """Return the cross-entropy from the victim's weights over each row's editable words to the generator's."""
     targets = torch.zeros(importance.shape)
@@ -27,7 +28,7 @@ def selection_loss(
     return -(targets * importance).sum(dim=1).mean()
 
 
-def _reliance(victim: Victim, readings: Sequence[Reading], gradients: list[Gradient]) -> list[list[float]]:
+def _reliance(victim: ClassifierVictim, readings: Sequence[Reading], gradients: list[Gradient]) -> list[list[float]]:
     """Weigh each token by the pooling's attention, as the paper does, or else by its squared gradient."""
     rows = [reading.row.tokens for reading in readings]
     if hasattr(victim.model, "pooling_weights"):
@@ -35,5 +36,5 @@ def _reliance(victim: Victim, readings: Sequence[Reading], gradients: list[Gradi
         mask = batching.pad([[1] * len(row.ids) for row in rows], 0, victim.device)
         return victim.model.pooling_weights(ids, mask).tolist()
     if len(gradients) < len(rows):
-        gradients = victim.gradients(rows, [reading.row.label for reading in readings], victim.no_blank)
+        gradients = victim.gradients(rows, WrongClass.margin, [reading.row.target for reading in readings])
     return [gradient.values.double().square().sum(dim=1).tolist() for gradient in gradients]

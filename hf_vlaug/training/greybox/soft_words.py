@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.lexicon.vocabulary import encode_words
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.tokens import Span
 
 
@@ -22,7 +22,7 @@ class Swaps(NamedTuple):
 class SoftWordClassifier:
     """Each of the generator's words stands for the mean of the classifier's embeddings of its pieces."""
 
-    def __init__(self, words: Mapping[int, str], classifier: Victim) -> None:
+    def __init__(self, words: Mapping[int, str], classifier: ClassifierVictim) -> None:
         with classifier.borrowed():
             pieces = encode_words(classifier.tokenizer, list(words.values()))
         self._classifier = classifier

@@ -8,15 +8,15 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.greybox.attack import load_generator
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
+from hf_vlaug.models.greybox.loading import load_generator
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
 from hf_vlaug.proposers.language_model import choose_masked_lm
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
 from hf_vlaug.training.greybox.objective import Figures
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 DEFENDED_FOLDER = "defended"
 
@@ -79,7 +79,7 @@ def check_output_folder(folder: str, sources: Iterable[object]) -> None:
 
 
 def generator_for(
-    victim: Victim, source: Generator | ModelName | None, tokenizer: PreTrainedTokenizerBase | None
+    victim: ClassifierVictim, source: Generator | ModelName | None, tokenizer: PreTrainedTokenizerBase | None
 ) -> tuple[Generator, PreTrainedTokenizerBase]:
     """Return the generator that `source` names, with the victim recorded in its config."""
     if isinstance(source, nn.Module):
@@ -102,7 +102,7 @@ def generator_for(
     return generator.to(victim.device, torch.float32), tokenizer
 
 
-def _record(victim: Victim, generator: Generator) -> None:
+def _record(victim: ClassifierVictim, generator: Generator) -> None:
     config, names = generator.config, dict(victim.id2label)
     if isinstance(generator, MaskedLMGenerator):  # It is told each row's class, so its numbers must stay.
         if config.num_labels != len(names):

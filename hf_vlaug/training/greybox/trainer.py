@@ -13,14 +13,14 @@ from datasets import Dataset
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
-from transformers import EvalPrediction, PreTrainedTokenizerBase, Trainer, set_seed
+from transformers import EvalPrediction, PreTrainedTokenizerBase, set_seed
 from transformers.trainer_utils import TrainOutput
 
 from hf_vlaug.attacks.config import UNGUARDED
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
+from hf_vlaug.internals.trainer import CheckpointingTrainer
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
-from hf_vlaug.rows.row import Row
 from hf_vlaug.runtime.loading import ModelName, ModelSource
 from hf_vlaug.runtime.precision import bfloat16_anywhere
 from hf_vlaug.text.draft import Texts
@@ -32,7 +32,7 @@ from hf_vlaug.training.greybox.rewarded import RewardedObjective
 from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
 from hf_vlaug.training.greybox.trained_models import TrainedModels, check_output_folder, copy_to_defend, generator_for
 from hf_vlaug.training.sharing import TrainerHubMixin
-from hf_vlaug.victims.classifier import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
 logger = logging.getLogger(__name__)
@@ -44,7 +44,7 @@ _FIXED_ARGUMENTS = {
 }
 
 
-class GreyBoxTrainer(TrainerHubMixin, Trainer):
+class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
     """Trains a generator against a classifier that never changes and, with `args.defend`, hardens a copy of it.
 
     Args:
@@ -78,7 +78,7 @@ class GreyBoxTrainer(TrainerHubMixin, Trainer):
         args = args or GreyBoxTrainingArguments()
         _check_set_up(args, eval_dataset is not None, options, attack_options or {})
         classifier, tokenizer = victim if isinstance(victim, tuple) else load_classifier(victim, args.device)
-        self._victim = Victim(classifier.to(args.device), tokenizer)
+        self._victim = ClassifierVictim(classifier.to(args.device), tokenizer)
         self._columns = Columns(text_column, pair_column, label_column)
         train_rows, eval_rows = self._rows(train_dataset), self._rows(eval_dataset)
 
@@ -90,7 +90,7 @@ class GreyBoxTrainer(TrainerHubMixin, Trainer):
         if args.pretrain and not is_autoencoder:
             raise ValueError("only LSTMGenerator needs pre-training. Leave pretrain out.")
         self.defended = copy_to_defend(classifier) if args.defend else None
-        self._defended = self.defended and Victim(self.defended, tokenizer)
+        self._defended = self.defended and ClassifierVictim(self.defended, tokenizer)
 
         settings: dict[str, Any] = {
             "generator": (self.generator, words),
@@ -146,10 +146,8 @@ class GreyBoxTrainer(TrainerHubMixin, Trainer):
         return figures["loss"]
 
     def _step(self, rows: list[Texts], labels: list[int]) -> Figures:
-        self._attack._forget_scores()  # A score's rounding depends on its batch, and a resumed run would lack it.
-        with self._attack._running() as (services, _):
-            parts = zip(rows, labels, services.victim.tokenize(rows), strict=True)
-            readings = self._attack._rewriter.read([Row(*part, self._attack.config, services) for part in parts])
+        with self._victim.borrowed():
+            readings = self._objective.rewriter.read(list(map(self._attack.recipe.row_maker(), rows, labels)))
         if self._defended and self.state.global_step % 2:
             return self._objective.defence_step(readings, self._defended)
         return self._objective.attack_step(readings)
@@ -176,35 +174,30 @@ class GreyBoxTrainer(TrainerHubMixin, Trainer):
             scores |= self._users_metrics(EvalPrediction(found.predictions[1], found.label_ids))
         return scores
 
-    def _evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
-        """Only an evaluation in the course of training comes here. Of several datasets, the first decides."""
-        metrics = super()._evaluate(*args, **kwargs)
+    def after_evaluation(self, metrics: dict[str, float]) -> None:
+        """Of several datasets, the first decides."""
         if self.args.pretrain:
-            return metrics
+            return
         name = next(name for name in metrics if name.endswith("_victim_accuracy"))
         *earlier, accuracy = (entry[name] for entry in self.state.log_history if name in entry)
         for low, high in self.args._bands:
             rivals = [abs(other - (low + high) / 2) for other in earlier if low <= other < high]
             if low <= accuracy < high and all(abs(accuracy - (low + high) / 2) < rival for rival in rivals):
                 folder = Path(self.args.output_dir, f"accuracy-{100 * low:g}-{100 * high:g}")
-                self.save_model(str(folder), _internal_call=True)
+                self.save_without_pushing(folder)
         if self.args.target_accuracy is not None and accuracy <= self.args.target_accuracy:
             self.control.should_training_stop = True
-        return metrics
 
     def _shared_model(self) -> Generator:
         return self.generator
 
-    def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
-        check_output_folder(output_dir or self.args.output_dir, self._sources)
+    def write_model(self, folder: Path, usual: object) -> None:
+        check_output_folder(str(folder), self._sources)
         if self.args.should_save:
-            self.model.save(Path(output_dir or self.args.output_dir), self.processing_class, self._victim.tokenizer)
+            self.model.save(folder, self.processing_class, self._victim.tokenizer)
 
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
-        self.model.load(Path(resume_from_checkpoint))
-
-    def _load_best_model(self) -> None:
-        self.model.load(Path(self.state.best_model_checkpoint))
+    def load_checkpoint(self, folder: Path) -> None:
+        self.model.load(folder)
 
 
 def _check_set_up(

@@ -9,7 +9,7 @@ embedding gradient, which holds only for a tiny step.
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +17,7 @@ from transformers import PreTrainedModel
 
 from hf_vlaug.runtime.memory import affordable
 from hf_vlaug.runtime.precision import mixed_precision
-from hf_vlaug.victims.classifier import Gradient, Victim
+from hf_vlaug.victims.classifier import ClassifierVictim, Gradient, Margin
 from hf_vlaug.victims.shortcuts.last_layer import encoder_layers
 from hf_vlaug.victims.tokens import Span, Tokens
 
@@ -25,7 +25,7 @@ _BERT_NAMES = ("attention.self.query", "attention.self.key", "attention.self.val
 _DISTILBERT_NAMES = ("attention.q_lin", "attention.k_lin", "attention.v_lin", "attention.out_lin")
 
 
-class Swap(NamedTuple):
+class TokenSwap(NamedTuple):
     """Put a word made of `pieces` in place of the tokens from `start` to `end`. Either may be empty."""
 
     start: int
@@ -33,7 +33,7 @@ class Swap(NamedTuple):
     pieces: Sequence[int]
 
     @classmethod
-    def at(cls, tokens: Tokens, span: Span, pieces: Sequence[int]) -> "Swap":
+    def at(cls, tokens: Tokens, span: Span, pieces: Sequence[int]) -> "TokenSwap":
         if span.start < span.end and (indices := tokens.covering(span)):
             return cls(indices[0], indices[-1] + 1, pieces)
         gap = min(tokens.index_of_gap(span.side, span.start), len(tokens.ids) - 1)
@@ -45,7 +45,7 @@ class Preview(NamedTuple):
     gains: list[float]
 
 
-class _Attention(NamedTuple):
+class _SeenAttention(NamedTuple):
     """One layer's values for one text, each of shape (heads, length, head width)."""
 
     queries: Tensor
@@ -65,13 +65,17 @@ def attention_products(model: PreTrainedModel) -> list[list[nn.Module]]:
 
 
 def preview(
-    victim: Victim, rows: Sequence[Tokens], labels: Sequence[int], swaps: Sequence[Sequence[Swap]], blank: Tensor
+    victim: ClassifierVictim,
+    rows: Sequence[Tokens],
+    margin: Margin,
+    targets: Sequence[Any],
+    swaps: Sequence[Sequence[TokenSwap]],
 ) -> list[Preview]:
     layers = attention_products(victim.model)
     results: dict[int, Preview] = {}
     for batch in victim.batches(rows, with_gradients=True):
         tokens = [rows[index] for index in batch]
-        gradients, attentions = _record(victim, layers, tokens, [labels[index] for index in batch], blank)
+        gradients, attentions = _record(victim, layers, tokens, margin, [targets[index] for index in batch])
         flat = [(number, swap) for number, index in enumerate(batch) for swap in swaps[index]]
         gains: list[float] = []
         for first in range(0, len(flat), at_once := affordable(victim.batch_tokens)):
@@ -83,8 +87,8 @@ def preview(
 
 
 def _record(
-    victim: Victim, layers: list[list[nn.Module]], rows: list[Tokens], labels: list[int], blank: Tensor
-) -> tuple[list[Gradient], list[list[_Attention]]]:
+    victim: ClassifierVictim, layers: list[list[nn.Module]], rows: list[Tokens], margin: Margin, targets: list[Any]
+) -> tuple[list[Gradient], list[list[_SeenAttention]]]:
     """Take one batch's gradients, and keep what each layer's attention saw of each row."""
     seen: dict[nn.Module, Tensor] = {}
 
@@ -99,21 +103,21 @@ def _record(
             for product in inputs:
                 hooks.enter_context(product.register_forward_hook(keep_output))
             hooks.enter_context(output.register_forward_pre_hook(keep_gradient))
-        gradients = victim.batch_gradients(rows, labels, blank)
+        gradients = victim.batch_gradients(rows, margin, targets)
 
     def of_row(product: nn.Module, number: int) -> Tensor:
         length = len(rows[number].ids)  # The last layer's queries may have been computed at one position only.
         return _by_head(victim, seen[product][number, :length].expand(length, -1))
 
-    return gradients, [[_Attention(*(of_row(p, n) for p in layer)) for n in range(len(rows))] for layer in layers]
+    return gradients, [[_SeenAttention(*(of_row(p, n) for p in layer)) for n in range(len(rows))] for layer in layers]
 
 
 def _gains(
-    victim: Victim,
+    victim: ClassifierVictim,
     layers: list[list[nn.Module]],
     rows: list[Tokens],
-    attentions: list[list[_Attention]],
-    swaps: list[tuple[int, Swap]],
+    attentions: list[list[_SeenAttention]],
+    swaps: list[tuple[int, TokenSwap]],
 ) -> list[float]:
     """Run each swap's word as a text of one token, whose attention is replaced by attention over its row."""
     device = victim.device
@@ -154,12 +158,12 @@ def _gains(
     return gains.nan_to_num(0.0, 0.0, 0.0).tolist()
 
 
-def _by_head(victim: Victim, values: Tensor) -> Tensor:
+def _by_head(victim: ClassifierVictim, values: Tensor) -> Tensor:
     heads = victim.model.config.num_attention_heads
     return values.unflatten(-1, (heads, -1)).transpose(0, 1).to(victim.device, torch.float32)
 
 
-def _read(old: _Attention, queries: Tensor, keys: Tensor, values: Tensor, removed: Tensor) -> Tensor:
+def _read(old: _SeenAttention, queries: Tensor, keys: Tensor, values: Tensor, removed: Tensor) -> Tensor:
     """Return what each new word reads from itself and the tokens that stay. `removed` is (length, swaps)."""
     others = (queries @ old.keys.mT).masked_fill(removed.T, -torch.inf)
     scores = torch.cat([others, (queries * keys).sum(dim=-1, keepdim=True)], dim=-1)
@@ -167,7 +171,7 @@ def _read(old: _Attention, queries: Tensor, keys: Tensor, values: Tensor, remove
     return weights[..., :-1] @ old.values + weights[..., -1:] * values
 
 
-def _gain_from_readers(old: _Attention, keys: Tensor, values: Tensor, removed: Tensor, is_added: Tensor) -> Tensor:
+def _gain_from_readers(old: _SeenAttention, keys: Tensor, values: Tensor, removed: Tensor, is_added: Tensor) -> Tensor:
     """Sum, over the tokens that stay, the worth of what each now reads less that of what it read before."""
     queries = old.queries * keys.shape[-1] ** -0.5
     scores = queries @ old.keys.mT

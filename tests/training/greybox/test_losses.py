@@ -4,7 +4,6 @@ import math
 import pytest
 import torch
 
-from hf_vlaug.rows.row import Row
 from hf_vlaug.training.greybox.gumbel import adversarial_loss
 from hf_vlaug.training.greybox.soft_words import SoftWordClassifier, Swaps
 from tests import tiny
@@ -32,14 +31,13 @@ def test_the_link_gives_what_the_victim_says_of_the_swapped_text(make_trainer, m
         "lstm": lambda: copy.deepcopy(tiny.trained_word_classifier("lstm")),
     }
     trainer = make_trainer(tiny.lstm_generator(), others.get(family, lambda: make_victim(family))())
-    attack, victim = trainer._attack, trainer._victim
+    rewriter, victim = trainer._objective.rewriter, trainer._victim
     rows = [("A great film.",), ("We were in a room, and the soup was great.",)]
-    with attack._running() as (services, _):
-        parts = zip(rows, victim.tokenize(rows), strict=True)
-        readings = attack._rewriter.read([Row(texts, 1, tokens, attack.config, services) for texts, tokens in parts])
+    with victim.borrowed():
+        readings = rewriter.read([trainer._attack.recipe.row_maker()(texts, 1) for texts in rows])
         great, stale = trainer.processing_class.convert_tokens_to_ids(["great", "stale"])
-        free = attack._rewriter.inputs(readings)["input_ids"] == great
+        free = rewriter.inputs(readings)["input_ids"] == great
         swaps = Swaps(*(torch.tensor(part, device=victim.device) for part in ([[stale], [stale]], [[0.0], [1.0]])))
-        linked = SoftWordClassifier(attack._rewriter.words, victim).logits(readings, free, swaps)
-        expected = victim.classify([rows[0], ("We were in a room, and the soup was stale.",)])
+        linked = SoftWordClassifier(rewriter.words, victim).logits(readings, free, swaps)
+        expected = victim.outputs([rows[0], ("We were in a room, and the soup was stale.",)])
     torch.testing.assert_close(linked.cpu(), torch.tensor(expected), atol=1e-4, rtol=0)

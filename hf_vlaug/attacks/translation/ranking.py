@@ -10,6 +10,7 @@ from hf_vlaug.attacks.vl.config import VLAttackConfig
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.proposers.language_model import Cloze, MaskedLM
 from hf_vlaug.searches.gains import deletion_gain
+from hf_vlaug.text.protection import Protection
 from hf_vlaug.victims.translator import Half, Pair, Translator
 
 _KEPT = 6  # Proposals for each query.
@@ -23,7 +24,7 @@ class Slot(NamedTuple):
     end: int
 
 
-class Query(NamedTuple):
+class EditQuery(NamedTuple):
     """`slots` are in order."""
 
     pair: Pair
@@ -32,7 +33,7 @@ class Query(NamedTuple):
     slots: Sequence[Slot]
 
 
-class Word(NamedTuple):
+class NewWord(NamedTuple):
     text: str
     ids: Sequence[int]
 
@@ -42,17 +43,17 @@ class Proposal(NamedTuple):
 
     gain: float
     slot: int
-    word: Word
+    word: NewWord
 
 
-class _Place(NamedTuple):
+class _SlotGradient(NamedTuple):
     query: int
     slot: int
     gradient: Tensor
     present: Tensor
 
 
-class Proposer:
+class PairRanker:
     """`words` are the victim's whole words by id. Without `masked_lm`, the victim is its own."""
 
     def __init__(
@@ -67,25 +68,25 @@ class Proposer:
         self._blank, self._masked_lm = blank, masked_lm
         self._word_ids = torch.tensor(list(words), dtype=torch.long, device=victim.device)
 
-    def propose(self, queries: list[Query]) -> list[list[Proposal]]:
+    def propose(self, queries: list[EditQuery]) -> list[list[Proposal]]:
         found: dict[int, list[Proposal]] = {}
         for half in get_args(Half):
             if numbers := [number for number, query in enumerate(queries) if query.half == half]:
                 found.update(zip(numbers, self._propose([queries[number] for number in numbers], half), strict=True))
         return [sorted(found[number], key=lambda offer: -offer.gain)[:_KEPT] for number in range(len(queries))]
 
-    def _propose(self, queries: list[Query], half: Half) -> list[list[Proposal]]:
+    def _propose(self, queries: list[EditQuery], half: Half) -> list[list[Proposal]]:
         blanks = [[slot.start + n for n, slot in enumerate(q.slots) if q.kind == "insert"] for q in queries]
         pairs = [query.pair for query in queries]
         for number, positions in enumerate(blanks):
             for position in positions:
                 pairs[number] = pairs[number].spliced(half, position, position, [self.victim.placeholder])
         proposals: list[list[Proposal]] = [[] for _ in queries]
-        places: list[_Place] = []
+        places: list[_SlotGradient] = []
         for number, gradient in enumerate(self.victim.gradients(pairs, half, blanks, self._blank)):
             query = queries[number]
             if query.kind == "insert":
-                places += [_Place(number, n, gradient[at], self._blank) for n, at in enumerate(blanks[number])]
+                places += [_SlotGradient(number, n, gradient[at], self._blank) for n, at in enumerate(blanks[number])]
                 continue
             embedded = self.victim.embed(getattr(query.pair, half))
             owns = torch.tensor([[start <= at < end for at in range(len(embedded))] for start, end in query.slots]).to(
@@ -93,12 +94,12 @@ class Proposer:
             )
             if query.kind == "delete":
                 gains = (owns @ deletion_gain(embedded, gradient, self._blank)).tolist()
-                proposals[number] = [Proposal(gain, n, Word("", ())) for n, gain in enumerate(gains)]
+                proposals[number] = [Proposal(gain, n, NewWord("", ())) for n, gain in enumerate(gains)]
                 continue
             sums, means = owns @ gradient, owns @ embedded / owns.sum(dim=1, keepdim=True)
             order = sums.norm(dim=1).argsort(descending=True, stable=True).tolist()
             most = None if self.config.candidates == "vocabulary" else _PLACES
-            places += [_Place(number, n, sums[n], means[n]) for n in order[:most]]
+            places += [_SlotGradient(number, n, sums[n], means[n]) for n in order[:most]]
         for place, words in zip(places, self._candidates(queries, places, half) if places else (), strict=True):
             query = queries[place.query]
             own = getattr(query.pair, half)[slice(*query.slots[place.slot])]
@@ -107,7 +108,7 @@ class Proposer:
                 proposals[place.query] += [Proposal(g, place.slot, word) for g, word in zip(gains, words, strict=True)]
         return proposals
 
-    def _candidates(self, queries: list[Query], places: list[_Place], half: Half) -> list[list[Word]]:
+    def _candidates(self, queries: list[EditQuery], places: list[_SlotGradient], half: Half) -> list[list[NewWord]]:
         victim, top_k = self.victim, self.config.top_k
         slots = [(queries[place.query].pair, queries[place.query].slots[place.slot]) for place in places]
         if self.config.candidates == "vocabulary":
@@ -120,15 +121,15 @@ class Proposer:
             ids = victim.fill(clozes, half, self._word_ids, top_k)
         else:
             return self._suggested([(pair.source[: slot.start], pair.source[slot.end :]) for pair, slot in slots])
-        return [[Word(self.words[token], (token,)) for token in row] for row in ids]
+        return [[NewWord(self.words[token], (token,)) for token in row] for row in ids]
 
-    def _suggested(self, contexts: list[tuple[Sequence[int], Sequence[int]]]) -> list[list[Word]]:
+    def _suggested(self, contexts: list[tuple[Sequence[int], Sequence[int]]]) -> list[list[NewWord]]:
         assert self._masked_lm
-        tokenizer, banned = self.victim.tokenizer, self.config._unwritable_words()
+        tokenizer, allows = self.victim.tokenizer, Protection(self.config.protected_words).allows
         texts = ([tokenizer.decode(side, skip_special_tokens=True) for side in sides] for sides in contexts)
         clozes = [Cloze(before, f" {after.lstrip()}", self.config.top_k) for before, after in texts]
         offers = [found.words for found in self._masked_lm.suggest(clozes, self.victim.batch_tokens)]
-        distinct = [word for word in dict.fromkeys(w for words in offers for w in words) if word.lower() not in banned]
+        distinct = [word for word in dict.fromkeys(w for words in offers for w in words) if allows(word)]
         pieces = dict(zip(distinct, encode_words(tokenizer, distinct), strict=True))
         readable = {word for word, ids in pieces.items() if ids and self.victim.unknown_id not in ids}
-        return [[Word(word, pieces[word]) for word in words if word in readable] for words in offers]
+        return [[NewWord(word, pieces[word]) for word in words if word in readable] for words in offers]

@@ -1,4 +1,4 @@
-"""The callback's own attack: estimate a row's mild edits once, then make several of them together.
+"""The search of the callback's own attack: estimate a row's mild edits once, then make several of them together.
 
 Training needs many rows more than it needs each to succeed. So there is no search after a failure, and a draft that
 only moves the victim towards a wrong class is kept too, as a near miss.
@@ -6,47 +6,28 @@ only moves the victim towards a wrong class is kept too, as a near miss.
 
 import math
 from collections.abc import Set
-from functools import partial
-from typing import Any
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
-
-from hf_vlaug.attacks.base import Search
-from hf_vlaug.attacks.vl.attack import VLAttack
-from hf_vlaug.proposers.mild import is_editable, mild_edits, promise
-from hf_vlaug.rows.row import Row
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.ranking import Change, Proposer
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.searches.mild_edits import is_editable, mild_edits, promise
+from hf_vlaug.searches.ranked import RankedSearch
+from hf_vlaug.text.draft import Change, Draft
 
 # Tuned on spare rows of MR's training set.
 _WORDS, _GAPS = 5, 1
 _PHRASE_WORDS = 2  # The guard reads each edit with so many words each side.
 _MOST_PHRASES = 7
 _MOST_GAIN_OF_DELETION = 0.3  # As a share of the margin. A word that matters more than this may carry the label.
-_SETTINGS: dict[str, Any] = {
-    "max_edit_ratio": 0.2,
-    "min_entailment": 0.1,
-    "max_perplexity_ratio": None,
-    "min_similarity": -1,
-}
 
 
-class QuickAttack(VLAttack):
-    """A failed result has its near miss, if there is one, in `alternatives`."""
+class OneShotSearch(RankedSearch):
+    def near_misses(self, found: list[Draft]) -> list[Draft]:
+        return found
 
-    _keeps_near_misses = True
-
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any) -> None:
-        super().__init__(model, tokenizer, "safe", **_SETTINGS | options)
-
-    def _search(self, proposer: Proposer) -> Search:
-        return partial(self._edit, proposer)
-
-    def _edit(self, proposer: Proposer, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         (margin,) = yield from row.margins([row.original])
-        weights = yield from self._offers(proposer, row)
-        estimate = (yield from proposer.estimate(row, row.original, list(weights))) if weights else None
+        weights = yield from self._offers(row)
+        estimate = (yield from self.ranker.estimate(row, row.original, list(weights))) if weights else None
         if estimate is None:
             return None
         gains = {
@@ -57,13 +38,13 @@ class QuickAttack(VLAttack):
         ranked = sorted(gains, key=lambda change: -weights[change] * promise(gains[change], margin))
         return (yield from _best_of(row, (yield from _ever_more_edited(row, ranked)), gains))
 
-    def _offers(self, proposer: Proposer, row: Row) -> Steps[dict[Change, float]]:
-        draft = row.original
+    def _offers(self, row: Row) -> Steps[dict[Change, float]]:
+        ranker, draft = self.ranker, row.original
         gradient = yield from row.gradient(draft)
         assert gradient  # The first one is always at hand.
-        words = [place.site for place in proposer.words(row, draft, gradient) if is_editable(draft, place.site)]
-        gaps = [site for site in proposer.gaps(row, draft, gradient) if is_editable(draft, site)]
-        return (yield from mild_edits(proposer, self._word_vectors, row, draft, words[:_WORDS] + gaps[:_GAPS]))
+        words = [place.site for place in ranker.words(row, draft, gradient) if is_editable(draft, place.site)]
+        gaps = [site for site in ranker.gaps(row, draft, gradient) if is_editable(draft, site)]
+        return (yield from mild_edits(ranker, row, draft, words[:_WORDS] + gaps[:_GAPS]))
 
 
 def _ever_more_edited(row: Row, ranked: list[Change]) -> Steps[list[Draft]]:
@@ -74,7 +55,7 @@ def _ever_more_edited(row: Row, ranked: list[Change]) -> Steps[list[Draft]]:
         if site in last.changes or not is_editable(last, site) or not row.is_within_limits(last.changed(site, word)):
             continue
         old, new = (d.excerpt(site, _PHRASE_WORDS)[site.side] for d in (row.original, row.original.changed(site, word)))
-        if not (yield from row.first_refusing_guard([(old, new)])):
+        if not (yield from row.refusing_guard((old,), (new,))):
             drafts.append(last.changed(site, word))
         if (asked := asked + 1) == _MOST_PHRASES:
             break

@@ -1,0 +1,75 @@
+"""An attack's parts, and the checks on what its search finds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, ClassVar
+
+from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.result import AttackResult, result_of
+from hf_vlaug.goals.base import Goal
+from hf_vlaug.guards.base import Guard
+from hf_vlaug.guards.similarity import SentenceEncoder
+from hf_vlaug.rows.queried import Row
+from hf_vlaug.rows.questions import VictimCalls
+from hf_vlaug.rows.rules import Rules
+from hf_vlaug.runtime.scheduler import Steps
+from hf_vlaug.searches.base import Search
+from hf_vlaug.text.draft import Change, Draft, Texts
+from hf_vlaug.text.protection import Protection
+
+_LIMITS = ("max_edit_ratio", "max_edits", "max_queries", "min_similarity", "max_confidence", "seed", "editable_sides")
+
+
+@dataclass(eq=False)
+class Recipe:
+    verifies: ClassVar[bool] = True
+
+    victim: Any
+    goal: Goal
+    config: AttackConfig
+    encoder: SentenceEncoder
+    guards: Sequence[Guard]
+    search: Search = field(init=False)
+
+    def rules(self) -> Rules:
+        """Get the guards ready for one call. The victim must be borrowed."""
+        self.encoder.move_to(self.victim.device)
+        for guard in self.guards:
+            guard.reset(self.victim.device)
+        limits = {name: getattr(self.config, name) for name in _LIMITS}
+        protection = Protection(self.config.protected_words)
+        return Rules(reader=self.victim, encoder=self.encoder, guards=self.guards, protection=protection, **limits)
+
+    def row_maker(self) -> Callable[[Texts, Any], Any]:
+        calls = VictimCalls(self.victim, self.goal, self.search.blank)
+        return partial(self.search.row_class, rules=self.rules(), calls=calls)
+
+    def attack(self, row: Row) -> Steps[AttackResult]:
+        yield from self.search.first_pass(row)
+        output = (yield from row.exact(row.original)).output
+        unedited = partial(result_of, row.original, prediction=self.goal.prediction(output))
+        if self.goal.is_already_met(output, row.target):
+            return unedited("skipped", queries=row.queries, reason="already misclassified")
+        drafts = [draft for draft in (yield from self._drafts(row)) if set(draft.changes) <= set(row.sites)]
+        successes = []
+        for draft in drafts:
+            if (yield from row.is_success(draft)):
+                prediction = self.goal.prediction((yield from row.exact(draft)).output)
+                similarity = yield from row.similarity(draft)
+                successes.append(
+                    result_of(draft, "success", prediction=prediction, similarity=similarity, queries=row.queries)
+                )
+        if successes:
+            return replace(successes[0], refusals=row.refusals, alternatives=tuple(successes[1:]))
+        near_misses = tuple(result_of(d, "failed") for d in self.search.near_misses(drafts) if row.is_within_limits(d))
+        return unedited("failed", queries=row.queries, refusals=row.refusals, alternatives=near_misses)
+
+    def _drafts(self, row: Row) -> Steps[list[Draft]]:
+        """Search again for each further example, without the changes that the earlier ones made."""
+        found: dict[Texts, Draft] = {}
+        spent: set[Change] = set()
+        while len(found) < self.config.num_examples and (draft := (yield from self.search.find(row, spent))):
+            spent.update(draft.changes.items())
+            found.setdefault(draft.texts, draft)
+        return list(found.values())

@@ -1,0 +1,125 @@
+"""One row under attack: what a search may ask the victim about it, within its cap on queries."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+from hf_vlaug.goals.base import Response
+from hf_vlaug.rows.questions import Question, VictimCalls
+from hf_vlaug.rows.row import TextRow
+from hf_vlaug.rows.rules import Rules
+from hf_vlaug.runtime.scheduler import Steps, ask
+from hf_vlaug.text.draft import Draft, Texts
+from hf_vlaug.text.sites import Site
+from hf_vlaug.victims.base import Output
+from hf_vlaug.victims.classifier import Gradient
+from hf_vlaug.victims.shortcuts.preview import Preview
+from hf_vlaug.victims.tokens import Span
+
+_LONG_FROM_TOKENS = 64
+_TRIED_AT_ONCE = 8
+_ROUNDING = 1e-4  # A flip smaller than this share of the output might not survive another batch shape.
+
+
+class Row(TextRow):
+    """Every answer is remembered, so asking twice about one text costs one query."""
+
+    def __init__(self, texts: Texts, target: Any, rules: Rules, calls: VictimCalls) -> None:
+        super().__init__(texts, target, rules)
+        self.calls, self.goal, self.queries = calls, calls.goal, 0
+        self._responses: dict[Texts, Response] = {}
+        self._exact_responses = {} if calls.victim.uses_mixed_precision else self._responses
+        self._first_gradient: Gradient | None = None
+
+    @property
+    def queries_left(self) -> float:
+        return (self.rules.max_queries or math.inf) - self.queries
+
+    @cached_property
+    def is_long(self) -> bool:
+        """Tell whether a pass over the text costs much more than one over a passage of it."""
+        editable = sum(span is not None and span.side in self.sides for span in self.tokens.spans)
+        return editable >= max(_LONG_FROM_TOKENS, len(self.tokens.ids) / 2)
+
+    def responses(self, drafts: Sequence[Draft]) -> Steps[list[Response | None]]:
+        """Return the victim's response to each draft, or None once queries run out."""
+        fresh = list({draft.texts: draft for draft in drafts if draft.texts not in self._responses}.values())
+        questions = list(map(self._question, fresh[: int(min(len(fresh), self.queries_left))]))
+        self.queries += len(questions)
+        found = yield from ask(self.calls.responses, questions)
+        self._responses.update(zip((question.texts for question in questions), found, strict=True))
+        return [self._responses.get(draft.texts) for draft in drafts]
+
+    def margins(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
+        return [found.margin if found else -math.inf for found in (yield from self.responses(drafts))]
+
+    def exact(self, draft: Draft) -> Steps[Response]:
+        """Return the response of the unchanged victim, in its own precision."""
+        if draft.texts not in self._exact_responses:
+            self.queries += draft.texts not in self._responses
+            (self._exact_responses[draft.texts],) = yield from ask(self.calls.exact_responses, [self._question(draft)])
+        return self._exact_responses[draft.texts]
+
+    def remember(self, draft: Draft, output: Output) -> None:
+        """Take the margin of an exact output again, after the target has changed."""
+        (self._exact_responses[draft.texts],) = self.goal.responses([output], [self.target])
+        self._responses[draft.texts] = self._exact_responses[draft.texts]
+
+    def gradient(self, draft: Draft, gaps: Sequence[Site] = ()) -> Steps[Gradient | None]:
+        """Return the margin's gradient with a blank in each of `gaps`, or None if no query is left."""
+        is_first = not draft.changes and not gaps
+        if is_first and self._first_gradient:
+            return self._first_gradient
+        if self.queries_left < 1:
+            return None
+        self.queries += 1
+        question = self._question(draft, gaps=[(gap.side, draft.locate(gap)[0]) for gap in gaps])
+        ((gradient, response),) = yield from ask(self.calls.gradients, [question])
+        if not gaps:
+            self._responses.setdefault(draft.texts, response)
+        if is_first:
+            self._first_gradient = gradient
+        return gradient
+
+    def preview(self, draft: Draft, edits: Sequence[tuple[Span, Sequence[int]]]) -> Steps[Preview | None]:
+        """Estimate the edits' gains, or return None if too few queries are left. Each edit costs one token."""
+        cost = 1 + math.ceil(len(edits) / len(self.tokens.ids))
+        if self.queries_left < cost:
+            return None
+        self.queries += cost
+        (found,) = yield from ask(self.calls.previews, [self._question(draft, edits=edits)])
+        return found
+
+    def passes_guards(self, draft: Draft) -> Steps[bool]:
+        response = self._responses.get(draft.texts)
+        if response and self.goal.confidence(response) > self.rules.max_confidence:
+            self._objections[draft.texts] = "confidence"
+        return (yield from super().passes_guards(draft))
+
+    def is_success(self, draft: Draft) -> Steps[bool]:
+        """Tell whether the draft's text meets the goal, within every limit and guard."""
+        if not self.is_within_limits(draft) or (yield from self.margins([draft]))[0] <= 0:
+            return False
+        output, margin = yield from self.exact(draft)
+        return margin > _ROUNDING * max(map(abs, output)) and (yield from self.passes_guards(draft))
+
+    def first_success(self, drafts: Sequence[Draft]) -> Steps[Draft | None]:
+        """Run a few drafts at a time, as those after a success need not be run."""
+        for start, end in pairwise([0, 2, 4, *range(_TRIED_AT_ONCE, len(drafts), _TRIED_AT_ONCE), max(len(drafts), 4)]):
+            yield from self.margins(drafts[start:end])
+            for draft in drafts[start:end]:
+                if (yield from self.is_success(draft)):
+                    return draft
+        return None
+
+    def pruned(self, success: Draft) -> Steps[Draft]:
+        """Drop edits until each one that is left is needed."""
+        for site in success.changes:
+            if (yield from self.is_success(success.reverted(site))):
+                return (yield from self.pruned(success.reverted(site)))
+        return success
+
+    def _question(self, draft: Draft, **more: Any) -> Question:
+        return Question(draft.texts, self.goal.carry(self.target, draft.edits), **more)

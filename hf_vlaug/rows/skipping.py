@@ -1,0 +1,7 @@
+"""Why a row is not attacked."""
+
+from typing import Literal
+
+SkipReason = Literal["blank", "unlabelled", "too large", "already misclassified"]
+MAX_CHARACTERS = 200_000
+MAX_TOKENS = 8_192  # Only a victim with a longer window than this, or none, can meet more.

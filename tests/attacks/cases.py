@@ -1,0 +1,90 @@
+"""Every attack, with a judge of its examples that uses none of our code."""
+
+import torch
+
+from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler
+from hf_vlaug.attacks.vl.attack import quick_attack
+from hf_vlaug.attacks.vl.config import HOTFLIP
+from tests import tiny
+
+
+class Classification:
+    found = "success"
+
+    def __init__(self, make_attack, victim, family, options):
+        self._make_attack, self._family, self._options = make_attack, family, options
+        self.model, self.tokenizer = victim
+
+    def attack(self, **options):
+        return self._make_attack(self._family, (self.model, self.tokenizer), **self._options | options)
+
+    def labels(self, texts):
+        return [tiny.predict(self.model, self.tokenizer, text) for text in texts]
+
+    def reviews(self, count):
+        return tiny.reviews(count)
+
+    def meets_goal(self, result, original, label):
+        return result.prediction == tiny.predict(self.model, self.tokenizer, result.text, result.pair) != label
+
+
+class Function(Classification):
+    def attack(self, **options):
+        def predict(*sides):
+            inputs = self.tokenizer(*sides, padding=True, truncation=True, return_tensors="pt")
+            return self.model(**inputs.to(self.model.device)).logits.float().softmax(dim=1)
+
+        return self._make_attack(self._family, [predict], **self._options | options)
+
+
+class Unchecked(Classification):
+    found = "unchecked"
+
+    def attack(self, **options):
+        return self._make_attack(self._family, [None], **self._options | options)
+
+    def meets_goal(self, result, original, label):
+        return (result.prediction, result.queries) == (None, 0)
+
+
+class Translation(Classification):
+    def labels(self, texts):
+        return ["the soup was fine"] * len(texts)
+
+    def reviews(self, count):
+        texts, _ = tiny.reviews(count)
+        return texts, self.labels(texts)
+
+    @torch.no_grad()
+    def meets_goal(self, result, original, label):
+        inputs = (self.tokenizer(text, text_target=label, return_tensors="pt") for text in (original, result.text))
+        before, after = (self.model(**row.to(self.model.device)).loss for row in inputs)
+        return result.prediction is None and after > before
+
+
+def _quick(model, tokenizer, preset, **options):
+    return quick_attack(
+        model, tokenizer, **{"min_similarity": 0.5, "max_edit_ratio": 0.3, "max_confidence": 1} | options
+    )
+
+
+def _capped(attack_class, **options):
+    return {"attack_class": attack_class, "max_queries": 60, **options}
+
+
+# Each has its kind, its options and its tokenizers. The baselines make many more queries, so they share those out.
+ATTACKS = {
+    "safe": (Classification, {"preset": "safe"}, tiny.FAMILIES),
+    "strong": (Classification, {"preset": "strong"}, tiny.FAMILIES),
+    "paper": (Classification, {"preset": "paper"}, tiny.FAMILIES),
+    "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, tiny.FAMILIES),
+    "quick": (Classification, {"attack_class": _quick}, ["wordpiece"]),
+    "textfooler": (Classification, _capped(TextFooler), ["wordpiece", "sentencepiece"]),
+    "bert-attack": (Classification, _capped(BertAttack), ["wordpiece", "bpe"]),
+    "tyc": (Classification, _capped(TYC), ["wordpiece", "decoder"]),
+    "greybox": (Classification, _capped(GreyBoxAttack), ["wordpiece", "bpe"]),
+    "function": (Function, _capped(TextFooler), ["wordpiece"]),
+    "unchecked": (Unchecked, _capped(GreyBoxAttack, verify=False, min_similarity=0.5), ["bpe"]),
+    "bart": (Translation, {"max_edit_ratio": 0.3, "max_edits": 3}, ["bpe"]),
+    "mask_predict": (Translation, {"max_edit_ratio": 0.3, "max_edits": 3}, ["sentencepiece"]),
+}

@@ -1,0 +1,71 @@
+"""Each fails if its library moves or changes a private part that we use."""
+
+import inspect
+
+import pytest
+import torch
+from accelerate import Accelerator
+from accelerate.state import AcceleratorState
+from transformers import Trainer
+
+from hf_vlaug.internals.accelerate import has_autocast_forward
+from hf_vlaug.internals.peft import wrap_trainable_tokens
+from hf_vlaug.internals.trainer import CheckpointingTrainer, SavingHooks
+from hf_vlaug.internals.transformers import keep_weights
+from tests import tiny
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters"),
+    [
+        ("_save", ["output_dir", "state_dict"]),
+        ("_push_from_checkpoint", ["checkpoint_folder"]),
+        ("_load_from_checkpoint", ["resume_from_checkpoint", "model"]),
+        ("_load_best_model", []),
+        ("_evaluate", ["trial", "ignore_keys_for_eval"]),
+        ("save_model", ["output_dir", "_internal_call"]),
+    ],
+)
+def test_trainer_still_calls_the_methods_that_we_replace(name, parameters):
+    assert list(inspect.signature(getattr(Trainer, name)).parameters)[1:][: len(parameters)] == parameters
+    assert f"self.{name}(" in inspect.getsource(inspect.getmodule(Trainer))
+
+
+def test_we_replace_no_other_private_method():
+    replaced = {name for kind in (SavingHooks, CheckpointingTrainer) for name in vars(kind) if name[:2] != "__"}
+    assert {name for name in replaced if name[0] == "_"} == {
+        "_save",
+        "_push_from_checkpoint",
+        "_load_from_checkpoint",
+        "_load_best_model",
+        "_evaluate",
+    }
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_kept_weights_are_not_drawn_afresh(is_kept):
+    model, _ = tiny.untrained_victim("bert", "wordpiece")
+    model.classifier = torch.nn.Linear(32, 2)
+    model._is_hf_initialized, before = False, model.classifier.weight.clone()
+    if is_kept:
+        keep_weights(model.classifier)
+    model.post_init()
+    assert torch.equal(model.classifier.weight, before) == is_kept
+
+
+def test_accelerates_autocast_is_seen():
+    AcceleratorState._reset_state(True)
+    try:
+        model = torch.nn.Linear(2, 2)
+        assert not has_autocast_forward(model)
+        assert has_autocast_forward(Accelerator(cpu=True, mixed_precision="bf16").prepare(model))
+    finally:
+        AcceleratorState._reset_state(True)
+
+
+def test_peft_makes_a_token_trainable():
+    peft = pytest.importorskip("peft")
+    model = peft.get_peft_model(tiny.untrained_victim("bert", "wordpiece")[0], peft.LoraConfig())
+    model.peft_config["default"].trainable_token_indices = [5]
+    wrap_trainable_tokens(model, model.peft_config["default"], "default")
+    assert [weight.numel() for weight in model.get_input_embeddings().parameters() if weight.requires_grad] == [32]
