@@ -23,6 +23,7 @@ _NEEDS = {
         "stored",
         "training",
         "test_docs.py",
+        "test_examples.py",
         "test_hub.py",
     ],
     "evaluate": ["metrics"],

@@ -146,7 +146,7 @@ def _labels(augmenter: Augmenter, batch: Batch) -> tuple[list[Any] | None, Label
     if not info.needs_labels:
         return None, None
     column = find_column("label", augmenter.label_column, batch.names)
-    given = batch.values(column)
+    given = batch.labels(column)
     if info.class_names is None:
         return given, None
     own_names = augmenter.label_names or batch.class_names(column)
@@ -194,9 +194,8 @@ def _check_rewritable(batch: Batch, adds_rows: bool) -> None:
 def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> None:
     """Cover the mix-ups that would not bring accuracy far under chance."""
     names = {index: str(name) for index, name in id2label.items()}
-    looks_numeric = any(name.lstrip("-").isdecimal() and int(name) != index for index, name in names.items())
-    may_be_permuted = len(names) > 2 and names[0] != "LABEL_0" and not batch.has_features
-    if looks_numeric or may_be_permuted:
+    are_words = names[0] != "LABEL_0" and not names[0].lstrip("-").isdecimal()  # LabelMap speaks up for numbers.
+    if len(names) > 2 and are_words and not batch.has_features:
         warnings.warn(
             f"Labels are taken as the model's class numbers, {names}. If yours mean something else, give them as "
             "names or pass label_names. A stream or a formatted dataset does not show its own class names.",

@@ -54,6 +54,11 @@ class Batch:
     def has_features(self) -> bool:
         return self._features is not None
 
+    def labels(self, name: str) -> list[Any]:
+        """A `ClassLabel` stores a missing label as -1, even if it has a class called "-1"."""
+        values = self.values(name)
+        return [None if value == -1 else value for value in values] if self.class_names(name) else values
+
     def class_names(self, name: str) -> list[str] | None:
         feature = (self._features or {}).get(name)
         return feature.names if isinstance(feature, ClassLabel) else None

@@ -1,36 +1,58 @@
-"""Turn a dataset's labels, numbers or names, into a model's class indices."""
+"""Read labels, however they are spelled, as a model's class indices. docs/labels.md has the rules."""
 
-import math
+import re
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from hf_vlaug.text.listing import quoted_list
+
+_GAPS = ("", "-1", "nan", "<na>")  # Unlabelled, unless a class has that name.
+_TRUTHS = {"false": "0", "true": "1"}
+_NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*)?|\.\d+)(e[+-]\d\d)?")
+_SHORTEST_PREFIX = 3
+
+
+class ClassIndex(int):
+    """A label that is already a model's class index. `to_model` never reads it as a name, such as "1"."""
 
 
 class LabelMap:
     """`class_names` are the names of the dataset's label numbers, where it has them."""
 
     def __init__(self, id2label: Mapping[int, str], class_names: Sequence[str] | None = None) -> None:
-        self._model_names = [str(id2label[index]) for index in sorted(id2label)]
-        self._by_name = {_fold(name): index for index, name in enumerate(self._model_names)}
-        self._class_names = class_names
-        self._by_number = self._align(class_names) if class_names else list(range(len(id2label)))
+        self._model = _Names([id2label[index] for index in sorted(id2label)])
+        self._own = _Names(class_names) if class_names else self._model
+        self._by_number: Sequence[int | None] = self._align() if class_names else range(len(id2label))
 
     def to_model(self, labels: Iterable[Any]) -> list[int | None]:
-        """Return a class index for each label, or None for a missing one (None, NaN, "" or -1)."""
-        indices: list[int | None] = []
+        """Return a `ClassIndex` for each label, or None for an unlabelled row."""
+        read: dict[tuple[str, bool], int | None] = {}  # Each distinct label is read once.
         unknown: dict[object, None] = {}
-        for label in map(_plain, labels):
-            index = None if label is None else self._find(label)
-            if label is not None and index is None:
-                names = self._class_names or []
-                unknown[names[label] if isinstance(label, int) and 0 <= label < len(names) else label] = None
-            indices.append(index)
+        own_names: dict[object, object] = dict(enumerate(self._own.written if self._has_own_names else ()))
+        indices: list[int | None] = []
+        for label in labels:
+            if isinstance(label, ClassIndex) and 0 <= label < len(self._model.written):
+                indices.append(label)
+                continue
+            label = _plain(label)
+            if (key := (str(label), isinstance(label, str))) not in read:
+                index = self._find(label)
+                read[key] = None if index is None else ClassIndex(index)
+                if index is None and not self._is_gap(spell_label(label)):
+                    unknown[own_names.get(label, label)] = None
+            indices.append(read[key])
         if unknown:
+            advice = ", numbered from 0."
+            if self._own.has_misplaced_numbers:
+                advice = ". Write each label as one of these names: a number is not read as a position among them."
+                advice = ". Numbers count your label names from 0." if self._has_own_names else advice
             raise ValueError(
                 f"unknown label{'s' * (len(unknown) > 1)} {quoted_list(unknown)}; the model's classes are "
-                f"{quoted_list(self._model_names)}, numbered from 0."
+                f"{quoted_list(self._model.written)}{advice}"
             )
+        self._check_numbers({spell_label(text): index for (text, _), index in read.items()})
         return indices
 
     def to_dataset(self, index: int | None) -> int:
@@ -40,46 +62,150 @@ class LabelMap:
     def name_of(self, index: int) -> str:
         """Return the dataset's name for a class of the model, or else the model's."""
         number = self.to_dataset(index)
-        return self._class_names[number] if self._class_names and number >= 0 else self._model_names[index]
+        return self._own.written[number] if number >= 0 else self._model.written[index]
+
+    @property
+    def _has_own_names(self) -> bool:
+        return self._own is not self._model
+
+    def _is_gap(self, spelled: str) -> bool:
+        return not spelled or (spelled in _GAPS and spelled not in self._own.spelled)
 
     def _find(self, label: int | float | str) -> int | None:
-        if isinstance(label, str):
-            own_names = [_fold(name) for name in self._class_names or []]
-            if _fold(label) in own_names:
-                return self._by_number[own_names.index(_fold(label))]
-            index = self._by_prefix(label)
-            if index is not None:
+        spelled, own = spell_label(label), self._own
+        if self._is_gap(spelled):
+            return None
+        if not _is_whole(spelled):
+            if (number := own.find(str(label))) is not None:
+                return self._by_number[number]
+            if (index := self._model.find(str(label))) is not None:
                 return index
-            try:
-                label = float(label)
-            except ValueError:
-                return None
-        return self._by_number[int(label)] if 0 <= label < len(self._by_number) and label == int(label) else None
+            is_number = spelled in _TRUTHS and _TRUTHS.keys().isdisjoint([*own.spelled, *self._model.spelled])
+            return self._find(int(_TRUTHS[spelled])) if is_number else None
+        # Where "1" names a class that is not at position 1, only one of the two readings can be allowed.
+        is_position = self._has_own_names and not isinstance(label, str)
+        number = None if own.has_misplaced_numbers and is_position else own.find(str(label))
+        if number is None and (is_position or not own.has_misplaced_numbers) and 0 <= int(spelled) < len(own.written):
+            number = int(spelled)
+        return None if number is None else self._by_number[number]
 
-    def _by_prefix(self, name: str) -> int | None:
-        """Match a name, or a short form of exactly one name, such as "neg"."""
-        name = _fold(name)
-        if name in self._by_name:
-            return self._by_name[name]
-        matches = [index for known, index in self._by_name.items() if len(name) >= 3 and known.startswith(name)]
-        return matches[0] if len(matches) == 1 else None
-
-    def _align(self, class_names: Sequence[str]) -> Sequence[int | None]:
-        matched = [self._by_prefix(name) for name in class_names]
+    def _align(self) -> Sequence[int | None]:
+        try:
+            matched = [self._model.find(name) for name in self._own.written]
+        except ValueError:
+            if self._own.spelled != self._model.spelled:
+                raise
+            return range(len(self._own.written))
         # Names such as LABEL_0 say nothing. Trust the order, unless a name or the count speaks against it.
         in_order = all(index in (None, number) for number, index in enumerate(matched))
-        return range(len(matched)) if in_order and len(matched) == len(self._model_names) else matched
+        return range(len(matched)) if in_order and len(matched) == len(self._model.written) else matched
+
+    def _check_numbers(self, read: Mapping[str, int | None]) -> None:
+        """Speak up where the labels, taken together, suggest that their numbers mean something else."""
+        numbers = {int(text): index for text, index in read.items() if _is_whole(text) and index is not None}
+        names, count = quoted_list(self._model.written), len(self._model.written)
+        moved = {n: self.to_dataset(index) for n, index in numbers.items() if str(n) in self._own.spelled}
+        moved = {name: position for name, position in moved.items() if name != position}
+        if twins := [number for number in moved if numbers.get(moved[number]) == numbers[number]]:
+            raise ValueError(
+                f"the labels {twins[0]} and {moved[twins[0]]} would be one class, by name and by position. Write each "
+                f"label as one of the model's classes, {names}, or leave it blank."
+            )
+        if moved and not self._has_own_names and all(0 <= number < count for number in numbers):
+            warnings.warn(
+                f"Labels are read as the model's class names, {names}. If yours count the classes from 0, write them "
+                "as those names or, in Python, give Augmenter label_names.",
+                stacklevel=3,
+            )
+        if self._is_gap("-1") and _minus_one_looks_like_a_class(set(read), count):
+            warnings.warn(
+                "The label -1 means unlabelled, so its rows are skipped. If it is a class, write the labels as the "
+                f"model's classes, {names}, or number them from 0.",
+                stacklevel=3,
+            )
 
 
-def _fold(name: str) -> str:
-    return name.strip().casefold()
+class _Names:
+    def __init__(self, names: Sequence[object]) -> None:
+        self.written = list(map(str, names))
+        self.spelled = list(map(spell_label, self.written))
+        numbers = {position: int(name) for position, name in enumerate(self.spelled) if _is_whole(name)}
+        self.has_misplaced_numbers = any(n != position and 0 <= n < len(names) for position, n in numbers.items())
+
+    def find(self, name: str) -> int | None:
+        """Match a name as written, or else in another spelling, or else as a short form such as "neg"."""
+        spelled = spell_label(name)
+        matches = [position for position, known in enumerate(self.spelled) if known == spelled]
+        if len(matches) > 1:
+            matches = [position for position in matches if self.written[position].strip() == name.strip()] or matches
+        if not matches and len(spelled) >= _SHORTEST_PREFIX and not _NUMBER.fullmatch(spelled):
+            matches = [position for position, known in enumerate(self.spelled) if known.startswith(spelled)]
+        if len(matches) > 1:
+            raise ValueError(
+                f'the label "{name}" fits the classes {quoted_list(self.written[position] for position in matches)}. '
+                "Write the exact name, or the class number."
+            )
+        return matches[0] if matches else None
 
 
-def _plain(label: Any) -> int | float | str | None:
-    if getattr(label, "ndim", None) == 0:  # A NumPy or torch scalar.
-        label = label.item()
-    if not isinstance(label, int | float | str | None):
-        raise ValueError(f"a label must be one class number or name, not {label!r}; multi-label data is not supported.")
+def spell_label(label: Any) -> str:
+    """Spell one label in one way: 1.0, " 1 " and "+1" as "1", True and "TRUE" as "true", None and NaN as ""."""
+    text = str(_plain(label)).strip().casefold()
+    if _NUMBER.fullmatch(number := text.replace("−", "-")):
+        return str(int(value) if (value := float(number)).is_integer() else value)
+    return text
+
+
+def spell_labels(labels: Iterable[Any], class_names: Sequence[str] | None = None) -> list[str]:
+    """Return one spelling for each class of a column, with no model at hand, and "" for an unlabelled row.
+
+    Args:
+        class_names: The names of the label numbers, if known. Without them, nothing says which name a number stands
+            for, so a column that seems to give its classes in both ways is refused.
+    """
+    labels = list(labels)
+    names = list(class_names or classes_in(labels))
+    numbers, words = list(filter(_is_whole, names)), [name for name in names if name[:1].isalpha()]
+    if not class_names and numbers and words and all(0 <= int(number) < max(2, len(words)) for number in numbers):
+        raise ValueError(
+            f"the labels mix class numbers and names: {quoted_list(names)}. Give the label names in order."
+        )
+    spelled = list(map(spell_label, names))
+    indices = LabelMap(dict(enumerate(names)), class_names).to_model(labels)
+    return ["" if index is None else spelled[index] for index in indices]
+
+
+def classes_in(labels: Iterable[Any], expected: int = 2) -> list[str]:
+    """Return the classes that a column holds, in order. -1, 0 and 1 are three classes only if three are `expected`."""
+    found = set(map(spell_label, labels))
+    is_scale = any(_is_whole(name) and int(name) < -1 for name in found)
+    found -= set(_GAPS) - ({"-1"} if is_scale or _minus_one_looks_like_a_class(found, expected) else set())
+    if any(map(_is_whole, found)):
+        found = {_TRUTHS.get(name, name) for name in found}
+    return sorted(found, key=int if all(map(_is_whole, found)) else None)
+
+
+def _minus_one_looks_like_a_class(spelled: set[str], count: int) -> bool:
+    others = spelled - set(_GAPS)
+    return "-1" in spelled and count <= 3 and (others == {"1"} or (count == 3 and others == {"0", "1"}))
+
+
+def _is_whole(spelled: str) -> bool:
+    return len(spelled) < 19 and spelled.removeprefix("-").isdecimal()
+
+
+def _plain(label: Any) -> int | float | str:
+    """Unwrap the scalars of NumPy, torch, Arrow and pandas. A missing value is "", which no class is called."""
+    if label is None or type(label).__name__ in ("NAType", "NaTType", "MaskedConstant"):
+        return ""
     if isinstance(label, str):
-        return None if label.strip() in ("", "-1", "-1.0") else label
-    return None if label is None or label == -1 or math.isnan(label) else label
+        return label.strip()
+    if hasattr(label, "as_py"):
+        return _plain(label.as_py())
+    if getattr(label, "ndim", None) == 0:
+        return _plain(label.item())
+    if not isinstance(label, int | float | Decimal):
+        raise ValueError(
+            f"a label must be one class number or name, not {label!r:.60}; multi-label data is not supported."
+        )
+    return "" if label != label else float(label) if isinstance(label, Decimal) else label

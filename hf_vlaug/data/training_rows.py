@@ -4,15 +4,18 @@ import atexit
 import os
 import re
 import shutil
+import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
 
-from datasets import ClassLabel, Dataset, DatasetDict, Features, Value
+from datasets import Dataset, DatasetDict, Features, Value
 
 from hf_vlaug.data.columns import find_column, matching_columns
-from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.labels import LabelMap, classes_in, spell_label
 from hf_vlaug.data.languages import TRANSLATION
 from hf_vlaug.data.reading import DataSource, read_dataset
 
@@ -75,35 +78,44 @@ def number_labels(splits: Mapping[str, Dataset], config: Any, for_training: bool
     Args:
         config: The model's. For training it takes on the rows' classes, unless it has them; load the model with it.
     """
-    names = {split: [_name(label, rows.features["label"]) for label in rows["label"]] for split, rows in splits.items()}
-    found = {name for labels in names.values() for name in labels} - {""}
-    classes = sorted(found, key=int if all(re.fullmatch(r"-?\d+", name) for name in found) else None)
-    for rows in list(splits.values())[:1]:
-        if isinstance(feature := rows.features["label"], ClassLabel):
-            classes = list(map(_name, feature.names))
-    if others := found - set(classes):
-        raise ValueError(f"some rows have the labels {sorted(others)}, but the classes are {classes}.")
-    if for_training and len(classes) < 2:
-        raise ValueError(f"training needs two classes or more, but the rows have {classes}.")
-    if for_training and sorted(map(_name, config.id2label.values())) != sorted(classes):
-        config.id2label = dict(enumerate(classes))
+    labels = {split: _as_names(rows) for split, rows in splits.items()}
+    declared = next((getattr(rows.features["label"], "names", None) for rows in splits.values()), None)
+    found = declared or list(dict.fromkeys(chain.from_iterable(labels.values())))
+    is_named = any(name != f"LABEL_{number}" for number, name in config.id2label.items())
+    has_head = is_named or "ForSequenceClassification" in str(config.architectures)
+    classes = declared or classes_in(found, expected=2 if has_head and config.num_labels == 2 else 3)
+    if for_training:
+        if odd := [name for name in classes if not declared and re.fullmatch(r"-?\d+\.\d+", name)]:
+            raise ValueError(f"the label {odd[0]} is not a class: each row needs one class number or name.")
+        if len(classes) < 2:
+            raise ValueError(f"training needs two classes or more, but the rows have {classes}.")
+        config.id2label = dict(enumerate(_names_to_train(found, classes, config.id2label)))
+        declared = None
+    elif not is_named and len(classes) == config.num_labels:
+        declared = classes  # Only their order is left to go by.
     config.label2id = {name: number for number, name in config.id2label.items()}
-    numbers: dict[str, Any] = {_name(name): number for name, number in config.label2id.items()}
-    if not set(classes) <= set(numbers):
-        in_order = len(classes) == len(numbers)
-        labels = LabelMap(config.id2label, classes if in_order else None)
-        numbers = dict(zip(classes, labels.to_model(range(len(classes)) if in_order else classes), strict=True))
     numbered = DatasetDict()
     for split, rows in splits.items():
-        rows = rows.rename_column("label", "_").add_column("label", [numbers.get(name) for name in names[split]])
-        numbered[split] = rows.remove_columns("_").select([row for row, name in enumerate(names[split]) if name])
+        numbers = LabelMap(config.id2label, declared).to_model(labels[split])
+        rows = rows.rename_column("label", "_").add_column("label", numbers).remove_columns("_")
+        numbered[split] = rows.select([row for row, number in enumerate(numbers) if number is not None])
     return numbered
 
 
-def _name(label: object, feature: object = None) -> str:
-    if isinstance(feature, ClassLabel):
-        return "" if label in (None, -1) else _name(feature.int2str(label))
-    name = "" if label is None else str(label).strip().casefold()
-    if isinstance(label, list) or (feature and re.fullmatch(r"-?\d*\.\d*[1-9]\d*", name)):
-        raise ValueError(f"the label {label} is not a class: each row needs one class number or name.")
-    return re.sub(r"^(-?\d+)\.0*$", r"\1", name)
+def _as_names(rows: Dataset) -> list[str]:
+    names, labels = getattr(rows.features["label"], "names", None), rows["label"][:]
+    if names:
+        return ["" if number in (None, -1) else names[number] for number in labels]
+    return [label.strip() if isinstance(label, str) else spell_label(label) for label in labels]
+
+
+def _names_to_train(labels: list[str], classes: list[str], id2label: Mapping[int, str]) -> list[str]:
+    """Keep a trained head's classes if the labels name them, so that training starts from what it knows."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        indices = LabelMap(id2label).to_model(labels)
+        names = set(map(spell_label, id2label.values()))
+        is_by_name = any(spell_label(label) in names for label in labels)
+        if is_by_name and set(indices) >= set(id2label) and ("-1" in names or "-1" not in classes):
+            return [id2label[index] for index in sorted(id2label)]
+    codes = {spell_label(label): label for label in labels if label.isdecimal()}  # "007" keeps its zeros.
+    return [codes.get(name, name.strip().casefold()) for name in classes]

@@ -29,4 +29,4 @@ def check_labels(dataset: Dataset, source: DataSource, recipe: Recipe) -> None:
     name = find_column("label", source.label_column, dataset.column_names)
     for labels in dataset.select_columns(name).with_format("arrow").iter(100_000):
         batch = Batch(labels, dataset.features)
-        LabelMap(config.id2label, batch.class_names(name)).to_model(batch.values(name))
+        LabelMap(config.id2label, batch.class_names(name)).to_model(batch.labels(name))

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from datasets import Features, List, Value
 
-from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.metrics.base import Metric, as_texts, mean_or_nan
 from hf_vlaug.runtime.loading import ModelSource
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -30,9 +30,11 @@ class AccuracyUnderAttack(Metric):
     def _prepare(self, name: str, values: Iterable[Any]) -> list[int]:
         rows = values.tolist() if hasattr(values, "tolist") else values
         classes = [int(np.argmax(row)) if np.ndim(row) == 1 else row for row in rows]
-        classes = [-1 if label in (None, -100) or label != label else label for label in classes]
+        gaps = ("", "-100", "-1") if name == "predictions" else ("", "-100")
+        classes = [None if spell_label(label) in gaps else label for label in classes]
         if self._class_names:
-            return _numbers(LabelMap(dict(enumerate(self._class_names))), classes)
+            return _numbers(LabelMap(dict(enumerate(self._class_names)), self._class_names), classes)
+        classes = [-1 if label is None else label for label in classes]
         if odd := [label for label in classes if isinstance(label, str) or label % 1]:
             raise ValueError(f"{name} must be class numbers, not {odd[0]!r}. For names, pass class_names.")
         return list(map(int, classes))
@@ -63,7 +65,7 @@ class _JudgedMetric(Metric):
             self._judge = FunctionVictim(model, class_names, None)
         else:
             self._judge = ClassifierVictim(*(model if isinstance(model, tuple) else load_classifier(model, device)))
-        self._labels = LabelMap(self._judge.id2label, class_names)
+        self._labels = LabelMap(self._judge.id2label, None if callable(model) else class_names)
 
     def _prepare(self, name: str, values: Iterable[Any]) -> list[Any]:
         if name == "references":

@@ -41,3 +41,34 @@ def test_a_new_head_takes_on_the_rows_classes():
 
 def test_a_trained_head_keeps_its_order():
     assert numbered(["bad", "good"], ["Good", "Bad"]) == ([1, 0], ["Good", "Bad"])
+
+
+@pytest.mark.parametrize(
+    ("labels", "names", "expected"),
+    [
+        ([1, -1], ["bad", "good"], ([1, 0], ["-1", "1"])),
+        ([0, -1, 1], ["bad", "good"], ([0, 1], ["0", "1"])),
+        ([0, -1, 1], None, ([1, 0, 2], ["-1", "0", "1"])),
+        ([0, -1, 1, 2], None, ([0, 1, 2], ["0", "1", "2"])),
+        ([-2, -1, 2], None, ([0, 1, 2], ["-2", "-1", "2"])),
+        ([0, 1], ["1", "0"], ([1, 0], ["1", "0"])),
+        ([True, False], ["TRUE", "FALSE"], ([0, 1], ["TRUE", "FALSE"])),
+        (["1", "good", "Bad"], ["Good", "Bad"], ([1, 0, 1], ["Good", "Bad"])),
+        (["None", "NaN", "Severe"], None, ([0, 1], ["none", "severe"])),
+        (["007", "010"], None, ([0, 1], ["007", "010"])),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Labels are read as")
+def test_the_classes_to_train(labels, names, expected):
+    assert numbered(labels, names) == expected
+
+
+def test_a_class_label_holds_positions_whatever_its_names():
+    rows = Dataset.from_dict({"label": [0, -1, 1]}).cast_column("label", ClassLabel(names=["-1", "1"]))
+    assert numbered(rows, ["1", "-1"]) == numbered(rows, ["1", "-1"], for_training=False) == ([1, 0], ["1", "-1"])
+
+
+def test_an_evaluation_guesses_no_order_for_named_classes():
+    assert numbered(["b", "a"], for_training=False)[0] == [1, 0]
+    with pytest.raises(ValueError, match='unknown labels "yes" and "no"'):
+        numbered(["yes", "no"], ["good", "bad"], for_training=False)

@@ -12,6 +12,7 @@ from transformers.utils.logging import tqdm
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source, SourceInfo
+from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.runtime.precision import bfloat16_anywhere
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
@@ -70,7 +71,7 @@ def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow])
         for sides in (1, 2):
             if group := [(row, texts) for row, texts in decoded if texts and len(texts) == sides]:
                 first, *second = zip(*(texts for _, texts in group), strict=True)
-                labels = [row.label if row.label >= 0 else None for row, _ in group]
+                labels = [ClassIndex(row.label) if row.label >= 0 else None for row, _ in group]
                 results = attack(first, labels, *second, progress=lambda: bar.update(1))
                 with settings_kept(tokenizer):
                     for (row, texts), result in zip(group, results, strict=True):

@@ -34,7 +34,7 @@ class LabelledTexts(Dataset):
         self._usable: list[tuple[int, int]] = []
         for number, table in enumerate(self._rows.with_format("arrow").iter(_ROWS_AT_ONCE)):
             batch = Batch(table, self._rows.features)
-            labels = LabelMap(id2label, batch.class_names(label)).to_model(batch.values(label))
+            labels = LabelMap(id2label, batch.class_names(label)).to_model(batch.labels(label))
             texts = zip(*(self._texts(batch, name) for name in self._sides), strict=True)
             for index, (sides, known) in enumerate(zip(texts, labels, strict=True), start=number * _ROWS_AT_ONCE):
                 if known is not None and all(map(str.strip, sides)) and sum(map(len, sides)) <= MAX_CHARACTERS:
