@@ -15,6 +15,7 @@ import torch
 from datasets import ClassLabel, Dataset
 
 from hf_vlaug import AdversarialCallback, Augmenter, GreyBoxTrainer, GreyBoxTrainingArguments, load_metric
+from hf_vlaug.cli.main import main
 from tests import tiny
 from tests.training.scripts import make_trainer, refreshes, tiny_attack
 
@@ -102,3 +103,20 @@ def test_the_metrics_read_a_label_once(names, named):
     accuracy = load_metric("accuracy_under_attack", class_names=names)
     found = accuracy.compute(predictions=np.array([[1.0, 0], [1, 0], [0, 1], [0, 1]]), references=[0, 1, 1, pd.NA])
     assert [found[f"accuracy_under_attack_{name}"] for name in names] == [1, 0.5]
+
+
+@pytest.mark.parametrize(
+    ("names", "cells", "is_warned"),
+    [(("TRUE", "FALSE"), ("True", "False"), False), (("-1", "1"), (-1, 1), False), (("bad", "good"), (-1, 1), True)],
+)
+def test_the_command_line_reads_a_file_by_name(names, cells, is_warned, named, model_folders, tmp_path, capsys):
+    for part in named(names):
+        part.save_pretrained(tmp_path / "model")
+    texts, indices = tiny.reviews(4)
+    pd.DataFrame({"text": texts, "label": [cells[i] for i in indices]}).to_csv(tmp_path / "rows.csv", index=False)
+    paths = model_folders | {"model": tmp_path / "model", "data": tmp_path / "rows.csv", "output": tmp_path / "out.csv"}
+    flags = [f"--{name.replace('_', '-')}={path}" for name, path in paths.items()]
+    assert main(["attack", *flags, "--preset=strong", "--max-queries=2"]) == 0
+    skipped = (pd.read_csv(tmp_path / "out.csv")["adv_status"] == "skipped").tolist()
+    assert skipped == [is_warned and index == 0 for index in indices]
+    assert ("-1 means unlabelled" in capsys.readouterr().err) == is_warned
