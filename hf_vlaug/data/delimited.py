@@ -1,148 +1,135 @@
-"""Read CSV and TSV files as people save them, and lose nothing: "NA" stays text, and "007" keeps its zeros."""
+"""Read CSV and TSV files as people save them."""
 
 import csv
-import math
-from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator
+from functools import partial
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from hf_vlaug.data.columns import matching_columns
+from hf_vlaug.data.grid import ROWS_SEARCHED, Header, find_header, read_grid, rows_judged
+from hf_vlaug.data.limits import LONGEST_ROW, MOST_COLUMNS, too_long
+from hf_vlaug.data.source import Contents, DataSource, open_text
 
 _SEPARATORS = ",\t;|"
-_LINES_SEARCHED = 50
-_LARGEST_CELL = 2**31 - 1
+_SELDOM_QUOTED = "\t|"
 
 
 class _Layout(NamedTuple):
-    header_line: int
+    header: Header
     separator: str
-    names: list[str]
-    is_spaced: bool  # The header has a space after its separators, so the rows' spaces are layout too.
+    skipped: int  # The lines above the first row.
+    is_spaced: bool  # The header has a space after each separator, so the rows' spaces are layout too.
     quoting: Any = csv.QUOTE_MINIMAL
 
 
-def delimited_rows(
-    open_text: Callable[[], IO[str]], wanted: Sequence[str], text_columns: Sequence[str]
-) -> Callable[[], Iterator[dict[str, Any]]]:
-    """Check the whole file, and return a function that yields its rows. The header is the line that names `wanted`."""
-    csv.field_size_limit(_LARGEST_CELL)
-    layout = _find_header(open_text, wanted)
-    if layout.separator == "\t" and _is_unquoted(open_text, layout):
+def read_delimited(source: DataSource) -> Contents:
+    csv.field_size_limit(2**31 - 1)
+    layout = _find_layout(source)
+    if layout.separator in _SELDOM_QUOTED and _is_unquoted(source, layout):
         layout = layout._replace(quoting=csv.QUOTE_NONE)
-    types = _column_types(_cells(open_text, layout), len(layout.names))
-    if repeated := [name for name in wanted if layout.names.count(name) > 1]:
-        raise ValueError(f'the header names "{repeated[0]}" twice. Rename one of them.')
-    texts = {match for name in text_columns for match in matching_columns(name, layout.names)}
-    columns = [
-        (index, name, str if name in texts else kind or str)
-        for index, (name, kind) in enumerate(zip(_distinct(layout.names), types, strict=True))
-        if kind or layout.names[index].strip()  # Spreadsheets leave columns with no name and no values.
-    ]
 
-    def rows() -> Iterator[dict[str, Any]]:
-        for cells in _cells(open_text, layout):
-            yield {name: _convert(cells[index], kind) for index, name, kind in columns}
+    def rows() -> Iterator[list[str]]:
+        return (cells for _, _, cells in _records(source, layout))
 
-    return rows
+    return read_grid(rows, layout.header, source, is_spaced=layout.is_spaced, is_typed=False)
 
 
-def _find_header(open_text: Callable[[], IO[str]], wanted: Sequence[str]) -> _Layout:
-    with open_text() as file:
-        while file.read(1 << 20):  # A wrong encoding is the first thing to report, wherever it shows.
-            pass
-    with open_text() as file:
-        lines = [line.removeprefix("\ufeff") for line in islice(file, _LINES_SEARCHED)]
-    layouts = [
-        _Layout(
-            number,
-            separator,
-            [name.strip() for name in next(csv.reader([line], delimiter=separator, skipinitialspace=True))],
-            is_spaced=f"{separator} " in line,
-        )
-        for number, line in enumerate(lines)
-        for separator in _SEPARATORS
-        if line.strip() and not line.startswith("sep=")
-    ]
+def _lines(source: DataSource) -> Iterator[str]:
+    with open_text(source) as file:
+        for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW + 1), ""), start=1):
+            if len(line) > LONGEST_ROW:
+                raise too_long(f"line {number}")
+            yield line.removeprefix("\ufeff") if number == 1 else line
+
+
+def _find_layout(source: DataSource) -> _Layout:
+    lines: list[str] = []
+    for line in islice(_lines(source), 2 * ROWS_SEARCHED):
+        lines.append(line.removeprefix("\ufeff"))
+        if sum(map(len, lines)) > LONGEST_ROW // 4:
+            break
+    start = int(bool(lines) and lines[0].startswith("sep="))  # Excel's note of the separator.
+    layouts = []
+    for separator in _SEPARATORS:
+        records = list(islice(_first_records(lines, start, separator), ROWS_SEARCHED))
+        if not (header := find_header((cells for _, cells in records), source)):
+            continue
+        if header.row is None:
+            layouts.append(_Layout(header, separator, start, is_spaced=False))
+        else:
+            span = records[header.row][0]
+            unquoted = "x".join("".join(lines[span]).split('"')[::2]).rstrip(f"{separator}\r\n")
+            is_spaced = unquoted.count(separator) == unquoted.count(f"{separator} ") > 0
+            layouts.append(_Layout(header, separator, span.stop, is_spaced))
     if not layouts:
         raise ValueError("the file is empty.")
-
-    def likelihood(layout: _Layout) -> tuple[int, bool]:
-        has_columns = sum(map(bool, layout.names)) > 1
-        return sum(bool(matching_columns(name, layout.names)) for name in wanted) * has_columns, has_columns
-
-    return max(layouts, key=likelihood)
+    return max(layouts, key=lambda layout: layout.header.likelihood)
 
 
-def _is_unquoted(open_text: Callable[[], IO[str]], layout: _Layout) -> bool:
-    """GLUE-style TSV has one row a line and no quoting, so its texts' own quotation marks would break or join rows."""
-    with open_text() as file:
-        tabs = Counter(line.count("\t") for line in islice(file, layout.header_line + 1, None) if line.strip())
-    if set(tabs) != {len(layout.names) - 1}:
-        return False
-    try:
-        return sum(1 for _ in _cells(open_text, layout)) < tabs.total()
-    except (csv.Error, ValueError):
-        return True
-
-
-def _cells(open_text: Callable[[], IO[str]], layout: _Layout) -> Iterator[list[str]]:
-    """Yield each row that is not empty, as wide as the header."""
-    width = len(layout.names)
-    with open_text() as file:
-        skipped = len(list(islice(file, layout.header_line + 1)))
-        reader = csv.reader(
-            file, delimiter=layout.separator, quoting=layout.quoting, skipinitialspace=layout.is_spaced, strict=True
-        )
-        line = skipped + 1
+def _first_records(lines: list[str], start: int, separator: str) -> Iterator[tuple[slice, list[str]]]:
+    """Yield each record's lines and cells. A stray quotation mark, as in a title, does not reach past its line."""
+    read = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+    while start < len(lines):
         try:
-            for cells in reader:
-                if any(map(str.strip, cells[width:])):
-                    raise ValueError(
-                        f"line {line} has {len(cells)} fields, but the header has {width}. "
-                        f"A text that contains {layout.separator!r} needs double quotes around it."
-                    )
-                if any(map(str.strip, cells)):
-                    yield [*cells, *[""] * width][:width]
-                line = skipped + reader.line_num + 1
-        except csv.Error as error:
-            raise csv.Error(f"the row on line {line} has a misplaced quotation mark ({error}).") from None
+            cells = next(reader := read(lines[start:], strict=True))
+        except csv.Error:
+            cells = next(reader := read(lines[start : start + 1]))
+        yield slice(start, start + reader.line_num), cells[: MOST_COLUMNS + 1]
+        start += reader.line_num
 
 
-def _column_types(rows: Iterator[list[str]], width: int) -> list[type | None]:
-    """Give a column a type only if every cell would be written back as it was. None means that it is empty."""
-    types: list[type | None] = [None] * width
-    for cells in rows:
-        for index, cell in enumerate(cells):
-            if cell.strip() and types[index] is not str:
-                kind = _type_of(cell.strip())
-                types[index] = kind if types[index] in (None, kind) else str
-    return types
+def _is_unquoted(source: DataSource, layout: _Layout) -> bool:
+    """GLUE-style TSV has one row a line and no quoting, so its texts' own quotation marks would break or join rows."""
+    separator, full = layout.separator, len(layout.header.names) - 1
+    lines = islice(islice(_lines(source), layout.skipped, None), rows_judged(source))
+    is_even = all(line.count(separator) == full for line in lines if line.strip())
+    fewest, joined = full, []
+    try:
+        for number, held, cells in islice(_records(source, layout), rows_judged(source)):
+            if len(held) == 1:
+                fewest = min(fewest, len(cells) - 1) if len(cells) > 1 else fewest
+            elif is_even and full:
+                return True
+            elif any(separator in cell and len(cell.splitlines()) > 1 for cell in cells):
+                joined.append((number, sorted(line.count(separator) for line in held)[-2]))
+    except ValueError:
+        if is_even:
+            return True
+        raise
+    for number, separators in joined:
+        if separators >= fewest > 0:  # Two of its lines could each be a row.
+            raise ValueError(
+                f"line {number} opens a quotation that runs over lines that look like rows. If they are rows, "
+                f"give every line its {full + 1} fields; if they are one text, save the file with commas."
+            )
+    return False
 
 
-def _type_of(cell: str) -> type:
-    if cell in ("True", "False"):
-        return bool
-    for kind in (int, float):
-        with suppress(ValueError, OverflowError):
-            if str(number := kind(cell)) == cell and math.isfinite(number) and abs(number) < 2**63:
-                return kind
-    return str
+def _records(source: DataSource, layout: _Layout) -> Iterator[tuple[int, list[str], list[str]]]:
+    """Yield each row's line number, its lines and its cells."""
+    width, number, size = len(layout.header.names), layout.skipped + 1, 0
+    held: list[str] = []
 
+    def lines() -> Iterator[str]:
+        nonlocal size
+        for line in islice(_lines(source), layout.skipped, None):
+            if (size := size + len(line)) > LONGEST_ROW:
+                raise too_long(f"the row on line {number}, which may have a stray quotation mark,")
+            held.append(line)
+            yield line
 
-def _convert(cell: str, kind: type) -> object:
-    if kind is str:
-        return cell
-    if not cell.strip():
-        return None
-    return cell.strip() == "True" if kind is bool else kind(cell)
-
-
-def _distinct(names: Sequence[str]) -> list[str]:
-    distinct: list[str] = []
-    for number, name in enumerate(names, start=1):
-        while not name or name in distinct:
-            name = f"{name or 'column'}_{number}"
-        distinct.append(name)
-    return distinct
+    dialect = {"delimiter": layout.separator, "quoting": layout.quoting, "skipinitialspace": layout.is_spaced}
+    try:
+        for cells in csv.reader(lines(), strict=True, **dialect):
+            if len(cells) > width and any(map(str.strip, cells[width:])):
+                model = "usual row" if layout.header.row is None else "header"
+                raise ValueError(
+                    f"line {number} has {len(cells)} fields, but the {model} has {width}. "
+                    f"A text that contains {layout.separator!r} needs double quotes around it."
+                )
+            if layout.is_spaced and cells and (indent := len(held[0]) - len(rest := held[0].lstrip(" "))):
+                cells[0] = cells[0] if rest.startswith('"') else " " * indent + cells[0]  # No separator precedes it.
+            yield number, held, cells[:width]
+            number, size, held = number + len(held), 0, []
+    except csv.Error as error:
+        raise ValueError(f"the row on line {number} has a misplaced quotation mark ({error}).") from None

@@ -1,143 +1,163 @@
 """Open what `--data` names: a file, a saved dataset, or a dataset on the Hub."""
 
-import csv
-import gzip
-import json
+import codecs
 import zlib
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
-from typing import IO, Any
+from typing import TYPE_CHECKING
 
-import datasets
 import pyarrow as pa
-import pyarrow.parquet as pq
-from datasets import Dataset, DatasetDict
 
-from hf_vlaug.data.delimited import delimited_rows
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.data.arrow import checked, needs_checking, read_parquet, read_saved
+from hf_vlaug.data.delimited import read_delimited
+from hf_vlaug.data.json_rows import read_json
+from hf_vlaug.data.limits import AS_ROWS, check_growth
+from hf_vlaug.data.source import ROWS_AT_ONCE, Contents, DataSource, choose_split, file_format, open_bytes
+from hf_vlaug.data.workbook import read_workbook
 
-_DELIMITED = (".csv", ".tsv", ".txt", ".tab")
-_JSON = (".jsonl", ".json", ".ndjson")
-_FORMATS = (*_DELIMITED, *_JSON, ".parquet")
-_ROWS_AT_ONCE = 1000
-Rows = Callable[[], Iterator[dict[str, Any]]]
+if TYPE_CHECKING:  # `datasets` takes seconds to import, and a preview does without it.
+    from datasets import Dataset
 
-
-@dataclass(frozen=True)
-class DataSource:
-    """`splits` are tried in order. `text_columns` and `label_column` mark the header of a delimited file."""
-
-    name: str
-    text_columns: Sequence[str]
-    label_column: str
-    splits: Sequence[str] = ("train",)
-    subset: str | None = None
-    encoding: str = "utf-8"
-    limit: int | None = None
+_READERS = {
+    **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), read_delimited),
+    **dict.fromkeys((".jsonl", ".json", ".ndjson"), read_json),
+    ".parquet": read_parquet,
+    ".xlsx": read_workbook,
+}
 
 
-def file_format(path: Path) -> tuple[str, bool]:
-    """Return the suffix that names a file's format, and whether the file is gzipped."""
-    is_gzipped = path.suffix.lower() == ".gz"
-    return (path.with_suffix("") if is_gzipped else path).suffix.lower(), is_gzipped
-
-
-def read_dataset(source: DataSource, scratch: Path) -> Dataset:
+def read_dataset(source: DataSource, scratch: Path) -> "Dataset":
     """Return a memory-mapped dataset. A file is converted to Arrow under `scratch`, so it is never read stale."""
-    path = Path(source.name)
-    try:
-        if path.is_file():
-            dataset = _read_file(path, source, scratch)
-        elif (path / "state.json").is_file() or (path / "dataset_dict.json").is_file():
-            dataset = _choose_split(datasets.load_from_disk(source.name), source.splits)
-        elif not path.is_dir() and (file_format(path)[0] in _FORMATS or path.is_absolute()):
-            raise ValueError("there is no such file.")
+    with naming_the_file(source):
+        if _is_file(source):
+            contents = _read_file(source)
+            dataset = stored(contents.batches, contents.schema, scratch, contents.split)
         else:
-            dataset = _choose_split(datasets.load_dataset(source.name, source.subset), source.splits)
+            dataset = _read_elsewhere(source, scratch)
+        if not len(dataset):
+            raise ValueError("it has no rows.")
+    return dataset
+
+
+def preview_file(source: DataSource, rows: int) -> pa.Table | None:
+    """Return the first rows of a file or a saved dataset, quickly, or None for a Hub id or a folder of data files.
+
+    The table has the file's schema metadata, of which a `Dataset` keeps only the features.
+    """
+    source = replace(source, limit=min(rows, source.limit or rows))
+    with naming_the_file(source):
+        if _is_file(source):
+            contents = _read_file(source)
+        elif _is_saved(source):
+            contents = checked(read_saved(source), source.limit)
+        else:
+            return None
+        if not len(table := pa.Table.from_batches(contents.batches, contents.schema)):
+            raise ValueError("it has no rows.")
+        return table
+
+
+@contextmanager
+def naming_the_file(source: DataSource) -> Iterator[None]:
+    """Turn whatever a bad file causes into one `ValueError`."""
+    start = f'cannot read "{source.name}":'
+    try:
+        "".encode(codecs.lookup(source.encoding).name)
+    except LookupError:
+        raise ValueError(f'{start} there is no encoding "{source.encoding}". Try utf-8, cp1252 or utf-16.') from None
+    try:
+        yield
+    except UnicodeEncodeError as error:
+        raise ValueError(f"{start} it has half a character, {error.object[error.start]!a}. Remove it.") from error
     except UnicodeError as error:
+        if _READERS.get(file_format(Path(source.name))[0], read_delimited) not in (read_delimited, read_json):
+            raise ValueError(f"{start} it is damaged ({error}).") from error
         raise ValueError(
-            f'cannot read "{source.name}": it is not {source.encoding} text. Name its encoding, as in '
+            f"{start} it is not {source.encoding} text. Name its encoding, as in "
             "--encoding latin-1, --encoding cp1252 or --encoding utf-16."
         ) from error
-    except datasets.exceptions.DatasetGenerationError as error:
-        raise ValueError(f'cannot read "{source.name}": {error.__cause__ or error}') from error
-    except (ValueError, OSError, EOFError, csv.Error, zlib.error, pa.ArrowException) as error:
-        raise ValueError(f'cannot read "{source.name}": {error}') from error
-    if not len(dataset):
-        raise ValueError(f'cannot read "{source.name}": it has no rows.')
-    return dataset.with_format(None).select(range(min(len(dataset), source.limit or len(dataset))))
+    except MemoryError:
+        raise ValueError(f"{start} its rows do not fit in memory. Remove the columns that you do not need.") from None
+    except (ValueError, OSError, EOFError, zlib.error, pa.ArrowException) as error:
+        raise ValueError(f"{start} {error}") from error
 
 
-def _choose_split(data: Dataset | DatasetDict, splits: Sequence[str]) -> Dataset:
-    if isinstance(data, Dataset):
-        return data
-    for split in splits:
-        if split in data:
-            return data[split]
-    raise ValueError(f'it has no split "{splits[0]}", only {quoted_list(data)}. Name one with --split.')
+def stored(batches: Iterable[pa.RecordBatch], schema: pa.Schema, scratch: Path, split: str | None = None) -> "Dataset":
+    from datasets import Dataset, Features, NamedSplit
 
-
-def _read_file(path: Path, source: DataSource, scratch: Path) -> Dataset:
-    suffix, is_gzipped = file_format(path)
-    opener: Callable[..., Any] = gzip.open if is_gzipped else open
-    open_file = partial(opener, path)
-    open_text = partial(open_file, "rt", encoding=source.encoding, newline="")
-    if suffix == ".parquet":
-        with open_file("rb") as file:
-            parquet = pq.ParquetFile(file)
-            return stored(parquet.iter_batches(_ROWS_AT_ONCE), parquet.schema_arrow, scratch)
-    if suffix in _DELIMITED:
-        rows = delimited_rows(open_text, [*source.text_columns, source.label_column], source.text_columns)
-    elif suffix in _JSON:
-        rows = partial(_json_rows, open_text)
-    else:
-        raise ValueError(f"its name must end in one of {', '.join(_FORMATS)}, with or without .gz.")
-    schema = _infer_schema(_chunks(rows, source.limit))
-    return stored((pa.RecordBatch.from_pylist(chunk, schema) for chunk in _chunks(rows, source.limit)), schema, scratch)
-
-
-def _json_rows(open_text: Callable[[], IO[str]]) -> Iterator[dict[str, Any]]:
-    """Arrow's own JSON reader would turn strings that look like dates into timestamps."""
-    with open_text() as file:
-        for number, line in enumerate(file, start=1):
-            if not (line := line.removeprefix("\ufeff").strip()):
-                continue
-            is_array = line.startswith("[")
-            try:
-                value = json.loads("".join(chain([line], file)) if is_array else line)
-            except json.JSONDecodeError as error:
-                raise ValueError(f"line {number + error.lineno - 1} is not valid JSON ({error.msg}).") from None
-            for row in value if is_array else [value]:
-                if not isinstance(row, dict):
-                    raise ValueError(f"line {number} must hold JSON objects, one for each row.")
-                yield row
-
-
-def _chunks(rows: Rows, limit: int | None) -> Iterator[list[dict[str, Any]]]:
-    remaining = islice(rows(), limit)
-    while chunk := list(islice(remaining, _ROWS_AT_ONCE)):
-        yield chunk
-
-
-def _infer_schema(chunks: Iterator[list[dict[str, Any]]]) -> pa.Schema:
-    schema = pa.schema([])
-    for chunk in chunks:
-        for name in dict.fromkeys(chain.from_iterable(chunk)):
-            try:
-                found = pa.schema({name: pa.array([row.get(name) for row in chunk]).type})
-                schema = pa.unify_schemas([schema, found], promote_options="permissive")
-            except (pa.ArrowException, OverflowError, UnicodeError) as error:
-                raise ValueError(f'the values of column "{name}" do not fit one type ({error}).') from None
-    return schema
-
-
-def stored(batches: Iterator[pa.RecordBatch], schema: pa.Schema, scratch: Path) -> Dataset:
+    for field in schema:
+        try:
+            Features.from_arrow_schema(pa.schema([field]))
+        except ValueError:
+            raise ValueError(f'column "{field.name}" holds {field.type}, which datasets cannot. Remove it.') from None
+    try:
+        Features.from_arrow_schema(schema)
+    except (ValueError, TypeError, LookupError, AttributeError) as error:
+        raise ValueError(f"its features are damaged, or come from a later release of datasets ({error}).") from error
     path = str(Path(mkdtemp(dir=scratch), "rows.arrow"))  # An earlier dataset may still map its own file.
     with pa.ipc.new_stream(path, schema) as writer:
         for batch in batches:
             writer.write(batch)
-    return Dataset.from_file(path)
+    is_name = split and split.isidentifier()  # A sheet's title need not be.
+    return Dataset.from_file(path, split=NamedSplit(split) if is_name else None)
+
+
+def _is_file(source: DataSource) -> bool:
+    path = Path(source.name)
+    if not path.is_file() and not path.is_dir() and (file_format(path)[0] in _READERS or path.is_absolute()):
+        raise ValueError("there is no such file.")
+    return path.is_file()
+
+
+def _is_saved(source: DataSource) -> bool:
+    return any(Path(source.name, name).is_file() for name in ("state.json", "dataset_dict.json"))
+
+
+def _read_file(source: DataSource) -> Contents:
+    path = Path(source.name)
+    suffix, is_gzipped = file_format(path)
+    if suffix not in _READERS:
+        raise ValueError(f"its name must end in one of {', '.join(_READERS)}, with or without .gz.")
+    if is_gzipped and (not source.limit or suffix in (".parquet", ".xlsx")):
+        with open_bytes(source) as file:
+            while file.read1(1 << 20):  # Unpacking alone meets the limit far sooner than parsing would.
+                pass
+    contents = _READERS[suffix](source)
+
+    def limited() -> Iterator[pa.RecordBatch]:
+        size, file_size = 0, path.stat().st_size
+        for batch in contents.batches:
+            check_growth(size := size + batch.nbytes, file_size, AS_ROWS)
+            yield batch
+
+    return contents._replace(batches=limited())
+
+
+def _read_elsewhere(source: DataSource, scratch: Path) -> "Dataset":
+    import datasets
+
+    try:
+        if _is_saved(source):
+            read_saved(source)  # It names the cause of damage, where `datasets` would not.
+            rows = datasets.load_from_disk(source.name)
+        else:
+            rows = datasets.load_dataset(source.name, source.subset, streaming=bool(source.limit))
+    except datasets.exceptions.DatasetGenerationError as error:
+        raise ValueError(error.__cause__ or error) from error
+    if isinstance(rows, dict):
+        rows = rows[choose_split(rows, source)]
+    if isinstance(rows, datasets.Dataset):
+        rows = rows.with_format(None).select(range(min(len(rows), source.limit or len(rows))))
+        if not any(map(needs_checking, rows.data.schema.types)):
+            return rows
+    else:
+        rows = rows.take(source.limit)
+    if not (tables := list(rows.with_format("arrow").iter(min(ROWS_AT_ONCE, source.limit or ROWS_AT_ONCE)))):
+        raise ValueError("it has no rows.")
+    table = pa.concat_tables(tables, promote_options="permissive")  # A stream may learn its types as it goes.
+    table = table.replace_schema_metadata(rows.features and rows.features.arrow_schema.metadata)
+    contents = checked(Contents(table.schema, iter(table.to_batches())), source.limit)
+    return stored(contents.batches, contents.schema, scratch, rows.split and str(rows.split))

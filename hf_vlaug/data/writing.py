@@ -15,9 +15,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_vlaug.data.files import appearing_whole, check_writable
-from hf_vlaug.data.reading import file_format
+from hf_vlaug.data.source import file_format
 
 _FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+_BYTES = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary, pa.types.is_binary_view)
 
 
 def check_output(output: Path, data: Path) -> None:
@@ -42,6 +43,7 @@ def check_fits(output: Path, schema: pa.Schema) -> None:
 
 
 def write_tables(tables: Iterable[pa.Table], output: Path) -> None:
+    """A Parquet file keeps the first table's schema metadata, which `preview_file` reads back."""
     suffix, is_gzipped = file_format(output)
     # Without a name or a time in its header, the same rows give the same bytes.
     with (
@@ -63,6 +65,8 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
     rows = (row for table in tables for row in table.to_pylist())
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     if suffix in (".jsonl", ".json"):
+        encoded = [field.name for field in first.schema if isinstance(field.type, pa.JsonType)]
+        rows = (row | {name: json.loads(row[name] or "null") for name in encoded} for row in rows)
         text.writelines(f"{_to_json(row)}\n" for row in rows)
     else:
         writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
@@ -88,4 +92,4 @@ def _finite(value: Any) -> Any:
 
 def _holds_bytes(kind: pa.DataType) -> bool:
     children = (kind.field(index).type for index in range(kind.num_fields))
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind) or any(map(_holds_bytes, children))
+    return any(test(kind) for test in _BYTES) or any(map(_holds_bytes, children))

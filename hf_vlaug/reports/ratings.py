@@ -53,13 +53,30 @@ def score_sheets(sheets: Sequence[Path], key_path: Path, encoding: str) -> Grid:
 
 def _read_key(path: Path) -> dict[str, Any]:
     key = None
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         key = json.loads(path.read_bytes())
     if not isinstance(key, dict) or key.get("format") != KEY_FORMAT:
         raise ValueError(f'"{path}" is not a key that export-sheet wrote.')
-    if key["format_version"] > KEY_VERSION:
+    if isinstance(key.get("format_version"), int) and key["format_version"] > KEY_VERSION:
         raise ValueError(f'"{path}" has format version {key["format_version"]}. Upgrade hf-vlaug to read it.')
+    if part := _damaged_part(key):
+        raise ValueError(f'"{path}" is damaged, at {part}. Run export-sheet as before, to write the same key again.')
     return key
+
+
+def _damaged_part(key: dict[str, Any]) -> str | None:
+    for name, kind in {"format_version": int, "runs": list, "labels": list, "rows": dict}.items():
+        if not isinstance(key.get(name), kind) or not key[name]:
+            return f'"{name}"'
+        if kind is list and not all(isinstance(item, str) for item in key[name]):
+            return f'"{name}"'
+    for row_id, answer in key["rows"].items():
+        match answer:
+            case {"runs": [_, *_] as runs} if all(run in (None, *key["runs"]) for run in runs):
+                if "label" not in answer or answer["label"] in key["labels"]:
+                    continue
+        return f'row "{row_id}"'
+    return None
 
 
 def _ratings(row: dict[str, str], label: str | None, labels: list[str], place: str) -> Iterator[tuple[str, float]]:

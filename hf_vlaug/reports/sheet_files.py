@@ -2,18 +2,19 @@
 
 import csv
 import io
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
-from zipfile import BadZipFile
 
 import regex
-from openpyxl import Workbook, load_workbook
+from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font
 
-from hf_vlaug.data.delimited import delimited_rows
+from hf_vlaug.data.columns import refuse_doubled
+from hf_vlaug.data.delimited import read_delimited
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.data.reading import naming_the_file
+from hf_vlaug.data.source import DataSource
+from hf_vlaug.data.workbook import Sheets
 
 SHEET_SUFFIXES = (".xlsx", ".csv")
 ANSWERS = ("grammar", "label", "similarity")
@@ -55,26 +56,23 @@ def _workbook(lines: Sequence[Sequence[str]], header: int) -> Workbook:
 def read_sheet(path: Path, encoding: str) -> list[dict[str, str]]:
     """Return the id and the answers of each row, in lower case."""
     wanted = ("id", *ANSWERS)
-    try:
+    source = DataSource(str(path), [name for name in wanted if name != "label"], "label", encoding=encoding)
+    rows = []
+    with naming_the_file(source):
         if path.suffix.lower() == ".xlsx":
-            found = list(_workbook_rows(path))
+            sheets = Sheets(source)
+            parts = [sheets.read(title) for title in sheets.headers]
         else:
-            found = list(delimited_rows(partial(path.open, encoding=encoding, newline=""), wanted, wanted)())
-    except UnicodeError:
-        raise ValueError(f'"{path}" is neither .xlsx nor {encoding} text. Pass --encoding, such as cp1252.') from None
-    except (ValueError, KeyError, BadZipFile, csv.Error) as error:
-        raise ValueError(f'cannot read "{path}": {error}') from error
-    rows = [{_fold(name): _fold(value) for name, value in row.items()} for row in found]
-    if not rows or not set(wanted) <= set(rows[0]):
+            parts = [read_delimited(source)]
+        for part in parts:
+            names = [_fold(name) for name in part.schema.names]
+            refuse_doubled(name for name in names if name in wanted)
+            for batch in part.batches if set(wanted) <= set(names) else ():
+                found = batch.rename_columns(names).select(wanted).to_pylist()
+                rows += [{name: _fold(value) for name, value in row.items()} for row in found]
+    if not rows:
         raise ValueError(f'"{path}" is not a rating sheet: it needs rows under the columns {", ".join(wanted)}.')
-    return [{name: row[name] for name in wanted} for row in rows if any(row[name] for name in wanted)]
-
-
-def _workbook_rows(path: Path) -> Iterator[dict[Any, Any]]:
-    for sheet in load_workbook(path, data_only=True).worksheets:
-        lines = sheet.iter_rows(values_only=True)
-        if header := next((line for line in lines if {"id", *ANSWERS} <= set(map(_fold, line))), None):
-            yield from (dict(zip(header, line, strict=True)) for line in lines)
+    return [row for row in rows if any(row.values())]
 
 
 def _fold(value: object) -> str:

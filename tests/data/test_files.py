@@ -6,23 +6,14 @@ import pyarrow as pa
 import pytest
 from datasets import Dataset, DatasetDict
 
-from hf_vlaug.data.reading import DataSource, read_dataset
+from hf_vlaug.data.columns import MissingColumnError, find_column
+from hf_vlaug.data.reading import read_dataset
+from hf_vlaug.data.source import DataSource
 from hf_vlaug.data.writing import check_fits, write_tables
 
 ROWS = [{"text": 'Très "bon", no', "label": 1}, {"text": "NA", "label": 0}]
 CSV = 'text,label\n"Très ""bon"", no",1\nNA,0\n'
 JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
-
-
-@pytest.fixture
-def read(tmp_path_factory):
-    def read(name, content=None, **options):
-        folder = tmp_path_factory.mktemp("data")
-        if content is not None:
-            (folder / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_dataset(DataSource(str(folder / name), ["text"], "label", **options), folder).to_list()
-
-    return read
 
 
 @pytest.mark.parametrize(
@@ -43,6 +34,10 @@ def read(tmp_path_factory):
         ("a.jsonl", JSONL),
         ("bom.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
         ("array.json", json.dumps(ROWS, indent=2)),
+        ("indented.json", "".join(json.dumps(row, indent=2) for row in ROWS)),
+        ("key.json", json.dumps({"version": 1.5, "tags": ["a"], "data": ROWS, "more": []}, indent=2)),
+        ("splits.json", json.dumps({"test": ROWS[1:], "train": ROWS})),
+        ("quote.csv", '"Reviews, 12\n' + CSV),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 14 else "",
 )
@@ -88,7 +83,20 @@ def test_unquoted_tsv_keeps_its_quotation_marks(read):
         ("a.jsonl", JSONL + '{"text": "a", "label": "good"}', 'column "label"'),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "ended before"),
         ("a.parquet", "not parquet", "magic bytes"),
-        ("a.xlsx", "PK", "must end in"),
+        ("a.xls", "PK", "must end in"),
+        ("a.csv", "Text,Label,Label\na,1,0\n", '"Label" twice'),
+        ("a.csv", "text,label,note,note\na,1,x,y\n", '"note" twice'),
+        ("a.tsv", 'text\tlabel\tnote\n"Cold\t0\ta\nFine\t1\tb\n12"\t0\tc\nShort\t0\n', "line 2 opens a quotation"),
+        ("a.tsv", 'text\tlabel\tnote\nShort\t0\n"Cold\t0\n12"\t0\n', "line 3 opens a quotation"),
+        ("a.txt", 'text|label|note\nShort|0\n"Cold|0|a\n12"|0\n', "line 3 opens a quotation"),
+        ("a.jsonl", JSONL + '{"text": "a", "label": 1, "label": 0}', 'line 3, an object names "label" twice'),
+        ("a.jsonl", '{"text": "a", "x": [{"k": 1, "k": 2}]}', '"k" twice'),
+        ("a.json", '{"data": [{"text": "a"}], "data": [{"text": "b"}]}', '"data" twice'),
+        ("a.json", '{"a": [{"text": "a"}], "b": [{"text": "b"}]}', 'no key "train", only "a" and "b"'),
+        ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 is not valid JSON"),
+        ("a.jsonl", '{"text": "a", "x": 1e999}', "1e999 is too large"),
+        ("a.jsonl", '{"text": "\\ud83d"}', 'column "text" has half a character'),
+        ("a.jsonl", '{"\\ud83d": 1}', "half a character"),
     ],
     ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
 )
@@ -132,7 +140,9 @@ def test_json_output_stays_valid_json(tmp_path):
     assert (tmp_path / "a.jsonl").read_text() == '{"a": null, "b": [null]}\n'
 
 
-@pytest.mark.parametrize(("name", "value"), [("a.parquet", {}), ("a.csv", {"image": b"x"})])
+@pytest.mark.parametrize(
+    ("name", "value"), [("a.parquet", {}), ("a.csv", {"image": b"x"}), ("a.jsonl", pa.scalar(b"x", pa.binary(1)))]
+)
 def test_columns_that_a_format_cannot_hold_are_refused(name, value):
     with pytest.raises(ValueError, match=r"Use a \.jsonl output|only a \.parquet output"):
         check_fits(Path(name), pa.table({"meta": [value]}).schema)
@@ -144,3 +154,85 @@ def test_a_second_file_leaves_the_first_as_it_was_read(tmp_path):
         (tmp_path / f"{name}.csv").write_text(f"text,label\n{name},1")
         datasets.append(read_dataset(DataSource(str(tmp_path / f"{name}.csv"), ["text"], "label"), tmp_path))
     assert [rows["text"][0] for rows in datasets] == ["train", "valid"]
+
+
+def test_an_unknown_encoding_is_named(read):
+    with pytest.raises(ValueError, match='no encoding "ansi-7"'):
+        read("a.csv", CSV, encoding="ansi-7")
+
+
+@pytest.mark.parametrize("name", ["Notes\n(optional)", "price, usd", 'say "a, b"', "a; b"])
+def test_a_quoted_name_in_the_header_changes_no_row(read, name):
+    quoted = '"' + name.replace('"', '""') + '"'
+    assert read("a.csv", f"text,label,{quoted}\n  Cold.,0, 3\n") == [{"text": "  Cold.", "label": 0, name: " 3"}]
+    assert read("a.csv", f"{quoted},text,label\n3, Cold.,0\n") == [{name: 3, "text": " Cold.", "label": 0}]
+
+
+def test_spaces_are_layout_only_after_separators_that_the_header_spaces_too(read):
+    assert read("a.csv", "text, label\n  Cold., 0\n") == [{"text": "  Cold.", "label": 0}]
+    assert read("a.csv", "id,text, label\n1, Cold., 0\n") == [{"id": 1, "text": " Cold.", "label": 0}]
+
+
+@pytest.mark.parametrize(
+    "values",
+    [(1.5, True), (True, 1), ([1.5], [False]), ({"a": 1.5}, {"a": True}), ("a", ["a"]), (0.5, 2**53 + 1), (1, 2**64)],
+    ids=str,
+)
+@pytest.mark.parametrize("between", [0, 1000])
+def test_json_values_that_would_change_are_refused_by_name(read, values, between):
+    rows = [{"text": "a", "x": value} for value in (values[0], *[None] * between, values[1])]
+    with pytest.raises(ValueError, match='column "x" has'):
+        read("a.jsonl", "\n".join(map(json.dumps, rows)))
+
+
+def test_json_values_that_fit_are_kept(read):
+    rows = [{"text": "a", "id": 2**63 - 1, "x": 1, "spans": [{"text": "b", "at": [[0.1, 2]]}]}]
+    assert read("a.json", json.dumps(rows[0])) == rows
+    rows.append({"text": "b", "id": -1, "x": 0.1, "spans": []})
+    assert read("a.json", json.dumps(rows)) == rows
+
+
+def test_a_column_of_json_is_written_as_json(tmp_path):
+    write_tables([pa.table({"x": pa.array(["true", '{"a":1}', None], pa.json_())})], tmp_path / "a.jsonl")
+    assert (tmp_path / "a.jsonl").read_text() == '{"x": true}\n{"x": {"a": 1}}\n{"x": null}\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        '1,"Good, hot; fresh"\n2,Cold\n',
+        '\ufeff1,"Good, hot; fresh"\r\n\r\n2,Cold',
+        "1\tGood, hot; fresh\n2\tCold\n",
+        '1;"Good, hot; fresh"\n2;Cold\n',
+    ],
+)
+def test_columns_by_position_keep_the_first_row(read, content):
+    assert read("a.csv", content, text="2", label="1") == [{"1": 1, "2": "Good, hot; fresh"}, {"1": 2, "2": "Cold"}]
+
+
+def test_positions_are_not_misled_by_what_the_rows_hold(read):
+    assert read("a.csv", "Good, hot;1\nCold, late;0\n", text="1", label="2")[0] == {"1": "Good, hot", "2": 1}
+    assert len(read("a.csv", "3,2,Good\n4,1,Cold\n", text="3", label="2")) == 2
+    assert len(read("a.csv", "2,3,Good\n4,1,Cold\n", text="3", label="2")) == 2
+    assert len(read("a.csv", "Good,1\ntext,label\n", text="1", label="2")) == 2
+
+
+@pytest.mark.parametrize(
+    ("header", "text", "label"),
+    [
+        ("2,1", "2", "1"),
+        ("0,1", "0", "1"),
+        ("body,stars", "1", "2"),
+        ("Review text,Label", "1", "2"),
+        ("a,b", "1", "b"),
+    ],
+)
+def test_a_real_header_is_not_taken_for_a_row(read, header, text, label):
+    (row,) = read("a.csv", f"{header}\nCold,0\n", text=text, label=label)
+    assert (row[find_column("text", text, [*row])], row[find_column("label", label, [*row])]) == ("Cold", 0)
+
+
+@pytest.mark.parametrize("content", ["1,The review was great\n0,Cold\n", "1\tGood, hot\n0\tCold\n", "ok,fine\nno,bad"])
+def test_the_error_for_a_file_with_no_header_says_how_to_read_it(read, content):
+    with pytest.raises(MissingColumnError, match=r'by its position, counted from 1\. Pass text_column="2"'):
+        find_column("text", "text", [*read("a.csv", content)[0]])

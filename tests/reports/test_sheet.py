@@ -122,3 +122,37 @@ def test_a_key_of_version_1_opens_and_a_later_one_is_refused(cli):
     Path("key.json").write_text(json.dumps(key | {"format_version": 2}))
     assert "Upgrade" in cli("score-sheet", "filled.csv", "--key=key.json")[2]
     assert "is not a key" in cli("score-sheet", "filled.csv", "--key=filled.csv")[2]
+
+
+@pytest.mark.parametrize("name", ["sheet.csv", "sheet.xlsx"])
+@pytest.mark.parametrize("extra", ["grammar", "Grammar "])
+def test_a_doubled_answer_column_is_refused(export, cli, name, extra):
+    export(name)
+    if name == "sheet.csv":
+        save_csv(name, [[*line, extra if line[0] == "id" else "5"] for line in read_csv(name)])
+    else:
+        workbook = load_workbook(name)
+        workbook.active["G5"], workbook.active["G6"] = extra, 5
+        workbook.save(name)
+    assert '"grammar" twice' in cli("score-sheet", name, "--key=sheet.key.json")[2]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"rows": None},
+        {"format_version": "1"},
+        {"runs": "ours.jsonl"},
+        {"labels": [0, 1]},
+        {"rows": {"s1-1": []}},
+        {"rows": {"s1-1": {"label": "good"}}},
+        {"rows": {"s1-1": {"runs": ["other.jsonl"]}}},
+        {"rows": {"s1-1": {"runs": [None], "label": "neutral"}}},
+    ],
+    ids=str,
+)
+def test_a_damaged_key_is_refused(export, cli, change):
+    export("sheet.csv")
+    key = json.loads(Path("sheet.key.json").read_text()) | change
+    Path("sheet.key.json").write_text(json.dumps({name: part for name, part in key.items() if part is not None}))
+    assert '"sheet.key.json" is damaged, at' in cli("score-sheet", "sheet.csv", "--key=sheet.key.json")[2]
