@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, NamedTuple, get_args
 
 import pyarrow as pa
 import xxhash
@@ -10,6 +10,8 @@ from datasets import Dataset, DatasetDict
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source
+from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes
+from hf_vlaug.augment.repeats import without_repeats
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap
@@ -20,9 +22,6 @@ from hf_vlaug.hub.kinds import DATASET
 from hf_vlaug.internals.datasets import fingerprint_by
 from hf_vlaug.runtime.workers import keep_worker_to_one_thread
 from hf_vlaug.text.listing import quoted_list
-
-Mode = Literal["append", "replace", "annotate"]
-_ANNOTATIONS = ["adv_text", "adv_pair", "adv_status", "adv_edits", "adv_prediction", "adv_similarity", "adv_queries"]
 
 
 class Augmented(NamedTuple):
@@ -87,8 +86,10 @@ class Augmenter:
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
         sides = [TRANSLATION] if is_nested else _sides(self, rows)
-        changed = [*sides, "is_adversarial"] if self.mode == "replace" else _ANNOTATIONS
-        return {name: columns.values(name) for name in changed if name in columns.names}
+        changed = (
+            [*sides, "is_adversarial"] if self.mode == "replace" else [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1)]
+        )
+        return {name: columns.values(name) for name in columns.names if name in changed}
 
     def push_to_hub(self, dataset: Dataset | DatasetDict, repo_id: str, **options: Any) -> None:
         """Push a dataset that this has mapped, with a card. `options`, such as `private`, go to its `push_to_hub`."""
@@ -123,9 +124,13 @@ def dataset_card(augmenter: Augmenter, results: Mapping[str, object], **about: s
 def augment_batch(augmenter: Augmenter, batch: Batch, indices: Sequence[int] | None, **options: Any) -> Augmented:
     """`options`, such as `progress`, go to the source."""
     sides = _sides(augmenter, batch)
+    check_clashes(augmenter.mode, batch.names, batch.values, sides)
+    if augmenter.mode == "append" and (inexact := batch.inexact_columns()):
+        raise ValueError(
+            f'under this format, copying would round column "{inexact[0]}", or change it. '
+            "Call dataset.with_format(None) first."
+        )
     labels, label_map = _labels(augmenter, batch)
-    if augmenter.mode != "annotate":
-        _check_rewritable(batch, adds_rows=augmenter.mode == "append")
     texts = [batch.values(name) for name in sides]
     results = augmenter.attack(texts[0], labels, *texts[1:], **options)
     if augmenter.mode == "annotate":
@@ -161,8 +166,10 @@ def _rewrite(
 ) -> dict[str, Any]:
     rows: list[int] = []
     shown: list[AttackResult | None] = []
-    for row, result in enumerate(results):
-        successes = [result, *result.alternatives] if result.status in ("success", "unchecked") else []
+    found = [[result, *result.alternatives] if result.status in ("success", "unchecked") else [] for result in results]
+    if adds_rows and "source_id" in batch.names:
+        found = without_repeats(batch, sides, found)
+    for row, successes in enumerate(found):
         versions = [None, *successes] if adds_rows or not successes else [*successes]
         rows += [row] * len(versions)
         shown += versions
@@ -177,18 +184,6 @@ def _rewrite(
         sources = _hash_rows(batch) if indices is None else indices
         columns["source_id"] = batch.typed([sources[row] for row in rows], pa.int64())
     return columns
-
-
-def _check_rewritable(batch: Batch, adds_rows: bool) -> None:
-    if "input_ids" in batch.names:
-        raise ValueError('this dataset has "input_ids", which would not follow the new texts. Tokenise it afterwards.')
-    marks = batch.values("is_adversarial") if "is_adversarial" in batch.names else []
-    is_earlier_round = bool(marks) and all(isinstance(mark, bool) for mark in marks)
-    for name in ("is_adversarial", "source_id")[: 1 + adds_rows]:
-        if name in batch.names and not is_earlier_round:
-            raise ValueError(f'this dataset has a column "{name}" of its own, and augmenting adds one. Rename it.')
-    if adds_rows and (rounded := [name for name in batch.names if batch.is_rounded(name)]):
-        raise ValueError(f'copying would round column "{rounded[0]}". Call dataset.with_format(None) first.')
 
 
 def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> None:

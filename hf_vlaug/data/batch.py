@@ -1,6 +1,7 @@
 """One view of the batches that `map` hands over: Arrow-backed from a `Dataset`, plain lists from a stream."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any
 
 import pyarrow as pa
@@ -46,9 +47,16 @@ class Batch:
         is_large = self._table is not None and pa.types.is_large_string(self._table[name].type)
         return pa.large_string() if is_large else pa.string()
 
-    def is_rounded(self, name: str) -> bool:
-        """Tell whether a torch or NumPy format may have cut this column's floats to 32 bits."""
-        return "float32" in str(getattr(self._columns[name], "dtype", ""))
+    def inexact_columns(self) -> list[str]:
+        """Return the columns that a torch or NumPy format may have changed, as it cuts floats to 32 bits."""
+        if self._table is not None:
+            return []
+        leaves = {name: list(_leaves(self._columns[name])) for name in self.names}
+        has_arrays = any(hasattr(self._columns[name], "dtype") for name in self.names)
+        has_tensors = any(hasattr(leaf, "requires_grad") for column in leaves.values() for leaf in column)
+        return (
+            [name for name in self.names if not all(map(_is_exact, leaves[name]))] if has_arrays or has_tensors else []
+        )
 
     @property
     def has_features(self) -> bool:
@@ -62,3 +70,19 @@ class Batch:
     def class_names(self, name: str) -> list[str] | None:
         feature = (self._features or {}).get(name)
         return feature.names if isinstance(feature, ClassLabel) else None
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    if isinstance(value, list | dict) or (str(getattr(value, "dtype", "")) == "object" and value.ndim):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _leaves(item)
+    else:
+        yield value
+
+
+def _is_exact(value: Any) -> bool:
+    """Besides floats, a format changes bytes, times, images, and whole numbers with gaps or above 2**63."""
+    kind = str(getattr(value, "dtype", "")).removeprefix("torch.")
+    if kind == "int64":
+        return bool((value > -(2**53)).all())  # Lower ones may be unsigned hashes, wrapped round.
+    return isinstance(value, str | Integral | None) or kind == "bool" or kind.startswith("<U")

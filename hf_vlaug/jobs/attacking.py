@@ -8,7 +8,8 @@ from datasets import Dataset
 from rich.console import Console
 
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.augment.augmenter import Augmented, Augmenter, Mode, dataset_card
+from hf_vlaug.augment.augmenter import Augmented, Augmenter, dataset_card
+from hf_vlaug.augment.clashes import Mode
 from hf_vlaug.data.files import check_writable, remove_partials
 from hf_vlaug.data.reading import DataSource, read_dataset
 from hf_vlaug.data.writing import check_fits, check_output, write_tables

@@ -1,7 +1,9 @@
 import pickle
 import subprocess
 import sys
+from datetime import datetime
 
+import pyarrow as pa
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
 
@@ -153,6 +155,84 @@ def test_a_second_round_keeps_the_first_rounds_marks(attack, reviews):
     twice = once.map(Augmenter(attack), batched=True)
     assert set(twice["source_id"]) == set(once["source_id"])
     assert list(twice["is_adversarial"]).count(False) == len(reviews)
+
+
+@pytest.mark.filterwarnings("ignore:These rows were augmented before")
+@pytest.mark.parametrize("batch_size", [1, 4, 1000])
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_the_same_map_twice_adds_no_duplicates(make_attack, reviews, batch_size, is_stream):
+    augmenter = Augmenter(make_attack(num_examples=2))
+    once = reviews.select(range(2, 6)).map(augmenter, batched=True)
+    rows = once.to_iterable_dataset() if is_stream else once
+    assert len(once) == 12
+    assert list(rows.map(augmenter, batched=True, batch_size=batch_size)) == once.to_list()
+
+
+def test_a_second_round_with_another_source_adds_its_copies(no_warnings):
+    once = Dataset.from_dict({"text": ["A", "B"]}).map(Augmenter(Exclaiming("!")), batched=True)
+    assert " ".join(once.map(Augmenter(Exclaiming("?")), batched=True)["text"]) == "A A? A! A!? B B? B! B!?"
+
+
+def test_a_second_round_on_shuffled_rows_gives_a_warning():
+    once = Dataset.from_dict({"text": ["A", "B"]}).map(Augmenter(Exclaiming("!")), batched=True)
+    with pytest.warns(UserWarning, match="not beside them"):
+        once.select([0, 2, 1, 3]).map(Augmenter(Exclaiming("!")), batched=True)
+
+
+@pytest.mark.parametrize("kind", ["torch", "numpy"])
+@pytest.mark.parametrize("is_stream", [False, True])
+@pytest.mark.parametrize(
+    "column",
+    [
+        [[0.1], [1234567.891, 1.0]],
+        [{"score": [1234567.891]}, {"score": [0.1]}],
+        [[[0.1], [0.2, 0.3]], [[1234567.891]]],
+        [[2**24 + 1, None], [1]],
+    ],
+    ids=str,
+)
+def test_append_refuses_a_column_that_a_format_has_changed(kind, is_stream, column):
+    rows = Dataset.from_dict({"text": ["A", "B"], "other": column})
+    formatted, augmenter = (
+        (rows.to_iterable_dataset() if is_stream else rows).with_format(kind),
+        Augmenter(Exclaiming("!")),
+    )
+    with pytest.raises(ValueError, match=r'round column "other".*with_format\(None\)'):
+        list(formatted.map(augmenter, batched=True))
+    assert [row["other"] for row in formatted.with_format(None).map(augmenter, batched=True)][1::2] == column
+
+
+@pytest.mark.parametrize(
+    ("value", "kind"), [(2**63 + 5, "uint64"), (b"a\0", "binary"), (datetime(2024, 1, 2), "timestamp[s, tz=CET]")]
+)
+def test_a_format_changes_more_than_floats(value, kind):
+    rows = Dataset(pa.table({"text": ["A"], "other": pa.array([value], Value(kind).pa_type)}))
+    with pytest.raises(ValueError, match='column "other"'):
+        rows.with_format("numpy").map(Augmenter(Exclaiming("!")), batched=True)
+
+
+@pytest.mark.parametrize("kind", ["torch", "numpy"])
+def test_whole_numbers_and_text_are_copied_under_a_format(kind):
+    rows = Dataset.from_dict({"text": ["A", "B"], "ids": [[2**60 + 1], [1, -2]], "seen": [True, False]})
+    copies = rows.with_format(kind).map(Augmenter(Exclaiming("!")), batched=True).with_format(None)[1::2]
+    assert (copies["ids"], copies["seen"]) == (rows["ids"], rows["seen"])
+
+
+def test_annotate_replaces_only_an_earlier_attacks_columns():
+    def annotated(rows, mark="!", **columns):
+        return rows.map(Augmenter(Exclaiming(mark), "annotate", **columns), batched=True)
+
+    rows = Dataset.from_dict({"text": ["A"]})
+    once = annotated(rows)
+    assert annotated(once, "?")["adv_text"] == ["A?"]
+    assert annotated(rows.add_column("adv_pair", ["mine"]))["adv_pair"] == ["mine"]
+    for own in (rows.add_column("adv_text", ["mine"]), once.map(lambda row: {"adv_status": "reviewed"})):
+        with pytest.raises(ValueError, match=r'"adv_text" of its own.*Rename it'):
+            annotated(own)
+    with pytest.raises(ValueError, match='"adv_text" of its own'):
+        annotated(once, text_column="adv_text")
+    with pytest.raises(ValueError, match='"adv_pair" is from an earlier attack'):
+        annotated(once.add_column("adv_pair", ["B"]))
 
 
 def test_mistakes_are_named(attack, reviews):
