@@ -2,10 +2,10 @@
 
 import sys
 from importlib import import_module
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.internals.python import is_starting
 from hf_vlaug.version import __version__ as __version__
 
 if TYPE_CHECKING:
@@ -78,7 +78,7 @@ if not TYPE_CHECKING:
     __all__ = ["__version__", *sorted(_HOMES)]
 
 # The Auto classes must know our models as soon as the package is imported. The command line gets to them later.
-if "hf_vlaug_command" not in sys.modules and ("-m", "hf_vlaug") not in pairwise(sys.orig_argv):
+if "hf_vlaug_command" not in sys.modules and not is_starting(__name__):
     import_module("hf_vlaug.models")
 
 

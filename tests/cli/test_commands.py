@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -182,6 +183,15 @@ def test_help_does_not_import_torch(start):
     assert b"--text-column" in done.stdout
     assert b"hf_vlaug.cli.arguments" in done.stderr
     assert b"torch" not in done.stderr
+
+
+def test_a_script_registers_our_models_whatever_its_arguments(tmp_path):
+    """The real models would take seconds to import, so the script stops where that begins."""
+    script = tmp_path / "script.py"
+    script.write_text("import sys\nsys.modules['hf_vlaug.models'] = None\nimport hf_vlaug")
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    done = subprocess.run([sys.executable, script, "-m", "hf_vlaug"], capture_output=True, env=environment)
+    assert b"import of hf_vlaug.models halted" in done.stderr
 
 
 def test_the_summary_counts_each_guards_refusals(run):
