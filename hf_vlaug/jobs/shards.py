@@ -1,17 +1,22 @@
-"""A folder of finished shards. Each is an Arrow file that says what it was made from."""
+"""A folder of finished shards. Each is a checksum, and then an Arrow file that says what it was made from."""
 
 import json
 import shutil
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+import xxhash
+from filelock import FileLock, Timeout
 
 from hf_vlaug.data.files import appearing_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _STAMP, _NOTES = b"hf_vlaug", b"hf_vlaug_notes"
+_MAGIC, _MAGIC_OF_VERSION_1 = b"hf-vlaug", b"ARROW1"
 
 
 class Shards:
@@ -25,9 +30,9 @@ class Shards:
         found = {}
         for path in self.folder.glob("*.arrow"):
             try:
-                with pa.OSFile(str(path)) as file:
-                    stamp = self._checked(pa.ipc.open_file(file).schema)
-            except (pa.ArrowInvalid, OSError):  # It is made again.
+                stamp, _, _ = self._load(path)
+            except OSError as error:
+                warnings.warn(f"{error} Its rows are done again.", stacklevel=1)
                 continue
             if path == self.path(stamp["number"]):
                 found[stamp["number"]] = stamp["count"]
@@ -36,16 +41,15 @@ class Shards:
     def write(self, number: int, count: int, table: pa.Table, notes: object) -> None:
         stamp = {"format_version": FORMAT_VERSION, "number": number, "count": count, **self.origin}
         metadata = {**table.schema.metadata, _STAMP: json.dumps(stamp), _NOTES: json.dumps(notes)}
-        table = table.replace_schema_metadata(metadata)
-        with appearing_whole(self.path(number)) as file, pa.ipc.new_file(file, table.schema) as writer:
+        table, sink = table.replace_schema_metadata(metadata), pa.BufferOutputStream()
+        with pa.ipc.new_file(sink, table.schema) as writer:
             writer.write_table(table)
+        body = sink.getvalue()
+        with appearing_whole(self.path(number)) as file:
+            file.writelines([_header(body), body])
 
     def read(self, number: int) -> tuple[pa.Table, Any]:
-        with pa.OSFile(str(self.path(number))) as file:
-            table = pa.ipc.open_file(file).read_all()
-        self._checked(table.schema)
-        metadata = {key: value for key, value in table.schema.metadata.items() if key not in (_STAMP, _NOTES)}
-        return table.replace_schema_metadata(metadata), json.loads(table.schema.metadata[_NOTES])
+        return self._load(self.path(number))[1:]
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number:06d}.arrow"
@@ -53,16 +57,49 @@ class Shards:
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _checked(self, schema: pa.Schema) -> dict[str, Any]:
-        stamp = json.loads((schema.metadata or {}).get(_STAMP, b"{}"))
-        if stamp.get("format_version") != FORMAT_VERSION:
+    def _load(self, path: Path) -> tuple[dict[str, Any], pa.Table, Any]:
+        """Arrow trusts what it parses, and may crash on a changed byte, so the checksum comes first."""
+        data, damaged = path.read_bytes(), OSError(f'"{path}" is damaged.')
+        body = pa.py_buffer(data)
+        if not data.startswith(_MAGIC_OF_VERSION_1):  # That had no checksum.
+            body = body[len(_header(b"")) :]
+            if not data.startswith(_header(body)):
+                raise damaged
+        try:
+            table = pa.ipc.open_file(body).read_all()
+            table.validate(full=True)
+            metadata = dict(table.schema.metadata or {})
+            stamp, notes = json.loads(metadata.pop(_STAMP)), json.loads(metadata.pop(_NOTES))
+        except (pa.ArrowException, OSError, ValueError, KeyError):
+            raise damaged from None
+        if stamp.get("format_version") not in (1, FORMAT_VERSION):
             raise ValueError(f'"{self.folder}" has work in a format that is not known. Upgrade hf-vlaug, or delete it.')
         if other := difference(stamp, self.origin):
             raise ValueError(
                 f'"{self.folder}" holds unfinished work, made with {other}. Run that command again, choose another '
                 "output, or delete that folder to start afresh."
             )
-        return stamp
+        return stamp, table.replace_schema_metadata(metadata), notes
+
+
+def _header(body: bytes | pa.Buffer) -> bytes:
+    return _MAGIC + xxhash.xxh3_128_digest(body)
+
+
+@contextmanager
+def claimed(folder: Path) -> Iterator[None]:
+    """Keep other runs out of a folder of shards. The system frees the lock of a process that is killed."""
+    path = folder.with_suffix(".lock")
+    try:
+        lock = FileLock(path).acquire(blocking=False)
+    except Timeout:
+        raise OSError(f'another run is at work in "{folder}". Wait for it to end, or choose another output.') from None
+    with lock:
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it on release instead.
+                path.unlink()
 
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:

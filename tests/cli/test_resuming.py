@@ -98,10 +98,13 @@ def test_work_from_other_data_weights_or_settings_is_refused_and_kept(run, stop)
     assert (SHARDS / "000000.arrow").read_bytes() == saved
 
 
-def test_a_damaged_shard_is_made_again(run, stop):
+@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data.replace(b"success", b"sucxess", 1)])
+def test_a_damaged_shard_is_made_again(run, stop, damage):
     stop("attack")
-    os.truncate(SHARDS / "000000.arrow", 100)
-    assert run("attack", "--batch-tokens=64")[0] == 0
+    shard = SHARDS / "000000.arrow"
+    shard.write_bytes(damage(shard.read_bytes()))
+    code, out, err = run("attack", "--batch-tokens=64")
+    assert (code, "Going on" in out, err.count("is damaged")) == (0, False, 1)
     assert len(Path("out.jsonl").read_text().splitlines()) == 20
 
 

@@ -49,11 +49,10 @@ def test_a_saved_attack(no_warnings):
     assert torch.equal(attack._saved_fit["blank"], load_file(V1 / "c-lstm/attack_fitted.safetensors")["blank"])
 
 
-def test_a_shard():
-    shards, summary = (
-        Shards(V1 / "shards", {"data": "d", "weights": "w", "settings": {"seed": 0, "newer": 1}}),
-        Summary(),
-    )
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_shard(version):
+    origin = {"data": "d", "weights": "w", "settings": {"seed": 0, "newer": 1}}
+    shards, summary = Shards(V1.with_name(version) / "shards", origin), Summary()
     table, notes = shards.read(0)
     assert (shards.finished(), table.to_pylist()) == ({0: 2}, [{"text": "A fine film."}])
     assert [example.edited for example in add_notes(summary, notes)] == [("A warm film.",)]
