@@ -193,7 +193,9 @@ def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> Non
     if len(names) > 2 and are_words and not batch.has_features:
         warnings.warn(
             f"Labels are taken as the model's class numbers, {names}. If yours mean something else, give them as "
-            "names or pass label_names. A stream or a formatted dataset does not show its own class names.",
+            "names or pass label_names."
+            + " A stream or a formatted dataset does not show its own class names."
+            * (not batch.has_features),
             stacklevel=2,
         )
 

@@ -93,6 +93,8 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("sheets", nargs="+", type=Path, metavar="SHEET", help="one filled-in copy for each rater")
     score.add_argument("--key", type=Path, required=True, help="the .key.json file that export-sheet wrote")
     score.add_argument("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a CSV sheet (utf-8)")
+    for command in commands.choices.values():
+        command.set_defaults(format_usage=command.format_usage)
     return parser
 
 
@@ -102,13 +104,14 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None
         "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: load and ask no classifier"
     )
     parser.add_argument(
-        "--data", required=True, help="a CSV, TSV, JSON Lines or Parquet file (or .gz), a saved dataset, or a Hub id"
+        "--data", required=True, help="a CSV, TSV, JSON, Excel or Parquet file (or .gz), a saved dataset, or a Hub id"
     )
     parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv or .parquet file")
     add = parser.add_argument_group("data").add_argument
-    add("--text-column", default="text", metavar="C", help="(text)")
+    add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
     add("--label-column", default="label", metavar="C", help="class numbers or names (label)")
+    add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0 (the model's order)")
     add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a text file (utf-8)")
     add("--split", help=f"of a saved or Hub dataset ({default_split})")
     add("--subset", help="of a Hub dataset, such as sst2 for nyu-mll/glue")
@@ -143,7 +146,7 @@ def _add_result_flags(parser: argparse.ArgumentParser) -> None:
     add("results", nargs="+", type=Path, metavar="RESULTS", help="files that attack --output wrote")
     add("--text-column", metavar="C", help="(the one that adv_text was made from)")
     add("--pair-column", metavar="C", help="(the one that adv_pair was made from)")
-    add("--label-column", default="label", metavar="C", help="(label)")
+    add("--label-column", metavar="C", help="(the one recorded, else label)")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0")
     add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of the files (utf-8)")
 

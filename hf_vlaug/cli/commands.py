@@ -1,6 +1,5 @@
 """Hand each command's flags to its job. Imports take seconds, so each comes as late as it can."""
 
-import sys
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.jobs.recipe import Recipe
+from hf_vlaug.data.source import DataSource
+from hf_vlaug.jobs.recipe import AttackJob, Recipe
 
 
 def run(flags: Namespace, scratch: Path) -> str | None:
@@ -19,8 +19,6 @@ def run(flags: Namespace, scratch: Path) -> str | None:
 
 def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
     recipe = _recipe(flags)
-    from hf_vlaug.data.reading import DataSource
-
     source = DataSource(
         flags.data,
         text_columns=[name for name in (flags.text_column, flags.pair_column) if name is not None],
@@ -30,25 +28,30 @@ def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
         encoding=flags.encoding,
         limit=flags.limit,
     )
-    _quieten_libraries()
-    from hf_vlaug.jobs.attacking import AttackJob, run_job
+    from hf_vlaug.jobs.attacking import run_job
 
     job = AttackJob(
-        recipe, source, flags.mode, flags.output, flags.report, flags.push_to_hub, flags.private, flags.fail_under
+        recipe,
+        source,
+        flags.mode,
+        flags.label_names,
+        flags.output,
+        flags.report,
+        flags.push_to_hub,
+        flags.private,
+        flags.fail_under,
     )
     return run_job(job, console, scratch)
 
 
 def _demo(flags: Namespace, console: Console, scratch: Path) -> None:
     recipe = _recipe(flags)
-    _quieten_libraries()
     from hf_vlaug.jobs.demo import run_demo
 
     run_demo(recipe, console, scratch)
 
 
 def _translate(flags: Namespace, console: Console, scratch: Path) -> None:
-    _quieten_libraries()
     from hf_vlaug.jobs.translating import translate_file
 
     names = ("encoding", "prefix", "device", "batch_tokens", "num_beams", "num_iterations")
@@ -77,17 +80,3 @@ def _recipe(flags: Namespace) -> Recipe:
         raise ValueError(f"--method {flags.method} only replaces words, so it takes no other --edit-kinds.")
     helpers = {name: given[name] for name in method.helpers if given.get(name)}
     return Recipe(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)
-
-
-def _quieten_libraries() -> None:
-    """Their notes would bury ours. Download bars stay, on a terminal."""
-    import datasets
-    import huggingface_hub
-    import transformers
-
-    for library in (datasets, transformers, huggingface_hub):
-        library.utils.logging.set_verbosity_error()
-    transformers.utils.logging.disable_progress_bar()
-    datasets.disable_progress_bars()
-    if sys.stderr.isatty():
-        huggingface_hub.utils.enable_progress_bars()

@@ -1,5 +1,7 @@
 """The entry point. It turns what a user can put right into one line and an exit code."""
 
+import os
+import re
 import signal
 import sys
 import warnings
@@ -7,43 +9,57 @@ from collections.abc import Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from hf_vlaug.cli.advice import reworded
 from hf_vlaug.cli.arguments import parse_arguments
-from hf_vlaug.cli.commands import run
 from hf_vlaug.data.columns import MissingColumnError
 from hf_vlaug.text.listing import one_line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parse_arguments(argv)
+    flags, said = re.findall(r"--[a-z-]+", arguments.format_usage()), set()
+
+    def say(level: str, message: object) -> None:
+        notes = getattr(message, "__notes__", [])
+        text = " ".join([f"{_cause(message).rstrip('.')}.", *notes]) if notes else _cause(message)
+        if (line := f"hf-vlaug: {level}: {reworded(one_line(text), flags)}") not in said:
+            said.add(line)
+            print(line, file=sys.stderr)
+
     # On SIGTERM, unwind as on Ctrl-C, so that no partial file stays behind.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with warnings.catch_warnings(), TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-            warnings.showwarning = lambda message, *_, **__: _say("warning", message)
-            if failure := run(arguments, Path(scratch)):
-                _say("failed", failure)
-                return 3
-    except MissingColumnError as error:
-        _say("error", f'{error.problem} Pass --{error.role}-column "{error.suggestion}".')
-    except (ValueError, OSError) as error:
-        _say("error", error, error)
-    except RuntimeError as error:
-        from accelerate.utils.memory import should_reduce_batch_size
+            warnings.showwarning = lambda message, *_, **__: say("warning", message)
+            from hf_vlaug.cli.commands import run  # Help and usage errors do not wait for it.
 
-        if not should_reduce_batch_size(error):
+            if failure := run(arguments, Path(scratch)):
+                say("failed", failure)
+            return 3 if failure else 0
+    except Exception as error:
+        if os.environ.get("HF_VLAUG_TRACEBACK"):
             raise
-        _say("error", "the device ran out of memory, even for the models and one text alone.", error)
+        say("error", error)
+        return 1
     except KeyboardInterrupt as error:
-        _say("stopped", "the output is not complete.", error)
+        say("stopped", error)
         return 130
-    else:
-        return 0
     finally:
         signal.signal(signal.SIGTERM, previous_handler)
-    return 1
 
 
-def _say(level: str, message: object, cause: BaseException | None = None) -> None:
-    notes = getattr(cause, "__notes__", [])
-    text = " ".join([f"{str(message).rstrip('.')}.", *notes]) if notes else str(message)
-    print(one_line(f"hf-vlaug: {level}: {text}"), file=sys.stderr)
+def _cause(error: object) -> str:
+    if isinstance(error, MissingColumnError):
+        return f'{error.problem} Pass --{error.role}-column "{error.suggestion}".'
+    if isinstance(error, KeyboardInterrupt):
+        return "the output is not complete."
+    if isinstance(error, str | Warning | ValueError | OSError):
+        return str(error)
+    if isinstance(error, MemoryError):
+        return "this machine ran out of memory. Use fewer or shorter rows, or a smaller model."
+    if isinstance(error, RuntimeError):
+        from accelerate.utils.memory import should_reduce_batch_size
+
+        if should_reduce_batch_size(error):
+            return "the device ran out of memory, even for the models and one text alone. Choose another --device."
+    return f"{type(error).__name__}: {str(error).rstrip('.')}. To see where, run again with HF_VLAUG_TRACEBACK=1."

@@ -1,11 +1,16 @@
 """What we need of `datasets` that it keeps private. Where that is gone, the work goes on with a warning."""
 
+import json
 import warnings
 from collections.abc import Callable
-from typing import Any
+from contextlib import suppress
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
 
-import datasets
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    from datasets import Features
 
 
 def fingerprint_by(kind: type, identify: Callable[[Any], object]) -> None:
@@ -23,7 +28,7 @@ def is_lazy_row(batch: object) -> bool:
     return type(batch).__name__ == "LazyRow"
 
 
-def arrow_behind(batch: Any) -> tuple[pa.Table | None, datasets.Features | None]:
+def arrow_behind(batch: Any) -> tuple[pa.Table | None, "Features | None"]:
     """Return the table and the features behind a lazy batch. A stream or a format gives a plain dict, with neither."""
     if type(batch).__module__.startswith("datasets."):
         try:
@@ -33,10 +38,18 @@ def arrow_behind(batch: Any) -> tuple[pa.Table | None, datasets.Features | None]
     return None, None
 
 
-def features_as_yaml(features: datasets.Features) -> list[Any]:
+def class_names_in(schema: pa.Schema) -> dict[str, list[str]]:
+    """Return the names of each `ClassLabel`, without the second that importing `datasets` takes."""
+    with suppress(LookupError, TypeError, ValueError, AttributeError):  # Reading the rows reports any damage.
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
+        return {name: kind["names"] for name, kind in features.items() if "_type" in kind and "names" in kind}
+    return {}
+
+
+def features_as_yaml(features: "Features") -> list[Any]:
     """Return the columns as a dataset card lists them."""
     return features._to_yaml_list()
 
 
 def _warn(consequence: str) -> None:
-    warnings.warn(f"With datasets {datasets.__version__}, {consequence}. Upgrade hf-vlaug.", stacklevel=3)
+    warnings.warn(f"With datasets {version('datasets')}, {consequence}. Upgrade hf-vlaug.", stacklevel=3)

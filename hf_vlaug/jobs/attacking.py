@@ -1,152 +1,57 @@
-"""Pass a file or dataset through an attack, and write the rows, the summary and the report."""
+"""`attack` and `augment`. Each check comes before the slow imports that it can do without."""
 
-import time
+import warnings
+from contextlib import nullcontext
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from datasets import Dataset
 from rich.console import Console
 
-from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.augment.augmenter import Augmented, Augmenter, dataset_card
-from hf_vlaug.augment.clashes import Mode
-from hf_vlaug.data.files import check_writable, remove_partials
-from hf_vlaug.data.reading import DataSource, read_dataset
-from hf_vlaug.data.writing import check_fits, check_output, write_tables
-from hf_vlaug.hub.card import hub_id
-from hf_vlaug.hub.dataset_pushing import create_dataset_repo, push_dataset
-from hf_vlaug.jobs.checks import check_columns, check_labels
+from hf_vlaug.data.files import check_writable
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.reading import preview_file, read_dataset
+from hf_vlaug.data.writing import check_output
+from hf_vlaug.internals.datasets import class_names_in
+from hf_vlaug.jobs.checks import Columns, checked_columns, load_classes, peek_at_classes
+from hf_vlaug.jobs.libraries import quieten
 from hf_vlaug.jobs.processes import Processes
-from hf_vlaug.jobs.recipe import Recipe
-from hf_vlaug.jobs.sharded import ShardedRun
-from hf_vlaug.reports.notes import add_notes, notes_on
-from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
-from hf_vlaug.reports.runs import Run
-from hf_vlaug.reports.summary import Summary
-from hf_vlaug.reports.terminal import progress_bar, show_summary, summary_lines, tell
+from hf_vlaug.jobs.recipe import AttackJob, Recipe
+from hf_vlaug.jobs.shards import claimed
+from hf_vlaug.reports.page import PAGE_SUFFIXES
+from hf_vlaug.reports.terminal import tell
 
-
-class AttackJob(NamedTuple):
-    """`repo_id` names a dataset to push the rows to. `fail_under` is the least accuracy under attack."""
-
-    recipe: Recipe
-    data: DataSource
-    mode: Mode = "annotate"
-    output: Path | None = None
-    report: Path | None = None
-    repo_id: str | None = None
-    private: bool | None = None
-    fail_under: float | None = None
+_ROWS_PREVIEWED = 1000
 
 
 def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     """Return why `fail_under` failed, if it did."""
-    processes = Processes()
+    processes, data = Processes(), job.data
     console.quiet = not processes.is_main
-    dataset = _checked_data(job, console, scratch)
-    if job.repo_id and processes.is_main:
-        job = job._replace(repo_id=(repo_id := create_dataset_repo(job.repo_id, job.private)))
-        if repo_id.casefold() == (hub_id(job.data.name) or "").casefold():
-            raise ValueError(f'--push-to-hub "{repo_id}" would change the input. Choose another name.')
-    attack = job.recipe.load(processes.device(job.recipe.device), console.quiet)
-    if not attack.info.verifies and (job.report or job.fail_under is not None):
-        raise ValueError("this attack was saved with verify=False, so it takes no --report or --fail-under.")
-    columns: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
-    augmenter = Augmenter(attack, job.mode, label_column=job.data.label_column, **columns)
-    folder = _shards_folder(job)
-    run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)
-    if run.saved_rows:
-        tell(console, f"Going on from {run.saved_rows} rows, saved in {folder}.")
-    try:
-        _work(run, processes)
-        failure = _deliver(run, job, console, scratch) if processes.is_main else None
-        run.finish()
-    except BaseException as error:
-        if folder and any(folder.glob("*.arrow")):
-            error.add_note(f'The work so far is saved in "{folder}"; the same command goes on from there.')
-        elif folder and processes.count == 1:
-            run.shards.discard()
-        raise
-    processes.close()
-    return failure
-
-
-def _checked_data(job: AttackJob, console: Console, scratch: Path) -> Dataset:
-    data = job.data
     if job.report:
         check_writable("--report", job.report, [Path(data.name)], PAGE_SUFFIXES)
     if job.output:
         check_output(job.output, Path(data.name))
+    quieten()
+    if (preview := preview_file(data, _ROWS_PREVIEWED)) is not None:
+        _check_labels(checked_columns(preview, job, class_names_in(preview.schema)), job.recipe)
+
+    quieten("datasets")
     dataset = read_dataset(data, scratch)
-    check_columns(dataset, data)
+    columns = checked_columns(dataset.with_format("arrow")[:], job, class_names_in(dataset.features.arrow_schema))
     tell(console, f"Read {len(dataset)} rows from {data.name}{f', split {dataset.split}' * bool(dataset.split)}.")
-    for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
-        check_fits(output, dataset.features.arrow_schema)
-    check_labels(dataset, data, job.recipe)
-    return dataset
+    _check_labels(columns, job.recipe)
 
+    quieten("transformers")
+    from hf_vlaug.jobs.working import work
 
-def _shards_folder(job: AttackJob) -> Path | None:
-    """Work is kept beside what it will become. A run that only prints keeps none."""
+    LabelMap(load_classes(job.recipe), columns.label_names).to_model(columns.labels)
+    # Work is kept beside what it will become. A run that only prints keeps none.
     path = job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name))
-    return path.with_name(f".{path.name}.shards") if path else None
+    folder = path.with_name(f".{path.name}.shards") if path else None
+    with claimed(folder) if folder and processes.is_main else nullcontext():
+        return work(job, dataset, columns, folder, processes, console, scratch)
 
 
-def _work(run: ShardedRun, processes: Processes) -> None:
-    started = time.perf_counter()
-
-    def describe(augmented: Augmented) -> dict[str, Any]:
-        nonlocal started
-        earlier, started = started, time.perf_counter()
-        seconds = (started - earlier) / run.workers
-        return notes_on(augmented, run.augmenter.attack.info, seconds, keeps_texts=run.augmenter.mode == "annotate")
-
-    title = "Attacking" if processes.count == 1 else f"Attacking (the first of {processes.count} processes)"
-    with progress_bar(title, run.own_rows, not processes.is_main) as tick:
-        run.work(describe, tick)
-    run.collect()
-
-
-def _deliver(run: ShardedRun, job: AttackJob, console: Console, scratch: Path) -> str | None:
-    info, summary, examples, written = run.augmenter.attack.info, Summary(), [], 0
-    for table, notes in run.results():
-        kept = add_notes(summary, notes)
-        examples += kept if job.report else []
-        written += len(table)
-    console.print(show_summary(summary, info.verifies))
-    if job.output:
-        remove_partials(job.output)
-        write_tables((table for table, _ in run.results()), job.output)
-        tell(console, f"Wrote {written} rows to {job.output}.")
-    if job.report:
-        write_page([Run(job.recipe.method, examples)], job.report, _facts(job, info, summary))
-        tell(console, f"Wrote the report to {job.report}.")
-    if job.repo_id:
-        split = str(run.dataset.split or "train")
-        results = {f"Rows in {split}": str(written), **summary_lines(summary, info.verifies)}
-        about = {"data": job.data.name, "subset": job.data.subset, "generator": job.recipe.generator}
-        push_dataset(run.as_dataset(scratch), dataset_card(run.augmenter, results, **about), job.repo_id, split=split)
-        tell(console, f"Pushed {written} rows to the dataset {job.repo_id}.")
-    return _gate(summary, job.fail_under)
-
-
-def _gate(summary: Summary, least: float | None) -> str | None:
-    accuracy = summary.accuracy_under_attack
-    if least is None or (accuracy is not None and accuracy >= least):
-        return None
-    if accuracy is None:
-        return "no row could be classified, so there is no accuracy under attack."
-    return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
-
-
-def _facts(job: AttackJob, info: SourceInfo, summary: Summary) -> dict[str, str]:
-    recipe = job.recipe
-    settings = {name: value for name, value in info.settings.items() if value not in (None, ())}
-    return {
-        "Model": recipe.model or info.model_names["victim"] or "",
-        **({"Generator": recipe.generator} if recipe.generator else {}),
-        "Data": job.data.name,
-        "Attack": f"{recipe.method}, with the preset {info.preset}",
-        "Settings": ", ".join(f"{name}={value}" for name, value in {**settings, **recipe.helpers}.items()),
-        "Time": f"{summary.seconds:.1f} s on {info.device}",
-    }
+def _check_labels(columns: Columns, recipe: Recipe) -> None:
+    if classes := peek_at_classes(recipe):
+        with warnings.catch_warnings(action="ignore"):  # They come once all the rows and the model are known.
+            LabelMap(classes, columns.label_names).to_model(columns.labels)

@@ -1,32 +1,81 @@
-"""Check a whole dataset first, rather than fail on the last row hours later."""
+"""Find what is wrong with the rows before torch is imported, rather than on the last row hours later."""
 
-from datasets import Dataset, Value
+import json
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from hf_vlaug.data.batch import Batch
+import pyarrow as pa
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
+
+from hf_vlaug.augment.clashes import check_clashes
 from hf_vlaug.data.columns import find_column
-from hf_vlaug.data.labels import LabelMap
-from hf_vlaug.data.reading import DataSource
-from hf_vlaug.hub.attack_files import read_saved
-from hf_vlaug.jobs.recipe import Recipe
-from hf_vlaug.models.greybox.loading import load_generator_config
-from hf_vlaug.victims.loading import load_classifier_config
+from hf_vlaug.data.writing import check_fits
+from hf_vlaug.jobs.recipe import AttackJob, Recipe
+
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 
 
-def check_columns(dataset: Dataset, source: DataSource) -> None:
-    for role, wanted in zip(("text", "pair"), source.text_columns, strict=False):
-        name = find_column(role, wanted, dataset.column_names)
-        if dataset.features[name] not in map(Value, ("string", "large_string", "string_view", "null")):
-            raise ValueError(f'column "{name}" must hold text, but it holds {dataset.features[name]}.')
-    find_column("label", source.label_column, dataset.column_names)
+class Columns(NamedTuple):
+    """The columns' names as the data spells them, its distinct labels, and the names of its label numbers."""
+
+    texts: list[str]
+    label: str
+    labels: list[Any]
+    label_names: Sequence[str] | None
 
 
-def check_labels(dataset: Dataset, source: DataSource, recipe: Recipe) -> None:
-    if recipe.model:
-        saved = read_saved(recipe.model)
-        config = load_classifier_config(saved.victim_beside(recipe.model) if saved else recipe.model)
-    else:
-        config = load_generator_config(str(recipe.generator))
-    name = find_column("label", source.label_column, dataset.column_names)
-    for labels in dataset.select_columns(name).with_format("arrow").iter(100_000):
-        batch = Batch(labels, dataset.features)
-        LabelMap(config.id2label, batch.class_names(name)).to_model(batch.labels(name))
+def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Sequence[str]]) -> Columns:
+    """`own_names` are those of each `ClassLabel` column."""
+    names = table.column_names
+    wanted = zip(("text", "pair"), job.data.text_columns, strict=False)
+    texts = [find_column(role, name, names) for role, name in wanted]
+    for name in texts:
+        if table[name].type not in _TEXT_TYPES:
+            raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
+    label = find_column("label", job.data.label_column, names)
+    check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, also=["adv_label"])
+    for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
+        check_fits(output, table.schema)
+    return Columns(texts, label, _distinct(table[label]), job.label_names or own_names.get(label))
+
+
+def _distinct(column: pa.ChunkedArray) -> list[Any]:
+    try:
+        return column.unique().to_pylist()
+    except pa.ArrowNotImplementedError:  # Lists and the like, of which any one is refused.
+        return column.drop_null()[:1].to_pylist()
+
+
+def peek_at_classes(recipe: Recipe) -> dict[int, str] | None:
+    """Read a classifier's config.json without transformers. Return None if in any doubt: loading will say more."""
+    with suppress(Exception):  # The Hub's client has errors of its own.
+        name = recipe.model or str(recipe.generator)
+        config = _json_in(name, "config.json") or _json_in(
+            _json_in(name, "attack_config.json")["victim"], "config.json"
+        )
+        is_known = config["architectures"][0].endswith("ForSequenceClassification" if recipe.model else "Generator")
+        classes = config.get("id2label") or {number: f"LABEL_{number}" for number in range(config.get("num_labels", 2))}
+        if is_known and len(classes) > 1 and config.get("problem_type") in (None, "single_label_classification"):
+            return {int(number): name for number, name in classes.items()}
+    return None
+
+
+def _json_in(name: str, file: str) -> Any:
+    with suppress(OSError, EntryNotFoundError):
+        return json.loads(Path(Path(name, file) if Path(name).is_dir() else hf_hub_download(name, file)).read_bytes())
+    return None
+
+
+def load_classes(recipe: Recipe) -> Mapping[int, str]:
+    """Return the victim's classes, or refuse it, before its weights are fetched. This imports torch."""
+    from hf_vlaug.hub.attack_files import read_saved
+    from hf_vlaug.models.greybox.loading import load_generator_config
+    from hf_vlaug.victims.loading import load_classifier_config
+
+    if not recipe.model:
+        return load_generator_config(str(recipe.generator)).id2label
+    saved = read_saved(recipe.model)
+    return load_classifier_config(saved.victim_beside(recipe.model) if saved else recipe.model).id2label

@@ -3,31 +3,40 @@
 import time
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from hf_vlaug.data.reading import DataSource, read_dataset
-from hf_vlaug.jobs.checks import check_labels
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.reading import read_dataset
+from hf_vlaug.data.source import DataSource
+from hf_vlaug.jobs.checks import load_classes
+from hf_vlaug.jobs.libraries import quieten
 from hf_vlaug.jobs.recipe import Recipe
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import progress_bar, show_edits, show_summary
+from hf_vlaug.text.listing import quoted_list
 
 
 def run_demo(recipe: Recipe, console: Console, scratch: Path) -> None:
-    source = DataSource(str(files("hf_vlaug.jobs") / "demo_reviews.csv"), ["text"], "label")
-    sample = read_dataset(source, scratch)
-    check_labels(sample, source, recipe)
+    quieten("datasets", "transformers")
+    sample = read_dataset(DataSource(str(files("hf_vlaug.jobs") / "demo_reviews.csv"), ["text"], "label"), scratch)
+    classes = load_classes(recipe)
+    try:
+        LabelMap(classes).to_model(sample["label"])
+    except ValueError:
+        raise ValueError(
+            f"the sample's classes are negative and positive, but the model's are {quoted_list(classes.values())}. "
+            "Choose another --model, or run hf-vlaug attack on rows of your own."
+        ) from None
     attack = recipe.load(recipe.device)
-    classes: Any = attack.info.class_names
     started = time.perf_counter()
     with progress_bar("Attacking", len(sample)) as tick:
         results = attack(sample["text"], sample["label"], progress=tick)
     summary = Summary(seconds=time.perf_counter() - started)
     for row, result in zip(sample, results, strict=True):
         summary.add(result, [row["text"]])
-        if result.status == "success":
+        if result.status == "success" and result.prediction is not None:
             outcome = f"{row['label']} -> {classes[result.prediction].lower()}"
         else:
             outcome = result.reason or result.status

@@ -1,13 +1,11 @@
 """The processes that `accelerate launch` or `torchrun` started for one command."""
 
+import os
 from datetime import timedelta
 from typing import TypeVar
 
-import torch
-from accelerate import PartialState
-from accelerate.utils import gather_object, get_cpu_distributed_information
-
 Value = TypeVar("Value")
+_COUNTS = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")  # As Accelerate reads them.
 _PATIENCE = timedelta(days=30)  # One process may end its share long before another.
 
 
@@ -16,8 +14,10 @@ class Processes:
 
     def __init__(self) -> None:
         self.rank, self.local_rank, self.count = 0, 0, 1
-        if get_cpu_distributed_information().world_size > 1:
-            state = PartialState(cpu=True, timeout=_PATIENCE)
+        if any(int(os.environ.get(name, 1)) > 1 for name in _COUNTS):  # A lone process need not wait for torch yet.
+            from accelerate import PartialState
+
+            self._state = state = PartialState(cpu=True, timeout=_PATIENCE)
             self.rank, self.local_rank, self.count = state.process_index, state.local_process_index, state.num_processes
 
     @property
@@ -26,6 +26,8 @@ class Processes:
 
     def gather(self, value: Value) -> list[Value]:
         """Wait for all processes, and return each one's value."""
+        from accelerate.utils import gather_object
+
         try:
             return gather_object([value]) if self.count > 1 else [value]
         except RuntimeError as error:
@@ -33,6 +35,8 @@ class Processes:
 
     def device(self, asked: str | None) -> str | None:
         """Give each process a GPU of its own, unless one was named."""
+        import torch
+
         kind = torch.accelerator.current_accelerator(check_available=True)
         if self.count == 1 or kind is None or asked not in (None, kind.type):
             return asked
@@ -41,4 +45,4 @@ class Processes:
 
     def close(self) -> None:
         if self.count > 1:
-            PartialState().destroy_process_group()
+            self._state.destroy_process_group()

@@ -1,14 +1,17 @@
-"""An attack, named but not yet loaded. Torch is imported only to load it."""
+"""What a command asks for, by name. Torch is imported only to load the attack."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from rich.console import Console
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.source import Source
+from hf_vlaug.augment.clashes import Mode
+from hf_vlaug.data.source import DataSource
 
 
 @dataclass(frozen=True)
@@ -36,3 +39,17 @@ class Recipe:
             return method.load_class().from_pretrained(
                 self.generator or self.model, self.preset, device=device, **options
             )
+
+
+class AttackJob(NamedTuple):
+    """`repo_id` names a dataset to push the rows to. `fail_under` is the least accuracy under attack."""
+
+    recipe: Recipe
+    data: DataSource
+    mode: Mode = "annotate"
+    label_names: Sequence[str] | None = None
+    output: Path | None = None
+    report: Path | None = None
+    repo_id: str | None = None
+    private: bool | None = None
+    fail_under: float | None = None

@@ -101,6 +101,8 @@ def count_shards(rows: int, is_cpu: bool) -> int:
 
 def _origin(dataset: Dataset, augmenter: Augmenter) -> dict[str, Any]:
     data = xxhash.xxh3_128(repr(dataset.features).encode())
+    if augmenter.label_names:
+        data.update(repr(list(augmenter.label_names)).encode())
     for batch in dataset.with_format("arrow").iter(1000):
         data.update(repr(batch.to_pydict()).encode())
     info = augmenter.attack.info

@@ -10,7 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from hf_vlaug.data.files import appearing_whole, check_writable
-from hf_vlaug.data.reading import file_format
+from hf_vlaug.data.source import file_format
+from hf_vlaug.jobs.libraries import quieten
 from hf_vlaug.victims.generation import TooLongError, translate
 from hf_vlaug.victims.loading import load_translator
 from hf_vlaug.victims.translator import Translator
@@ -30,6 +31,7 @@ def translate_file(
     **generation: int,
 ) -> None:
     """A path that is None stands for standard input or output."""
+    quieten("transformers")
     if path and not path.exists():
         raise ValueError(f'there is no file "{path}".')
     if output:

@@ -32,6 +32,10 @@ def add_notes(summary: Summary, notes: dict[str, Any]) -> list[Example]:
     return [Example(tuple(old), tuple(new), label, found, score) for (old, new, label, found), score in rows]
 
 
+def predictions_in(notes: dict[str, Any]) -> list[str]:
+    return [prediction for *_, prediction in notes["examples"]]
+
+
 def _examples(augmented: Augmented, info: SourceInfo) -> Iterator[Example]:
     classes, labels = augmented.label_map, augmented.labels or [None] * len(augmented.results)
     for originals, result, label in zip(augmented.originals, augmented.results, labels, strict=True):

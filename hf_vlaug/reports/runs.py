@@ -1,12 +1,13 @@
 """One attack's rows, and the figures that are drawn from them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import accumulate
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from hf_vlaug.data.labels import spell_label
 from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.text.diff import Hunk, diff
 
@@ -24,11 +25,29 @@ class Example(NamedTuple):
         return [list(diff(*pair)) for pair in zip(self.texts, self.edited, strict=True)]
 
 
+def class_name(number: int, names: Sequence[str]) -> str:
+    if names and number >= len(names):
+        raise ValueError(f"class {number} has no name: there are only {len(names)} label names, numbered from 0.")
+    return spell_label(names[number]) if names else str(number)
+
+
 @dataclass
 class Run:
     name: str
     examples: list[Example]
     class_names: Sequence[str] = ()  # Classes that no row has are here too, where they are known.
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    is_numbered: bool = False  # The labels are bare class numbers, so any names are only the model's.
+
+    def with_class_names(self, names: Sequence[str]) -> "Run":
+        """Rename the classes of a numbered run."""
+        numbers = {name: number for number, name in enumerate(self.class_names)}
+
+        def renamed(name: str) -> str:
+            return name and class_name(numbers[name] if numbers else int(name), names)
+
+        examples = [e._replace(label=renamed(e.label), prediction=renamed(e.prediction)) for e in self.examples]
+        return replace(self, examples=examples, class_names=[spell_label(name) for name in names])
 
     @cached_property
     def summary(self) -> Summary:

@@ -44,6 +44,14 @@ def class_grid(runs: Sequence[Run]) -> Grid:
     return [["By class", *(run.name for run in runs)], *rows]
 
 
+def settings_grid(runs: Sequence[Run]) -> Grid:
+    """List the settings that differ, among those that every file with a record has."""
+    known = [run for run in runs if run.settings]
+    shared = [name for run in known[:1] for name in run.settings if all(name in other.settings for other in known)]
+    rows = [[name, *(str(run.settings[name]) for run in known)] for name in shared]
+    return [["Settings that differ", *(run.name for run in known)], *(row for row in rows if len(set(row[1:])) > 1)]
+
+
 def word_grid(run: Run) -> Grid:
     changes = sorted(run.edited_words().items(), key=lambda change: -change[1].total())[:_MOST_WORDS]
     rows = [

@@ -5,10 +5,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 from datasets import ClassLabel, Dataset
 
 from hf_vlaug.cli.main import main
+from hf_vlaug.reports.record import read_record
 from tests import tiny
 
 
@@ -30,6 +32,18 @@ def run(model_folders, capsys, tmp_path, monkeypatch, pytestconfig):
         return code, " ".join(printed.out.split()), printed.err
 
     return run
+
+
+@pytest.fixture
+def compare(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+
+    def compare(*arguments):
+        assert main(["compare", *arguments]) == 0
+        printed = capsys.readouterr()
+        return " ".join(printed.out.split()), printed.err
+
+    return compare
 
 
 def read_rows(name):
@@ -199,3 +213,101 @@ def test_the_summary_counts_each_guards_refusals(run):
     assert code == 0
     assert "0 succeeded, 2 failed" in out
     assert re.search(r"Edits refused (\d+): \1 by fluency", out)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl.gz", "parquet"])
+def test_compare_needs_no_flags_for_a_file_with_a_record(run, compare, suffix):
+    """The pair has a twin, and the first text is open to edits but gets none."""
+    lines = [f"We;{text};{text};{label}" for text, label in zip(*tiny.reviews(4), strict=True)]
+    Path("reviews.csv").write_text("\n".join(["first;twin;second;gold", *lines]))
+    columns = ["--text-column=first", "--pair-column=3", "--label-column=gold", "--protected-words=We", "--edit=both"]
+    _, out, _ = run("attack", *columns, f"--output=out.{suffix}")
+    compared, err = compare(f"out.{suffix}")
+    assert re.search(r"Words edited [\d.]+%", out)[0] in compared
+    assert ("negative 100.0% -> 0.0% of 2" in compared, err) == (True, "")
+    assert read_record(Path(f"out.{suffix}")).text_columns == ["first", "second"]
+
+
+def test_compare_shows_the_settings_that_differ_and_lends_class_names(run, compare):
+    Path("reviews.csv").write_text("text,label\nA great film,1\nA dull film,0")
+    for seed in "01":
+        run("attack", f"--output={seed}.jsonl", f"--seed={seed}")
+    Path("bare.jsonl").write_bytes(Path("0.jsonl").read_bytes())
+    compared, err = compare(*sorted(map(str, Path().glob("*.json*"))))
+    assert (compared.endswith("Settings that differ 0.jsonl 1.jsonl seed 0 1"), err) == (True, "")
+    assert re.search(r"positive( 100.0% -> \S+ of 1){3}", compared)
+    assert " good 100.0%" in compare("0.jsonl", "--label-names", "bad", "good")[0]
+
+
+def test_a_record_that_does_not_match_its_file_is_not_trusted(run, compare):
+    for suffix in ("jsonl", "parquet"):
+        run("attack", f"--output=out.{suffix}")
+    table, text = pq.read_table("out.parquet"), Path("out.jsonl").read_text()
+    pq.write_table(table.slice(1), "fewer.parquet")
+    pq.write_table(table.set_column(1, "Label", [["other"] * 9]), "relabelled.parquet")
+    Path("out.jsonl").write_text(text.replace('"Text"', '"review"'))
+    Path("damaged.jsonl").write_text(text)
+    Path("damaged.jsonl.meta.json").write_text('{"format_version": 1}')
+    for name in ("out.jsonl", "fewer.parquet", "relabelled.parquet", "damaged.jsonl"):
+        compared, err = compare(name)
+        assert ("Accuracy under attack 0.0%" in compared, "the rows alone are read" in err) == (True, True)
+
+
+def test_adv_label_spells_the_prediction_as_the_labels_do(run):
+    run("attack", "--output=out.jsonl")
+    rows = read_rows("out.jsonl")
+    assert [row["adv_label"] for row in rows] == [("Negative", "Positive", None)[row["adv_prediction"]] for row in rows]
+    assert run("attack", "--data=out.jsonl", "--output=again.jsonl")[0] == 0
+    assert Path("again.jsonl").read_text().count("adv_label") == 9
+
+
+def test_label_names_give_the_order_of_the_numbers(run):
+    Path("reviews.csv").write_text("text,label\nA great film,0")
+    run("attack", "--output=out.jsonl", "--label-names", "pos", "neg")
+    assert [(row["adv_status"], row["adv_prediction"], row["adv_label"]) for row in read_rows("out.jsonl")] == [
+        ("success", 1, "neg")
+    ]
+
+
+def test_augmenting_an_output_again_adds_no_duplicates(run, monkeypatch):
+    monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 5)
+    run("augment", "--output=once.csv")
+    assert run("augment", "--data=once.csv", "--output=twice.csv")[0] == 0
+    lines = Path("twice.csv").read_text().splitlines()
+    assert len(set(lines)) == len(lines) > 10
+
+
+def test_a_mistake_in_the_rows_is_found_before_the_slow_imports(model_folders, tmp_path):
+    cases = [
+        ("attack", "review,label\nGood,1", 'no column "text"'),
+        ("attack", "text,label\nGood,happy", 'unknown label "happy"'),
+        ("attack", "text,label,adv_text\nGood,1,Mine", '"adv_text" of its own'),
+        ("attack", "text,label,adv_label\nGood,1,Mine", '"adv_label" of its own'),
+        ("augment", "text,label,source_id\nGood,1,7", '"source_id" of its own'),
+        ("augment", "text,label,input_ids\nGood,1,7", "Tokenise it afterwards"),
+        ("attack", "text,label\n" + "Good,1\n" * 2000 + "Good,7", "unknown label 7"),
+    ]
+    script = """
+import sys, hf_vlaug_command
+from hf_vlaug.cli.main import main
+for number, command in enumerate(sys.argv[2:]):
+    main([command, f"--data={number}.csv", "--output=out.csv", "--model", sys.argv[1]])
+    print("imported:", *sorted({"torch", "transformers", "datasets"} & set(sys.modules)))
+"""
+    for number, (_, text, _) in enumerate(cases):
+        (tmp_path / f"{number}.csv").write_text(text)
+    command = [sys.executable, "-c", script, model_folders["model"], *(case[0] for case in cases)]
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
+    assert re.findall("imported:(.*)", done.stdout) == [""] * 6 + [" datasets"]
+    for line, (*_, message) in zip(done.stderr.splitlines(), cases, strict=True):
+        assert message in line
+
+
+def test_an_unforeseen_error_is_one_line_too(run, monkeypatch):
+    monkeypatch.setattr("hf_vlaug.jobs.recipe.Recipe.load", lambda *_: {}["weights"])
+    code, _, err = run("attack")
+    assert (code, err.count("\n"), "KeyError: 'weights'" in err) == (1, 1, True)
+    monkeypatch.setenv("HF_VLAUG_TRACEBACK", "1")
+    with pytest.raises(KeyError):
+        run("attack")

@@ -44,7 +44,7 @@ def test_unchecked_rows_are_marked_and_no_accuracy_is_claimed(run, capsys):
     assert "Accuracy" not in out
     assert "succe" not in out
     assert main(["compare", "out.jsonl"]) == 1
-    assert "without --no-verify" in capsys.readouterr().err
+    assert "Attack again with a classifier" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("mode", "marks"), [("append", [False, True] * 6), ("replace", [True] * 6)])

@@ -13,6 +13,7 @@ import pytest
 
 from hf_vlaug.cli.main import main
 from hf_vlaug.jobs.sharded import count_shards
+from hf_vlaug.jobs.shards import claimed
 from tests import tiny
 
 ROOT, SHARDS = Path(__file__).parents[2], Path(".out.jsonl.shards")
@@ -93,6 +94,7 @@ def test_work_from_other_data_weights_or_settings_is_refused_and_kept(run, stop)
     assert "other settings (mode is" in run("attack")[2]
     assert "made with other weights" in run("augment", "--model=other")[2]
     assert "made with other data" in run("augment", "--limit=19")[2]
+    assert "made with other data" in run("augment", "--label-names", "positive", "negative")[2]
     write_rows(20, seed=1)
     assert "made with other data" in run("augment")[2]
     assert (SHARDS / "000000.arrow").read_bytes() == saved
@@ -106,6 +108,13 @@ def test_a_damaged_shard_is_made_again(run, stop, damage):
     code, out, err = run("attack", "--batch-tokens=64")
     assert (code, "Going on" in out, err.count("is damaged")) == (0, False, 1)
     assert len(Path("out.jsonl").read_text().splitlines()) == 20
+
+
+def test_a_second_run_is_told_of_the_first(run):
+    with claimed(SHARDS):
+        code, _, err = run("attack")
+    assert (code, f'another run is at work in "{SHARDS}"' in err) == (1, True)
+    assert run("attack")[0] == 0
 
 
 def test_a_huge_text_is_skipped_with_its_reason_and_kept(run):

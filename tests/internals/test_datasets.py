@@ -8,7 +8,7 @@ from datasets.fingerprint import Hasher
 from datasets.formatting.formatting import LazyDict
 
 from hf_vlaug.data.batch import Batch
-from hf_vlaug.internals.datasets import arrow_behind, features_as_yaml, fingerprint_by, is_lazy_row
+from hf_vlaug.internals.datasets import arrow_behind, class_names_in, features_as_yaml, fingerprint_by, is_lazy_row
 
 ROWS = Dataset.from_dict({"label": [1]}, Features({"label": ClassLabel(names=["no", "yes"])}))
 
@@ -35,6 +35,10 @@ def test_a_lazy_batch_shows_its_table_and_features(no_warnings):
 
 def test_a_row_is_told_from_a_batch():
     assert (is_lazy_row(handed_over()), is_lazy_row(handed_over(batched=True))) == (True, False)
+
+
+def test_class_names_are_read_from_a_schema():
+    assert class_names_in(ROWS.features.arrow_schema) == {"label": ["no", "yes"]}
 
 
 def test_features_are_listed_as_in_a_card():

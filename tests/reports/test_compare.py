@@ -69,6 +69,35 @@ def test_words_edited_counts_the_edited_side_of_a_pair(cli):
     assert "entailment 100.0% -> 0.0% of 1" in out
 
 
+OUTCOME = "adv_status,adv_edits,adv_prediction,adv_similarity,adv_queries"
+
+
+@pytest.mark.parametrize("stale", ["The soup was warm.", "We sat in a room."])
+def test_a_pair_that_an_earlier_attack_left_does_not_count(cli, stale):
+    Path("a.csv").write_text(
+        f"premise,text,label,adv_text,adv_pair,{OUTCOME}\n"
+        f"We were in a room.,The soup was cold.,0,The soup was fine.,{stale},success,1,1,0.9,3\n"
+    )
+    assert "Words edited 25.0%" in cli("compare", "a.csv")[1]
+
+
+@pytest.mark.parametrize("other", ["0", "0.0", "neg", " NEGATIVE"])
+def test_a_class_that_is_spelled_in_two_ways_is_one_class(cli, other):
+    rows = [
+        f"A film,{label},A farm,success,1,{found},0.9,3"
+        for label, found in [(other, 1), ("positive", 0), ("negative", 1)]
+    ]
+    Path("a.csv").write_text("\n".join([f"text,label,adv_text,{OUTCOME}", *rows]))
+    assert cli("compare", "a.csv")[1].endswith("a.csv negative 100.0% -> 0.0% of 2 positive 100.0% -> 0.0% of 1")
+
+
+def test_where_the_rows_leave_the_order_open_the_names_are_asked_for(cli):
+    rows = [f"A film,{label},A farm,success,1,2,0.9,3" for label in ("0", "good", "bad")]
+    Path("a.csv").write_text("\n".join([f"text,label,adv_text,{OUTCOME}", *rows]))
+    assert "Pass --label-names" in cli("compare", "a.csv")[2]
+    assert "bad 100.0% -> 0.0% of 2" in cli("compare", "a.csv", "--label-names", "bad", "good", "odd")[1]
+
+
 @pytest.mark.parametrize(("failures", "rows"), [(0, 20), (7, 20), (100, 100)])
 def test_the_interval_is_wilsons(failures, rows):
     expected = binomtest(failures, rows).proportion_ci(method="wilson")

@@ -68,6 +68,13 @@ def test_word_vectors():
     assert WordTable.load(V1 / "vectors.txt").neighbours(["fine"], 1) == [["warm"]]
 
 
+@pytest.mark.parametrize("name", ["results.csv", "results.parquet"])
+def test_a_result_files_record(name, capsys):
+    assert main(["compare", str(V1.with_name("v2") / name)]) == 0
+    printed = capsys.readouterr()
+    assert ("negative" in printed.out, printed.err) == (True, "")
+
+
 def test_a_result_file_and_a_rating_sheet(capsys):
     assert main(["compare", str(V1 / "results.jsonl")]) == 0
     assert "33.3%" in capsys.readouterr().out

@@ -1,0 +1,49 @@
+"""Write the rows of `attack` with each prediction's name, and a record of what made them."""
+
+import re
+from pathlib import Path
+
+import pyarrow as pa
+
+from hf_vlaug.data.labels import LabelMap, spell_label
+from hf_vlaug.hub.card import public_name, source_settings
+from hf_vlaug.jobs.checks import Columns
+from hf_vlaug.jobs.recipe import AttackJob
+from hf_vlaug.jobs.sharded import ShardedRun
+from hf_vlaug.reports.notes import predictions_in
+from hf_vlaug.reports.record import Record, write_results
+
+
+def write_annotated(run: ShardedRun, job: AttackJob, columns: Columns, path: Path) -> None:
+    info = run.augmenter.attack.info
+    classes = info.class_names or {}
+    label_map = LabelMap(classes, columns.label_names)
+    read = list(zip(columns.labels, label_map.to_model(columns.labels), strict=True))
+    # A class is spelled as the labels spell it, so that the two columns can be compared.
+    names = {index: re.sub(r"^LABEL_(?=\d+$)", "", label_map.name_of(index)) for index in sorted(classes)}
+    names |= {
+        i: label
+        for label, i in reversed(read)
+        if i is not None and spell_label(label)[0].isalpha() and isinstance(label, str)
+    }
+    spellings = {label_map.name_of(index): name for index, name in names.items()}
+    has_names = any(name != str(index) for index, name in names.items())
+
+    def named(table: pa.Table, predictions: list[str]) -> pa.Table:
+        if not has_names:
+            return table
+        return table.append_column("adv_label", pa.array(map(spellings.get, predictions), pa.string()))
+
+    by_number = dict(enumerate(columns.label_names or ())) | {
+        label_map.to_dataset(i): name for i, name in names.items()
+    }
+    settings = {"data": public_name(job.data.name), "method": job.recipe.method}
+    record = Record(
+        columns.texts,
+        columns.label,
+        [name for number, name in sorted(by_number.items()) if number >= 0],
+        {spell_label(label): "" if index is None else names[index] for label, index in read},
+        settings | source_settings(info.name, info.preset, info.settings, info.model_names),
+        len(run.dataset),
+    )
+    write_results((named(table, predictions_in(notes)) for table, notes in run.results()), path, record)

@@ -1,0 +1,126 @@
+"""Pass checked rows through an attack, and write the rows, the summary and the report."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from rich.console import Console
+
+from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.augment.augmenter import Augmented, Augmenter, dataset_card
+from hf_vlaug.data.files import remove_partials
+from hf_vlaug.data.writing import write_tables
+from hf_vlaug.hub.card import hub_id
+from hf_vlaug.hub.dataset_pushing import create_dataset_repo, push_dataset
+from hf_vlaug.jobs.checks import Columns
+from hf_vlaug.jobs.processes import Processes
+from hf_vlaug.jobs.recipe import AttackJob
+from hf_vlaug.jobs.recording import write_annotated
+from hf_vlaug.jobs.sharded import ShardedRun
+from hf_vlaug.reports.notes import add_notes, notes_on
+from hf_vlaug.reports.page import write_page
+from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.terminal import progress_bar, show_summary, summary_lines, tell
+
+
+def work(
+    job: AttackJob,
+    dataset: Dataset,
+    columns: Columns,
+    folder: Path | None,
+    processes: Processes,
+    console: Console,
+    scratch: Path,
+) -> str | None:
+    """Keep the shards in `folder`, and return why `fail_under` failed, if it did."""
+    if job.repo_id and processes.is_main:
+        job = job._replace(repo_id=(repo_id := create_dataset_repo(job.repo_id, job.private)))
+        if repo_id.casefold() == (hub_id(job.data.name) or "").casefold():
+            raise ValueError(f'--push-to-hub "{repo_id}" would change the input. Choose another name.')
+    attack = job.recipe.load(processes.device(job.recipe.device), console.quiet)
+    if not attack.info.verifies and (job.report or job.fail_under is not None):
+        raise ValueError("this attack was saved to ask no classifier, so it takes no --report or --fail-under.")
+    sides: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
+    augmenter = Augmenter(attack, job.mode, label_column=job.data.label_column, label_names=job.label_names, **sides)
+    if job.mode == "annotate" and "adv_label" in dataset.column_names:  # An earlier attack's. It is written afresh.
+        dataset = dataset.remove_columns("adv_label")
+    run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)
+    if run.saved_rows:
+        tell(console, f"Going on from {run.saved_rows} rows, saved in {folder}.")
+    try:
+        _fill_shards(run, processes)
+        failure = _deliver(run, job, columns, console, scratch) if processes.is_main else None
+        run.finish()
+    except BaseException as error:
+        if folder and any(folder.glob("*.arrow")):
+            error.add_note(f'The work so far is saved in "{folder}"; the same command goes on from there.')
+        elif folder and processes.count == 1:
+            run.shards.discard()
+        raise
+    processes.close()
+    return failure
+
+
+def _fill_shards(run: ShardedRun, processes: Processes) -> None:
+    started = time.perf_counter()
+
+    def describe(augmented: Augmented) -> dict[str, Any]:
+        nonlocal started
+        earlier, started = started, time.perf_counter()
+        seconds = (started - earlier) / run.workers
+        return notes_on(augmented, run.augmenter.attack.info, seconds, keeps_texts=run.augmenter.mode == "annotate")
+
+    title = "Attacking" if processes.count == 1 else f"Attacking (the first of {processes.count} processes)"
+    with progress_bar(title, run.own_rows, not processes.is_main) as tick:
+        run.work(describe, tick)
+    run.collect()
+
+
+def _deliver(run: ShardedRun, job: AttackJob, columns: Columns, console: Console, scratch: Path) -> str | None:
+    info, summary, examples, written = run.augmenter.attack.info, Summary(), [], 0
+    for table, notes in run.results():
+        kept = add_notes(summary, notes)
+        examples += kept if job.report else []
+        written += len(table)
+    console.print(show_summary(summary, info.verifies))
+    if job.output:
+        remove_partials(job.output)
+        if job.mode == "annotate":
+            write_annotated(run, job, columns, job.output)
+        else:
+            write_tables((table for table, _ in run.results()), job.output)
+        tell(console, f"Wrote {written} rows to {job.output}.")
+    if job.report:
+        write_page([Run(job.recipe.method, examples)], job.report, _facts(job, info, summary))
+        tell(console, f"Wrote the report to {job.report}.")
+    if job.repo_id:
+        split = str(run.dataset.split or "train")
+        results = {f"Rows in {split}": str(written), **summary_lines(summary, info.verifies)}
+        about = {"data": job.data.name, "subset": job.data.subset, "generator": job.recipe.generator}
+        push_dataset(run.as_dataset(scratch), dataset_card(run.augmenter, results, **about), job.repo_id, split=split)
+        tell(console, f"Pushed {written} rows to the dataset {job.repo_id}.")
+    return _gate(summary, job.fail_under)
+
+
+def _gate(summary: Summary, least: float | None) -> str | None:
+    accuracy = summary.accuracy_under_attack
+    if least is None or (accuracy is not None and accuracy >= least):
+        return None
+    if accuracy is None:
+        return "no row could be classified, so there is no accuracy under attack."
+    return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
+
+
+def _facts(job: AttackJob, info: SourceInfo, summary: Summary) -> dict[str, str]:
+    recipe = job.recipe
+    settings = {name: value for name, value in info.settings.items() if value not in (None, ())}
+    return {
+        "Model": recipe.model or info.model_names["victim"] or "",
+        **({"Generator": recipe.generator} if recipe.generator else {}),
+        "Data": job.data.name,
+        "Attack": f"{recipe.method}, with the preset {info.preset}",
+        "Settings": ", ".join(f"{name}={value}" for name, value in {**settings, **recipe.helpers}.items()),
+        "Time": f"{summary.seconds:.1f} s on {info.device}",
+    }
