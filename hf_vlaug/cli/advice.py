@@ -8,6 +8,8 @@ _AS_FLAGS = {
     r"\w+(?:=\w*)? \((--[a-z-]+)\)": r"\1",  # As in "verify=False (--no-verify)".
     r"(?:, in Python,)? give Augmenter label_names": " pass --label-names",
     r"label_names(?: to Augmenter)?": "--label-names",
+    r"batch_tokens": "--batch-tokens",
+    r"verify=False": "--no-verify",
     r"Give the label names in order": "Pass --label-names, in order",
     r"In Python, pass victim= to from_pretrained": "Name the classifier itself with --model",
     r", or load it and call VLAttack\(\.\.\.\)": "",
