@@ -7,7 +7,6 @@ from pathlib import Path
 from rich.console import Console
 
 from hf_vlaug.data.files import check_writable
-from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.reading import preview_file, read_dataset
 from hf_vlaug.data.writing import check_output
 from hf_vlaug.internals.datasets import class_names_in
@@ -43,7 +42,7 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     quieten("transformers")
     from hf_vlaug.jobs.working import work
 
-    LabelMap(load_classes(job.recipe), columns.label_names).to_model(columns.labels)
+    columns.read_labels(load_classes(job.recipe))
     # Work is kept beside what it will become. A run that only prints keeps none.
     path = job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name))
     folder = path.with_name(f".{path.name}.shards") if path else None
@@ -54,4 +53,4 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
 def _check_labels(columns: Columns, recipe: Recipe) -> None:
     if classes := peek_at_classes(recipe):
         with warnings.catch_warnings(action="ignore"):  # They come once all the rows and the model are known.
-            LabelMap(classes, columns.label_names).to_model(columns.labels)
+            columns.read_labels(classes)

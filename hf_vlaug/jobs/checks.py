@@ -12,6 +12,7 @@ from huggingface_hub.errors import EntryNotFoundError
 
 from hf_vlaug.augment.clashes import check_clashes
 from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.writing import check_fits
 from hf_vlaug.jobs.recipe import AttackJob, Recipe
 
@@ -25,6 +26,12 @@ class Columns(NamedTuple):
     label: str
     labels: list[Any]
     label_names: Sequence[str] | None
+    is_class_label: bool
+
+    def read_labels(self, classes: Mapping[int, str]) -> list[int | None]:
+        """A `ClassLabel` stores a missing label as -1, even if it has a class called "-1"."""
+        labels = (None if self.is_class_label and label == -1 else label for label in self.labels)
+        return LabelMap(classes, self.label_names).to_model(labels)
 
 
 def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Sequence[str]]) -> Columns:
@@ -39,7 +46,7 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, also=["adv_label"])
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
-    return Columns(texts, label, _distinct(table[label]), job.label_names or own_names.get(label))
+    return Columns(texts, label, _distinct(table[label]), job.label_names or own_names.get(label), label in own_names)
 
 
 def _distinct(column: pa.ChunkedArray) -> list[Any]:

@@ -18,7 +18,7 @@ def write_annotated(run: ShardedRun, job: AttackJob, columns: Columns, path: Pat
     info = run.augmenter.attack.info
     classes = info.class_names or {}
     label_map = LabelMap(classes, columns.label_names)
-    read = list(zip(columns.labels, label_map.to_model(columns.labels), strict=True))
+    read = list(zip(columns.labels, columns.read_labels(classes), strict=True))
     # A class is spelled as the labels spell it, so that the two columns can be compared.
     names = {index: re.sub(r"^LABEL_(?=\d+$)", "", label_map.name_of(index)) for index in sorted(classes)}
     names |= {

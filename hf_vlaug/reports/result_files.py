@@ -55,6 +55,7 @@ def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scrat
         names = [spell_label(name) for name in record.class_names]
         labels = [spell_label(record.labels[spell_label(label)]) for label in given]
     else:
+        given = [None if own_names and label == -1 else label for label in given]  # A ClassLabel's gap.
         labels, names = read_labels(given, columns.label_names or own_names, outcomes)
     is_numbered = not own_names and are_positions(given, labels, names)
     has_predictions = record or own_names or is_numbered
