@@ -8,7 +8,7 @@ from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.jobs.recipe import AttackJob, Recipe
+from hf_vlaug.jobs.choices import AttackChoice, AttackJob
 
 
 def run(flags: Namespace, scratch: Path) -> str | None:
@@ -18,7 +18,7 @@ def run(flags: Namespace, scratch: Path) -> str | None:
 
 
 def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
-    recipe = _recipe(flags)
+    choice = _choice(flags)
     source = DataSource(
         flags.data,
         text_columns=[name for name in (flags.text_column, flags.pair_column) if name is not None],
@@ -31,7 +31,7 @@ def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
     from hf_vlaug.jobs.attacking import run_job
 
     job = AttackJob(
-        recipe,
+        choice,
         source,
         flags.mode,
         flags.label_names,
@@ -45,10 +45,10 @@ def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
 
 
 def _demo(flags: Namespace, console: Console, scratch: Path) -> None:
-    recipe = _recipe(flags)
+    choice = _choice(flags)
     from hf_vlaug.jobs.demo import run_demo
 
-    run_demo(recipe, console, scratch)
+    run_demo(choice, console, scratch)
 
 
 def _translate(flags: Namespace, console: Console, scratch: Path) -> None:
@@ -72,11 +72,11 @@ def _read(flags: Namespace, console: Console, scratch: Path) -> None:
     return results.export(files, flags.output, flags.rows, flags.seed, console, scratch)
 
 
-def _recipe(flags: Namespace) -> Recipe:
+def _choice(flags: Namespace) -> AttackChoice:
     """Another method's helpers are passed over, so that one set of flags serves all the methods of a comparison."""
     method, given = METHODS[flags.method], {name: value for name, value in vars(flags).items() if value is not None}
     settings = {field.name: given[field.name] for field in fields(method.config_class) if field.name in given}
     if "edit_kinds" not in settings and flags.edit_kinds not in (None, ["replace"]):
         raise ValueError(f"--method {flags.method} only replaces words, so it takes no other --edit-kinds.")
     helpers = {name: given[name] for name in method.helpers if given.get(name)}
-    return Recipe(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)
+    return AttackChoice(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)

@@ -10,10 +10,10 @@ from hf_vlaug.data.files import check_writable
 from hf_vlaug.data.reading import preview_file, read_dataset
 from hf_vlaug.data.writing import check_output
 from hf_vlaug.internals.datasets import class_names_in
-from hf_vlaug.jobs.checks import Columns, checked_columns, load_classes, peek_at_classes
+from hf_vlaug.jobs.checks import DataColumns, checked_columns, load_classes, peek_at_classes
+from hf_vlaug.jobs.choices import AttackChoice, AttackJob
 from hf_vlaug.jobs.libraries import quieten
 from hf_vlaug.jobs.processes import Processes
-from hf_vlaug.jobs.recipe import AttackJob, Recipe
 from hf_vlaug.jobs.shards import claimed
 from hf_vlaug.reports.page import PAGE_SUFFIXES
 from hf_vlaug.reports.terminal import tell
@@ -29,20 +29,19 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
         check_writable("--report", job.report, [Path(data.name)], PAGE_SUFFIXES)
     if job.output:
         check_output(job.output, Path(data.name))
-    quieten()
     if (preview := preview_file(data, _ROWS_PREVIEWED)) is not None:
-        _check_labels(checked_columns(preview, job, class_names_in(preview.schema)), job.recipe)
+        _check_labels(checked_columns(preview, job, class_names_in(preview.schema)), job.choice)
 
     quieten("datasets")
     dataset = read_dataset(data, scratch)
     columns = checked_columns(dataset.with_format("arrow")[:], job, class_names_in(dataset.features.arrow_schema))
     tell(console, f"Read {len(dataset)} rows from {data.name}{f', split {dataset.split}' * bool(dataset.split)}.")
-    _check_labels(columns, job.recipe)
+    _check_labels(columns, job.choice)
 
     quieten("transformers")
     from hf_vlaug.jobs.working import work
 
-    columns.read_labels(load_classes(job.recipe))
+    columns.read_labels(load_classes(job.choice))
     # Work is kept beside what it will become. A run that only prints keeps none.
     path = job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name))
     folder = path.with_name(f".{path.name}.shards") if path else None
@@ -50,7 +49,8 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
         return work(job, dataset, columns, folder, processes, console, scratch)
 
 
-def _check_labels(columns: Columns, recipe: Recipe) -> None:
-    if classes := peek_at_classes(recipe):
+def _check_labels(columns: DataColumns, choice: AttackChoice) -> None:
+    quieten()
+    if classes := peek_at_classes(choice):
         with warnings.catch_warnings(action="ignore"):  # They come once all the rows and the model are known.
             columns.read_labels(classes)

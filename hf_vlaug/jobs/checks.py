@@ -6,20 +6,19 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import huggingface_hub
 import pyarrow as pa
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
 
 from hf_vlaug.augment.clashes import check_clashes
 from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.writing import check_fits
-from hf_vlaug.jobs.recipe import AttackJob, Recipe
+from hf_vlaug.jobs.choices import AttackChoice, AttackJob
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
 
 
-class Columns(NamedTuple):
+class DataColumns(NamedTuple):
     """The columns' names as the data spells them, its distinct labels, and the names of its label numbers."""
 
     texts: list[str]
@@ -34,7 +33,7 @@ class Columns(NamedTuple):
         return LabelMap(classes, self.label_names).to_model(labels)
 
 
-def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Sequence[str]]) -> Columns:
+def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Sequence[str]]) -> DataColumns:
     """`own_names` are those of each `ClassLabel` column."""
     names = table.column_names
     wanted = zip(("text", "pair"), job.data.text_columns, strict=False)
@@ -46,7 +45,9 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, also=["adv_label"])
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
-    return Columns(texts, label, _distinct(table[label]), job.label_names or own_names.get(label), label in own_names)
+    return DataColumns(
+        texts, label, _distinct(table[label]), job.label_names or own_names.get(label), label in own_names
+    )
 
 
 def _distinct(column: pa.ChunkedArray) -> list[Any]:
@@ -56,14 +57,14 @@ def _distinct(column: pa.ChunkedArray) -> list[Any]:
         return column.drop_null()[:1].to_pylist()
 
 
-def peek_at_classes(recipe: Recipe) -> dict[int, str] | None:
+def peek_at_classes(choice: AttackChoice) -> dict[int, str] | None:
     """Read a classifier's config.json without transformers. Return None if in any doubt: loading will say more."""
-    with suppress(Exception):  # The Hub's client has errors of its own.
-        name = recipe.model or str(recipe.generator)
+    with suppress(LookupError, TypeError, ValueError, AttributeError):
+        name = choice.model or str(choice.generator)
         config = _json_in(name, "config.json") or _json_in(
             _json_in(name, "attack_config.json")["victim"], "config.json"
         )
-        is_known = config["architectures"][0].endswith("ForSequenceClassification" if recipe.model else "Generator")
+        is_known = config["architectures"][0].endswith("ForSequenceClassification" if choice.model else "Generator")
         classes = config.get("id2label") or {number: f"LABEL_{number}" for number in range(config.get("num_labels", 2))}
         if is_known and len(classes) > 1 and config.get("problem_type") in (None, "single_label_classification"):
             return {int(number): name for number, name in classes.items()}
@@ -71,18 +72,20 @@ def peek_at_classes(recipe: Recipe) -> dict[int, str] | None:
 
 
 def _json_in(name: str, file: str) -> Any:
-    with suppress(OSError, EntryNotFoundError):
-        return json.loads(Path(Path(name, file) if Path(name).is_dir() else hf_hub_download(name, file)).read_bytes())
+    with suppress(Exception):  # The Hub's HTTP client has errors of its own.
+        return json.loads(
+            Path(Path(name, file) if Path(name).is_dir() else huggingface_hub.hf_hub_download(name, file)).read_bytes()
+        )
     return None
 
 
-def load_classes(recipe: Recipe) -> Mapping[int, str]:
+def load_classes(choice: AttackChoice) -> Mapping[int, str]:
     """Return the victim's classes, or refuse it, before its weights are fetched. This imports torch."""
     from hf_vlaug.hub.attack_files import read_saved
     from hf_vlaug.models.greybox.loading import load_generator_config
     from hf_vlaug.victims.loading import load_classifier_config
 
-    if not recipe.model:
-        return load_generator_config(str(recipe.generator)).id2label
-    saved = read_saved(recipe.model)
-    return load_classifier_config(saved.victim_beside(recipe.model) if saved else recipe.model).id2label
+    if not choice.model:
+        return load_generator_config(str(choice.generator)).id2label
+    saved = read_saved(choice.model)
+    return load_classifier_config(saved.victim_beside(choice.model) if saved else choice.model).id2label

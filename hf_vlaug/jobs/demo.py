@@ -11,17 +11,17 @@ from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.jobs.checks import load_classes
+from hf_vlaug.jobs.choices import AttackChoice
 from hf_vlaug.jobs.libraries import quieten
-from hf_vlaug.jobs.recipe import Recipe
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import progress_bar, show_edits, show_summary
 from hf_vlaug.text.listing import quoted_list
 
 
-def run_demo(recipe: Recipe, console: Console, scratch: Path) -> None:
+def run_demo(choice: AttackChoice, console: Console, scratch: Path) -> None:
     quieten("datasets", "transformers")
     sample = read_dataset(DataSource(str(files("hf_vlaug.jobs") / "demo_reviews.csv"), ["text"], "label"), scratch)
-    classes = load_classes(recipe)
+    classes = load_classes(choice)
     try:
         LabelMap(classes).to_model(sample["label"])
     except ValueError:
@@ -29,7 +29,7 @@ def run_demo(recipe: Recipe, console: Console, scratch: Path) -> None:
             f"the sample's classes are negative and positive, but the model's are {quoted_list(classes.values())}. "
             "Choose another --model, or run hf-vlaug attack on rows of your own."
         ) from None
-    attack = recipe.load(recipe.device)
+    attack = choice.load(choice.device)
     started = time.perf_counter()
     with progress_bar("Attacking", len(sample)) as tick:
         results = attack(sample["text"], sample["label"], progress=tick)

@@ -3,15 +3,15 @@
 import sys
 from importlib import import_module
 
-import huggingface_hub
-
 
 def quieten(*names: str) -> None:
     """Import "datasets" or "transformers", whose notes would bury ours. Download bars stay, on a terminal."""
+    from huggingface_hub import utils
+
     for name in names:
         logging = import_module(f"{name}.utils.logging")
         logging.set_verbosity_error()
         logging.disable_progress_bar()
-    huggingface_hub.utils.logging.set_verbosity_error()
+    utils.logging.set_verbosity_error()
     if sys.stderr.isatty():
-        huggingface_hub.utils.enable_progress_bars()
+        utils.enable_progress_bars()

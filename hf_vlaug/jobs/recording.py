@@ -7,25 +7,23 @@ import pyarrow as pa
 
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.hub.card import public_name, source_settings
-from hf_vlaug.jobs.checks import Columns
-from hf_vlaug.jobs.recipe import AttackJob
+from hf_vlaug.jobs.checks import DataColumns
+from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.sharded import ShardedRun
 from hf_vlaug.reports.notes import predictions_in
 from hf_vlaug.reports.record import Record, write_results
 
 
-def write_annotated(run: ShardedRun, job: AttackJob, columns: Columns, path: Path) -> None:
+def write_annotated(run: ShardedRun, job: AttackJob, columns: DataColumns, path: Path) -> None:
     info = run.augmenter.attack.info
     classes = info.class_names or {}
     label_map = LabelMap(classes, columns.label_names)
     read = list(zip(columns.labels, columns.read_labels(classes), strict=True))
     # A class is spelled as the labels spell it, so that the two columns can be compared.
     names = {index: re.sub(r"^LABEL_(?=\d+$)", "", label_map.name_of(index)) for index in sorted(classes)}
-    names |= {
-        i: label
-        for label, i in reversed(read)
-        if i is not None and spell_label(label)[0].isalpha() and isinstance(label, str)
-    }
+    for label, index in reversed(read):
+        if index is not None and isinstance(label, str) and spell_label(label)[0].isalpha():
+            names[index] = label
     spellings = {label_map.name_of(index): name for index, name in names.items()}
     has_names = any(name != str(index) for index, name in names.items())
 
@@ -34,10 +32,9 @@ def write_annotated(run: ShardedRun, job: AttackJob, columns: Columns, path: Pat
             return table
         return table.append_column("adv_label", pa.array(map(spellings.get, predictions), pa.string()))
 
-    by_number = dict(enumerate(columns.label_names or ())) | {
-        label_map.to_dataset(i): name for i, name in names.items()
-    }
-    settings = {"data": public_name(job.data.name), "method": job.recipe.method}
+    by_number = dict(enumerate(columns.label_names or ()))
+    by_number |= {label_map.to_dataset(index): name for index, name in names.items()}
+    settings = {"data": public_name(job.data.name), "method": job.choice.method}
     record = Record(
         columns.texts,
         columns.label,

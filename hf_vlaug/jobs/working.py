@@ -13,9 +13,9 @@ from hf_vlaug.data.files import remove_partials
 from hf_vlaug.data.writing import write_tables
 from hf_vlaug.hub.card import hub_id
 from hf_vlaug.hub.dataset_pushing import create_dataset_repo, push_dataset
-from hf_vlaug.jobs.checks import Columns
+from hf_vlaug.jobs.checks import DataColumns
+from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.processes import Processes
-from hf_vlaug.jobs.recipe import AttackJob
 from hf_vlaug.jobs.recording import write_annotated
 from hf_vlaug.jobs.sharded import ShardedRun
 from hf_vlaug.reports.notes import add_notes, notes_on
@@ -28,7 +28,7 @@ from hf_vlaug.reports.terminal import progress_bar, show_summary, summary_lines,
 def work(
     job: AttackJob,
     dataset: Dataset,
-    columns: Columns,
+    columns: DataColumns,
     folder: Path | None,
     processes: Processes,
     console: Console,
@@ -39,7 +39,7 @@ def work(
         job = job._replace(repo_id=(repo_id := create_dataset_repo(job.repo_id, job.private)))
         if repo_id.casefold() == (hub_id(job.data.name) or "").casefold():
             raise ValueError(f'--push-to-hub "{repo_id}" would change the input. Choose another name.')
-    attack = job.recipe.load(processes.device(job.recipe.device), console.quiet)
+    attack = job.choice.load(processes.device(job.choice.device), console.quiet)
     if not attack.info.verifies and (job.report or job.fail_under is not None):
         raise ValueError("this attack was saved to ask no classifier, so it takes no --report or --fail-under.")
     sides: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
@@ -78,7 +78,7 @@ def _fill_shards(run: ShardedRun, processes: Processes) -> None:
     run.collect()
 
 
-def _deliver(run: ShardedRun, job: AttackJob, columns: Columns, console: Console, scratch: Path) -> str | None:
+def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Console, scratch: Path) -> str | None:
     info, summary, examples, written = run.augmenter.attack.info, Summary(), [], 0
     for table, notes in run.results():
         kept = add_notes(summary, notes)
@@ -93,12 +93,12 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: Columns, console: Console
             write_tables((table for table, _ in run.results()), job.output)
         tell(console, f"Wrote {written} rows to {job.output}.")
     if job.report:
-        write_page([Run(job.recipe.method, examples)], job.report, _facts(job, info, summary))
+        write_page([Run(job.choice.method, examples)], job.report, _facts(job, info, summary))
         tell(console, f"Wrote the report to {job.report}.")
     if job.repo_id:
         split = str(run.dataset.split or "train")
         results = {f"Rows in {split}": str(written), **summary_lines(summary, info.verifies)}
-        about = {"data": job.data.name, "subset": job.data.subset, "generator": job.recipe.generator}
+        about = {"data": job.data.name, "subset": job.data.subset, "generator": job.choice.generator}
         push_dataset(run.as_dataset(scratch), dataset_card(run.augmenter, results, **about), job.repo_id, split=split)
         tell(console, f"Pushed {written} rows to the dataset {job.repo_id}.")
     return _gate(summary, job.fail_under)
@@ -114,13 +114,13 @@ def _gate(summary: Summary, least: float | None) -> str | None:
 
 
 def _facts(job: AttackJob, info: SourceInfo, summary: Summary) -> dict[str, str]:
-    recipe = job.recipe
+    choice = job.choice
     settings = {name: value for name, value in info.settings.items() if value not in (None, ())}
     return {
-        "Model": recipe.model or info.model_names["victim"] or "",
-        **({"Generator": recipe.generator} if recipe.generator else {}),
+        "Model": choice.model or info.model_names["victim"] or "",
+        **({"Generator": choice.generator} if choice.generator else {}),
         "Data": job.data.name,
-        "Attack": f"{recipe.method}, with the preset {info.preset}",
-        "Settings": ", ".join(f"{name}={value}" for name, value in {**settings, **recipe.helpers}.items()),
+        "Attack": f"{choice.method}, with the preset {info.preset}",
+        "Settings": ", ".join(f"{name}={value}" for name, value in {**settings, **choice.helpers}.items()),
         "Time": f"{summary.seconds:.1f} s on {info.device}",
     }

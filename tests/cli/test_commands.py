@@ -305,7 +305,7 @@ for number, command in enumerate(sys.argv[2:]):
 
 
 def test_an_unforeseen_error_is_one_line_too(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.jobs.recipe.Recipe.load", lambda *_: {}["weights"])
+    monkeypatch.setattr("hf_vlaug.jobs.choices.AttackChoice.load", lambda *_: {}["weights"])
     code, _, err = run("attack")
     assert (code, err.count("\n"), "KeyError: 'weights'" in err) == (1, 1, True)
     monkeypatch.setenv("HF_VLAUG_TRACEBACK", "1")

@@ -15,7 +15,7 @@ from hf_vlaug.data.source import DataSource
 
 
 @dataclass(frozen=True)
-class Recipe:
+class AttackChoice:
     """`model` names a victim or a saved attack. The preset supplies what `settings` leaves out."""
 
     model: str | None
@@ -44,7 +44,7 @@ class Recipe:
 class AttackJob(NamedTuple):
     """`repo_id` names a dataset to push the rows to. `fail_under` is the least accuracy under attack."""
 
-    recipe: Recipe
+    choice: AttackChoice
     data: DataSource
     mode: Mode = "annotate"
     label_names: Sequence[str] | None = None
