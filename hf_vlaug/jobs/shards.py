@@ -89,7 +89,7 @@ def _header(body: bytes | pa.Buffer) -> bytes:
 @contextmanager
 def claimed(folder: Path) -> Iterator[None]:
     """Keep other runs out of a folder of shards. The system frees the lock of a process that is killed."""
-    path = folder.with_suffix(".lock")
+    path = folder / "lock"
     try:
         lock = FileLock(path).acquire(blocking=False)
     except Timeout:
@@ -98,8 +98,9 @@ def claimed(folder: Path) -> Iterator[None]:
         try:
             yield
         finally:
-            with suppress(OSError):  # Windows deletes it on release instead.
+            with suppress(OSError):  # The folder stays if it holds work.
                 path.unlink()
+                folder.rmdir()
 
 
 def difference(old: Mapping[str, Any], new: Mapping[str, Any]) -> str | None:
