@@ -1,23 +1,32 @@
 """Settings of the attacks, checked when they are made."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self, get_args
 
 from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.protection import Protected, as_json, read_protected
 
 Side = Literal["first", "second", "both"]
 Presets = dict[str, dict[str, Any]]
 
+TOKEN_CAP = {"max_query_tokens": 40_000}  # About half a minute of DistilBERT on one core.
 # The limits that a preset puts on every attack, so that attacks compare on equal terms.
 PRESETS: Presets = {
-    "safe": {"min_entailment": 0.3, "max_perplexity_ratio": 1.6, "max_confidence": 0.95, "max_queries": 200},
-    "strong": {"max_queries": 1000},
+    "safe": {
+        "min_entailment": 0.3,
+        "max_perplexity_ratio": 1.6,
+        "max_confidence": 0.95,
+        "max_queries": 200,
+        **TOKEN_CAP,
+    },
+    "strong": {"max_queries": 1000, **TOKEN_CAP},
     "paper": {},
 }
 DEFAULT_PRESET = "safe"
+_CHARACTER = ("min_entailment", "max_perplexity_ratio", "max_confidence", "search")  # What sets presets apart.
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 
 
@@ -30,11 +39,12 @@ class AttackConfig:
     max_edit_ratio: float = 0.3
     max_edits: int | None = None
     max_queries: int | None = None
+    max_query_tokens: int | None = None
     min_similarity: float = 0.5
     min_entailment: float | None = None
     max_perplexity_ratio: float | None = None
     max_confidence: float = 1.0
-    protected_words: Collection[str] = ()
+    protected_words: Collection[Protected] = ()
     num_examples: int = 1
     edit: Side = "second"
     seed: int = 0
@@ -55,11 +65,11 @@ class AttackConfig:
         )
         self._require("seed", isinstance(self.seed, Integral), "a whole number")
         self._require_count("num_examples")
-        for name in ("max_edits", "max_queries", "batch_tokens"):
+        for name in ("max_edits", "max_queries", "max_query_tokens", "batch_tokens"):
             if getattr(self, name) is not None:
                 self._require_count(name)
         self._require_choice("edit", get_args(Side))
-        self._sort_strings("protected_words")
+        object.__setattr__(self, "protected_words", read_protected(self.protected_words))
 
     @classmethod
     def from_preset(cls, preset: str, **options: Any) -> Self:
@@ -68,11 +78,30 @@ class AttackConfig:
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in options if name not in known]:
             raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
-        return cls(**{**PRESETS[preset], **cls._OWN_PRESETS.get(preset, {}), **options})
+        # A user's own cap replaces ours whole.
+        own_cap: dict[str, Any] = {"max_query_tokens": None} if "max_queries" in options else {}
+        return cls(**cls._preset(preset) | own_cap | options)
+
+    @classmethod
+    def _preset(cls, name: str) -> dict[str, Any]:
+        return PRESETS[name] | cls._OWN_PRESETS.get(name, {})
+
+    def _name_of_preset(self, asked: str) -> str:
+        """Say which preset ran. Options, or the settings in a saved file, may have made it another."""
+
+        def differences(name: str, keys: Iterable[str]) -> list[str]:
+            usual = self.from_preset(name)
+            return [key for key in keys if getattr(self, key, None) != getattr(usual, key, None)]
+
+        if not (changed := differences(asked, _CHARACTER)):
+            return asked
+        keys = {key for name in PRESETS for key in self._preset(name)} - set(TOKEN_CAP)
+        same = (name for name in PRESETS if not differences(name, keys))
+        return next(same, f"{asked} (changed: {', '.join(changed)})")
 
     def _portable(self) -> dict[str, Any]:
         """Return the settings that results depend on. `batch_tokens` only suits one device."""
-        return asdict(self) | {"batch_tokens": None}
+        return asdict(self) | {"batch_tokens": None, "protected_words": tuple(map(as_json, self.protected_words))}
 
     def editable_sides(self, count: int) -> tuple[int, ...]:
         """Return which of a row's `count` texts may be edited."""

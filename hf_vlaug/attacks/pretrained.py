@@ -13,7 +13,7 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
 from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.hub.attack_files import SavedAttack, helper_names, read_saved
+from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
 from hf_vlaug.hub.card import Card, source_settings
 from hf_vlaug.hub.kinds import attack_kind
 from hf_vlaug.hub.pushing import push, warn_of_paths
@@ -43,7 +43,7 @@ class PretrainedMixin:
             verifies=self.recipe.verifies,
             needs_labels=True,
             class_names=self.recipe.goal.class_names,
-            preset=self._preset,
+            preset=self.config._name_of_preset(self._preset),
             settings=self.config._portable(),
             model_names={"victim": lasting_name(getattr(victim, "model", None)), **self._helpers},
             device=str(victim.device),
@@ -74,6 +74,10 @@ class PretrainedMixin:
             raise ValueError(f'"{name}" is a saved {saved.attack}, not a {class_name}. Use that class (--method).')
         if set(saved.helpers) - set(cls._method.helpers):
             raise OSError(f'the saved attack "{name}" names a helper that a {class_name} cannot have.')
+        try:
+            cls._configure(saved.preset, saved.settings)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f'the {SETTINGS_FILE} of "{name}" has a fault: {error}') from None
         if missing := [key for key in saved.unsaved if key not in options]:
             raise ValueError(f'"{name}" was saved with {quoted_list(missing)} in memory. Give that again.')
         options = saved.helpers | ({} if preset else saved.settings) | options

@@ -18,7 +18,16 @@ from hf_vlaug.searches.base import Search
 from hf_vlaug.text.draft import Change, Draft, Texts
 from hf_vlaug.text.protection import Protection
 
-_LIMITS = ("max_edit_ratio", "max_edits", "max_queries", "min_similarity", "max_confidence", "seed", "editable_sides")
+_LIMITS = (
+    "max_edit_ratio",
+    "max_edits",
+    "max_queries",
+    "max_query_tokens",
+    "min_similarity",
+    "max_confidence",
+    "seed",
+    "editable_sides",
+)
 
 
 @dataclass(eq=False)

@@ -121,8 +121,10 @@ def dataset_card(augmenter: Augmenter, results: Mapping[str, object], **about: s
     return Card(DATASET._replace(task=info.task), settings, results, metadata, tuple(listed(info.citation)))
 
 
-def augment_batch(augmenter: Augmenter, batch: Batch, indices: Sequence[int] | None, **options: Any) -> Augmented:
-    """`options`, such as `progress`, go to the source."""
+def augment_batch(
+    augmenter: Augmenter, batch: Batch, indices: Sequence[int] | None, all_labels: Sequence[Any] = (), **options: Any
+) -> Augmented:
+    """`all_labels` are those of the whole column, if known: they can settle how a number is read."""
     sides = _sides(augmenter, batch)
     check_clashes(augmenter.mode, batch.names, batch.values, sides)
     if augmenter.mode == "append" and (inexact := batch.inexact_columns()):
@@ -130,7 +132,7 @@ def augment_batch(augmenter: Augmenter, batch: Batch, indices: Sequence[int] | N
             f'under this format, copying would round column "{inexact[0]}", or change it. '
             "Call dataset.with_format(None) first."
         )
-    labels, label_map = _labels(augmenter, batch)
+    labels, label_map = _labels(augmenter, batch, all_labels)
     texts = [batch.values(name) for name in sides]
     results = augmenter.attack(texts[0], labels, *texts[1:], **options)
     if augmenter.mode == "annotate":
@@ -145,7 +147,7 @@ def _sides(augmenter: Augmenter, batch: Batch) -> list[str]:
     return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
 
 
-def _labels(augmenter: Augmenter, batch: Batch) -> tuple[list[Any] | None, LabelMap | None]:
+def _labels(augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]) -> tuple[list[Any] | None, LabelMap | None]:
     """Return the labels as the source takes them."""
     info = augmenter.attack.info
     if not info.needs_labels:
@@ -158,7 +160,7 @@ def _labels(augmenter: Augmenter, batch: Batch) -> tuple[list[Any] | None, Label
     if not own_names and any(isinstance(label, int) for label in given):
         _warn_if_order_is_in_doubt(info.class_names, batch)
     label_map = LabelMap(info.class_names, own_names)
-    return label_map.to_model(given), label_map
+    return label_map.to_model([*given, *([] if own_names else all_labels)])[: len(given)], label_map
 
 
 def _rewrite(
@@ -193,9 +195,7 @@ def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> Non
     if len(names) > 2 and are_words and not batch.has_features:
         warnings.warn(
             f"Labels are taken as the model's class numbers, {names}. If yours mean something else, give them as "
-            "names or pass label_names."
-            + " A stream or a formatted dataset does not show its own class names."
-            * (not batch.has_features),
+            "names or pass label_names. A stream or a formatted dataset does not show its own class names.",
             stacklevel=2,
         )
 

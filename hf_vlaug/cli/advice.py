@@ -7,6 +7,7 @@ _QUOTED = r'"[^"]*"'
 _AS_FLAGS = {
     r"\w+(?:=\w*)? \((--[a-z-]+)\)": r"\1",  # As in "verify=False (--no-verify)".
     r"(?:, in Python,)? give Augmenter label_names": " pass --label-names",
+    r"give them as strings": "list the names of the numbers from 0 with --label-names",
     r"label_names(?: to Augmenter)?": "--label-names",
     r"batch_tokens": "--batch-tokens",
     r"verify=False": "--no-verify",

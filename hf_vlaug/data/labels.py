@@ -32,13 +32,14 @@ class LabelMap:
         unknown: dict[object, None] = {}
         own_names: dict[object, object] = dict(enumerate(self._own.written if self._has_own_names else ()))
         indices: list[int | None] = []
+        by_position = self._counts_from_zero(labels := list(labels))
         for label in labels:
             if isinstance(label, ClassIndex) and 0 <= label < len(self._model.written):
                 indices.append(label)
                 continue
             label = _plain(label)
             if (key := (str(label), isinstance(label, str))) not in read:
-                index = self._find(label)
+                index = self._find(label, by_position)
                 read[key] = None if index is None else ClassIndex(index)
                 if index is None and not self._is_gap(spell_label(label)):
                     unknown[own_names.get(label, label)] = None
@@ -46,7 +47,7 @@ class LabelMap:
         if unknown:
             advice = ", numbered from 0."
             if self._own.has_misplaced_numbers:
-                advice = ". Write each label as one of these names: a number is not read as a position among them."
+                advice = ". Write every label as one of these names, or every one as a position from 0."
                 advice = ". Numbers count your label names from 0." if self._has_own_names else advice
             raise ValueError(
                 f"unknown label{'s' * (len(unknown) > 1)} {quoted_list(unknown)}; the model's classes are "
@@ -68,10 +69,25 @@ class LabelMap:
     def _has_own_names(self) -> bool:
         return self._own is not self._model
 
+    def _counts_from_zero(self, labels: list[Any]) -> bool:
+        """Tell whether numbers are positions, even where classes are named "1" to "5". Strings are names anyway."""
+        if self._has_own_names or not self._model.has_misplaced_numbers or "-1" in self._model.spelled:
+            return self._has_own_names
+        numbers = {spell_label(label) for label in labels if not isinstance(label, str | ClassIndex)} - set(_GAPS)
+        if not numbers <= set(map(str, range(len(self._model.written)))):
+            return False
+        if numbers and numbers <= set(self._model.spelled):
+            warnings.warn(
+                f"Labels are taken as positions, counted from 0, among the model's classes, "
+                f"{quoted_list(self._model.written)}. If they are those names, give them as strings.",
+                stacklevel=4,
+            )
+        return True
+
     def _is_gap(self, spelled: str) -> bool:
         return not spelled or (spelled in _GAPS and spelled not in self._own.spelled)
 
-    def _find(self, label: int | float | str) -> int | None:
+    def _find(self, label: int | float | str, by_position: bool) -> int | None:
         spelled, own = spell_label(label), self._own
         if self._is_gap(spelled):
             return None
@@ -81,9 +97,9 @@ class LabelMap:
             if (index := self._model.find(str(label))) is not None:
                 return index
             is_number = spelled in _TRUTHS and _TRUTHS.keys().isdisjoint([*own.spelled, *self._model.spelled])
-            return self._find(int(_TRUTHS[spelled])) if is_number else None
+            return self._find(int(_TRUTHS[spelled]), by_position) if is_number else None
         # Where "1" names a class that is not at position 1, only one of the two readings can be allowed.
-        is_position = self._has_own_names and not isinstance(label, str)
+        is_position = by_position and not isinstance(label, str)
         number = None if own.has_misplaced_numbers and is_position else own.find(str(label))
         if number is None and (is_position or not own.has_misplaced_numbers) and 0 <= int(spelled) < len(own.written):
             number = int(spelled)

@@ -1,17 +1,20 @@
 """The files of a saved attack: its settings, the names of its models, and what it fitted to the victim."""
 
 import json
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from safetensors.torch import load_file, save
+from huggingface_hub import is_offline_mode
 from torch import Tensor
 from transformers.utils import cached_file
 
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.hub.fetching import UnreachableError, cached_copy, find_file
 from hf_vlaug.runtime.loading import ModelName, is_gone, is_tf_hub_source, lasting_name, naming_failures
+from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 SETTINGS_FILE, FITTED_FILE = "attack_config.json", "attack_fitted.safetensors"
@@ -32,7 +35,7 @@ class SavedAttack:
 
     def victim_beside(self, name: ModelName) -> ModelName:
         """Return the victim: the model in `name`, where this attack is saved, or else the one recorded."""
-        if self.attack != "GreyBoxAttack" and _file_in(name, "config.json"):
+        if self.attack != "GreyBoxAttack" and find_file(name, "config.json"):
             return name
         if not self.victim or is_gone(self.victim):
             fault = f'records the victim "{self.victim}", which is gone' if self.victim else "records no victim"
@@ -40,19 +43,16 @@ class SavedAttack:
         return self.victim
 
     def write(self, folder: Path) -> None:
-        stamp = {"format_version": FORMAT_VERSION}
         if self.fitted:
-            with appearing_whole(folder / FITTED_FILE) as file:
-                tensors = {name: tensor.cpu().contiguous() for name, tensor in self.fitted.items()}
-                file.write(save(tensors, {name: str(value) for name, value in stamp.items()}))
+            write_tensors(folder / FITTED_FILE, self.fitted, FORMAT_VERSION)
         with appearing_whole(folder / SETTINGS_FILE) as file:
-            fields = stamp | vars(self) | {"fitted": bool(self.fitted)}
+            fields = {"format_version": FORMAT_VERSION} | vars(self) | {"fitted": bool(self.fitted)}
             file.write(f"{json.dumps(fields, indent=2, default=lambda number: number.item())}\n".encode())
 
 
 def read_saved(name: ModelName) -> SavedAttack | None:
     """Return None if `name` holds no saved attack. If it holds nothing at all, loading the model will say so."""
-    if (path := _file_in(name, SETTINGS_FILE)) is None:
+    if (path := _settings_file(name)) is None:
         return None
     with naming_failures(name):
         try:
@@ -60,19 +60,30 @@ def read_saved(name: ModelName) -> SavedAttack | None:
             if (version := fields.pop("format_version")) != FORMAT_VERSION:
                 raise ValueError(f"its {SETTINGS_FILE} has the format {version!r}. Upgrade hf-vlaug to read it.")
             has_fitted, saved = fields.pop("fitted"), SavedAttack(**fields)
+            if not isinstance(saved.settings, dict) or not isinstance(saved.unsaved, list):
+                raise TypeError("its settings or its list of unsaved arguments has the wrong form")
             # TensorFlow runs what a SavedModel holds, so a stranger's file may not choose one.
             if is_tf_hub_source(saved.helpers.get("similarity_model") or ""):
                 raise ValueError(f"its {SETTINGS_FILE} names a helper that a saved attack cannot have.")
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise ValueError(f"its {SETTINGS_FILE} is damaged ({error!r}).") from None
-        saved.fitted = load_file(cached_file(name, FITTED_FILE)) if has_fitted else {}
+        saved.fitted = read_tensors(Path(cached_file(name, FITTED_FILE)), needs_checksum=False) if has_fitted else {}
     return saved
 
 
-def _file_in(name: ModelName, file: str) -> str | None:
+def _settings_file(name: ModelName) -> Path | None:
+    """Offline, a cache that was filled by another program cannot tell a plain model from one with a saved attack."""
     try:
-        return cached_file(name, file)
-    except OSError:
+        return find_file(name, SETTINGS_FILE)
+    except UnreachableError as error:
+        readme = cached_copy(name, "README.md")
+        if cached_copy(name, FITTED_FILE) or (readme and b"<!-- hf-vlaug-attack" in readme.read_bytes()):
+            raise OSError(f"{error} It holds a saved attack, so connect to the Hub, or name a folder.") from error
+        if not cached_copy(name, "config.json"):
+            return None
+        if not is_offline_mode():
+            raise OSError(f"{error} Try again or, if it is a plain model, set HF_HUB_OFFLINE=1.") from error
+        warnings.warn(f"{error} If it holds a saved attack, that attack's settings are NOT used.", stacklevel=4)
         return None
 
 

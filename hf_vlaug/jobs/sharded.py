@@ -44,13 +44,13 @@ class ShardedRun:
         self.saved_rows = len(dataset) - sum(len(self._rows(number)) for number in missing)
         self.own_rows = sum(len(self._rows(number)) for number in self._own)
 
-    def work(self, describe: Callable[[Augmented], object], progress: Callable[[], object]) -> None:
+    def work(self, describe: Callable[[Augmented], object], **options: Any) -> None:
         """Do this process's share. What `describe` returns is kept with the shard, as JSON."""
         tables = self.dataset.with_format("arrow")
         for number in self._own:
             rows = self._rows(number)
             batch = tables[rows.start : rows.stop]
-            augmented = augment_batch(self.augmenter, Batch(batch, self.dataset.features), rows, progress=progress)
+            augmented = augment_batch(self.augmenter, Batch(batch, self.dataset.features), rows, **options)
             self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
 
     def collect(self) -> None:

@@ -50,7 +50,7 @@ def work(
     if run.saved_rows:
         tell(console, f"Going on from {run.saved_rows} rows, saved in {folder}.")
     try:
-        _fill_shards(run, processes)
+        _fill_shards(run, processes, columns.labels)
         failure = _deliver(run, job, columns, console, scratch) if processes.is_main else None
         run.finish()
     except BaseException as error:
@@ -63,7 +63,7 @@ def work(
     return failure
 
 
-def _fill_shards(run: ShardedRun, processes: Processes) -> None:
+def _fill_shards(run: ShardedRun, processes: Processes, all_labels: list[Any]) -> None:
     started = time.perf_counter()
 
     def describe(augmented: Augmented) -> dict[str, Any]:
@@ -74,7 +74,7 @@ def _fill_shards(run: ShardedRun, processes: Processes) -> None:
 
     title = "Attacking" if processes.count == 1 else f"Attacking (the first of {processes.count} processes)"
     with progress_bar(title, run.own_rows, not processes.is_main) as tick:
-        run.work(describe, tick)
+        run.work(describe, progress=tick, all_labels=all_labels)
     run.collect()
 
 

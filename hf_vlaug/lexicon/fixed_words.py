@@ -4,8 +4,10 @@ from functools import lru_cache
 
 import regex
 
+from hf_vlaug.text.marks import standard_marks
+
 _NEGATION = regex.compile(
-    r"no|not|never|none|nothing|nobody|nowhere|neither|nor|without|cannot|hardly|barely|scarcely|\w*n['’]t"
+    r"no|not|never|none|nothing|nobody|nowhere|neither|nor|without|cannot|hardly|barely|scarcely|\w*n't"
     r"|(?:ai|are|ca|could|did|does|do|had|has|have|is|should|was|were|wo|would)nt",
     regex.IGNORECASE,
 )
@@ -15,7 +17,7 @@ _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do othe
     r"|twenty|forty|fourteen|(?:thir|fif|six|seven|eigh|nine)(?:teen|ty)|(?:hundred|thousand|[mb]illion|dozen)s?",
     regex.IGNORECASE,
 )
-_WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:['’]\w+)*")
+_WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:'\w+)*")
 _SENTENCE_START = r"(?:^|[\n>]|(?<!\b(?:Mr|Mrs|Ms|Dr|St|\p{Lu}))[.!?…])\W*"
 # A capital that the start of a sentence does not explain.
 _NAME = regex.compile(rf"\b(?:(?=\p{{Lu}})(?<!{_SENTENCE_START})\w{{2,}}|\p{{Ll}}+\p{{Lu}}\w*)")
@@ -27,11 +29,11 @@ _INITIAL = regex.compile(r"\p{Lu}\. ")
 
 
 def is_negation(word: str) -> bool:
-    return _NEGATION.fullmatch(word) is not None
+    return _NEGATION.fullmatch(standard_marks(word)) is not None
 
 
 def is_number(word: str) -> bool:
-    return _NUMBER.fullmatch(word) is not None
+    return _NUMBER.fullmatch(standard_marks(word)) is not None
 
 
 def is_in_name(text: str, start: int, end: int) -> bool:
@@ -45,7 +47,7 @@ def is_in_name(text: str, start: int, end: int) -> bool:
 
 def keeps_fixed_words(original: str, candidate: str) -> bool:
     """Tell whether both texts have as many negations, the same numbers in the same order, and each other's names."""
-    old, new = _WORD.findall(original.lower()), _WORD.findall(candidate.lower())
+    old, new = (_WORD.findall(standard_marks(text).lower()) for text in (original, candidate))
     return (
         sum(map(is_negation, old)) == sum(map(is_negation, new))
         and list(filter(is_number, old)) == list(filter(is_number, new))
@@ -59,7 +61,7 @@ def keeps_fixed_words(original: str, candidate: str) -> bool:
 @lru_cache(maxsize=64)
 def _capitals_mark_names(text: str) -> bool:
     """They do not in ALL CAPITALS, or in Title Case."""
-    words = regex.findall(r"\p{L}[\w'’-]*", text)
+    words = regex.findall(r"\p{L}[\w'-]*", standard_marks(text))
     small = [word for word in words if word.islower()]
     is_title = len(words) >= 4 and len(small) <= len(words) / 2 and _SMALL_IN_TITLES.issuperset(small)
     return not (text.isupper() or is_title)

@@ -3,6 +3,7 @@
 import regex
 
 from hf_vlaug.lexicon.fixed_words import is_negation
+from hf_vlaug.text.marks import APOSTROPHES, standard_marks
 
 _FUNCTION_WORD = regex.compile(
     r"an?|the|this|that|these|those|an[dy]|or|but|if|as|than|so|of|to|in|on|at|by|for|from|with|into|about|up|out"
@@ -18,12 +19,12 @@ _ADVERB = regex.compile(
 _OTHER_STOP_WORD = regex.compile(
     r"all|both|each|few|more|most|other|some|such|same|own|only|just|too|very|then|once|again|here|why|while|until"
     r"|because|after|before|above|below|between|through|during|against|over|under|down|off|now|having|doing"
-    r"|(?:my|your|him|her|it)self|(?:our|your|them)selves|(?:our|your|her|their)s|\w*['’](?:s|d|m|re|ve|ll)",
+    r"|(?:my|your|him|her|it)self|(?:our|your|them)selves|(?:our|your|her|their)s|\w*'(?:s|d|m|re|ve|ll)",
     regex.IGNORECASE,
 )
 _ENDING = regex.compile(r"(?<=\w{3})(?:ies|ied|ily|ing|est|ed|er|es|ly|e|s|y)$")
 _TAKES_AN = regex.compile(r"(?!uni[^nm]|us[eu]|eu|once?\b|one\b)[aeiou]|hour|hono|honest|heir", regex.IGNORECASE)
-_CLITIC = regex.compile(r"\s?n['’]t\b|\s?['’](?:s|d|m|t|re|ve|ll)\b", regex.IGNORECASE)
+_CLITIC = regex.compile(rf"\s?n[{APOSTROPHES}]t\b|\s?[{APOSTROPHES}](?:s|d|m|t|re|ve|ll)\b", regex.IGNORECASE)
 
 
 def is_function_word(word: str) -> bool:
@@ -31,7 +32,7 @@ def is_function_word(word: str) -> bool:
 
 
 def is_stop_word(word: str) -> bool:
-    return is_function_word(word) or is_negation(word) or _OTHER_STOP_WORD.fullmatch(word) is not None
+    return is_function_word(word) or is_negation(word) or _OTHER_STOP_WORD.fullmatch(standard_marks(word)) is not None
 
 
 def is_adverb(word: str) -> bool:
@@ -46,7 +47,7 @@ def are_forms_of_one_word(first: str, second: str) -> bool:
 
 def is_contracted(text: str, start: int, end: int) -> bool:
     """Tell whether a span is, or cuts, a contraction or a possessive. Tokenised text writes "ca n't" and "it 's"."""
-    return any(mark in text[start:end] for mark in "'’") or _CLITIC.match(text, end) is not None
+    return "'" in standard_marks(text[start:end]) or _CLITIC.match(text, end) is not None
 
 
 def wrong_articles(text: str) -> int:

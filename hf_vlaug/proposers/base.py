@@ -32,9 +32,10 @@ class Proposer(ABC):
         self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor] = ()
     ) -> Steps[list[Offer]]:
         """Return an offer for each site. `gradients` has the victim's at each, if the search has taken them."""
-        allows = row.rules.protection.allows
-        offers = yield from self.offers(row, draft, sites, gradients)
-        return [{word: weight for word, weight in offer.items() if allows(word)} for offer in offers]
+        offers, protection = (yield from self.offers(row, draft, sites, gradients)), row.rules.protection
+        if not protection:
+            return offers
+        return [{word: weight for word, weight in offer.items() if protection.allows(word)} for offer in offers]
 
     @abstractmethod
     def offers(

@@ -13,7 +13,7 @@ from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.runtime.loading import ModelSource, load_trained
 from hf_vlaug.runtime.precision import mixed_precision
-from hf_vlaug.victims.shortcuts.last_layer import computed_only_at, skippable_products
+from hf_vlaug.victims.shortcuts.last_layer import checked_products, computed_only_at
 from hf_vlaug.victims.tokens import model_window
 
 _ENGLISH = "distilbert/distilbert-base-uncased"
@@ -80,6 +80,11 @@ class MaskedLM:
         self._opening, self._closing = framed[:mask], framed[mask + 1 :]
         self._window = model_window(self.model, self.tokenizer)
         self._reach = min(((self._window or 512) - len(framed)) // 2, 48)
+        place = torch.tensor([mask])
+        with torch.no_grad():
+            self._shortcut = checked_products(
+                self.model, lambda: self._project([framed], place * 0, place), place, len(framed)
+            )
 
     def digest(self) -> str:
         return digest_model(self.model, self.tokenizer)
@@ -131,7 +136,7 @@ class MaskedLM:
 
     def _logits_at(self, rows: Sequence[list[int]], positions: Tensor) -> Tensor:
         """Run the last layer at each row's mask alone."""
-        with computed_only_at(skippable_products(self.model), positions, max(map(len, rows))):
+        with computed_only_at(self._shortcut, positions, max(map(len, rows))):
             return self._project(rows, torch.arange(len(rows)), positions)
 
     def _project(self, rows: Sequence[list[int]], owners: Tensor, positions: Tensor) -> Tensor:

@@ -24,6 +24,7 @@ class NeighbourProposer(Proposer):
     def offers(
         self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor]
     ) -> Steps[list[Offer]]:
+        floor = row.rules.min_similarity  # At -1 there may be no encoder, and every likeness is then NaN.
         offers, found = [], (yield from ask(self._neighbours, list(map(draft.original_word, sites))))
         for site, neighbours in zip(sites, found, strict=True):
             words = list(dict.fromkeys(word.lower() for word in neighbours if is_plain_word(word)))
@@ -31,7 +32,7 @@ class NeighbourProposer(Proposer):
             old, *new = (version.excerpt(site, _WINDOW_WORDS)[site.side] for version in versions)
             likeness = zip(words, (yield from row.likeness([(old, text) for text in new])), strict=True)
             ranked = sorted(likeness, key=lambda entry: -entry[1])
-            offers.append({word: value for word, value in ranked if value >= row.rules.min_similarity})
+            offers.append({word: value for word, value in ranked if floor == -1 or value >= floor})
         return offers
 
     def digest(self) -> str:

@@ -19,6 +19,7 @@ from hf_vlaug.victims.shortcuts.preview import Preview
 from hf_vlaug.victims.tokens import Span
 
 _LONG_FROM_TOKENS = 64
+GRADIENT_PASSES = 2  # Forward, and back to the embeddings.
 _TRIED_AT_ONCE = 8
 _ROUNDING = 1e-4  # A flip smaller than this share of the output might not survive another batch shape.
 
@@ -29,13 +30,22 @@ class Row(TextRow):
     def __init__(self, texts: Texts, target: Any, rules: Rules, calls: VictimCalls) -> None:
         super().__init__(texts, target, rules)
         self.calls, self.goal, self.queries = calls, calls.goal, 0
+        self._tokens_spent = 0.0
         self._responses: dict[Texts, Response] = {}
-        self._exact_responses = {} if calls.victim.uses_mixed_precision else self._responses
+        self._exact_responses: dict[Texts, Response] = self._responses if calls.victim.is_always_exact else {}
         self._first_gradient: Gradient | None = None
 
     @property
     def queries_left(self) -> float:
-        return (self.rules.max_queries or math.inf) - self.queries
+        """A long text has fewer, as its tokens run out first. The original is always asked about."""
+        by_tokens = ((self.rules.max_query_tokens or math.inf) - self._tokens_spent) / len(self.tokens.ids)
+        by_tokens = max(by_tokens if by_tokens == math.inf else int(by_tokens), not self.queries)
+        return min((self.rules.max_queries or math.inf) - self.queries, by_tokens)
+
+    def spend(self, queries: int, passes: float) -> None:
+        """`passes` is their work, in forward passes over the whole text."""
+        self.queries += queries
+        self._tokens_spent += passes * len(self.tokens.ids)
 
     @cached_property
     def is_long(self) -> bool:
@@ -47,7 +57,7 @@ class Row(TextRow):
         """Return the victim's response to each draft, or None once queries run out."""
         fresh = list({draft.texts: draft for draft in drafts if draft.texts not in self._responses}.values())
         questions = list(map(self._question, fresh[: int(min(len(fresh), self.queries_left))]))
-        self.queries += len(questions)
+        self.spend(len(questions), sum(map(self._share_of_text, questions)))
         found = yield from ask(self.calls.responses, questions)
         self._responses.update(zip((question.texts for question in questions), found, strict=True))
         return [self._responses.get(draft.texts) for draft in drafts]
@@ -74,7 +84,7 @@ class Row(TextRow):
             return self._first_gradient
         if self.queries_left < 1:
             return None
-        self.queries += 1
+        self.spend(1, GRADIENT_PASSES)
         question = self._question(draft, gaps=[(gap.side, draft.locate(gap)[0]) for gap in gaps])
         ((gradient, response),) = yield from ask(self.calls.gradients, [question])
         if not gaps:
@@ -88,7 +98,7 @@ class Row(TextRow):
         cost = 1 + math.ceil(len(edits) / len(self.tokens.ids))
         if self.queries_left < cost:
             return None
-        self.queries += cost
+        self.spend(cost, cost - 1 + GRADIENT_PASSES)
         (found,) = yield from ask(self.calls.previews, [self._question(draft, edits=edits)])
         return found
 
@@ -120,6 +130,14 @@ class Row(TextRow):
             if (yield from self.is_success(success.reverted(site))):
                 return (yield from self.pruned(success.reverted(site)))
         return success
+
+    def _share_of_text(self, question: Question) -> float:
+        """An excerpt costs less than the whole."""
+        return min(sum(map(len, question.texts)) / self._characters_read, 1)
+
+    @cached_property
+    def _characters_read(self) -> int:
+        return max(sum(end - start for _, start, end in map(self.tokens.visible, range(len(self.original.texts)))), 1)
 
     def _question(self, draft: Draft, **more: Any) -> Question:
         return Question(draft.texts, self.goal.carry(self.target, draft.edits), **more)

@@ -82,7 +82,7 @@ class TextRow:
             return False
         if any(draft.originals[edit.side][edit.start : edit.end].lower() == edit.text.lower() for edit in draft.edits):
             return False
-        if not all(map(self.rules.protection.allows, draft.changes.values())):
+        if not all(self.rules.protection.allows(edit.text.strip()) for edit in draft.edits):
             return False
         forbidden = [*self.rules.reserved, "##"]
         return all(

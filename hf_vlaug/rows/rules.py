@@ -22,6 +22,7 @@ class Rules:
     max_edit_ratio: float
     max_edits: int | None
     max_queries: int | None
+    max_query_tokens: int | None
     min_similarity: float
     max_confidence: float
     seed: int

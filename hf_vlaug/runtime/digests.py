@@ -4,6 +4,7 @@ import json
 
 import torch
 import xxhash
+from accelerate.utils import align_module_device
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 
@@ -13,9 +14,21 @@ def digest_weights(model: torch.nn.Module) -> str:
     for name, tensor in model.state_dict().items():
         if isinstance(tensor, torch.Tensor):
             hasher.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
-            if not tensor.is_meta:
-                hasher.update(tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
+            hasher.update(
+                _loaded(model, name, tensor).detach().cpu().contiguous().view(-1).view(torch.uint8).numpy().data
+            )
     return hasher.hexdigest()
+
+
+def _loaded(model: torch.nn.Module, name: str, tensor: torch.Tensor) -> torch.Tensor:
+    """Fetch a weight that `device_map` has offloaded."""
+    if tensor.is_meta:
+        owner, _, own_name = name.rpartition(".")
+        with align_module_device(module := model.get_submodule(owner), torch.device("cpu")):
+            tensor = getattr(module, own_name).detach().clone()
+    if tensor.is_meta:
+        raise ValueError(f"the model's weight {name} has no values. Load the model's weights first.")
+    return tensor
 
 
 def digest_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str:

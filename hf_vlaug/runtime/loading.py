@@ -11,6 +11,8 @@ from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.runtime.checkpoints import require_task, require_whole
+
 ModelName = str | os.PathLike[str]  # A Hub id or a folder.
 ModelSource: TypeAlias = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 Device = str | torch.device | None
@@ -21,10 +23,14 @@ def load_trained(
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load a model and its tokenizer. Where a head or a vocabulary is missing, transformers would make one up."""
     with naming_failures(name):
-        model, report = auto_class.from_pretrained(name, output_loading_info=True, trust_remote_code=False, **options)
+        model, report = auto_class.from_pretrained(
+            name, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False, **options
+        )
         tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    if missing := sorted(report["missing_keys"]):
-        raise ValueError(f'"{name}" is not a trained {role}: it has no weights for {missing[0]}.')
+    require_task(name, model.config.architectures, role)
+    if mismatched := sorted(report["mismatched_keys"]):
+        raise ValueError(f'the config.json of "{name}" gives {mismatched[0][0]} another size than its weights have.')
+    require_whole(name, role, report["missing_keys"], report["unexpected_keys"])
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ValueError(f'"{name}" has no tokenizer files. Save them there with tokenizer.save_pretrained.')
     return model, tokenizer

@@ -7,13 +7,11 @@ from typing import NamedTuple, Self
 
 import torch
 from huggingface_hub import constants
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor
 
-from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.goals.wrong_class import WrongClass
 from hf_vlaug.runtime.digests import digest_model
+from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
 from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
 from hf_vlaug.victims.classifier import ClassifierVictim
 
@@ -54,10 +52,11 @@ class Calibrations:
                 constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", f"{digest}.safetensors"
             )
             try:
-                calibration = Calibration.from_file(load_file(path))
-            except (OSError, SafetensorError):
+                calibration = Calibration.from_file(read_tensors(path, needs_checksum=True))
+            except OSError:
                 calibration = calibrate(victim)
-                _store(calibration, path)
+                with suppress(OSError):  # A read-only cache only costs another fit.
+                    write_tensors(path, calibration.to_file(), _FORMAT_VERSION)
             self._latest = digest, calibration
         return Calibration(*(tensor.to(victim.device) for tensor in self._latest[1]))
 
@@ -83,8 +82,3 @@ def _average_gradients(victim: ClassifierVictim) -> Tensor:
             words = [index for index, span in enumerate(gradient.tokens.spans) if span]
             sums[label] += torch.nn.functional.normalize(gradient.values[words].sum(dim=0), dim=0)
     return sums - sums.mean(dim=0)
-
-
-def _store(calibration: Calibration, path: Path) -> None:
-    with suppress(OSError), appearing_whole(path) as file:  # A read-only cache only costs another fit.
-        file.write(save(calibration.to_file(), metadata={"format_version": str(_FORMAT_VERSION)}))

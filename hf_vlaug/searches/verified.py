@@ -26,6 +26,7 @@ class Trial(NamedTuple):
 
 
 _EXCERPT_WORDS = 8
+_PATIENCE, _LEAST_PROGRESS = 15, 0.01  # The search ends if so many visits close less than this share of the margin.
 _REVISIT_PENALTY = 0.15  # As a share of the original margin, so that it suits any scale of logits.
 
 
@@ -59,13 +60,16 @@ class _BestFirst:
         (start,) = yield from row.margins([row.original])
         order = count()
         queue = [(-start, next(order), _Node(row.original, start))]
+        best = [start]  # The highest margin after each visit.
         for _ in range(row.max_edits + SPARE_VISITS):
-            if not queue or row.queries_left <= 0:
+            is_stuck = len(best) > _PATIENCE and best[-1] - best[-1 - _PATIENCE] <= _LEAST_PROGRESS * -start
+            if not queue or row.queries_left <= 0 or is_stuck:
                 break
             node = heapq.heappop(queue)[-1]
             successor = yield from self._visit(node)
             if successor and successor.margin > 0:
                 return (yield from row.pruned(successor.draft))
+            best.append(max(best[-1], successor.margin) if successor else best[-1])
             if not node.visits or node.words or node.deletions or node.gaps:
                 heapq.heappush(queue, (-node.margin - _REVISIT_PENALTY * node.visits * start, next(order), node))
             if successor:

@@ -7,7 +7,9 @@ from typing import NamedTuple
 import regex
 from rapidfuzz.distance import Indel
 
-_TOKEN = regex.compile(r"\w+(?:['’-]\w+)*|\s+|\X")
+from hf_vlaug.text.words import WORD
+
+_TOKEN = regex.compile(rf"{WORD}|\s+|\X")
 
 
 class Hunk(NamedTuple):

@@ -3,10 +3,16 @@
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
+import regex
+
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.marks import APOSTROPHES
 from hf_vlaug.text.words import Word, find_words
 
 Case = Literal["lower", "title", "upper"]
+_CLOSERS = "\"'”’)]*"
+_SENTENCE_BREAK = regex.compile(r"[.!?…\n>]")
+_CAPITALISED = regex.compile(r"[^\w]{0,4}(?!I\b)[\p{Lu}\p{Lt}]")
 _OPENERS = "\"'“‘([*"
 
 
@@ -49,7 +55,8 @@ def find_sites(
     sites = []
     for index, word in enumerate(words):
         gap_case = _case_of_gap(text, words, index)
-        sites.append(Site(side, word.start, word.start, gap_case, "{} "))
+        if gap_case == "upper" or not _opens_with_a_capital(text, words, index):
+            sites.append(Site(side, word.start, word.start, gap_case, "{} "))
         if word.is_plain:
             sites.append(Site(side, word.start, word.end, _case_of_word(text[word.start : word.end], gap_case)))
         # Where only spaces follow, the next word's own gap is the same place.
@@ -69,7 +76,7 @@ def _joins_a_word(text: str, site: Site) -> bool:
     if not site.is_gap:
         return False
     if site.template == "{} ":
-        return text[site.start - 1 : site.start].isalnum() or text[site.start] in "'’"
+        return text[site.start - 1 : site.start].isalnum() or text[site.start] in APOSTROPHES
     return text[site.end : site.end + 1].isalnum()
 
 
@@ -88,5 +95,21 @@ def _case_of_gap(text: str, words: Sequence[Word], index: int) -> Case:
     cased = [other for other in nearby if other.lower() != other.upper()]
     if any(len(other) > 1 for other in cased) and all(other.isupper() for other in cased):
         return "upper"
-    starts_sentence = index == 0 or any(mark in text[words[index - 1].end : word.start] for mark in ".!?\n>")
-    return "title" if starts_sentence and text[word.start].isupper() else "lower"
+    return "title" if text[word.start].isupper() and _starts_sentence(text, words, index) else "lower"
+
+
+def _starts_sentence(text: str, words: Sequence[Word], index: int) -> bool:
+    if index == 0:
+        return True
+    previous, start = words[index - 1], words[index].start
+    ending = text[previous.start : previous.end].rstrip(_CLOSERS)[-1:]  # A link takes its full stop with it.
+    return _SENTENCE_BREAK.search(ending + text[previous.end : start]) is not None
+
+
+def _opens_with_a_capital(text: str, words: Sequence[Word], index: int) -> bool:
+    """Tell whether a word put before `words[index]` would leave its capital in mid-sentence. "I" keeps its own."""
+    start, end, _ = words[index]
+    if _CAPITALISED.match(text, start, end) is None:
+        return False
+    # Any mark but a comma may open a sentence: a colon, a quotation mark, a bullet, an emoji.
+    return index == 0 or not words[index - 1].is_plain or text[words[index - 1].end : start].strip(" ,") != ""

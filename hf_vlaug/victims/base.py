@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_model
-from hf_vlaug.runtime.precision import mixed_precision
+from hf_vlaug.runtime.precision import has_mixed_precision, mixed_precision
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept
 
@@ -44,16 +44,19 @@ class Reader(Protocol):
 
 class Victim(Reader, Protocol):
     @property
-    def uses_mixed_precision(self) -> bool: ...
+    def is_always_exact(self) -> bool:
+        """Tell whether `outputs` takes no shortcut, so that nothing need be run again for the final check."""
 
     def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
-        """With `exact`, the model runs in its own precision on every device."""
+        """With `exact`, the model runs as it is: its own `forward`, in its own precision."""
 
 
 class ModelVictim:
     """A model and its tokenizer. Use it inside `borrowed()`, which leaves both as they were found."""
 
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
+        if any(weight.is_meta for weight in model.get_input_embeddings().parameters()):
+            raise ValueError("this model's embeddings are offloaded. In its device_map, keep them on a device.")
         self.model = model
         self.tokenizer = tokenizer
         self.window = model_window(model, tokenizer)
@@ -71,8 +74,8 @@ class ModelVictim:
         return self._batch_tokens or batching.default_token_budget(self.device)
 
     @property
-    def uses_mixed_precision(self) -> bool:
-        return self.device.type == "cuda"
+    def is_always_exact(self) -> bool:
+        return not has_mixed_precision(self.device)
 
     @property
     def special_tokens(self) -> list[str]:

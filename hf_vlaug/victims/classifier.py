@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 import torch
@@ -16,9 +17,10 @@ from hf_vlaug.runtime.precision import mixed_precision
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim, Output
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
-from hf_vlaug.victims.shortcuts.last_layer import computed_only_at, skippable_products
+from hf_vlaug.victims.shortcuts.last_layer import checked_products, computed_only_at, has_adapter
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
+_PROBES = [("It was a good day.",), ("It was not a bad day, and it was not a good one.",)]
 Margin = Callable[[Tensor, Sequence[Any]], Tensor]  # From a batch's logits and targets to one number a row.
 
 
@@ -51,6 +53,13 @@ class ClassifierVictim(ModelVictim):
         self._padding: Literal["right", "left", None] = None
         with self.borrowed():
             self._padding = self._find_harmless_padding()
+            (probe,) = self.tokenize([_PROBES[1]])
+            run = partial(self.forward, [probe], exact=True)
+            self._shortcut = checked_products(model, run, torch.zeros(1, dtype=torch.long), len(probe.ids))
+
+    @property
+    def is_always_exact(self) -> bool:
+        return super().is_always_exact and not self._shortcut
 
     @property
     def id2label(self) -> Mapping[int, str]:
@@ -141,10 +150,11 @@ class ClassifierVictim(ModelVictim):
             if getattr(self.model.base_model, "attention_type", None) == "block_sparse":
                 # A short batch makes BigBird switch to full attention for good.
                 stack.callback(self.model.base_model.set_attention_type, "block_sparse")
-            first = ids.new_zeros(len(rows))
-            stack.enter_context(computed_only_at(skippable_products(self.model), first, ids.shape[1]))
+            if not exact and self._shortcut and not has_adapter(self.model):
+                stack.enter_context(computed_only_at(self._shortcut, ids.new_zeros(len(rows)), ids.shape[1]))
             stack.enter_context(mixed_precision(device, enabled=not exact))
-            return self.model(**inputs, return_dict=True).logits.float()
+            output = self.model(**inputs, return_dict=True)
+        return output.logits.float() if hasattr(output, "logits") else torch.zeros(len(rows))  # Refused for its shape.
 
     @contextmanager
     def _pad_id(self, rows: Sequence[Tokens]) -> Iterator[int]:
@@ -162,9 +172,9 @@ class ClassifierVictim(ModelVictim):
 
     def _find_harmless_padding(self) -> Literal["right", "left", None]:
         """Find the side on which padding leaves logits alone. With none, only rows of one length share a batch."""
-        short, long = self.tokenize([("It was a good day.",), ("It was not a bad day, and it was not a good one.",)])
-        alone = self.forward([short], exact=True)
-        if alone.shape != (1, self.model.config.num_labels):
+        short, long = self.tokenize(_PROBES)
+        is_other_task = type(self.model).__name__.endswith(("ForQuestionAnswering", "ForMultipleChoice"))
+        if is_other_task or (alone := self.forward([short], exact=True)).shape != (1, self.model.config.num_labels):
             raise ValueError(
                 f"{type(self.model).__name__} does not give one score a class. "
                 "Load the model with AutoModelForSequenceClassification."

@@ -19,7 +19,7 @@ _ROUNDING = 0.05  # Services often round each probability to two places.
 
 
 class FunctionVictim(WordReader):
-    uses_mixed_precision = False
+    is_always_exact = True
 
     def __init__(self, predict: Predict, class_names: Sequence[str] | None, batch_tokens: int | None) -> None:
         self._predict = predict

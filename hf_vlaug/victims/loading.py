@@ -15,6 +15,7 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_L
 from transformers.utils import find_adapter_config_file
 
 from hf_vlaug.models import MaskPredictForConditionalGeneration  # That also tells the Auto classes of our models.
+from hf_vlaug.runtime.checkpoints import require_task
 from hf_vlaug.runtime.loading import ModelName, load_trained, naming_failures, usable_device
 from hf_vlaug.victims.classifier import require_single_label
 
@@ -33,6 +34,7 @@ def load_classifier_config(name: ModelName) -> PreTrainedConfig:
         raise ValueError(
             f'"{name}" is not a trained classifier: it writes text. In Python, VLAttack takes such a model.'
         )
+    require_task(name, config.architectures, "classifier")
     require_single_label(config)
     return config
 

@@ -118,7 +118,7 @@ def _spans_by_alignment(
     pieces = [
         (token, Span(side, *word.span(1)))
         for side, text in enumerate(texts)
-        for word in regex.finditer(r"\s*(\w+|\S)", text)
+        for word in regex.finditer(r"(?<!\s)\s*+(\w+|\S)", text)
         for token in tokenizer.encode(word[0], add_special_tokens=False)
     ]
     content = [-1 if special else token for token, special in zip(ids, is_special, strict=True)]

@@ -134,7 +134,8 @@ def test_tyc_never_tries_a_word_twice_in_one_place(make_attack):
         lambda _, __, given: seen.append(given["input_ids"][0, 1].item()), with_kwargs=True
     )
     attack(["great"], [1])
-    assert len(seen) == len(set(seen)) == 7
+    assert len(set(seen)) == 7
+    assert len(seen) <= 7 + 2  # The original and the one flip are checked again.
 
 
 def test_a_white_box_attack_refuses_a_function(make_attack):
@@ -170,3 +171,8 @@ def test_presets_give_the_papers_budget_or_the_shared_guards(make_attack, attack
     results = make_attack(attack_class=attack_class, preset="safe", max_perplexity_ratio=0.01)(*tiny.reviews(4))
     assert "success" not in {result.status for result in results}
     assert any("fluency" in result.refusals for result in results)
+
+
+def test_textfooler_needs_no_encoder(fooler):
+    (result,) = fooler(similarity_model=None, min_similarity=-1)(["The soup was great."], [1])
+    assert result.status == "success"

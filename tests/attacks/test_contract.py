@@ -3,6 +3,7 @@
 import copy
 import math
 import random
+import re
 
 import pytest
 import torch
@@ -11,6 +12,7 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 from tests.attacks.cases import ATTACKS, Function, Translation, Unchecked
+from tests.text.samples import NOT_PROSE
 
 CASES = [(name, family) for name, (_, _, families) in ATTACKS.items() for family in families]
 AWKWARD = [
@@ -98,6 +100,15 @@ def test_awkward_texts_change_only_by_whole_words(case):
                 assert not (0 < offset < len(text) and text[offset - 1 : offset + 1].replace("'", "a").isalnum())
 
 
+def test_what_is_not_prose_stays(case):
+    rng = random.Random(0)
+    kept = rng.sample(NOT_PROSE, 12)
+    texts = [f"The soup was {rng.choice(tiny.GOOD + tiny.BAD)} for {sample} today." for sample in kept]
+    attack = case.attack(max_edit_ratio=1.0, min_similarity=-1, max_queries=30)
+    for result, sample in successes(attack(texts, case.labels(texts)), kept):
+        assert sample in result.text
+
+
 def test_a_new_word_takes_the_case_of_its_place(case):
     attack = case.attack(**{"edit_kinds": ["replace"]} if hasattr(case.attack().config, "edit_kinds") else {})
     texts = [text for word in tiny.GOOD + tiny.BAD for text in (f"{word.title()} soup", f"A {word.upper()} SOUP")]
@@ -153,9 +164,11 @@ def test_budgets_and_the_similarity_floor_hold(case):
 
 def test_protected_words_are_neither_edited_nor_added(case):
     protected = ["GREAT", "cold", "soup", "the film"]
+    pattern = re.compile(r"(?i)for a \w+|dull")
     texts = [f"The film and the soup were {word} for a meal today." for word in tiny.GOOD + tiny.BAD]
-    attack = case.attack(protected_words=protected)
+    attack = case.attack(protected_words=[*protected, pattern])
     for result, text in successes(attack(texts, case.labels(texts)), texts):
+        assert pattern.findall(result.text) == pattern.findall(text)
         for phrase in protected:
             assert result.text.lower().count(phrase.lower()) == text.lower().count(phrase.lower())
 

@@ -1,11 +1,14 @@
 import json
+import re
 import shutil
 from dataclasses import replace
 
 import pytest
+import regex
 import torch
 
 from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler, VLAttack
+from hf_vlaug.hub.attack_files import read_saved
 from tests import tiny, tiny_translation
 
 ROWS = tiny.reviews(6)
@@ -103,3 +106,60 @@ def test_a_file_that_cannot_be_trusted_is_refused(named, tmp_path, change, messa
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(OSError, match=message):
         TYC.from_pretrained(tmp_path)
+
+
+def test_patterns_are_saved(named, tmp_path):
+    attack = named(protected_words=["soup", re.compile(r"gr\w+", re.IGNORECASE), regex.compile(r"\p{Lu}+")])
+    attack.save_pretrained(tmp_path)
+    assert VLAttack.from_pretrained(tmp_path).info.settings == attack.info.settings
+
+
+def edit_file(folder, change):
+    fields = json.loads((folder / "attack_config.json").read_text())
+    change(fields)
+    (folder / "attack_config.json").write_text(json.dumps(fields))
+
+
+def test_the_preset_that_is_reported_is_the_one_that_ran(named, tmp_path):
+    named().save_pretrained(tmp_path)
+    edit_file(tmp_path, lambda fields: fields.update(preset="safe"))
+    assert VLAttack.from_pretrained(tmp_path).info.preset == "strong"
+    assert named(preset="safe", max_edits=1).info.preset == "safe"
+    assert named(preset="safe", min_entailment=None).info.preset == "safe (changed: min_entailment)"
+
+
+def test_a_misspelt_setting_is_named(named, tmp_path):
+    named().save_pretrained(tmp_path)
+    edit_file(tmp_path, lambda fields: fields["settings"].update(max_edit=1))
+    with pytest.raises(ValueError, match=r'attack_config\.json .* unknown option "max_edit"'):
+        VLAttack.from_pretrained(tmp_path)
+
+
+def test_a_changed_byte_in_the_fitted_blank_is_noticed(named, tmp_path):
+    named().save_pretrained(tmp_path)
+    data = bytearray((tmp_path / "attack_fitted.safetensors").read_bytes())
+    data[-3] ^= 1
+    (tmp_path / "attack_fitted.safetensors").write_bytes(data)
+    with pytest.raises(OSError, match="is damaged"):
+        VLAttack.from_pretrained(tmp_path)
+
+
+def test_what_could_not_be_fetched_is_not_taken_to_be_absent(tmp_path, monkeypatch, no_warnings):
+    repo, commit = tmp_path / "models--someone--model", "0" * 40
+    for file in ("refs/main", f"snapshots/{commit}/config.json"):
+        (repo / file).parent.mkdir(parents=True)
+        (repo / file).write_text(commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.warns(UserWarning, match="could not fetch attack_config.json"):
+        assert read_saved("someone/model") is None
+    with monkeypatch.context() as patch:
+        patch.setattr("hf_vlaug.hub.attack_files.is_offline_mode", lambda: False)
+        with pytest.raises(OSError, match="Try again"):
+            read_saved("someone/model")
+    (repo / f"snapshots/{commit}/attack_fitted.safetensors").touch()
+    with pytest.raises(OSError, match="It holds a saved attack"):
+        read_saved("someone/model")
+    (repo / ".no_exist" / commit).mkdir(parents=True)
+    (repo / ".no_exist" / commit / "attack_config.json").touch()
+    assert read_saved("someone/model") is None

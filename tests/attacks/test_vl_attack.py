@@ -60,7 +60,7 @@ def test_a_long_text_is_screened_on_excerpts(attack):
     results = attack(texts, labels)
     assert sum(result.status == "success" for result in results) >= 4
     assert len(widths) >= sum(result.queries for result in results)
-    assert sum(width < 30 for width in widths) > 2 * sum(width >= 30 for width in widths)
+    assert sum(width < 30 for width in widths) > 2 * (sum(width >= 30 for width in widths) - 2 * len(texts))
 
 
 @pytest.mark.full_precision
@@ -70,7 +70,8 @@ def test_queries_count_the_texts_that_the_victim_ran(attack):
         lambda _, __, inputs: rows.append(len(inputs["input_ids"])), with_kwargs=True
     )
     results = attack(*tiny.reviews(12))
-    assert sum(result.queries for result in results) == sum(rows)
+    final_checks = len(results) + sum(result.status == "success" for result in results)
+    assert sum(result.queries for result in results) == sum(rows) - final_checks
 
 
 def test_the_largest_batch_does_not_grow_with_the_rows(make_attack):
@@ -237,3 +238,43 @@ def test_a_model_that_is_no_classifier_is_refused(make_attack, model_folders):
 def test_a_masked_lm_without_its_head_is_refused(make_attack, model_folders):
     with pytest.raises(ValueError, match="not a trained masked LM"):
         make_attack(masked_lm=model_folders["model"])
+
+
+def test_a_table_is_no_list_of_texts_and_pandas_gaps_are_skipped(attack):
+    pandas = pytest.importorskip("pandas")
+    frame = pandas.DataFrame({"text": ["A cold soup.", None], "label": [0, 0]}).convert_dtypes()
+    for table in (frame, frame.to_dict("list")):
+        with pytest.raises(TypeError, match="must be one column"):
+            attack(table, [0, 0])
+    assert [result.reason for result in attack(frame["text"], frame["label"])] == [None, "blank"]
+
+
+def tokens_run(attack, text):
+    sizes = []
+    hook = attack.model.register_forward_pre_hook(
+        lambda _, __, given: sizes.append(given["input_ids"].numel()), with_kwargs=True
+    )
+    with hook:
+        (result,) = attack([text], [1])
+    assert result.status == "failed"
+    return sum(sizes)
+
+
+@pytest.mark.parametrize("preset", ["strong", "paper"])
+def test_the_default_cap_counts_tokens(make_attack, make_victim, preset):
+    model, tokenizer = make_victim()
+    model.classifier.bias.data[1] += 100
+    attack = make_attack(victim=(model, tokenizer), preset=preset)
+    assert attack.config.max_query_tokens == 40_000
+    assert 5_000 < tokens_run(attack, "great " * 700) <= 40_000
+    assert (
+        tokens_run(make_attack(victim=(model, tokenizer), preset=preset, max_query_tokens=4000), "great " * 700) <= 5000
+    )
+    assert make_attack(preset=preset, max_queries=5000).config.max_query_tokens is None
+
+
+def test_a_search_that_makes_no_progress_stops(make_attack, make_victim):
+    model, tokenizer = make_victim()
+    model.classifier.bias.data[1] += 1000
+    (result,) = make_attack(victim=(model, tokenizer), max_queries=100_000)(["great " * 200], [1])
+    assert result.queries < 1000

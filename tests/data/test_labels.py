@@ -86,13 +86,16 @@ def test_a_class_name_wins_whatever_the_labels_type(kind, no_warnings):
 
 
 def test_numbers_that_could_be_names_or_positions_give_a_warning():
-    with pytest.warns(UserWarning, match='read as the model\'s class names, "1" and "0"'):
-        assert model_of("1", "0").to_model([0, 1]) == [1, 0]
+    with pytest.warns(UserWarning, match="taken as positions"):
+        assert model_of("1", "0").to_model([0, 1]) == [0, 1]
+    with pytest.warns(UserWarning, match="read as the model's class names"):
+        assert model_of("1", "0").to_model(["0", "1"]) == [1, 0]
 
 
 def test_names_and_positions_are_never_mixed():
-    with pytest.raises(ValueError, match=r"unknown label 0;.* not read as a position"):
-        model_of(*"12345").to_model([0, 1, 2, 3, 4])
+    assert model_of(*"12345").to_model([0, 1, 2, 3, 4]) == [0, 1, 2, 3, 4]
+    with pytest.raises(ValueError, match=r"unknown label 0;.* every one as a position"):
+        model_of(*"12345").to_model([0, 1, 5])
     assert model_of("-1", "1").to_model([0, 1]) == [0, 1]
     with pytest.raises(ValueError, match="-1 and 0 would be one class"):
         model_of("-1", "1").to_model([-1, 0, 1])

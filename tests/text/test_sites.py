@@ -21,7 +21,7 @@ def each_change(text, word, gaps, **options):
         ("Dr. O'Neil didn't pay $3.50 in the U.K.", ["Dr", "O'Neil", "didn't", "pay", "in", "the"]),
         ("L'hôtel e\u0301tait well-made", ["L'hôtel", "e\u0301tait", "well-made"]),
         ("Great ramen 拉麺 🍜 ❤️ отлично अच्छा", ["Great", "ramen", "отлично", "अच्छा"]),
-        ("The [MASK] and [BLK].<br />Bad &amp; sad\\nend", ["The", "and", "Bad", "sad", "end"]),
+        ("The [MASK] and [BLK].<br />Bad &amp; sad.\\nThe end", ["The", "and", "Bad", "sad", "The", "end"]),
         ("see https://a.example/b or me@a.example @you #tag mp3 f**k", ["see", "or"]),
         ("it 's 'good' , is n't it", ["it", "'s", "good", "is", "n't", "it"]),
         ("?!", []),
@@ -39,10 +39,8 @@ def test_a_new_word_takes_the_case_of_its_place():
         "Soup I HATE xy",
     ]
     assert each_change("Hi Ann. Go", "xy", gaps=True) == [
-        "Xy Hi Ann. Go",
         "Hi xy Ann. Go",
         "Hi Ann xy. Go",
-        "Hi Ann. Xy Go",
         "Hi Ann. Go xy",
     ]
     assert each_change("SO BAD", "xy", gaps=True) == ["XY SO BAD", "SO XY BAD", "SO BAD XY"]

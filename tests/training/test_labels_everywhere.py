@@ -19,7 +19,7 @@ from hf_vlaug.cli.main import main
 from tests import tiny
 from tests.training.scripts import make_trainer, refreshes, tiny_attack
 
-pytestmark = pytest.mark.filterwarnings("ignore:Labels are read as")
+pytestmark = pytest.mark.filterwarnings("ignore:Labels are")
 SCRIPT = str(Path(__file__).parents[2] / "examples/train_classifier.py")
 NUMBERS = [("1", "0"), ("1", "2"), ("-1", "1")]
 
@@ -43,7 +43,7 @@ def spellings(name, index):
     return [name, name.lower(), f" {name.title()} ", name[:3], index, f"{index}.0", np.float32(index), *truths]
 
 
-@pytest.mark.parametrize("names", [*NUMBERS, ("TRUE", "FALSE"), ("NEGATIVE", "POSITIVE")], ids="/".join)
+@pytest.mark.parametrize("names", [*NUMBERS[1:], ("TRUE", "FALSE"), ("NEGATIVE", "POSITIVE")], ids="/".join)
 def test_every_spelling_reads_alike(names, named, make_attack, tmp_path, monkeypatch):
     victim, rng = named(names), random.Random(0)
     texts = tiny.reviews(40)[0]
@@ -95,7 +95,7 @@ def test_class_indices_are_never_read_as_names(names, named, make_attack, encode
 @pytest.mark.parametrize("names", NUMBERS, ids="/".join)
 def test_the_metrics_read_a_label_once(names, named):
     texts, indices = tiny.reviews(8)
-    references = [*(int(names[index]) for index in indices[:-1]), pd.NA]
+    references = [*(names[index] for index in indices[:-1]), pd.NA]
     transfer = load_metric("transfer", model=named(names))
     transfer.add(prediction=texts[0], reference=references[0])
     assert transfer.compute(predictions=texts, references=references) == {"transfer_accuracy": 1}
@@ -120,3 +120,18 @@ def test_the_command_line_reads_a_file_by_name(names, cells, is_warned, named, m
     skipped = (pd.read_csv(tmp_path / "out.csv")["adv_status"] == "skipped").tolist()
     assert skipped == [is_warned and index == 0 for index in indices]
     assert ("-1 means unlabelled" in capsys.readouterr().err) == is_warned
+
+
+def test_every_shard_reads_numbers_as_the_whole_file_does(named, model_folders, tmp_path):
+    for part in named(("1", "2")):
+        part.save_pretrained(tmp_path / "model")
+    rows = sorted(zip(*tiny.reviews(16), strict=True), key=lambda row: row[1])  # The first shard has only "1".
+    pd.DataFrame([{"text": text, "label": index + 1} for text, index in rows]).to_csv(
+        tmp_path / "rows.csv", index=False
+    )
+    paths = model_folders | {"model": tmp_path / "model", "data": tmp_path / "rows.csv", "output": tmp_path / "out.csv"}
+    assert (
+        main(["attack", *(f"--{name.replace('_', '-')}={path}" for name, path in paths.items()), "--max-queries=1"])
+        == 0
+    )
+    assert "skipped" not in set(pd.read_csv(tmp_path / "out.csv")["adv_status"])

@@ -73,3 +73,13 @@ def test_a_damaged_or_unwritable_cache_only_costs_a_fit(victim, fits, monkeypatc
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(stored))
     Calibrations().get(victim)
     assert len(fits) == 3
+
+
+def test_one_changed_byte_anywhere_in_the_cache_never_changes_the_calibration(victim, fits, monkeypatch):
+    first = Calibrations().get(victim)
+    monkeypatch.setattr(calibration, "calibrate", lambda _: first)
+    (stored,) = Path(constants.HF_ASSETS_CACHE).rglob("*.safetensors")
+    whole = stored.read_bytes()
+    for place in range(0, len(whole), 7):
+        stored.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        assert all(map(torch.equal, Calibrations().get(victim), first))

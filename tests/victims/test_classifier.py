@@ -5,7 +5,6 @@ from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 from hf_vlaug.goals.wrong_class import WrongClass
 from hf_vlaug.searches.gains import deletion_gain, substitution_gain
 from hf_vlaug.victims.classifier import ClassifierVictim
-from hf_vlaug.victims.shortcuts.last_layer import skippable_products
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 
@@ -82,18 +81,18 @@ def test_a_blank_acts_as_a_token_with_that_embedding(victim):
     blanked = without.with_blanks([without.index_of_gap(0, 7)], victim.placeholder, victim.window)
     expected, found = victim.gradients([full, blanked], WrongClass.margin, [0, 0], victim.embed([full.ids[index]])[0])
     assert blanked.blanks == (index,)
-    assert found.logits == pytest.approx(expected.logits, abs=1e-5)
+    assert found.output == pytest.approx(expected.output, abs=1e-5)
     torch.testing.assert_close(found.values, expected.values)
 
 
 def test_only_stock_first_token_heads_skip_last_layer_work():
-    model, _ = tiny.untrained_victim("bert", "wordpiece")
-    assert len(skippable_products(model)) == 4
+    model, tokenizer = tiny.untrained_victim("bert", "wordpiece")
+    assert not ClassifierVictim(model, tokenizer).is_always_exact
 
     class MeanPooled(type(model)):
         pass
 
-    assert skippable_products(MeanPooled(model.config)) == []
+    assert ClassifierVictim(MeanPooled(model.config), tokenizer).is_always_exact
 
 
 @pytest.mark.parametrize(("model_type", "family"), [("bert", "wordpiece"), ("roberta", "bpe"), ("gpt2", "decoder")])

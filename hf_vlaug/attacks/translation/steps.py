@@ -8,6 +8,7 @@ from typing import TypeVar
 from hf_vlaug.attacks.translation.ranking import EditQuery, PairRanker, Slot
 from hf_vlaug.attacks.translation.row import SourceRow
 from hf_vlaug.lexicon.fixed_words import is_number
+from hf_vlaug.rows.queried import GRADIENT_PASSES
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
@@ -29,7 +30,7 @@ def edit_source(
         asked = _source_queries(ranker, row, draft, pair, kinds if verifies else [row.rng.choice(kinds)])
         if row.queries_left < len(asked) + 2:  # The last check needs two.
             break
-        row.queries += len(asked)
+        row.spend(len(asked), GRADIENT_PASSES * len(asked))
         options = []
         for (_, sites), offers in zip(asked, (yield from ask(ranker.propose, [q for q, _ in asked])), strict=True):
             changes = [(sites[offer.slot], offer.word.text) for offer in offers]

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
-from hf_vlaug.attacks.config import AttackConfig, Presets, Side
+from hf_vlaug.attacks.config import TOKEN_CAP, AttackConfig, Presets, Side
 from hf_vlaug.proposers.table import PROPOSERS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
@@ -17,7 +17,10 @@ HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary
 
 @dataclass(frozen=True, kw_only=True)
 class VLAttackConfig(AttackConfig):
-    _OWN_PRESETS: ClassVar[Presets] = {"safe": {"search": "guarded"}, "paper": {"search": "gradient", "top_k": 50}}
+    _OWN_PRESETS: ClassVar[Presets] = {
+        "safe": {"search": "guarded"},
+        "paper": {"search": "gradient", "top_k": 50, **TOKEN_CAP},
+    }
 
     edit_kinds: Collection[str] = EDIT_KINDS
     search: SearchName = "verified"

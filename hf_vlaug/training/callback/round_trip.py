@@ -6,11 +6,12 @@ import regex
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.marks import APOSTROPHES
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.victims.tokens import tokenize
 
 # WordPiece decodes "don't" as "don ' t", in which the guards would miss the negation.
-_SPLIT_WORD = regex.compile(r"(?<=\w) (['’]) (?=(?:s|t|d|m|re|ve|ll)\b)", regex.IGNORECASE)
+_SPLIT_WORD = regex.compile(rf"(?<=\w) ([{APOSTROPHES}]) (?=(?:s|t|d|m|re|ve|ll)\b)", regex.IGNORECASE)
 
 
 def framing_ids(tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:

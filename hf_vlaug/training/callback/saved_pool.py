@@ -62,4 +62,7 @@ def _pack(items: Iterable[object]) -> str:
 
 
 def _unpack(packed: str) -> list[Any]:
-    return json.loads(zlib.decompress(base64.b64decode(packed)))
+    try:
+        return json.loads(zlib.decompress(base64.b64decode(packed)))  # zlib has a checksum.
+    except (zlib.error, ValueError):
+        raise ValueError("The adversarial rows in this checkpoint are damaged. Resume from another one.") from None

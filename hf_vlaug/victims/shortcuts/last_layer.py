@@ -4,7 +4,7 @@ A BERT-style head reads one position. In the last layer, only the keys and value
 five sixths of that layer's matrix products can go, with the same output.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
 import torch
@@ -24,12 +24,25 @@ def encoder_layers(model: PreTrainedModel) -> list[nn.Module]:
     return list(next(module for name, module in stock.named_modules() if name.endswith(".layer")).children())
 
 
-def skippable_products(model: PreTrainedModel) -> list[nn.Module]:
+def checked_products(
+    model: PreTrainedModel, run: Callable[[], Tensor], positions: Tensor, length: int
+) -> list[nn.Module]:
+    """Return the products that may be skipped; none unless `run` gives the same with and without them.
+
+    What is skipped is set to NaN, so that a head that reads it shows, however little it weighs there.
+    """
+    if not (products := _skippable_products(model)):
+        return []
+    plain = run()
+    with computed_only_at(products, positions, length, poisons=True):
+        error = (run() - plain).abs().max()
+    return products if error <= plain.abs().max() * (1e-3 if model.dtype.itemsize >= 4 else 5e-2) else []
+
+
+def _skippable_products(model: PreTrainedModel) -> list[nn.Module]:
     """Return the linear layers needed at one position only; none for an architecture that we do not know."""
     layers = encoder_layers(model)
-    if not layers or model.config.chunk_size_feed_forward or hasattr(model, "get_base_model"):
-        return []
-    if any(hasattr(module, "base_layer") for module in layers[-1].modules()):  # Adapters bring their own products.
+    if not layers or model.config.chunk_size_feed_forward or has_adapter(model):
         return []
     return [
         module
@@ -39,7 +52,9 @@ def skippable_products(model: PreTrainedModel) -> list[nn.Module]:
 
 
 @contextmanager
-def computed_only_at(products: list[nn.Module], positions: Tensor, length: int) -> Iterator[None]:
+def computed_only_at(
+    products: list[nn.Module], positions: Tensor, length: int, poisons: bool = False
+) -> Iterator[None]:
     """Run `products` at one position a row, and repeat each result along the row."""
 
     def narrow(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
@@ -47,10 +62,19 @@ def computed_only_at(products: list[nn.Module], positions: Tensor, length: int) 
         return (hidden[torch.arange(len(hidden), device=hidden.device), positions.to(hidden.device), None],)
 
     def widen(_: nn.Module, __: tuple[Tensor], output: Tensor) -> Tensor:
-        return output.expand(-1, length, -1)
+        output = output.expand(-1, length, -1)
+        if poisons:
+            is_skipped = torch.arange(length, device=output.device) != positions.to(output.device)[:, None]
+            return output.masked_fill(is_skipped[..., None], torch.nan)
+        return output
 
     with ExitStack() as hooks:
         for product in products:
             hooks.enter_context(product.register_forward_pre_hook(narrow))
             hooks.enter_context(product.register_forward_hook(widen))
         yield
+
+
+def has_adapter(model: PreTrainedModel) -> bool:
+    """Adapters bring their own products, and may be added at any time."""
+    return bool(getattr(model, "peft_config", None))

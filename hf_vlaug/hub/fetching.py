@@ -1,0 +1,31 @@
+"""Find a model's file that may not exist. One that could not be fetched is not taken for one that is not there."""
+
+import os
+from pathlib import Path
+
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import HfHubHTTPError, HFValidationError, LocalEntryNotFoundError, RemoteEntryNotFoundError
+
+from hf_vlaug.runtime.loading import ModelName
+
+
+class UnreachableError(OSError):
+    pass
+
+
+def find_file(name: ModelName, file: str) -> Path | None:
+    if Path(name).is_dir():
+        return Path(name, file) if Path(name, file).is_file() else None
+    try:
+        return Path(hf_hub_download(os.fspath(name), file))
+    except (RemoteEntryNotFoundError, HFValidationError):
+        return None
+    except (LocalEntryNotFoundError, HfHubHTTPError) as error:
+        if try_to_load_from_cache(os.fspath(name), file) is None:  # Otherwise the cache knows that there is none.
+            raise UnreachableError(f'could not fetch {file} from "{name}", and it is not in the cache.') from error
+        return cached_copy(name, file)
+
+
+def cached_copy(name: ModelName, file: str) -> Path | None:
+    found = try_to_load_from_cache(os.fspath(name), file)
+    return Path(found) if isinstance(found, str) else None

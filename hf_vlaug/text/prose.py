@@ -1,0 +1,64 @@
+"""Tell prose from links, paths, code, markup and placeholders. Every pattern here runs in linear time."""
+
+from collections.abc import Iterable, Iterator
+
+import regex
+
+HIDDEN, BREAK = "\x00", "\x01"  # In a masked text: a part of something that is not prose, and markup between words.
+_ENCLOSED = (
+    r"```.*?(?:```|\Z)",
+    r"<(?i:(?P<tag>code|pre|kbd|script|style)\b[^<>]{0,200}+>.*?(?:</(?P=tag)>|\Z))",
+    r"<(?P<mark>[%?])(?=[=\s\w]).*?(?:(?P=mark)>|\Z)",
+    # Tokenised text opens a quotation with backticks and a space, and closes it with apostrophes.
+    r"(?<![\w`])(?P<ticks>`++)(?! [^`]* ')(?:[^`]++|`++){1,9}?(?P=ticks)(?!`)",
+    r"(?<=[\w$%])\([^()\n]{0,200}+\)",  # f(a, b), $(a b) and %(a b)s
+    r"(?:\b[A-Za-z]:|\\\\\w{1,64}+)\\(?:[^\\\n<>:|?*\"]{1,64}+\\)++",  # Folders may have spaces in their names.
+    r"(?<![^\s\"'(])~?/(?:\w[^/\n,;]{0,40}+(?<! )/)++",
+    r"&lt;[^&\n]{0,200}+&gt;",
+    r"&(?!(?:quot|nbsp|[lg]t);)#?\w{1,8};",
+)
+_BETWEEN_WORDS = (
+    r"</?[A-Za-z_][^<>\n]{0,2000}+>",
+    r"&(?:quot|nbsp|[lg]t);",
+    r"(?<![\w:\\])(?:\\[nrt])++(?!\p{Ll})",  # Line breaks left escaped by an export.
+)
+_MASKED = regex.compile(f"(?P<hidden>{'|'.join(_ENCLOSED)})|{'|'.join(_BETWEEN_WORDS)}", regex.DOTALL)
+_CHUNK = regex.compile(rf"[^\s{BREAK}]++")
+_NOT_PROSE = regex.compile(
+    rf"[{HIDDEN}/\\]"
+    r"|(?<!\.)\.\p{Ll}|\w\.(?:\p{Lu}{2}|\d|(?i:com|net|org|edu|gov|io)\b)|[\p{Lu}\d]\.\p{Lu}|(?i:\bwww\.)"
+    r"|\p{Lu}\w{0,30}+\.\p{Lu}\w{0,30}+\.\w"  # System.Console.Write
+    r"|\w[:+@^<>~]\w|\w[=|]|[=|]\w|::\w|[-=]>\w|\w\+\+|\w\#|\w[\p{Sc}\ufffd]"
+    r"|(?<!\w)[:%]\w|^\W?--?\p{L}"
+)
+
+
+def find_chunks(text: str, reserved: Iterable[str] = ()) -> Iterator[tuple[int, int, bool]]:
+    """Yield the span of each run of characters between spaces or markup, and whether it is prose.
+
+    Whatever stands in brackets, braces or backticks, and each `reserved` string, is one run with what touches it.
+    """
+    masked = _MASKED.sub(lambda match: (HIDDEN if match["hidden"] else BREAK) * len(match[0]), text)
+    for token in filter(None, reserved):
+        masked = masked.replace(token, HIDDEN * len(token))
+    for chunk in _CHUNK.finditer(_without_brackets(masked)):
+        yield *chunk.span(), not _NOT_PROSE.search(chunk[0])
+
+
+def _without_brackets(text: str) -> str:
+    """Hide each matched pair, however deep or long. A lone bracket, as in a smiley, hides nothing."""
+    opened: dict[str, list[int]] = {"}": [], "]": []}
+    spans: list[tuple[int, int]] = []
+    for mark in regex.finditer(r"[][{}]", text):
+        if mark[0] in "{[":
+            opened["}" if mark[0] == "{" else "]"].append(mark.start())
+        elif opened[mark[0]]:
+            start = opened[mark[0]].pop()
+            while spans and spans[-1][1] > start:
+                start = min(start, spans.pop()[0])
+            spans.append((start, mark.end()))
+    pieces, cursor = [], 0
+    for start, end in spans:
+        pieces += [text[cursor:start], HIDDEN * (end - start)]
+        cursor = end
+    return "".join(pieces) + text[cursor:]
