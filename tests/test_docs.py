@@ -86,3 +86,11 @@ def test_the_example_augments_the_training_split_alone(tmp_path, monkeypatch):
     saved = load_from_disk(tmp_path / "out")
     assert any(saved["train"]["is_adversarial"])
     assert saved["test"].to_list() == rows.to_list()
+
+
+def test_the_source_files_that_the_docs_name_exist():
+    named = {
+        path for page in ROOT.glob("docs/*.md") for path in re.findall(r"`(\w+/[\w/]+\.py)`", page.read_text("utf-8"))
+    }
+    assert named
+    assert [path for path in named if not ((ROOT / path).exists() or (ROOT / "hf_vlaug" / path).exists())] == []
