@@ -81,7 +81,7 @@ def _settings_file(name: ModelName) -> Path | None:
             raise OSError(f"{error} It holds a saved attack, so connect to the Hub, or name a folder.") from error
         if not cached_copy(name, "config.json"):
             return None
-        if not is_offline_mode():
+        if not (is_offline_mode() or error.is_forbidden):
             raise OSError(f"{error} Try again or, if it is a plain model, set HF_HUB_OFFLINE=1.") from error
         warnings.warn(f"{error} If it holds a saved attack, that attack's settings are NOT used.", stacklevel=4)
         return None

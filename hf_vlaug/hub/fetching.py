@@ -10,7 +10,11 @@ from hf_vlaug.runtime.loading import ModelName
 
 
 class UnreachableError(OSError):
-    pass
+    """`is_forbidden` means that asking again would not help."""
+
+    def __init__(self, message: str, is_forbidden: bool) -> None:
+        super().__init__(message)
+        self.is_forbidden = is_forbidden
 
 
 def find_file(name: ModelName, file: str) -> Path | None:
@@ -21,8 +25,13 @@ def find_file(name: ModelName, file: str) -> Path | None:
     except (RemoteEntryNotFoundError, HFValidationError):
         return None
     except (LocalEntryNotFoundError, HfHubHTTPError) as error:
-        if try_to_load_from_cache(os.fspath(name), file) is None:  # Otherwise the cache knows that there is none.
-            raise UnreachableError(f'could not fetch {file} from "{name}", and it is not in the cache.') from error
+        answer = error if isinstance(error, HfHubHTTPError) else error.__cause__
+        status = answer.response.status_code if isinstance(answer, HfHubHTTPError) else None
+        # A mirror says no more than 404. The cache may remember that answer too.
+        if status != 404 and try_to_load_from_cache(os.fspath(name), file) is None:
+            raise UnreachableError(
+                f'could not fetch {file} from "{name}", and it is not in the cache.', status in (401, 403)
+            ) from error
         return cached_copy(name, file)
 
 

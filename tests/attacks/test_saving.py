@@ -1,14 +1,18 @@
 import json
 import re
 import shutil
+from contextlib import nullcontext
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 import regex
 import torch
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler, VLAttack
 from hf_vlaug.hub.attack_files import read_saved
+from hf_vlaug.hub.fetching import UnreachableError, find_file
 from tests import tiny, tiny_translation
 
 ROWS = tiny.reviews(6)
@@ -163,3 +167,15 @@ def test_what_could_not_be_fetched_is_not_taken_to_be_absent(tmp_path, monkeypat
     (repo / ".no_exist" / commit).mkdir(parents=True)
     (repo / ".no_exist" / commit / "attack_config.json").touch()
     assert read_saved("someone/model") is None
+
+
+@pytest.mark.parametrize("status", [404, 500])
+def test_a_mirrors_plain_404_means_that_there_is_none(status, monkeypatch, tmp_path):
+    def download(*_):
+        answer = HfHubHTTPError("no", response=SimpleNamespace(status_code=status, request=None, headers={}))
+        raise LocalEntryNotFoundError("not here") from answer
+
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("hf_vlaug.hub.fetching.hf_hub_download", download)
+    with nullcontext() if status == 404 else pytest.raises(UnreachableError):
+        assert find_file("someone/model", "attack_config.json") is None
