@@ -1,5 +1,6 @@
 """Find the user's columns, or say which ones there are."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -10,7 +11,9 @@ _LIKELY_NAMES = {
     "pair": ("hypothesis", "pair", "sentence2", "question2"),
     "label": ("label", "sentiment", "class", "target", "category", "emotion"),
 }
+_USUAL_CLASS = re.compile(r"[+-]?\d+(\.\d+)?|pos(itive)?|neg(ative)?|neutral|true|false|yes|no|spam|ham", re.IGNORECASE)
 _LONGEST_SHOWN = 60
+_MOST_WORDS_IN_A_NAME = 3
 
 
 class MissingColumnError(ValueError):
@@ -21,25 +24,60 @@ class MissingColumnError(ValueError):
         self.role = role
         shown = (name if len(name) <= _LONGEST_SHOWN else f"{name[:_LONGEST_SHOWN]}..." for name in names)
         self.problem = f'no column "{wanted}" in this dataset; it has {quoted_list(shown) or "none"}.'
-        likely = (name for hint in _LIKELY_NAMES[role] for name in names if hint in name.casefold())
-        self.suggestion = next(likely, "...")
-        if _may_be_data(names):
+        if _looks_like_data(names):
             self.problem += " If that is a row and not a header, give every column by its position, counted from 1."
-            by_length = sorted(range(len(names)), key=lambda index: len(names[index]))
-            self.suggestion = str(by_length[0 if role == "label" else -1] + 1)
+            self.suggestion = _likely_position(role, names) or "..."
+        else:
+            self.suggestion = _likely_name(role, names) or "..."
 
     def __str__(self) -> str:
         return f'{self.problem} Pass {self.role}_column="{self.suggestion}".'
 
 
-def _may_be_data(names: Sequence[str]) -> bool:
-    if all(map(str.isdecimal, names)) or any(is_likely("text", name) for name in names):
+def _looks_like_data(cells: Sequence[str]) -> bool:
+    if all(map(str.isdecimal, cells)) or any(is_likely(role, cell) for cell in cells for role in _LIKELY_NAMES):
         return False
-    return not all(map(str.isidentifier, names)) or not any(is_likely("label", name) for name in names)
+    has_text = len(cells) == 2 or any(" " in cell for cell in cells)
+    return any(map(_is_sentence, cells)) or (has_text and any(map(is_usual_class, cells)))
+
+
+def _is_sentence(cell: str) -> bool:
+    words = len(cell.split())
+    return words > _MOST_WORDS_IN_A_NAME or (words > 1 and cell.endswith((".", "!")))
+
+
+def _likely_position(role: str, cells: Sequence[str]) -> str | None:
+    numbered = {str(number): cell for number, cell in enumerate(cells, start=1)}
+    classes = [number for number, cell in numbered.items() if is_usual_class(cell)]
+    others = [number for number in numbered if number not in classes]
+    texts = [number for number in others if _is_sentence(numbered[number])] or others
+    fitting = {"text": texts, "label": classes or [number for number in others if number not in texts]}.get(role, [])
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _likely_name(role: str, names: Sequence[str]) -> str | None:
+    """The last word says what a column holds: "gold_label" has labels, and "review_id" has no reviews."""
+    fitting = [name for name in names if is_likely(role, name)] or list(filter(str.isidentifier, names))
+    last_words = [(name, word) for name in fitting for word in _words(name)[-1:]]
+    return next((name for hint in _LIKELY_NAMES[role] for name, word in last_words if _spells(word, hint)), None)
 
 
 def is_likely(role: str, name: str) -> bool:
-    return len(name.split()) <= 2 and any(hint in name.casefold() for hint in _LIKELY_NAMES[role])
+    """Tell whether the whole name is a usual one, as "Review text" is and "Great review" is not."""
+    words = _words(name)
+    return bool(words) and all(any(_spells(word, hint) for hint in _LIKELY_NAMES[role]) for word in words)
+
+
+def is_usual_class(cell: str) -> bool:
+    return bool(_USUAL_CLASS.fullmatch(cell))
+
+
+def _words(name: str) -> list[str]:
+    return [word.casefold() for word in re.split(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", name) if word]
+
+
+def _spells(word: str, hint: str) -> bool:
+    return word in (hint, f"{hint}s", f"{hint}1")
 
 
 def position(wanted: str) -> int:

@@ -1,6 +1,7 @@
 """Turn the cells of a delimited file or a sheet into columns, and lose nothing: "NA" stays text, "007" its zeros."""
 
 import math
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hf_vlaug.data.columns import is_likely, matching_columns, position, refuse_doubled
+from hf_vlaug.data.columns import is_likely, is_usual_class, matching_columns, position, refuse_doubled
 from hf_vlaug.data.limits import MOST_EMPTY_ROWS, check_width
 from hf_vlaug.data.source import Contents, DataSource, chunks
+from hf_vlaug.text.listing import quoted_list
 
 ROWS_SEARCHED = 50
 _FEWEST_ROWS_JUDGED = 5000
@@ -60,7 +62,7 @@ def _is_header(first: list[str], below: list[list[str]], source: DataSource) -> 
     if is_likely("text", text_name) and is_likely("label", label_name):
         return True
     are_names = all(name.replace(" ", "_", 1).isidentifier() for name in (text_name, label_name))
-    return are_names and _are_numbers(_column(below, position(label) - 1))
+    return are_names and not is_usual_class(label_name) and _are_numbers(_column(below, position(label) - 1))
 
 
 def _column(rows: Iterable[list[str]], index: int) -> list[str]:
@@ -82,8 +84,16 @@ def read_grid(
     """`read_rows` yields the rows under the header. Spaces round a number are layout in labels, or if `is_spaced`."""
     names = header.names
     check_width("the header", len(names))
-    if header.named or all(map(position, source.text_columns)):  # If not, this may be no header at all.
-        refuse_doubled(filter(None, names))
+    used = (*source.text_columns, source.label_column)
+    for wanted in (*used, *source.other_columns):
+        refuse_doubled(matching_columns(wanted, names))
+    if header.row is not None and any(map(position, used)):
+        shown = quoted_list(name[:60] for name in names)
+        warnings.warn(
+            f'Row {header.row + 1} of "{source.name}" is taken as the header: {shown}. '
+            "If it is data, put a header above it and give the columns by name.",
+            stacklevel=1,
+        )
     texts = {index for wanted in source.text_columns for index in _indices(wanted, names)}
     labels = _indices(source.label_column, names)
     found: defaultdict[int, set[type]] = defaultdict(set, {index: {str} for index in texts})
@@ -98,7 +108,7 @@ def read_grid(
                     found[index].add(_type_of(text))
     names = [*names, *[""] * (max(found, default=0) + 1 - len(names))]
     # Spreadsheets leave columns with no name and no values. One is kept only where it holds another's position.
-    held = max(map(position, (*source.text_columns, source.label_column)))
+    held = max(map(position, used))
     kept = [i for i, name in enumerate(names) if name or i < held or found[i]]
     check_width("it", len(kept), rows, cells)
     kinds = {index: _common(found[index], is_typed) for index in kept}
@@ -115,7 +125,8 @@ def read_grid(
 
 
 def _indices(wanted: str, names: list[str]) -> list[int]:
-    return [names.index(name) for name in matching_columns(wanted, names, or_position=True)]
+    named = [names.index(name) for name in matching_columns(wanted, names)]
+    return named or [position(wanted) - 1] * len(matching_columns(wanted, names, or_position=True))
 
 
 def _filled(rows: Iterator[Cells]) -> Iterator[Cells]:

@@ -63,7 +63,9 @@ class _Text:
 
     def __init__(self, file: IO[str]) -> None:
         self._file, self._window, self._at, self._lines_passed, self._has_more = file, "", 0, 0, True
-        self._decode = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float).raw_decode
+        self._decode = json.JSONDecoder(
+            object_pairs_hook=_object, parse_float=_float, parse_constant=_constant
+        ).raw_decode
 
     def line(self) -> int:
         return self._lines_passed + self._window.count("\n", 0, self._at) + 1
@@ -145,6 +147,11 @@ def _float(text: str) -> float:
     if math.isinf(number := float(text)):
         raise ValueError(f"{text[:40]} is too large for a number. Put it in quotes.")
     return number
+
+
+def _constant(text: str) -> float | None:
+    """pandas has NaN for a missing value of any kind, and `json.dumps` writes it so."""
+    return None if text == "NaN" else float(text)
 
 
 class _Shape:

@@ -27,6 +27,7 @@ class DataSource:
     subset: str | None = None
     encoding: str = "utf-8"
     limit: int | None = None
+    other_columns: Sequence[str] = ()  # These are read too, so a header must not have them twice.
 
 
 class Contents(NamedTuple):

@@ -37,7 +37,7 @@ class ResultColumns(NamedTuple):
 
 
 def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scratch: Path) -> Run:
-    dataset = _read_results(path, encoding, scratch)
+    dataset = _read_results(path, columns, encoding, scratch)
     rows = dataset.select_columns(["adv_status", *_NUMBERS]).to_list()
     outcomes = [_outcome(row, f'row {index + 1} of "{path}"') for index, row in enumerate(rows)]
     record = _trusted_record(path, dataset)
@@ -74,10 +74,12 @@ def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scrat
     return run.with_class_names(columns.label_names) if record and columns.label_names and is_numbered else run
 
 
-def _read_results(path: Path, encoding: str, scratch: Path) -> Dataset:
+def _read_results(path: Path, columns: ResultColumns, encoding: str, scratch: Path) -> Dataset:
     if not path.exists():
         raise ValueError(f'cannot read "{path}": there is no such file.')  # It would be looked for on the Hub.
-    dataset = read_dataset(DataSource(str(path), ["adv_text"], "adv_status", encoding=encoding), scratch)
+    others = [*ANNOTATIONS, "adv_pair", columns.text or "text", columns.label or "label", *filter(None, [columns.pair])]
+    source = DataSource(str(path), ["adv_text"], "adv_status", encoding=encoding, other_columns=others)
+    dataset = read_dataset(source, scratch)
     for column in (*ANNOTATIONS, "adv_pair"):
         if (spellings := matching_columns(column, dataset.column_names)) and spellings[0] != column:
             dataset = dataset.rename_column(spellings[0], column)

@@ -85,7 +85,6 @@ def test_unquoted_tsv_keeps_its_quotation_marks(read):
         ("a.parquet", "not parquet", "magic bytes"),
         ("a.xls", "PK", "must end in"),
         ("a.csv", "Text,Label,Label\na,1,0\n", '"Label" twice'),
-        ("a.csv", "text,label,note,note\na,1,x,y\n", '"note" twice'),
         ("a.tsv", 'text\tlabel\tnote\n"Cold\t0\ta\nFine\t1\tb\n12"\t0\tc\nShort\t0\n', "line 2 opens a quotation"),
         ("a.tsv", 'text\tlabel\tnote\nShort\t0\n"Cold\t0\n12"\t0\n', "line 3 opens a quotation"),
         ("a.txt", 'text|label|note\nShort|0\n"Cold|0|a\n12"|0\n', "line 3 opens a quotation"),
@@ -228,11 +227,56 @@ def test_positions_are_not_misled_by_what_the_rows_hold(read):
     ],
 )
 def test_a_real_header_is_not_taken_for_a_row(read, header, text, label):
-    (row,) = read("a.csv", f"{header}\nCold,0\n", text=text, label=label)
+    with pytest.warns(UserWarning, match="Row 1 of .* is taken as the header"):
+        (row,) = read("a.csv", f"{header}\nCold,0\n", text=text, label=label)
     assert (row[find_column("text", text, [*row])], row[find_column("label", label, [*row])]) == ("Cold", 0)
 
 
-@pytest.mark.parametrize("content", ["1,The review was great\n0,Cold\n", "1\tGood, hot\n0\tCold\n", "ok,fine\nno,bad"])
+@pytest.mark.parametrize(
+    "content", ["1,The review was great\n0,Cold\n", "1\tGood, hot\n0\tCold\n", "negative,awful\npositive,ok"]
+)
 def test_the_error_for_a_file_with_no_header_says_how_to_read_it(read, content):
     with pytest.raises(MissingColumnError, match=r'by its position, counted from 1\. Pass text_column="2"'):
         find_column("text", "text", [*read("a.csv", content)[0]])
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["Great review,first class\nCold.,negative", "awful,negative\nCold.,0", "context,classy\nCold.,negative"],
+)
+def test_a_first_row_that_resembles_names_is_kept(read, content, no_warnings):
+    assert len(read("a.csv", content, text="1", label="2")) == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "role", "suggestion"),
+    [
+        ("body,polarity", "text", "..."),
+        ("body,polarity", "label", "..."),
+        ("Full body,star rating", "text", "..."),
+        ("review_id,context,polarity", "text", "..."),
+        ("review_id,reviewText,gold_label", "text", "reviewText"),
+        ("review_id,reviewText,gold_label", "label", "gold_label"),
+        ("sentence1,sentence2,label", "pair", "sentence2"),
+        ("Cold.,negative", "text", "1"),
+        ("Too cold.,disappointed", "label", "2"),
+        ("7,Too cold.,0", "label", "..."),
+        ("Too cold.,0", "pair", "..."),
+    ],
+)
+def test_a_missing_column_gets_no_wrong_guess(names, role, suggestion):
+    error = MissingColumnError(role, "absent", names.split(","))
+    assert (error.suggestion, "position" in error.problem) == (suggestion, "." in names)
+
+
+@pytest.mark.filterwarnings("ignore:Row 1 of")
+def test_a_doubled_column_that_is_not_named_is_kept(read):
+    content = "text,label,note,note\na,1,2,3\n"
+    assert read("a.csv", content) == [{"text": "a", "label": 1, "note": 2, "note_4": 3}]
+    assert read("a.csv", content, text="4") == [{"text": "a", "label": 1, "note": 2, "note_4": "3"}]
+
+
+@pytest.mark.parametrize("value", ["a", True, 1, ["a"], {"k": "a"}], ids=str)
+def test_nan_in_json_is_a_missing_value(read, value):
+    rows = [{"text": "a", "label": value}, {"text": float("nan"), "label": float("nan")}]
+    assert read("a.json", json.dumps(rows)) == [rows[0], {"text": None, "label": None}]

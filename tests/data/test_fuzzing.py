@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -84,6 +85,7 @@ def test_json_values_are_kept_or_refused_by_name(column):
     st.lists(texts, max_size=4).map("\n".join),
     st.sampled_from([("text", "label"), ("2", "1"), ("1", "label")]),
 )
+@pytest.mark.filterwarnings("ignore:Row .* is taken as the header")
 def test_any_text_is_read_or_refused(name, start, rest, columns):
     read_or_refuse(name, (start + rest).encode(), columns)
 

@@ -124,3 +124,9 @@ def test_a_mistake_gives_one_line(cli, write_results, others, arguments, message
     code, _, err = cli("compare", "a.jsonl", *arguments)
     assert (code, err.count("\n")) == (1, 1)
     assert message in err
+
+
+def test_a_doubled_label_column_is_refused(cli):
+    header = "text,label,label,adv_text,adv_status,adv_edits,adv_prediction,adv_similarity,adv_queries"
+    Path("a.csv").write_text(f"{header}\nGood,1,0,Good,failed,0,1,1.0,5\n")
+    assert '"label" twice' in cli("compare", "a.csv")[2]
