@@ -10,7 +10,8 @@ from datasets import Dataset, DatasetDict
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source
-from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes
+from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes, is_annotated, warn_of_kept_label
+from hf_vlaug.augment.numbers import NumbersSeen
 from hf_vlaug.augment.repeats import without_repeats
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
@@ -71,6 +72,7 @@ class Augmenter:
         self.pair_column = pair_column
         self.label_column = label_column
         self.label_names = label_names
+        self._numbers_seen = NumbersSeen()
 
     def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
         keep_worker_to_one_thread()
@@ -105,7 +107,8 @@ class Augmenter:
 
 def _fingerprint(augmenter: Augmenter) -> tuple[object, ...]:
     source = augmenter.attack
-    return type(augmenter), vars(augmenter) | {"attack": (type(source).__name__, source.info.fingerprint())}
+    settings = {name: value for name, value in vars(augmenter).items() if name != "_numbers_seen"}
+    return type(augmenter), settings | {"attack": (type(source).__name__, source.info.fingerprint())}
 
 
 def column_settings(augmenter: Augmenter) -> dict[str, Any]:
@@ -122,9 +125,18 @@ def dataset_card(augmenter: Augmenter, results: Mapping[str, object], **about: s
 
 
 def augment_batch(
-    augmenter: Augmenter, batch: Batch, indices: Sequence[int] | None, all_labels: Sequence[Any] = (), **options: Any
+    augmenter: Augmenter,
+    batch: Batch,
+    indices: Sequence[int] | None,
+    all_labels: Sequence[Any] = (),
+    following: Batch | None = None,
+    **options: Any,
 ) -> Augmented:
-    """`all_labels` are those of the whole column, if known: they can settle how a number is read."""
+    """
+    Args:
+        all_labels: Those of the whole column, if known. They can settle how a number is read.
+        following: The next rows, if known. They may hold earlier copies of this batch's last row.
+    """
     sides = _sides(augmenter, batch)
     check_clashes(augmenter.mode, batch.names, batch.values, sides)
     if augmenter.mode == "append" and (inexact := batch.inexact_columns()):
@@ -136,9 +148,11 @@ def augment_batch(
     texts = [batch.values(name) for name in sides]
     results = augmenter.attack(texts[0], labels, *texts[1:], **options)
     if augmenter.mode == "annotate":
+        if "adv_label" in batch.names and is_annotated(batch.names, batch.values):  # The command may have written it.
+            warn_of_kept_label()
         columns = _annotate(batch, sides, results, label_map)
     else:
-        columns = _rewrite(batch, sides, results, indices, adds_rows=augmenter.mode == "append")
+        columns = _rewrite(batch, sides, results, indices, following, adds_rows=augmenter.mode == "append")
     return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels, label_map)
 
 
@@ -160,17 +174,23 @@ def _labels(augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]) -> tu
     if not own_names and any(isinstance(label, int) for label in given):
         _warn_if_order_is_in_doubt(info.class_names, batch)
     label_map = LabelMap(info.class_names, own_names)
-    return label_map.to_model([*given, *([] if own_names else all_labels)])[: len(given)], label_map
+    labels = augmenter._numbers_seen.to_model(label_map, [*given, *([] if own_names else all_labels)])
+    return labels[: len(given)], label_map
 
 
 def _rewrite(
-    batch: Batch, sides: list[str], results: list[AttackResult], indices: Sequence[int] | None, adds_rows: bool
+    batch: Batch,
+    sides: list[str],
+    results: list[AttackResult],
+    indices: Sequence[int] | None,
+    following: Batch | None,
+    adds_rows: bool,
 ) -> dict[str, Any]:
     rows: list[int] = []
     shown: list[AttackResult | None] = []
     found = [[result, *result.alternatives] if result.status in ("success", "unchecked") else [] for result in results]
     if adds_rows and "source_id" in batch.names:
-        found = without_repeats(batch, sides, found)
+        found = without_repeats(batch, sides, found, following)
     for row, successes in enumerate(found):
         versions = [None, *successes] if adds_rows or not successes else [*successes]
         rows += [row] * len(versions)

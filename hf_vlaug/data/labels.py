@@ -65,15 +65,27 @@ class LabelMap:
         number = self.to_dataset(index)
         return self._own.written[number] if number >= 0 else self._model.written[index]
 
+    def sort_numbers(self, labels: Iterable[Any]) -> tuple[set[int], set[int]]:
+        """Return the numbers that can only be names, and the positions that would not mean the same as names."""
+        if not self._has_two_readings:
+            return set(), set()
+        names, numbers = self._model.spelled, set(map(int, filter(_is_whole, _numbers_in(labels))))
+        positions = numbers.intersection(range(len(names)))
+        return {n for n in numbers - positions if str(n) in names}, {n for n in positions if names[n] != str(n)}
+
+    @property
+    def _has_two_readings(self) -> bool:
+        return not self._has_own_names and self._model.has_misplaced_numbers and "-1" not in self._model.spelled
+
     @property
     def _has_own_names(self) -> bool:
         return self._own is not self._model
 
     def _counts_from_zero(self, labels: list[Any]) -> bool:
         """Tell whether numbers are positions, even where classes are named "1" to "5". Strings are names anyway."""
-        if self._has_own_names or not self._model.has_misplaced_numbers or "-1" in self._model.spelled:
+        if not self._has_two_readings:
             return self._has_own_names
-        numbers = {spell_label(label) for label in labels if not isinstance(label, str | ClassIndex)} - set(_GAPS)
+        numbers = _numbers_in(labels)
         if not numbers <= set(map(str, range(len(self._model.written)))):
             return False
         if numbers and numbers <= set(self._model.spelled):
@@ -199,6 +211,10 @@ def classes_in(labels: Iterable[Any], expected: int = 2) -> list[str]:
     if any(map(_is_whole, found)):
         found = {_TRUTHS.get(name, name) for name in found}
     return sorted(found, key=int if all(map(_is_whole, found)) else None)
+
+
+def _numbers_in(labels: Iterable[Any]) -> set[str]:
+    return {spell_label(label) for label in labels if not isinstance(label, str | ClassIndex)} - set(_GAPS)
 
 
 def _minus_one_looks_like_a_class(spelled: set[str], count: int) -> bool:

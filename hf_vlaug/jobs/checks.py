@@ -42,7 +42,7 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
         if table[name].type not in _TEXT_TYPES:
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
     label = find_column("label", job.data.label_column, names)
-    check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, also=["adv_label"])
+    check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts)
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
     return DataColumns(

@@ -1,10 +1,13 @@
 """Write the rows of `attack` with each prediction's name, and a record of what made them."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import pyarrow as pa
+from datasets import Dataset
 
+from hf_vlaug.augment.clashes import is_annotated, warn_of_kept_label
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.hub.card import public_name, source_settings
 from hf_vlaug.jobs.checks import DataColumns
@@ -12,6 +15,27 @@ from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.sharded import ShardedRun
 from hf_vlaug.reports.notes import predictions_in
 from hf_vlaug.reports.record import Record, write_results
+
+
+def without_earlier_label(dataset: Dataset, columns: DataColumns, classes: Mapping[int, str]) -> Dataset:
+    """Remove an earlier attack's `adv_label`, to write it afresh. The user's own stays, even in earlier results."""
+    table = dataset.with_format("arrow")[:]
+
+    def values(name: str) -> list[object]:
+        return table[name].to_pylist()
+
+    is_input = "adv_label" in (*columns.texts, columns.label)
+    if not is_input and not table["adv_label"].type.num_fields and is_annotated(table.column_names, values):
+        names = list(map(spell_label, values("adv_label")))
+        known = set(
+            map(spell_label, [None, *classes, *classes.values(), *columns.labels, *(columns.label_names or ())])
+        )
+        numbers = map(spell_label, values("adv_prediction")) if "adv_prediction" in table.column_names else names
+        pairs = {(number, name) for number, name in zip(numbers, names, strict=True) if number != "-1"}
+        if set(names) <= known and len(pairs) == len(dict(pairs)):  # Ours has one class's name for each prediction.
+            return dataset.remove_columns("adv_label")
+    warn_of_kept_label()
+    return dataset
 
 
 def write_annotated(run: ShardedRun, job: AttackJob, columns: DataColumns, path: Path) -> None:
@@ -28,7 +52,7 @@ def write_annotated(run: ShardedRun, job: AttackJob, columns: DataColumns, path:
     has_names = any(name != str(index) for index, name in names.items())
 
     def named(table: pa.Table, predictions: list[str]) -> pa.Table:
-        if not has_names:
+        if not has_names or "adv_label" in table.column_names:
             return table
         return table.append_column("adv_label", pa.array(map(spellings.get, predictions), pa.string()))
 

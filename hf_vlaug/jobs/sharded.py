@@ -18,6 +18,7 @@ from hf_vlaug.jobs.shards import Shards, difference
 # A smaller shard loses less to a kill, and a larger one fills its batches better.
 _USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048, 8, 8192
 _MANY_SHARDS = 1024
+_ROWS_AHEAD = 1000  # More than the copies that one row can sensibly have.
 
 
 class ShardedRun:
@@ -50,7 +51,11 @@ class ShardedRun:
         for number in self._own:
             rows = self._rows(number)
             batch = tables[rows.start : rows.stop]
-            augmented = augment_batch(self.augmenter, Batch(batch, self.dataset.features), rows, **options)
+            features = self.dataset.features
+            following = (
+                Batch(tables[rows.stop : rows.stop + _ROWS_AHEAD], features) if "source_id" in features else None
+            )
+            augmented = augment_batch(self.augmenter, Batch(batch, features), rows, following=following, **options)
             self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
 
     def collect(self) -> None:

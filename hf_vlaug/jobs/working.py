@@ -16,7 +16,7 @@ from hf_vlaug.hub.dataset_pushing import create_dataset_repo, push_dataset
 from hf_vlaug.jobs.checks import DataColumns
 from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.processes import Processes
-from hf_vlaug.jobs.recording import write_annotated
+from hf_vlaug.jobs.recording import without_earlier_label, write_annotated
 from hf_vlaug.jobs.sharded import ShardedRun
 from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.page import write_page
@@ -44,8 +44,8 @@ def work(
         raise ValueError("this attack was saved to ask no classifier, so it takes no --report or --fail-under.")
     sides: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
     augmenter = Augmenter(attack, job.mode, label_column=job.data.label_column, label_names=job.label_names, **sides)
-    if job.mode == "annotate" and "adv_label" in dataset.column_names:  # An earlier attack's. It is written afresh.
-        dataset = dataset.remove_columns("adv_label")
+    if job.mode == "annotate" and "adv_label" in dataset.column_names:
+        dataset = without_earlier_label(dataset, columns, attack.info.class_names or {})
     run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)
     if run.saved_rows:
         tell(console, f"Going on from {run.saved_rows} rows, saved in {folder}.")

@@ -6,6 +6,7 @@ from datetime import datetime
 import pyarrow as pa
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
+from datasets.fingerprint import Hasher
 
 from hf_vlaug import AttackResult, Augmenter, Edit
 from hf_vlaug.attacks.source import SourceInfo
@@ -158,7 +159,7 @@ def test_a_second_round_keeps_the_first_rounds_marks(attack, reviews):
 
 
 @pytest.mark.filterwarnings("ignore:These rows were augmented before")
-@pytest.mark.parametrize("batch_size", [1, 4, 1000])
+@pytest.mark.parametrize("batch_size", [2, 3, 4, 5, 1000])
 @pytest.mark.parametrize("is_stream", [False, True])
 def test_the_same_map_twice_adds_no_duplicates(make_attack, reviews, batch_size, is_stream):
     augmenter = Augmenter(make_attack(num_examples=2))
@@ -171,6 +172,24 @@ def test_the_same_map_twice_adds_no_duplicates(make_attack, reviews, batch_size,
 def test_a_second_round_with_another_source_adds_its_copies(no_warnings):
     once = Dataset.from_dict({"text": ["A", "B"]}).map(Augmenter(Exclaiming("!")), batched=True)
     assert " ".join(once.map(Augmenter(Exclaiming("?")), batched=True)["text"]) == "A A? A! A!? B B? B! B!?"
+
+
+@pytest.mark.filterwarnings("ignore:These rows were augmented before")
+@pytest.mark.parametrize("batch_size", [1, 2, 1000])
+def test_originals_whose_copies_were_removed_get_them_again(batch_size):
+    augmenter = Augmenter(Exclaiming("!"))
+    once = Dataset.from_dict({"text": list("ABCDEF")}).map(augmenter, batched=True)
+    originals = once.filter(lambda row: not row["is_adversarial"])
+    assert originals.map(augmenter, batched=True, batch_size=batch_size).to_list() == once.to_list()
+
+
+def test_a_doubt_at_the_end_of_a_batch_gives_a_warning():
+    augmenter = Augmenter(Exclaiming("!"))
+    once = Dataset.from_dict({"text": ["A", "B"]}).map(augmenter, batched=True)
+    with pytest.warns(UserWarning, match="left out, though it may have been new"):
+        assert augmenter(once[:3])["text"] == ["A", "A!", "A!!", "B"]
+    with pytest.warns(UserWarning, match="may repeat it"):
+        assert augmenter(once[:1])["text"] == ["A", "A!"]
 
 
 def test_a_second_round_on_shuffled_rows_gives_a_warning():
@@ -233,6 +252,56 @@ def test_annotate_replaces_only_an_earlier_attacks_columns():
         annotated(once, text_column="adv_text")
     with pytest.raises(ValueError, match='"adv_pair" is from an earlier attack'):
         annotated(once.add_column("adv_pair", ["B"]))
+
+
+@pytest.mark.parametrize("removed", ["adv_text", "adv_status", "adv_queries"])
+def test_results_that_lost_a_column_are_annotated_again(removed):
+    once = Dataset.from_dict({"text": ["A"], "adv_label": ["mine"]}).map(
+        Augmenter(Exclaiming("!"), "annotate"), batched=True
+    )
+    with pytest.warns(UserWarning, match='"adv_label" is kept'):
+        again = once.remove_columns(removed).map(Augmenter(Exclaiming("?"), "annotate"), batched=True)
+    assert again[0] == once[0] | {"adv_text": "A?"}
+
+
+class Echoing:
+    """Predicts each label as it was read."""
+
+    def __init__(self, names):
+        self.info = SourceInfo(name="Echoing", needs_labels=True, class_names=dict(enumerate(names)))
+
+    def __call__(self, texts, labels):
+        return [AttackResult(text, "failed", prediction=label) for text, label in zip(texts, labels, strict=True)]
+
+
+def read_in_pairs(augmenter, labels):
+    rows = Dataset.from_dict({"text": ["A"] * len(labels), "label": labels})
+    return list(rows.map(augmenter, batched=True, batch_size=2)["adv_prediction"])
+
+
+@pytest.mark.filterwarnings("ignore:Labels are taken as positions")
+@pytest.mark.parametrize(
+    ("names", "labels", "expected"),
+    [
+        ("12", [1, 2, 1, 1], [0, 1, 0, 0]),
+        ("12", [None, None, 2.0, 1.0, 1.0], [-1, -1, 1, 0, 0]),
+        ("12", ["1", "1", "1", "2"], [0, 0, 0, 1]),
+        ("12345", [1, 2, 3, 4, 0], [1, 2, 3, 4, 0]),
+    ],
+)
+def test_numbers_are_read_alike_in_every_batch(names, labels, expected):
+    augmenter = Augmenter(Echoing(names), "annotate")
+    before = Hasher.hash(augmenter)
+    assert read_in_pairs(augmenter, labels) == expected
+    assert Hasher.hash(augmenter) == before
+
+
+@pytest.mark.filterwarnings("ignore:Labels are taken as positions")
+def test_names_after_positions_are_refused():
+    with pytest.raises(ValueError, match=r"earlier batch.*as strings.*label_names"):
+        read_in_pairs(Augmenter(Echoing("12"), "annotate"), [1, 1, 1, 2])
+    with pytest.raises(ValueError, match="unknown label"):
+        read_in_pairs(Augmenter(Echoing("12"), "annotate"), [1, 1, 7])
 
 
 def test_mistakes_are_named(attack, reviews):

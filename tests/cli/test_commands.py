@@ -257,8 +257,16 @@ def test_adv_label_spells_the_prediction_as_the_labels_do(run):
     run("attack", "--output=out.jsonl")
     rows = read_rows("out.jsonl")
     assert [row["adv_label"] for row in rows] == [("Negative", "Positive", None)[row["adv_prediction"]] for row in rows]
-    assert run("attack", "--data=out.jsonl", "--output=again.jsonl")[0] == 0
+    code, _, err = run("attack", "--data=out.jsonl", "--output=again.jsonl")
+    assert (code, "adv_label" in err) == (0, False)
     assert Path("again.jsonl").read_text().count("adv_label") == 9
+
+
+def test_the_users_own_adv_label_is_kept(run):
+    Path("reviews.csv").write_text("text,label,adv_label\nA great film,1,Mine")
+    for data, output in (("reviews.csv", "out.jsonl"), ("out.jsonl", "again.jsonl")):
+        code, _, err = run("attack", f"--data={data}", f"--output={output}")
+        assert (code, err.count('"adv_label" is kept'), read_rows(output)[0]["adv_label"]) == (0, 1, "Mine")
 
 
 def test_label_names_give_the_order_of_the_numbers(run):
@@ -272,7 +280,9 @@ def test_label_names_give_the_order_of_the_numbers(run):
 def test_augmenting_an_output_again_adds_no_duplicates(run, monkeypatch):
     monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 5)
     run("augment", "--output=once.csv")
-    assert run("augment", "--data=once.csv", "--output=twice.csv")[0] == 0
+    monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 1)
+    code, _, err = run("augment", "--data=once.csv", "--output=twice.csv")
+    assert (code, "augmented before" in err) == (0, False)
     lines = Path("twice.csv").read_text().splitlines()
     assert len(set(lines)) == len(lines) > 10
 
@@ -282,7 +292,6 @@ def test_a_mistake_in_the_rows_is_found_before_the_slow_imports(model_folders, t
         ("attack", "review,label\nGood,1", 'no column "text"'),
         ("attack", "text,label\nGood,happy", 'unknown label "happy"'),
         ("attack", "text,label,adv_text\nGood,1,Mine", '"adv_text" of its own'),
-        ("attack", "text,label,adv_label\nGood,1,Mine", '"adv_label" of its own'),
         ("augment", "text,label,source_id\nGood,1,7", '"source_id" of its own'),
         ("augment", "text,label,input_ids\nGood,1,7", "Tokenise it afterwards"),
         ("attack", "text,label\n" + "Good,1\n" * 2000 + "Good,7", "unknown label 7"),
@@ -299,7 +308,7 @@ for number, command in enumerate(sys.argv[2:]):
     command = [sys.executable, "-c", script, model_folders["model"], *(case[0] for case in cases)]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
-    assert re.findall("imported:(.*)", done.stdout) == [""] * 6 + [" datasets"]
+    assert re.findall("imported:(.*)", done.stdout) == [""] * 5 + [" datasets"]
     for line, (*_, message) in zip(done.stderr.splitlines(), cases, strict=True):
         assert message in line
 
