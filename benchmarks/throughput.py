@@ -1,52 +1,73 @@
-"""Measure rows a second by batch size, on randomly initialised models of real sizes. It downloads nothing.
+"""Measure each preset's rows a second by batch size, and what would hold a GPU back.
 
-The victim cannot be fooled, so every row does the same work: `paper` takes 3 steps, and `strong` 16 queries.
+`--models base` has untrained models of real sizes, and `tiny` ones so small that only the host's time is left: that is
+a GPU's ceiling. Neither downloads anything. `--models hub` has the default models, on MR.
 """
 
 import argparse
-import random
-import string
 import tempfile
 import time
-from itertools import islice, product
+from contextlib import nullcontext
+from itertools import product
+from pathlib import Path
+from statistics import fmean
 
 import torch
-from transformers import BertConfig, BertForMaskedLM, BertForSequenceClassification, BertModel, BertTokenizer
+from transformers.utils import logging
 
+from benchmarks.random_models import SIZES, random_attack_parts
+from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
+from benchmarks.store import show
+from benchmarks.waits import Waits
 from hf_vlaug import VLAttack
+from hf_vlaug.attacks.config import PRESETS
+from hf_vlaug.victims.loading import load_classifier
 
-WORDS_A_ROW = 30
-FIXED_WORK = {"paper": {"max_edits": 3}, "strong": {"max_queries": 16}}
+TOKENS_A_ROW = 32
+COUNTED_ROWS = 64
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", default="cuda")
-    parser.add_argument("--rows", type=int, default=512)
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[8, 64, 512], help="texts a forward pass")
+    add = parser.add_argument
+    add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
+    add("--models", choices=[*SIZES, "hub"], default="base")
+    add("--data-dir", type=Path, help="for --models hub: holds attack/mr.jsonl.gz")
+    add("--presets", nargs="+", choices=PRESETS, default=list(PRESETS))
+    add("--precision", default="auto")
+    add("--host-time", action="store_true", help="on a CPU, also give the time without the arithmetic")
+    add("--rows", type=int, default=512)
+    add("--batch-sizes", type=int, nargs="+", default=[8, 64, 512], help="texts a forward pass")
     arguments = parser.parse_args()
+    if arguments.models == "hub" and not arguments.data_dir:
+        parser.error("--models hub needs --data-dir")
+    torch.set_num_threads(1)
+    logging.disable_progress_bar()
 
-    torch.manual_seed(0)
-    words = ["".join(letters) for letters in islice(product(string.ascii_lowercase, repeat=4), 30_000)]
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase, *words]
-    tokenizer = BertTokenizer(vocab={token: index for index, token in enumerate(tokens)}, model_max_length=512)
-    victim = BertForSequenceClassification(BertConfig()).to(arguments.device)
-    victim.classifier.bias.data[0] = 10
-    masked_lm = BertForMaskedLM(BertConfig(num_hidden_layers=6))
-    rng = random.Random(0)
-    texts = [" ".join(rng.choices(words, k=WORDS_A_ROW)) for _ in range(arguments.rows)]
-
-    with tempfile.TemporaryDirectory() as encoder:
-        BertModel(BertConfig(hidden_size=384, num_hidden_layers=6, intermediate_size=1536)).save_pretrained(encoder)
-        tokenizer.save_pretrained(encoder)
-        helpers = {"masked_lm": (masked_lm, tokenizer), "similarity_model": encoder}
-        for (preset, limits), size in product(FIXED_WORK.items(), arguments.batch_sizes):
-            attack = VLAttack(victim, tokenizer, preset, batch_tokens=size * (WORDS_A_ROW + 2), **helpers, **limits)
-            attack(texts[:1], [0])  # Warms up the kernels.
+    with tempfile.TemporaryDirectory() as folder:
+        if arguments.models == "hub":
+            victim, helpers = load_classifier(SENTIMENT_VICTIM, arguments.device), {}
+            texts, labels = attack_arguments(read_rows(data_file(arguments.data_dir, "attack/mr"), arguments.rows))
+        else:
+            victim, helpers, texts = random_attack_parts(arguments.models, arguments.rows, arguments.device, folder)
+            labels = [0] * len(texts)
+        for preset, size in product(arguments.presets, arguments.batch_sizes):
+            attack = VLAttack(
+                *victim, preset, batch_tokens=size * TOKENS_A_ROW, precision=arguments.precision, **helpers
+            )
+            with Waits() as waits:  # This also warms up the kernels.
+                attack(texts[:COUNTED_ROWS], labels[:COUNTED_ROWS])
             started = time.perf_counter()
-            queries = sum(result.queries for result in attack(texts, [0] * len(texts)))
-            seconds = time.perf_counter() - started
-            print(f"{preset}, batches of {size}: {len(texts) / seconds:.1f} rows/s, {queries / seconds:.0f} queries/s")
+            with Waits() if arguments.host_time else nullcontext() as timed:
+                results = attack(texts, labels)
+            seconds = (time.perf_counter() - started) / len(texts)
+            figures = {"rows a second": 1 / seconds, "ms a row": 1000 * seconds}
+            if timed:
+                figures["of which the host's"] = 1000 * (seconds - timed.device_seconds / len(texts))
+            figures["queries"] = fmean(result.queries for result in results)
+            figures["successes"] = fmean(result.status == "success" for result in results)
+            figures[f"for {COUNTED_ROWS} rows, syncs"] = waits.syncs.total()
+            show(f"{preset}, batches of {size}", figures | {"shapes": len(waits.shapes), "tensor calls": waits.calls})
 
 
 if __name__ == "__main__":

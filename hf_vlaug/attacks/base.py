@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -16,20 +17,23 @@ from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.language import warn_unless_english
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, load_similarity
 from hf_vlaug.guards.table import GUARDS
-from hf_vlaug.proposers.language_model import MaskedLM, choose_masked_lm
+from hf_vlaug.proposers.language_model import MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.rows.skipping import MAX_CHARACTERS, SkipReason
+from hf_vlaug.runtime.kernels import unplanned_kernels
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.runtime.memory import affordable, within_memory
+from hf_vlaug.runtime.memory import affordable, old_objects_set_aside, within_memory
+from hf_vlaug.runtime.precision import within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_together
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.victims.base import ModelVictim, Reader
 
+_MANY_ROWS = 256
 _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fill this many batches.
 
 
 class Attack(PretrainedMixin):
-    """A subclass gives it a victim, and then sets `recipe.search`."""
+    """A subclass gives it a victim, loads its own models, and then calls `_assemble`."""
 
     def __init__(
         self,
@@ -40,7 +44,7 @@ class Attack(PretrainedMixin):
         recipe: type[Recipe] = Recipe,
     ) -> None:
         guards = list(options.get("guards", ()))
-        super().__init__(preset, config, options.get("_fitted", {}), unsaved=["guards"] * bool(guards))
+        super().__init__(preset, options.get("_fitted", {}), unsaved=["guards"] * bool(guards))
         if (encoder := options.get("similarity_model", DEFAULT_ENCODER)) is None and config.min_similarity > -1:
             raise ValueError("min_similarity needs a similarity_model. To go without both, pass min_similarity=-1.")
         self._record(similarity_model=encoder)
@@ -55,11 +59,13 @@ class Attack(PretrainedMixin):
         if english and isinstance(victim, ModelVictim):
             english += ["similarity_model"] * (encoder == DEFAULT_ENCODER)
             warn_unless_english(victim.model, victim.tokenizer, english)
-        self.recipe = recipe(victim, GOALS[victim.task](victim), config, load_similarity(encoder), guards)
+        self.recipe = recipe(
+            victim, GOALS[victim.task](victim), config, load_similarity(encoder, victim.device), guards
+        )
 
     @property
     def model(self) -> PreTrainedModel:
-        return self._model_victim.model
+        return self._model_victim.given_model
 
     @property
     def tokenizer(self) -> PreTrainedTokenizerBase:
@@ -92,7 +98,7 @@ class Attack(PretrainedMixin):
 
         def attack_the_rest() -> None:
             rest = [index for index in range(len(rows)) if index not in results]
-            with victim.borrowed():
+            with victim.borrowed(), old_objects_set_aside() if len(rest) >= _MANY_ROWS else nullcontext():
                 recipe.search.reset(victim.device)
                 make_row = recipe.row_maker()
                 searches = (self._start(make_row, *rows[index]) for index in rest)
@@ -101,7 +107,8 @@ class Attack(PretrainedMixin):
                     if progress:
                         progress()
 
-        within_memory(attack_the_rest, victim.batch_tokens)
+        with unplanned_kernels():
+            within_precision(lambda: within_memory(attack_the_rest, victim.batch_tokens), self.config.precision)
         if class_names := recipe.goal.class_names:
             _warn_if_far_under_chance(list(results.values()), class_names)
         return [results[index] for index in range(len(results))]
@@ -126,7 +133,7 @@ class Attack(PretrainedMixin):
     def _load_masked_lm(self, source: ModelSource | None) -> MaskedLM:
         source = source or choose_masked_lm(getattr(self, "tokenizer", None))
         self._record(masked_lm=source)
-        return MaskedLM(source)
+        return load_masked_lm(source, self.recipe.victim.device)
 
 
 def _as_guard(guard: Any) -> Guard:

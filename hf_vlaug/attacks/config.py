@@ -9,10 +9,11 @@ from typing import Any, ClassVar, Literal, Self, get_args
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected, as_json, read_protected
 
+Precision = Literal["auto", "float32", "bfloat16"]
 Side = Literal["first", "second", "both"]
 Presets = dict[str, dict[str, Any]]
 
-TOKEN_CAP = {"max_query_tokens": 40_000}  # About half a minute of DistilBERT on one core.
+TOKEN_CAP = {"max_query_tokens": 40_000}  # For DistilBERT on one core, half a minute in bf16 and a minute in fp32.
 # The limits that a preset puts on every attack, so that attacks compare on equal terms.
 PRESETS: Presets = {
     "safe": {
@@ -49,6 +50,7 @@ class AttackConfig:
     edit: Side = "second"
     seed: int = 0
     batch_tokens: int | None = None
+    precision: Precision = "auto"
 
     def __post_init__(self) -> None:
         self._require("max_edit_ratio", is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
@@ -69,6 +71,7 @@ class AttackConfig:
             if getattr(self, name) is not None:
                 self._require_count(name)
         self._require_choice("edit", get_args(Side))
+        self._require_choice("precision", get_args(Precision))
         object.__setattr__(self, "protected_words", read_protected(self.protected_words))
 
     @classmethod

@@ -1,6 +1,7 @@
 """How every attack is described, loaded, saved and pushed."""
 
 import warnings
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -23,15 +24,28 @@ from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.loading import load_classifier
 
 
-class PretrainedMixin:
+class PretrainedMixin(ABC):
     """`_helpers` holds the names of the helper models, and `_unsaved` the arguments that have none."""
 
     _method: ClassVar[Method]
     recipe: Recipe
 
-    def __init__(self, preset: str, config: AttackConfig, fitted: Mapping[str, Tensor], unsaved: list[str]) -> None:
-        self.config, self._preset, self._saved_fit, self._unsaved = config, preset, dict(fitted), unsaved
+    def __init__(self, preset: str, fitted: Mapping[str, Tensor], unsaved: list[str]) -> None:
+        self._preset, self._saved_fit, self._unsaved = preset, dict(fitted), unsaved
         self._helpers: dict[str, str | None] = {}
+
+    @property
+    def config(self) -> Any:
+        return self.recipe.config
+
+    @config.setter
+    def config(self, config: AttackConfig) -> None:
+        self.recipe.config = config
+        self._assemble()
+
+    @abstractmethod
+    def _assemble(self) -> None:
+        """Make the search that the settings ask for."""
 
     @property
     def info(self) -> SourceInfo:
@@ -80,6 +94,8 @@ class PretrainedMixin:
             raise ValueError(f'the {SETTINGS_FILE} of "{name}" has a fault: {error}') from None
         if missing := [key for key in saved.unsaved if key not in options]:
             raise ValueError(f'"{name}" was saved with {quoted_list(missing)} in memory. Give that again.')
+        if "max_queries" in options:  # As in the constructor, it replaces the cap whole.
+            saved.settings.pop("max_query_tokens", None)
         options = saved.helpers | ({} if preset else saved.settings) | options
         return cls._load_saved(name, saved, preset or saved.preset, device, victim, options)
 
@@ -160,5 +176,5 @@ class PretrainedMixin:
         self._helpers |= names
         self._unsaved += unsaved
 
-    def _save_models(self, folder: Path) -> None:
+    def _save_models(self, folder: Path) -> None:  # noqa: B027
         """Most attacks have no model of their own."""

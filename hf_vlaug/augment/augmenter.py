@@ -21,7 +21,7 @@ from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.dataset_pushing import push_dataset
 from hf_vlaug.hub.kinds import DATASET
 from hf_vlaug.internals.datasets import fingerprint_by
-from hf_vlaug.runtime.workers import keep_worker_to_one_thread
+from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
 from hf_vlaug.text.listing import quoted_list
 
 
@@ -66,6 +66,7 @@ class Augmenter:
         if attack.info.num_examples > 1 and mode != "append":
             raise ValueError(f'mode "{mode}" has room for one example a row. Use mode="append", or num_examples=1.')
         fingerprint_by(type(self), _fingerprint)
+        refuse_to_fork_off_the_cpu(type(self), lambda augmenter: augmenter.attack.info.device)
         self.attack = attack
         self.mode = mode
         self.text_column = text_column
@@ -74,8 +75,8 @@ class Augmenter:
         self.label_names = label_names
         self._numbers_seen = NumbersSeen()
 
+    @fit_for_a_worker()
     def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
-        keep_worker_to_one_thread()
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
         rows = Batch(batch)
         if is_nested := self.attack.info.task == "translation" and holds_languages(rows, self.text_column):

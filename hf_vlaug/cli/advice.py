@@ -10,6 +10,7 @@ _AS_FLAGS = {
     r"give them as strings": "list the names of the numbers from 0 with --label-names",
     r"label_names(?: to Augmenter)?": "--label-names",
     r"batch_tokens": "--batch-tokens",
+    r'precision=""': '--precision ""',
     r"verify=False": "--no-verify",
     r"Give the label names in order": "Pass --label-names, in order",
     r"In Python, pass victim= to from_pretrained": "Name the classifier itself with --model",

@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, PRESETS, Side
+from hf_vlaug.attacks.config import DEFAULT_PRESET, PRESETS, Precision, Side
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
@@ -164,6 +164,7 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
     add("--max-edits", type=_count, metavar="N", help="most edits a row")
     add("--max-queries", type=_count, metavar="N", help="most victim passes a row")
+    add("--max-query-tokens", type=_count, metavar="N", help="the same in tokens (40000, without --max-queries)")
     add("--min-similarity", type=float, metavar="X", help="lowest cosine similarity to the original")
     add("--min-entailment", type=float, metavar="X", help="the meaning guard's lowest probability of entailment")
     add("--max-perplexity-ratio", type=float, metavar="X", help="the fluency guard's limit")
@@ -177,6 +178,9 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--similarity-model", metavar="M", help="a sentence-transformers or TF-Hub model (all-MiniLM-L6-v2)")
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
+    add(
+        "--precision", choices=get_args(Precision), help="of the search; outcomes are checked in the model's own (auto)"
+    )
     add("--seed", type=int, metavar="N", help="(0)")
     _add_device_flags(group)
     return group

@@ -24,7 +24,7 @@ def read_json(source: DataSource) -> Contents:
     keys = _keys_with_rows(source) if file_format(Path(source.name))[0] == ".json" else []
     split = choose_split(keys, source, "key") if len(keys) > 1 else None
     key = split if len(keys) > 1 else next(iter(keys), None)
-    shape = _Shape()
+    shape = _JsonShape()
     for chunk in chunks(islice(_rows(source, key), source.limit)):
         shape.add(chunk)
     schema = pa.schema({name: part.arrow_type() for name, part in shape.keys.items()})
@@ -154,14 +154,14 @@ def _constant(text: str) -> float | None:
     return None if text == "NaN" else float(text)
 
 
-class _Shape:
+class _JsonShape:
     """What one place in the rows holds. Arrow's own guess would take true for 1.0, and has no limits."""
 
     def __init__(self, column: str | None = None, depth: int = 0) -> None:
         self._column, self._depth, self._objects, self._cells = column, depth, 0, 0
         self._kinds: set[type] = set()
-        self._items: _Shape | None = None
-        self.keys: dict[str, _Shape] = {}
+        self._items: _JsonShape | None = None
+        self.keys: dict[str, _JsonShape] = {}
 
     def add(self, values: list[Any]) -> None:
         place = "it" if self._column is None else f'column "{self._column}"'
@@ -171,7 +171,7 @@ class _Shape:
         if self._kinds & {list, dict} and self._depth > DEEPEST:
             raise too_deep(place)
         if list in self._kinds:
-            self._items = self._items or _Shape(self._column, self._depth + 1)
+            self._items = self._items or _JsonShape(self._column, self._depth + 1)
             self._items.add(list(chain.from_iterable(filter(None, values))))
         elif dict in self._kinds:
             by_key = defaultdict(list)
@@ -182,7 +182,7 @@ class _Shape:
             check_width(place, len(self.keys.keys() | by_key.keys()), self._objects, self._cells)
             for key, found in by_key.items():
                 if key not in self.keys:
-                    self.keys[key] = _Shape(key if self._column is None else self._column, self._depth + 1)
+                    self.keys[key] = _JsonShape(key if self._column is None else self._column, self._depth + 1)
                 self.keys[key].add(found)
 
     def arrow_type(self) -> pa.DataType:

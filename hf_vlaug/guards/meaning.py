@@ -2,15 +2,19 @@
 
 from itertools import compress
 
+import numpy as np
 import torch
 
 from hf_vlaug.guards.scoring import ModelGuard
 from hf_vlaug.lexicon.fixed_words import keeps_fixed_words
-from hf_vlaug.runtime.loading import ModelSource
+from hf_vlaug.runtime.batching import wants_few_shapes
+from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
+from hf_vlaug.runtime.loading import ModelSource, usable_device
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.passages import changed_passages
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.tokens import tokenize
 
 DEFAULT_NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
 _MAX_CONTRADICTION = 0.5
@@ -43,19 +47,24 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
     ) -> None:
         if not 0 <= min_entailment <= 1:
             raise ValueError(f"min_entailment must be in [0, 1], not {min_entailment!r}.")
-        super().__init__(*(model if isinstance(model, tuple) else load_classifier(model, device)), min_entailment)
+        loaded = model if isinstance(model, tuple) else shared_helper(load_classifier, model, usable_device(device))
+        super().__init__(*loaded, min_entailment)
         classes = {str(name).casefold(): index for index, name in self.model.config.id2label.items()}
         if "entailment" not in classes:
             raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(classes)}.')
         self._entailment = classes["entailment"]
         self._contradiction = classes.get("contradiction")  # Two-class NLI models have none.
-        self._classifier = ClassifierVictim(self.model, self.tokenizer, batch_tokens)
+        with HELPER_LOCK:
+            self._classifier = ClassifierVictim(self.model, self.tokenizer, batch_tokens)
 
     def _judge(self, pairs: list[tuple[str, str]]) -> list[bool]:
         passages = [changed_passages(*pair, _CONTEXT_WORDS) for pair in pairs]
         accepted = [all(old and new and keeps_fixed_words(old, new) for old, new in row) for row in passages]
         reversed_passages = [[(new, old) for old, new in row] for row in passages]
-        for asked in (passages, reversed_passages):  # Most refusals come from the first, which spares the second.
+        waves = [passages, reversed_passages]  # Most refusals come from the first, which spares the second.
+        if wants_few_shapes(self._classifier.device, self._classifier.batch_tokens):  # There a wave costs more.
+            waves = [[forward + backward for forward, backward in zip(*waves, strict=True)]]
+        for asked in waves:
             follows = self._score([passage for row in compress(asked, accepted) for passage in row])
             accepted = [
                 ok and all(follows[passage] for passage in row) for row, ok in zip(asked, accepted, strict=True)
@@ -64,8 +73,10 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
 
     def _compute(self, keys: list[tuple[str, str]]) -> list[bool]:
         with self._classifier.borrowed():
-            rows = self._classifier.tokenize(keys)
-            chances = torch.tensor(self._classifier.logits(rows)).softmax(dim=1).tolist()
+            rows = tokenize(self.tokenizer, keys, self._classifier.window, locates=False)
+            logits = np.array(self._classifier.logits(rows))
+        odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+        chances = (odds / odds.sum(axis=1, keepdims=True)).tolist()
         return [
             len(row.ids) != self._classifier.window  # Truncation could have hidden the edit.
             and chance[self._entailment] >= self._threshold

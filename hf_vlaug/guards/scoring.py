@@ -9,6 +9,7 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.runtime.digests import digest_model
+from hf_vlaug.runtime.helper_models import HELPER_LOCK
 
 Key = TypeVar("Key")
 Value = TypeVar("Value")
@@ -35,7 +36,7 @@ class ModelGuard(ABC, Generic[Key, Value]):
         pairs = list(zip(originals, candidates, strict=True))
         if not all(isinstance(text, str) for pair in pairs for text in pair):
             raise TypeError("originals and candidates must all be strings.")
-        with torch.no_grad():
+        with HELPER_LOCK, torch.no_grad():
             return self._judge(pairs)
 
     def digest(self) -> str:

@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
 
+import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
 from torch import Tensor
@@ -14,7 +15,10 @@ from transformers import PreTrainedTokenizerBase
 from hf_vlaug.guards.tf_hub import TFHubEncoder
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_tokenizer, digest_weights
-from hf_vlaug.runtime.loading import ModelName, is_tf_hub_source, naming_failures
+from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
+from hf_vlaug.runtime.host import to_host
+from hf_vlaug.runtime.loading import Device, ModelName, is_tf_hub_source, naming_failures, usable_device
+from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.text.words import count_words
 
 EncoderSource: TypeAlias = ModelName | SentenceTransformer
@@ -30,9 +34,12 @@ class _Piece(NamedTuple):
 class SentenceEncoder(ABC):
     def __call__(self, originals: Sequence[str], candidates: Sequence[str], token_budget: int) -> list[float]:
         distinct = list(dict.fromkeys([*originals, *candidates]))
-        vectors = dict(zip(distinct, self._embed(distinct, token_budget), strict=True))
-        left, right = (torch.stack([vectors[text] for text in texts]) for texts in (originals, candidates))
-        return torch.cosine_similarity(left, right).clamp(-1, 1).tolist()
+        with HELPER_LOCK:
+            vectors = self._embed(distinct, token_budget)
+        vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+        rows = {text: row for row, text in enumerate(distinct)}
+        left, right = (vectors[[rows[text] for text in texts]] for texts in (originals, candidates))
+        return (left * right).sum(axis=1).clip(-1, 1).tolist()
 
     @abstractmethod
     def digest(self) -> str: ...
@@ -42,18 +49,25 @@ class SentenceEncoder(ABC):
 
     def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
         """Return a tokenizer and its tokens' embeddings, by which words are compared."""
-        return _TorchEncoder(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
+        return load_similarity(DEFAULT_ENCODER).token_table()  # A SavedModel does not show its own.
 
-    def _embed(self, texts: list[str], token_budget: int) -> Tensor:
+    def _embed(self, texts: list[str], token_budget: int) -> np.ndarray:
         raise NotImplementedError
 
 
-def load_similarity(source: EncoderSource | None) -> SentenceEncoder:
+def load_similarity(source: EncoderSource | None, device: Device = "cpu") -> SentenceEncoder:
     if source is None:
         return _Unmeasured()
     if isinstance(source, str | os.PathLike) and is_tf_hub_source(os.fspath(source)):
         return _TensorFlowEncoder(os.fspath(source))
+    if isinstance(source, str | os.PathLike):
+        return shared_helper(_load, source, usable_device(device))
     return _TorchEncoder(source)
+
+
+def _load(name: str, device: torch.device) -> SentenceEncoder:
+    with naming_failures(name):
+        return _TorchEncoder(SentenceTransformer(name, device=str(device)))
 
 
 class _Unmeasured(SentenceEncoder):
@@ -79,18 +93,15 @@ class _TensorFlowEncoder(SentenceEncoder):
     def move_to(self, device: torch.device) -> None:
         """TensorFlow picks its own device."""
 
-    def _embed(self, texts: list[str], token_budget: int) -> Tensor:
+    def _embed(self, texts: list[str], token_budget: int) -> np.ndarray:
         batches = list(batching.plan_batches([count_words(text) + 1 for text in texts], token_budget, 1.0))
         vectors = torch.cat([self._encoder([texts[index] for index in batch]) for batch in batches])
-        return vectors[torch.tensor([index for batch in batches for index in batch]).argsort()]
+        return vectors[torch.tensor([index for batch in batches for index in batch]).argsort()].numpy()
 
 
 class _TorchEncoder(SentenceEncoder):
-    def __init__(self, source: EncoderSource) -> None:
-        if isinstance(source, str | os.PathLike):
-            with naming_failures(source):
-                source = SentenceTransformer(os.fspath(source), device="cpu")
-        self.model: SentenceTransformer = source
+    def __init__(self, model: SentenceTransformer) -> None:
+        self.model = model
 
     def digest(self) -> str:
         model = self.model
@@ -102,22 +113,23 @@ class _TorchEncoder(SentenceEncoder):
     def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
         return self.model.tokenizer, self.model.transformers_model.get_input_embeddings().weight
 
-    def _embed(self, texts: list[str], token_budget: int) -> Tensor:
+    def _embed(self, texts: list[str], token_budget: int) -> np.ndarray:
         """Sum over each text's pieces, so that an edit beyond the encoder's window still counts."""
         pieces = self._cut(texts)
         lengths = [piece.length for piece in pieces]
-        sums: list[Tensor] = [torch.zeros(1)] * len(texts)
-        for batch in batching.plan_batches(lengths, token_budget, batching.tolerated_padding(self.model.device)):
-            vectors = self.model.encode(
-                [pieces[index].text for index in batch],
-                batch_size=len(batch),
-                convert_to_tensor=True,
-                show_progress_bar=False,
-            )
-            for index, vector in zip(batch, vectors.float().cpu(), strict=True):
-                owner = pieces[index].owner
-                sums[owner] = sums[owner] + vector * lengths[index]
-        return torch.stack(sums)
+        model, framing = self.model, self.model.tokenizer.num_special_tokens_to_add()
+        device, found = model.device, []
+        batches = list(batching.plan_shapes([n + framing for n in lengths], token_budget, device, model.max_seq_length))
+        for batch, shape in batches:
+            chosen = batching.filled([pieces[index].text for index in batch], shape.rows)
+            if batching.wants_few_shapes(device, token_budget):  # `encode` pads to its longest text.
+                chosen.append(" ".join("a" * (shape.length - framing)))
+            with reduced(model, device):
+                found.append(
+                    model.encode(chosen, batch_size=len(chosen), convert_to_tensor=True, show_progress_bar=False)
+                )
+        vectors = np.array(batching.in_order(batches, to_host(found))) * np.array(lengths)[:, None]
+        return np.add.reduceat(vectors, np.searchsorted([piece.owner for piece in pieces], range(len(texts))))
 
     def _cut(self, texts: list[str]) -> list[_Piece]:
         tokenizer = self.model.tokenizer

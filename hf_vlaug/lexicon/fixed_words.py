@@ -25,13 +25,17 @@ _CAPITALISED_BEFORE = regex.compile(r"(?<=\p{Lu}\w*\.? )")
 _SMALL_IN_TITLES = frozenset(
     ["a", "an", "and", "as", "at", "but", "by", "for", "from", "in", "of", "on", "or", "the", "to", "with"]
 )
+_LETTERS = regex.compile(r"\p{L}[\w'-]*")
+_REMEMBERED = 32_768
 _INITIAL = regex.compile(r"\p{Lu}\. ")
 
 
+@lru_cache(_REMEMBERED)
 def is_negation(word: str) -> bool:
     return _NEGATION.fullmatch(standard_marks(word)) is not None
 
 
+@lru_cache(_REMEMBERED)
 def is_number(word: str) -> bool:
     return _NUMBER.fullmatch(standard_marks(word)) is not None
 
@@ -61,11 +65,12 @@ def keeps_fixed_words(original: str, candidate: str) -> bool:
 @lru_cache(maxsize=64)
 def _capitals_mark_names(text: str) -> bool:
     """They do not in ALL CAPITALS, or in Title Case."""
-    words = regex.findall(r"\p{L}[\w'-]*", standard_marks(text))
+    words = _LETTERS.findall(standard_marks(text))
     small = [word for word in words if word.islower()]
     is_title = len(words) >= 4 and len(small) <= len(words) / 2 and _SMALL_IN_TITLES.issuperset(small)
     return not (text.isupper() or is_title)
 
 
 def _has_names_of(text: str, other: str) -> bool:
-    return {name.lower() for name in _NAME.findall(other)} <= set(regex.findall(r"\w+", text.lower()))
+    names = {name.lower() for name in _NAME.findall(other)}
+    return not names or names <= set(regex.findall(r"\w+", text.lower()))

@@ -1,5 +1,7 @@
 """Cheap English checks for the faults that a language model's perplexity lets through."""
 
+from functools import lru_cache
+
 import regex
 
 from hf_vlaug.lexicon.fixed_words import is_negation
@@ -22,11 +24,14 @@ _OTHER_STOP_WORD = regex.compile(
     r"|(?:my|your|him|her|it)self|(?:our|your|them)selves|(?:our|your|her|their)s|\w*'(?:s|d|m|re|ve|ll)",
     regex.IGNORECASE,
 )
+_REMEMBERED = 32_768
+_ARTICLE = regex.compile(r"\b(an?)\s+(?=(\p{L}+))", regex.IGNORECASE)
 _ENDING = regex.compile(r"(?<=\w{3})(?:ies|ied|ily|ing|est|ed|er|es|ly|e|s|y)$")
 _TAKES_AN = regex.compile(r"(?!uni[^nm]|us[eu]|eu|once?\b|one\b)[aeiou]|hour|hono|honest|heir", regex.IGNORECASE)
 _CLITIC = regex.compile(rf"\s?n[{APOSTROPHES}]t\b|\s?[{APOSTROPHES}](?:s|d|m|t|re|ve|ll)\b", regex.IGNORECASE)
 
 
+@lru_cache(_REMEMBERED)
 def is_function_word(word: str) -> bool:
     return _FUNCTION_WORD.fullmatch(word) is not None
 
@@ -35,14 +40,19 @@ def is_stop_word(word: str) -> bool:
     return is_function_word(word) or is_negation(word) or _OTHER_STOP_WORD.fullmatch(standard_marks(word)) is not None
 
 
+@lru_cache(_REMEMBERED)
 def is_adverb(word: str) -> bool:
     return _ADVERB.fullmatch(word) is not None
 
 
 def are_forms_of_one_word(first: str, second: str) -> bool:
     """Tell whether two words differ in their ending alone, as "boils" and "boil" do."""
-    forms = [{word, _ENDING.sub("", word)} for word in (first.lower(), second.lower())]
-    return not forms[0].isdisjoint(forms[1])
+    return not _forms(first).isdisjoint(_forms(second))
+
+
+@lru_cache(_REMEMBERED)
+def _forms(word: str) -> frozenset[str]:
+    return frozenset([word.lower(), _ENDING.sub("", word.lower())])
 
 
 def is_contracted(text: str, start: int, end: int) -> bool:
@@ -52,5 +62,5 @@ def is_contracted(text: str, start: int, end: int) -> bool:
 
 def wrong_articles(text: str) -> int:
     """Count where "a" stands for "an", or the other way round."""
-    pairs = regex.findall(r"\b(an?)\s+(?=(\p{L}+))", text, regex.IGNORECASE)
+    pairs = _ARTICLE.findall(text)
     return sum((len(article) == 2) != bool(_TAKES_AN.match(word)) for article, word in pairs)

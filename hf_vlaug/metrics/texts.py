@@ -11,6 +11,7 @@ from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource, load_similarity
 from hf_vlaug.metrics.base import Metric, mean_or_nan
 from hf_vlaug.runtime.batching import default_token_budget
+from hf_vlaug.runtime.helper_models import HELPER_LOCK
 from hf_vlaug.runtime.loading import ModelSource, usable_device
 from hf_vlaug.text.words import count_words, find_words
 
@@ -41,7 +42,7 @@ class Similarity(_TextMetric):
     def __init__(self, model: EncoderSource = DEFAULT_ENCODER, device: str | torch.device | None = None) -> None:
         super().__init__()
         self._device = usable_device(device)
-        self._encoder = load_similarity(model)
+        self._encoder = load_similarity(model, self._device)
         self._encoder.move_to(self._device)
 
     def _compute(self, predictions: list[str], references: list[str]) -> dict[str, float]:
@@ -62,13 +63,13 @@ class Acceptability(_TextMetric):
 
     def __init__(self, model: ModelSource = DEFAULT_LANGUAGE_MODEL, device: str | torch.device | None = None) -> None:
         super().__init__()
-        self._language_model = FluencyGuard(model, math.inf)
-        self._language_model.model.to(usable_device(device))
+        self._language_model = FluencyGuard(model, math.inf, device=device)
+        self._language_model.reset(usable_device(device))
 
     def _compute(self, predictions: list[str], references: list[str]) -> dict[str, float]:
         return {"acceptability": self._mean_score(predictions) - self._mean_score(references)}
 
     def _mean_score(self, texts: list[str]) -> float:
-        with torch.no_grad():
+        with HELPER_LOCK, torch.no_grad():
             scored = self._language_model.log_probabilities(texts) if texts else []
         return mean_or_nan(total / ((5 + count) / 6) ** 0.8 for total, count in scored)

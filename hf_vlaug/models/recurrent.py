@@ -1,15 +1,22 @@
 """LSTMs whose output does not depend on a batch's padding."""
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 
-def differentiable_in_eval(module: nn.Module) -> AbstractContextManager[None]:
+@contextmanager
+def differentiable_in_eval(module: nn.Module) -> Iterator[None]:
     """cuDNN's LSTM has no backward pass in eval mode, which is where an attack needs one."""
-    needs_backward = torch.is_grad_enabled() and not module.training
-    return torch.backends.cudnn.flags(enabled=False) if needs_backward else nullcontext()
+    cudnn = torch.backends.cudnn
+    was_enabled = cudnn.enabled  # `cudnn.flags` also reads the TF32 settings, which raises once a Trainer has set them.
+    cudnn.enabled = was_enabled and (module.training or not torch.is_grad_enabled())
+    try:
+        yield
+    finally:
+        cudnn.enabled = was_enabled
 
 
 class BiLSTM(nn.Module):

@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from functools import cached_property
+from functools import lru_cache
+from itertools import islice
 
+import numpy as np
 from torch import Tensor
 
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.lexicon.grammar import are_forms_of_one_word, is_adverb, is_function_word
 from hf_vlaug.lexicon.vectors import WordVectors
 from hf_vlaug.proposers.base import Offer, Supplies
-from hf_vlaug.proposers.language_model import Suggestions
+from hf_vlaug.proposers.language_model import MaskedLM, Suggestions
 from hf_vlaug.proposers.masked_lm import MaskedLMProposer
 from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime.scheduler import Steps
@@ -19,6 +21,7 @@ from hf_vlaug.text.sites import Site
 
 # Tuned on SST-2's dev rows. Oddness is how far the masked LM's log-probability falls from the old word to the new.
 _WORDS_A_PLACE = 20
+_SPARE_WORDS = 4  # A cased vocabulary has some words twice.
 _LEAST_LIKENESS = 0.25
 _MOST_ODDNESS = 5.0
 _MOST_ODDNESS_OF_FUNCTION_WORDS = 2.5
@@ -35,7 +38,8 @@ class MildProposer(MaskedLMProposer):
 
     def __init__(self, supplies: Supplies, encoder: SentenceEncoder) -> None:
         super().__init__(supplies)
-        self._encoder = encoder
+        if self._masked_lm:
+            self._vectors = _vectors_of(encoder, self._masked_lm)
 
     def offers(
         self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor]
@@ -47,24 +51,26 @@ class MildProposer(MaskedLMProposer):
             offers.append(dict(list(reversed(spelt.items()))[:_WORDS_A_PLACE]))
         return offers
 
-    @cached_property
-    def _vectors(self) -> WordVectors:
-        return WordVectors(*self._encoder.token_table())
+
+@lru_cache(maxsize=2)
+def _vectors_of(encoder: SentenceEncoder, masked_lm: MaskedLM) -> WordVectors:
+    return WordVectors(*encoder.token_table(), masked_lm.words.tolist())
 
 
 def _replacements(vectors: WordVectors, draft: Draft, site: Site, suggestions: Suggestions) -> dict[str, float]:
     old = draft.original_word(site)
     own = max(_RARE_WORD if suggestions.own is None else suggestions.own, _RARE_WORD)
-    oddness = {
-        word: max(own - chance, 0)
-        for word, chance in zip(suggestions.words, suggestions.log_probabilities, strict=True)
-        if own - chance <= _MOST_ODDNESS
-    }
-    return {
-        word: math.exp(_LIKENESS_BONUS * (min(likeness, 0.6) - 0.6) - _ODDNESS_PENALTY * oddness[word])
-        for word, likeness in zip(oddness, vectors.likeness(old, list(oddness)), strict=True)
-        if likeness >= _LEAST_LIKENESS and _keeps_grammar(old, word, oddness[word])
-    }
+    oddness = np.maximum(own - suggestions.log_probabilities.astype(float), 0)
+    likeness = vectors.likeness(old, suggestions.numbers[oddness <= _MOST_ODDNESS])  # The likeliest come first.
+    alike = np.flatnonzero(likeness >= _LEAST_LIKENESS)
+    weights = np.exp(
+        _LIKENESS_BONUS * (np.minimum(likeness[alike], 0.6, dtype=float) - 0.6) - _ODDNESS_PENALTY * oddness[alike]
+    )
+    best = (
+        (suggestions.words[alike[at]], weights[at], oddness[alike[at]]) for at in weights.argsort(kind="stable")[::-1]
+    )
+    kept = ((word, float(weight)) for word, weight, odd in best if _keeps_grammar(old, word, odd))
+    return dict(reversed(list(islice(kept, _WORDS_A_PLACE + _SPARE_WORDS))))
 
 
 def _keeps_grammar(old: str, new: str, oddness: float) -> bool:
@@ -75,12 +81,11 @@ def _keeps_grammar(old: str, new: str, oddness: float) -> bool:
 
 def _insertions(vectors: WordVectors, draft: Draft, site: Site, suggestions: Suggestions) -> dict[str, float]:
     """A masked LM must fill its mask, even where no word belongs. It then echoes a neighbour, or guesses."""
-    oddness = {
-        word: max(_NO_WORD - chance, 0)
-        for word, chance in zip(suggestions.words, suggestions.log_probabilities, strict=True)
-        if _NO_WORD - chance <= (_MOST_ODDNESS if is_adverb(word) else _MOST_ODDNESS_OF_OTHER_INSERTIONS)
-    }
+    oddness, words = np.maximum(_NO_WORD - suggestions.log_probabilities.astype(float), 0), suggestions.words
+    likely = np.flatnonzero(oddness <= _MOST_ODDNESS).tolist()
+    kept = np.array(
+        [at for at in likely if oddness[at] <= _MOST_ODDNESS_OF_OTHER_INSERTIONS or is_adverb(words[at])], int
+    )
     for neighbour in " ".join(draft.surroundings(site, 2)).split():
-        echoes = zip(list(oddness), vectors.likeness(neighbour.strip(".,;:!?"), list(oddness)), strict=True)
-        oddness = {word: oddness[word] for word, likeness in echoes if likeness < _ECHO}
-    return {word: math.exp(-_ODDNESS_PENALTY * odd) for word, odd in oddness.items()}
+        kept = kept[vectors.likeness(neighbour.strip(".,;:!?"), suggestions.numbers[kept]) < _ECHO]
+    return {words[at]: math.exp(-_ODDNESS_PENALTY * oddness[at]) for at in kept.tolist()}

@@ -30,7 +30,7 @@ class Row(TextRow):
     def __init__(self, texts: Texts, target: Any, rules: Rules, calls: VictimCalls) -> None:
         super().__init__(texts, target, rules)
         self.calls, self.goal, self.queries = calls, calls.goal, 0
-        self._tokens_spent = 0.0
+        self.tokens_spent = 0.0
         self._responses: dict[Texts, Response] = {}
         self._exact_responses: dict[Texts, Response] = self._responses if calls.victim.is_always_exact else {}
         self._first_gradient: Gradient | None = None
@@ -38,14 +38,14 @@ class Row(TextRow):
     @property
     def queries_left(self) -> float:
         """A long text has fewer, as its tokens run out first. The original is always asked about."""
-        by_tokens = ((self.rules.max_query_tokens or math.inf) - self._tokens_spent) / len(self.tokens.ids)
+        by_tokens = ((self.rules.max_query_tokens or math.inf) - self.tokens_spent) / len(self.tokens.ids)
         by_tokens = max(by_tokens if by_tokens == math.inf else int(by_tokens), not self.queries)
         return min((self.rules.max_queries or math.inf) - self.queries, by_tokens)
 
     def spend(self, queries: int, passes: float) -> None:
         """`passes` is their work, in forward passes over the whole text."""
         self.queries += queries
-        self._tokens_spent += passes * len(self.tokens.ids)
+        self.tokens_spent += passes * len(self.tokens.ids)
 
     @cached_property
     def is_long(self) -> bool:
@@ -112,7 +112,9 @@ class Row(TextRow):
         """Tell whether the draft's text meets the goal, within every limit and guard."""
         if not self.is_within_limits(draft) or (yield from self.margins([draft]))[0] <= 0:
             return False
-        output, margin = yield from self.exact(draft)
+        if not (yield from self.passes_guards(draft)):  # They refuse far more often than the exact pass does.
+            return False
+        self._responses[draft.texts] = output, margin = yield from self.exact(draft)
         return margin > _ROUNDING * max(map(abs, output)) and (yield from self.passes_guards(draft))
 
     def first_success(self, drafts: Sequence[Draft]) -> Steps[Draft | None]:
@@ -140,4 +142,5 @@ class Row(TextRow):
         return max(sum(end - start for _, start, end in map(self.tokens.visible, range(len(self.original.texts)))), 1)
 
     def _question(self, draft: Draft, **more: Any) -> Question:
-        return Question(draft.texts, self.goal.carry(self.target, draft.edits), **more)
+        tokens = self.tokens if draft.texts == self.original.texts else None
+        return Question(draft.texts, self.goal.carry(self.target, draft.edits), tokens, **more)

@@ -82,11 +82,13 @@ class TextRow:
             return False
         if any(draft.originals[edit.side][edit.start : edit.end].lower() == edit.text.lower() for edit in draft.edits):
             return False
-        if not all(self.rules.protection.allows(edit.text.strip()) for edit in draft.edits):
+        protection = self.rules.protection
+        if protection and not all(protection.allows(edit.text.strip()) for edit in draft.edits):
             return False
         forbidden = [*self.rules.reserved, "##"]
         return all(
-            any(map(str.isalnum, text)) and all(text.count(token) <= original.count(token) for token in forbidden)
+            any(map(str.isalnum, text))
+            and all(text.count(token) <= original.count(token) for token in forbidden if token in text)
             for original, text in zip(draft.originals, draft.texts, strict=True)
             if text != original
         )

@@ -1,25 +1,43 @@
 """Group sequences into batches of like length, within a token budget."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 import torch
 
+from hf_vlaug.runtime.host import to_device
 from hf_vlaug.runtime.memory import affordable
+
+_FEW_SHAPES_FROM_TOKENS = 8192
+_LENGTH_STEP = 16
+_TOKENS_A_PASS = 40  # On a CPU, reading a model's weights once costs as much as so many more tokens.
+Item = TypeVar("Item")
+
+
+class Shape(NamedTuple):
+    rows: int
+    length: int
+
+
+Batches = Sequence[tuple[list[int], Shape]]
 
 
 def default_token_budget(device: torch.device) -> int:
     """A CPU core is at full speed from a few hundred tokens; an accelerator needs many more."""
-    return {"cpu": 512, "cuda": 16384}.get(device.type, 4096)
+    return {"cpu": 1024, "cuda": 16384}.get(device.type, 4096)
 
 
-def plan_batches(lengths: Sequence[int], token_budget: int, max_padding: float) -> Iterator[list[int]]:
+def plan_batches(
+    lengths: Sequence[int], token_budget: int, max_padding: float, free_padding: int = 0
+) -> Iterator[list[int]]:
     """Yield lists of indices. A batch, padding included, exceeds `token_budget` only if it is one sequence."""
     batch: list[int] = []
     tokens, token_budget = 0, affordable(token_budget)
     for index in sorted(range(len(lengths)), key=lengths.__getitem__):
         padded = (len(batch) + 1) * lengths[index]
         tokens += lengths[index]
-        if batch and (padded > token_budget or padded > tokens * (1 + max_padding)):
+        if batch and (padded > token_budget or padded > max(tokens * (1 + max_padding), tokens + free_padding)):
             yield batch
             batch, tokens = [], lengths[index]
         batch.append(index)
@@ -32,8 +50,63 @@ def tolerated_padding(device: torch.device) -> float:
     return 0.08 if device.type == "cpu" else 1.0
 
 
-def pad(rows: Sequence[Sequence[int]], value: int, device: torch.device, left: bool = False) -> torch.Tensor:
-    width = max(map(len, rows))
-    fills = ([value] * (width - len(row)) for row in rows)
-    padded = [[*fill, *row] if left else [*row, *fill] for row, fill in zip(rows, fills, strict=True)]
-    return torch.tensor(padded, device=device)
+def wants_few_shapes(device: torch.device, token_budget: int) -> bool:
+    """A GPU pays for each new shape, and hardly for padding. A budget made for one brings its shapes to any device."""
+    return device.type == "cuda" or token_budget >= _FEW_SHAPES_FROM_TOKENS
+
+
+def plan_shapes(
+    lengths: Sequence[int], token_budget: int, device: torch.device, window: int | None, parts: int = 1
+) -> Iterator[tuple[list[int], Shape]]:
+    """Yield each batch's indices, and the shape to pad it to. A batch may take one of `parts` of the budget."""
+    if not wants_few_shapes(device, token_budget):
+        for batch in plan_batches(lengths, token_budget // parts, tolerated_padding(device), _TOKENS_A_PASS):
+            yield batch, Shape(len(batch), lengths[batch[-1]])
+        return
+    waiting = sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True)
+    while waiting:
+        longest = lengths[waiting[0]]
+        length = max(min(_rounded_length(longest), window or longest * 2), longest)
+        most = max(affordable(token_budget // parts) // length, 1)
+        batch, waiting = waiting[:most], waiting[most:]
+        yield batch, Shape(min(rounded_rows(len(batch)), most), length)
+
+
+def rounded_rows(count: int) -> int:
+    """Small batches leave a GPU idle anyway, so they grow in larger steps."""
+    return next((rows for rows in (8, 32) if count <= rows), _power_of_two(count))
+
+
+def in_order(batches: Batches, found: Iterable[Iterable[Item]]) -> list[Item]:
+    """Put what each batch gave back into the order of the rows."""
+    placed = {
+        index: item
+        for (batch, _), items in zip(batches, found, strict=True)
+        for index, item in zip(batch, items, strict=False)
+    }
+    return [placed[index] for index in range(len(placed))]
+
+
+def filled(rows: Sequence[Item], count: int) -> list[Item]:
+    """Repeat the last row up to `count`."""
+    return [*rows, *[rows[-1]] * (count - len(rows))]
+
+
+def pad(
+    rows: Sequence[Sequence[int]], value: int, device: torch.device, left: bool = False, width: int = 0
+) -> torch.Tensor:
+    width = max(width, *map(len, rows))
+    padded = np.full((len(rows), width), value)
+    for line, row in zip(padded, rows, strict=True):
+        line[slice(width - len(row), None) if left else slice(len(row))] = row
+    return to_device(padded, device)
+
+
+def _rounded_length(least: int) -> int:
+    """32, 48, 64, 96, 128, 192, and so on."""
+    power = max(_power_of_two(least), 2 * _LENGTH_STEP)
+    return power * 3 // 4 if 2 * _LENGTH_STEP < least <= power * 3 // 4 else power
+
+
+def _power_of_two(least: int) -> int:
+    return 1 << (least - 1).bit_length()

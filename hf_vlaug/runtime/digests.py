@@ -7,9 +7,11 @@ import xxhash
 from accelerate.utils import align_module_device
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+_SAMPLED = 4096
+
 
 def digest_weights(model: torch.nn.Module) -> str:
-    """Hash every tensor's bytes, one tensor at a time. Nothing cheaper notices an optimizer step."""
+    """Hash every tensor's bytes, one tensor at a time."""
     hasher = xxhash.xxh3_128()
     for name, tensor in model.state_dict().items():
         if isinstance(tensor, torch.Tensor):
@@ -57,3 +59,10 @@ def _adapter_state(model: torch.nn.Module) -> list[object]:
 def digest_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> str:
     parts = [type(model).__name__, model.config.to_json_string(), digest_weights(model), repr(_adapter_state(model))]
     return xxhash.xxh3_128_hexdigest("\n".join([*parts, digest_tokenizer(tokenizer)]).encode())
+
+
+def sample_weights(model: torch.nn.Module) -> bytes:
+    """Hash a few thousand values of each tensor. An optimizer step shows in them, for a fraction of the work."""
+    tensors = [weight.detach().reshape(-1) for weight in model.parameters() if not weight.is_meta]
+    samples = [tensor[:: (len(tensor) // _SAMPLED) | 1].to(tensors[0].device, torch.float32) for tensor in tensors]
+    return xxhash.xxh3_128_digest(torch.cat(samples).numpy(force=True).data) + repr(_adapter_state(model)).encode()

@@ -30,7 +30,7 @@ def load_trained(
     require_task(name, model.config.architectures, role)
     if mismatched := sorted(report["mismatched_keys"]):
         raise ValueError(f'the config.json of "{name}" gives {mismatched[0][0]} another size than its weights have.')
-    require_whole(name, role, report["missing_keys"], report["unexpected_keys"])
+    require_whole(name, role, report["missing_keys"], report["unexpected_keys"], model.state_dict())
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ValueError(f'"{name}" has no tokenizer files. Save them there with tokenizer.save_pretrained.')
     return model, tokenizer

@@ -2,7 +2,8 @@
 
 import gc
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TypeVar
 
@@ -35,3 +36,15 @@ def within_memory(work: Callable[[], Result], token_budget: int) -> Result:
             )
         divisor *= 2
         gc.collect()  # Unfinished searches hold tensors in cycles.
+
+
+@contextmanager
+def old_objects_set_aside() -> Iterator[None]:
+    """A search makes many small objects, and each full collection would walk all that the libraries have loaded."""
+    if is_ours := not gc.get_freeze_count():
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()

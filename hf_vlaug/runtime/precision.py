@@ -1,31 +1,133 @@
-"""The precision in which a search runs its models."""
+"""The precision in which a search runs its models. No weight of theirs is ever changed."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import TypeVar
 
+import psutil
 import torch
+from torch import Tensor, nn
+from transformers.pytorch_utils import Conv1D
 
-_BFLOAT16_ANYWHERE = ContextVar("bfloat16_anywhere", default=False)
+from hf_vlaug.internals.accelerate import is_dispatched
+from hf_vlaug.internals.torch import cpu_has_bfloat16
+from hf_vlaug.runtime.host import NotFiniteError
+from hf_vlaug.runtime.kernels import half_precision_attention
+
+Result = TypeVar("Result")
+_LEAST_WEIGHTS = 2_000_000  # A smaller model gains nothing on a CPU.
+_SHARE_OF_FREE_MEMORY = 0.25  # The most that a half-precision copy may take.
+
+
+@dataclass
+class _Scope:
+    """`precision` is None outside an attack. Copies last as long as their scope, so none is ever out of date."""
+
+    precision: str | None = None
+    dtypes: dict[nn.Module, torch.dtype | None] = field(default_factory=dict)
+    copies: dict[nn.Module, dict[nn.Module, Tensor]] = field(default_factory=dict)
+
+
+_SCOPE: ContextVar[_Scope | None] = ContextVar("precision", default=None)
 
 
 @contextmanager
-def bfloat16_anywhere(enabled: bool) -> Iterator[None]:
-    """Extend mixed precision to any device. Only the user can say that it pays: on most CPUs it is much slower."""
-    token = _BFLOAT16_ANYWHERE.set(enabled)
+def searching_in(precision: str | None) -> Iterator[None]:
+    """Inside, `reduced` follows this setting. "auto" gives way to a setting around it."""
+    outer = _SCOPE.get()
+    token = _SCOPE.set(_Scope(outer.precision if precision == "auto" and outer and outer.precision else precision))
     try:
         yield
     finally:
-        _BFLOAT16_ANYWHERE.reset(token)
+        _SCOPE.reset(token)
 
 
-def has_mixed_precision(device: torch.device) -> bool:
-    return device.type == "cuda" or _BFLOAT16_ANYWHERE.get()
+def within_precision(work: Callable[[], Result], precision: str) -> Result:
+    """Call `work` again in full precision if a model overflows, as T5 does in fp16."""
+    try:
+        with searching_in(precision):
+            return work()
+    except NotFiniteError:
+        if precision == "float32":
+            raise
+    with searching_in("float32"):
+        result = work()
+    warnings.warn('A model overflowed in half precision. precision="float32" would save the lost work.', stacklevel=3)
+    return result
 
 
-def mixed_precision(device: torch.device, enabled: bool = True) -> torch.autocast:
-    """Run in half precision on CUDA. Elsewhere this turns off any autocast that the caller has on."""
-    if not has_mixed_precision(device):
-        return torch.autocast(device.type, enabled=False)
-    lacks_bfloat16 = device.type == "cuda" and not torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(device.type, torch.float16 if lacks_bfloat16 else torch.bfloat16, enabled=enabled)
+def reduced_dtype(model: nn.Module) -> torch.dtype | None:
+    """Return the half precision that a search runs `model` in, or None if it runs as it is."""
+    scope = _SCOPE.get() or _Scope()
+    if model not in scope.dtypes:
+        scope.dtypes[model] = _choose(model, scope.precision)
+    return scope.dtypes[model]
+
+
+@contextmanager
+def reduced(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """Run the matrix products in half precision. Embeddings, sums and norms stay as they are.
+
+    Autocast alone converts every weight at every pass, which on a CPU eats most of the gain.
+    """
+    if (dtype := reduced_dtype(model)) is None:
+        with own_precision(device):
+            yield
+        return
+    copies = {}
+    if scope := _SCOPE.get():
+        copies = scope.copies[model] = scope.copies.get(model) or _copies(model, device, dtype)
+    try:
+        for module, weight in copies.items():
+            vars(module)["weight"] = weight  # Python finds this before the parameter, which stays registered.
+        with torch.autocast(device.type, dtype), half_precision_attention(device):
+            yield
+    finally:
+        for module in copies:
+            vars(module).pop("weight", None)
+
+
+def own_precision(device: torch.device) -> torch.autocast:
+    """Turn off any autocast that the caller has on."""
+    return torch.autocast(device.type, enabled=False)
+
+
+def exempt(product: nn.Module, device: torch.device) -> torch.autocast:
+    """Inside `reduced`, let the rest of the pass run one last product in its own precision."""
+    vars(product).pop("weight", None)
+    return own_precision(device)
+
+
+def reduced_unless(is_exact: bool, model: nn.Module, device: torch.device) -> AbstractContextManager[object]:
+    return nullcontext() if is_exact else reduced(model, device)
+
+
+def _choose(model: nn.Module, precision: str | None) -> torch.dtype | None:
+    weight = next(model.parameters())
+    if precision == "float32" or weight.dtype != torch.float32:
+        return None
+    if precision == "bfloat16":
+        return torch.bfloat16
+    if weight.is_cuda:
+        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
+    pays = precision == "auto" and weight.is_cpu and sum(p.weight.numel() for p in _products(model)) >= _LEAST_WEIGHTS
+    return torch.bfloat16 if pays and cpu_has_bfloat16() else None
+
+
+def _products(model: nn.Module) -> list[nn.Linear]:
+    plain = (module for module in model.modules() if type(module) in (nn.Linear, Conv1D) and not is_dispatched(module))
+    return [module for module in plain if isinstance(module.weight, nn.Parameter)]  # type: ignore[misc]
+
+
+def _copies(model: nn.Module, device: torch.device, dtype: torch.dtype) -> dict[nn.Module, Tensor]:
+    """Copy as many weights as there is room for. Autocast converts the others."""
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    copies: dict[nn.Module, Tensor] = {}
+    room = free * _SHARE_OF_FREE_MEMORY
+    for module in _products(model):
+        if module.weight.dtype == torch.float32 and (room := room - module.weight.numel() * dtype.itemsize) >= 0:
+            copies[module] = module.weight.detach().to(dtype)
+    return copies

@@ -1,12 +1,43 @@
-"""What a `datasets.map` worker must do before it runs a model."""
+"""Run models in the workers that `datasets.map` forks."""
 
 import multiprocessing
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import multiprocess
 import torch
+from multiprocess.reduction import ForkingPickler
 
 
-def keep_worker_to_one_thread() -> None:
+@contextmanager
+def fit_for_a_worker() -> Iterator[None]:
     """A process forked after multi-threaded torch work hangs when it starts threads of its own."""
     if multiprocess.parent_process() or multiprocessing.parent_process():
         torch.set_num_threads(1)
+    try:
+        yield
+    except RuntimeError as error:
+        if "autograd's threading" not in str(error):
+            raise
+        raise ValueError(
+            "on a machine with a GPU, torch allows no gradient in a worker that was forked after one was taken. "
+            'Call map before any training or attack, or call multiprocess.set_start_method("spawn") first.'
+        ) from error
+
+
+def gradients_would_break_workers(device: torch.device) -> bool:
+    """Where an accelerator exists, the first backward pass starts autograd's threads, even for a model on the CPU."""
+    return device.type == "cpu" and (torch.accelerator.is_available() or torch.cuda.is_available())
+
+
+def refuse_to_fork_off_the_cpu(kind: type, device_of: Callable[[Any], str]) -> None:
+    """Raise as a `kind` is sent to a worker. There it would die while it was unpacked, with no word of why."""
+
+    def reduce(value: Any) -> Any:
+        method = multiprocess.get_start_method(allow_none=True) or multiprocess.get_all_start_methods()[0]
+        if (device := device_of(value)) != "cpu" and method == "fork":
+            raise ValueError(f"the model is on {device}, which a forked worker cannot use. Call map without num_proc.")
+        return value.__reduce_ex__(2)
+
+    ForkingPickler.register(kind, reduce)

@@ -10,7 +10,8 @@ from huggingface_hub import constants
 from torch import Tensor
 
 from hf_vlaug.goals.wrong_class import WrongClass
-from hf_vlaug.runtime.digests import digest_model
+from hf_vlaug.runtime.digests import digest_model, sample_weights
+from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
 from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -39,26 +40,27 @@ class Calibrations:
     def __init__(self, saved: Calibration | None = None) -> None:
         """`saved` is for the weights that are met first."""
         self._saved = saved
-        self._latest: tuple[str, Calibration] | None = None
+        self._latest: tuple[bytes, Calibration] | None = None
 
     def get(self, victim: ClassifierVictim) -> Calibration:
-        digest = digest_model(victim.model, victim.tokenizer)
-        if self._saved and self._latest is None:
-            self._latest = digest, self._saved
-        if (self._latest is None or self._latest[0] != digest) and trained_blank(victim) is not None:
-            self._latest = digest, calibrate(victim)  # Nothing to fit, and training would leave a file a refresh.
-        if self._latest is None or self._latest[0] != digest:
-            path = Path(
-                constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", f"{digest}.safetensors"
-            )
-            try:
-                calibration = Calibration.from_file(read_tensors(path, needs_checksum=True))
-            except OSError:
-                calibration = calibrate(victim)
-                with suppress(OSError):  # A read-only cache only costs another fit.
-                    write_tensors(path, calibration.to_file(), _FORMAT_VERSION)
-            self._latest = digest, calibration
+        sample = sample_weights(victim.model)
+        if self._latest is None or self._latest[0] != sample:
+            with searching_in("float32"):  # The stored fit serves every precision.
+                self._latest = sample, self._saved if self._saved and not self._latest else _stored_or_fitted(victim)
         return Calibration(*(tensor.to(victim.device) for tensor in self._latest[1]))
+
+
+def _stored_or_fitted(victim: ClassifierVictim) -> Calibration:
+    if trained_blank(victim) is not None:
+        return calibrate(victim)  # Nothing to fit, and training would leave a file a refresh.
+    name = f"{digest_model(victim.model, victim.tokenizer)}.safetensors"
+    path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", name)
+    with suppress(OSError):
+        return Calibration.from_file(read_tensors(path, needs_checksum=True))
+    calibration = calibrate(victim)
+    with suppress(OSError):  # A read-only cache only costs another fit.
+        write_tensors(path, calibration.to_file(), _FORMAT_VERSION)
+    return calibration
 
 
 def calibrate(victim: ClassifierVictim) -> Calibration:

@@ -6,7 +6,8 @@ from collections.abc import Set
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.ranked import RankedSearch
-from hf_vlaug.searches.ranking import Place, Ranker
+from hf_vlaug.searches.ranking import Ranker
+from hf_vlaug.searches.word_scores import Place
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.victims.blank import TOKENS_PER_BLANK
 

@@ -6,7 +6,8 @@ mild edits are offered at all. Each round estimates many of them cheaply, and ru
 
 import math
 from collections import Counter
-from collections.abc import Set
+from collections.abc import Iterable, Iterator, Set
+from itertools import islice
 
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
@@ -55,7 +56,7 @@ class _Climb:
             sites = [site for site in sites if is_editable(self._draft, site)]
             new = yield from mild_edits(self._ranker, row, self._draft, sites)
             self._weights |= new
-            changes = [*filter(self._is_open, new), *list(filter(self._is_open, ranked))[:_ESTIMATED_AGAIN]]
+            changes = [*self._open(new), *islice(self._open(ranked), _ESTIMATED_AGAIN)]
             estimate = yield from self._ranker.estimate(row, self._draft, changes)
             if estimate is None:
                 return None
@@ -73,11 +74,21 @@ class _Climb:
         row, draft, kinds, later = self._row, self._draft, self._ranker.settings.edit_kinds, bool(self._opened)
         words = [place.site for place in self._ranker.words(row, draft, gradient)] if {*kinds} != {"insert"} else []
         gaps = self._ranker.gaps(row, draft, gradient) if "insert" in kinds else []
-        sites = []
+        sites: list[Site] = []
         for ranking, count in ((words, _NEW_WORDS[later]), (gaps, _NEW_GAPS[later])):
-            sites += [site for site in ranking if site not in self._opened and is_editable(draft, site)][:count]
+            sites += islice((site for site in ranking if site not in self._opened and is_editable(draft, site)), count)
         self._opened.update(sites)
         return sites
+
+    def _open(self, changes: Iterable[Change]) -> Iterator[Change]:
+        """One word stands for all at its site. Each is checked for itself before it is run."""
+        verdicts: dict[tuple[Site, bool], bool] = {}
+        for change in changes:
+            if change not in self._tried:
+                if (key := (change[0], bool(change[1]))) not in verdicts:
+                    verdicts[key] = self._is_open(change)
+                if verdicts[key]:
+                    yield change
 
     def _is_open(self, change: Change) -> bool:
         return (

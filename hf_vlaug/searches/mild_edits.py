@@ -1,6 +1,7 @@
 """Choose and weigh edits that are likely to keep a text's meaning and grammar, before any guard is asked."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from hf_vlaug.lexicon.fixed_words import is_in_name
@@ -15,6 +16,7 @@ from hf_vlaug.text.sites import Site
 _WORDS_A_PLACE = 10
 _DELETION = 0.3
 _OVERSHOOT = 0.3
+_ENDS_IN_ARTICLE = re.compile(r"\ban?\s*$", re.IGNORECASE)
 
 
 def mild_edits(ranker: Ranker, row: Row, draft: Draft, sites: Sequence[Site]) -> Steps[dict[Change, float]]:
@@ -25,7 +27,12 @@ def mild_edits(ranker: Ranker, row: Row, draft: Draft, sites: Sequence[Site]) ->
     for site, offer in zip(sites, (yield from ranker.proposer.propose(row, draft, sites)), strict=True):
         weights = {site.spell(word): weight for word, weight in offer.items()}
         edits |= {(site, word): weights[word] for word in ranker.usable(draft, site, offer)[:_WORDS_A_PLACE]}
-    return {change: weight for change, weight in edits.items() if _keeps_articles(draft, change)}
+    after_articles = {
+        site for site in {site for site, _ in edits} if _ENDS_IN_ARTICLE.search(draft.surroundings(site, 1)[0])
+    }
+    doubtful = (change for change in edits if change[0] in after_articles or _ENDS_IN_ARTICLE.search(change[1]))
+    wrong = {change for change in doubtful if not _keeps_articles(draft, change)}
+    return {change: weight for change, weight in edits.items() if change not in wrong}
 
 
 def promise(gain: float, margin: float) -> float:

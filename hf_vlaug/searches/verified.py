@@ -6,16 +6,19 @@ so an easy row costs a handful of queries and a hard row gets a wide search.
 """
 
 import heapq
-from collections.abc import Set
+from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import count, islice
 from typing import NamedTuple
+
+import numpy as np
 
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Item, Steps
 from hf_vlaug.searches.ranked import RankedSearch
-from hf_vlaug.searches.ranking import Place, Ranker, Scored
+from hf_vlaug.searches.ranking import Ranker
 from hf_vlaug.searches.waves import LONG_PLAN, SHORT_PLAN, SPARE_VISITS, Wave
+from hf_vlaug.searches.word_scores import Place, Scored
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 
@@ -26,7 +29,8 @@ class Trial(NamedTuple):
 
 
 _EXCERPT_WORDS = 8
-_PATIENCE, _LEAST_PROGRESS = 15, 0.01  # The search ends if so many visits close less than this share of the margin.
+# The search ends once so many visits, or visits of so many tokens, have closed less than this share of the margin.
+_IDLE_VISITS, _IDLE_TOKENS, _LEAST_PROGRESS = 15, 15_000, 0.01
 _REVISIT_PENALTY = 0.15  # As a share of the original margin, so that it suits any scale of logits.
 
 
@@ -60,16 +64,15 @@ class _BestFirst:
         (start,) = yield from row.margins([row.original])
         order = count()
         queue = [(-start, next(order), _Node(row.original, start))]
-        best = [start]  # The highest margin after each visit.
+        best = [(start, row.tokens_spent)]  # The highest margin after each visit.
         for _ in range(row.max_edits + SPARE_VISITS):
-            is_stuck = len(best) > _PATIENCE and best[-1] - best[-1 - _PATIENCE] <= _LEAST_PROGRESS * -start
-            if not queue or row.queries_left <= 0 or is_stuck:
+            if not queue or row.queries_left <= 0 or _is_stuck(best):
                 break
             node = heapq.heappop(queue)[-1]
             successor = yield from self._visit(node)
             if successor and successor.margin > 0:
                 return (yield from row.pruned(successor.draft))
-            best.append(max(best[-1], successor.margin) if successor else best[-1])
+            best.append((max(best[-1][0], successor.margin if successor else start), row.tokens_spent))
             if not node.visits or node.words or node.deletions or node.gaps:
                 heapq.heappush(queue, (-node.margin - _REVISIT_PENALTY * node.visits * start, next(order), node))
             if successor:
@@ -128,7 +131,12 @@ class _BestFirst:
         changes = [(site, "") for site in _take(node.deletions, wave.deletions)]
         for place, offer in zip(places, offers, strict=True):
             offered = ((place.site, word) for word in _order(offer, place))
-            fresh = [change for change in offered if change not in self._spent and change not in node.proposed]
+            fresh = list(
+                islice(
+                    (change for change in offered if change not in self._spent and change not in node.proposed),
+                    wave.words + 1,
+                )
+            )
             changes += fresh[: wave.words]
             # A place with words left goes to the back of its queue.
             if fresh[wave.words :] and place.gradient.tokens.blanks:
@@ -152,12 +160,21 @@ class _BestFirst:
         return changes[:keep]
 
 
-def _order(offer: Scored, place: Place) -> list[str]:
+def _is_stuck(best: list[tuple[float, float]]) -> bool:
+    (start, _), (now, spent) = best[0], best[-1]
+    idle = [tokens for margin, tokens in best if now - margin <= _LEAST_PROGRESS * abs(start)]
+    return len(idle) > _IDLE_VISITS or spent - min(idle, default=spent) > _IDLE_TOKENS
+
+
+def _order(offer: Scored, place: Place) -> Iterator[str]:
     """Alternate between the two rankings, as each finds words that the other misses."""
     # What to insert hangs on the neighbours ("not"), so the local gradient leads there.
     scores = [offer.gains, offer.usual_gains] if place.site.is_gap else [offer.usual_gains, offer.gains]
-    rankings = (score.argsort(descending=True, stable=True).tolist() for score in scores)
-    return [offer.words[index] for index in dict.fromkeys(chain.from_iterable(zip(*rankings, strict=True)))]
+    seen = set()
+    for index in np.argsort(-np.array(scores)).T.flat:
+        if index not in seen:
+            seen.add(index)
+            yield offer.words[index]
 
 
 def _take(queue: list[Item], size: int) -> list[Item]:

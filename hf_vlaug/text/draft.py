@@ -1,18 +1,18 @@
 """A row's original strings, with the changes that a search has made so far."""
 
+import re
 from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
 
-import regex
-
 from hf_vlaug.text.edits import Edit, apply_edits
 from hf_vlaug.text.sites import Site
 
 Texts = tuple[str, ...]  # One string, or the two of a pair.
 Change = tuple[Site, str]  # The empty word deletes.
+_WORD_AND_SPACE, _SPACE_AND_WORD = re.compile(r"\S+\s*"), re.compile(r"\s*\S+")
 _LONGEST_WORD = 30  # Bounds how much of a long text is searched for a site's neighbours.
 
 
@@ -51,6 +51,8 @@ class Draft:
 
     def locate(self, site: Site) -> tuple[int, int]:
         """Return the span that `site` covers in the current text. It is empty for an unused gap or a deleted word."""
+        if not self.changes:
+            return site.start, site.end
         sites, growths = self._growths
         place = bisect_left(sites, site)
         shift = growths[place] - growths[bisect_left(sites, (site.side,))]
@@ -71,7 +73,7 @@ class Draft:
         text, (start, end) = self.texts[site.side], self.locate(site)
         reach = words * _LONGEST_WORD
         before, after = text[max(start - reach, 0) : start], text[end : end + reach]
-        return "".join(regex.findall(r"\S+\s*", before)[-words:]), "".join(regex.findall(r"\s*\S+", after)[:words])
+        return "".join(_WORD_AND_SPACE.findall(before)[-words:]), "".join(_SPACE_AND_WORD.findall(after)[:words])
 
     def excerpt(self, site: Site, words: int) -> Texts:
         """Return the current texts, with the side that holds `site` cut down to the words around it."""

@@ -7,8 +7,10 @@ import regex
 HIDDEN, BREAK = "\x00", "\x01"  # In a masked text: a part of something that is not prose, and markup between words.
 _ENCLOSED = (
     r"```.*?(?:```|\Z)",
-    r"<(?i:(?P<tag>code|pre|kbd|script|style)\b[^<>]{0,200}+>.*?(?:</(?P=tag)>|\Z))",
-    r"<(?P<mark>[%?])(?=[=\s\w]).*?(?:(?P=mark)>|\Z)",
+    r"(?m:^)~~~\w*+\r?\n(?:(?!~~~).)*+~~~",
+    r"<(?i:(?P<tag>code|pre|kbd|script|style)\b[^<>]{0,200}+>(?:(?!</?(?P=tag)\b).)*+</(?P=tag)>)",
+    r"<(?P<mark>[%?])(?:(?!<(?P=mark)|(?P=mark)>).)*+(?P=mark)>",
+    r"\(\([^()]{1,200}+\)\)|«\w{1,40}+»",  # The placeholders of some templates, and of mail merges.
     # Tokenised text opens a quotation with backticks and a space, and closes it with apostrophes.
     r"(?<![\w`])(?P<ticks>`++)(?! [^`]* ')(?:[^`]++|`++){1,9}?(?P=ticks)(?!`)",
     r"(?<=[\w$%])\([^()\n]{0,200}+\)",  # f(a, b), $(a b) and %(a b)s
@@ -23,10 +25,11 @@ _BETWEEN_WORDS = (
     r"(?<![\w:\\])(?:\\[nrt])++(?!\p{Ll})",  # Line breaks left escaped by an export.
 )
 _MASKED = regex.compile(f"(?P<hidden>{'|'.join(_ENCLOSED)})|{'|'.join(_BETWEEN_WORDS)}", regex.DOTALL)
+_BRACKET = regex.compile(r"[][{}]")
 _CHUNK = regex.compile(rf"[^\s{BREAK}]++")
 _NOT_PROSE = regex.compile(
     rf"[{HIDDEN}/\\]"
-    r"|(?<!\.)\.\p{Ll}|\w\.(?:\p{Lu}{2}|\d|(?i:com|net|org|edu|gov|io)\b)|[\p{Lu}\d]\.\p{Lu}|(?i:\bwww\.)"
+    r"|(?<!\.)\.\p{Ll}|\w\.(?:\p{Lu}{2}|\d|(?i:com|net|org|edu|gov|io|pdf|txt|docx?|xlsx?|csv|html?|jpg|png|exe)\b)|[\p{Lu}\d]\.\p{Lu}|(?i:\bwww\.)"
     r"|\p{Lu}\w{0,30}+\.\p{Lu}\w{0,30}+\.\w"  # System.Console.Write
     r"|\w[:+@^<>~]\w|\w[=|]|[=|]\w|::\w|[-=]>\w|\w\+\+|\w\#|\w[\p{Sc}\ufffd]"
     r"|(?<!\w)[:%]\w|^\W?--?\p{L}"
@@ -49,7 +52,7 @@ def _without_brackets(text: str) -> str:
     """Hide each matched pair, however deep or long. A lone bracket, as in a smiley, hides nothing."""
     opened: dict[str, list[int]] = {"}": [], "]": []}
     spans: list[tuple[int, int]] = []
-    for mark in regex.finditer(r"[][{}]", text):
+    for mark in _BRACKET.finditer(text):
         if mark[0] in "{[":
             opened["}" if mark[0] == "{" else "]"].append(mark.start())
         elif opened[mark[0]]:

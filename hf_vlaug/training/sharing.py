@@ -1,14 +1,18 @@
 """Give a `Trainer` a card that is written from its run, and pushes without pickles."""
 
 import re
+import shutil
 import warnings
 from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 
 from huggingface_hub import HfApi
 from transformers.trainer import TRAINING_ARGS_NAME
+from transformers.utils import PushInProgress
 
 from hf_vlaug.hub.card import README, Card, hub_id, listed
 from hf_vlaug.hub.kinds import CLASSIFIER, VL_ATTACK
@@ -22,6 +26,7 @@ _ARGUMENTS_OF_GREY_BOX = ("preset", "max_edit_ratio", "balance_classes", "defend
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}|multilingual|code")  # The Hub refuses a card with anything else.
 _TIMING = re.compile(r"_(runtime|per_second|preparation_time)$")
 _NOT_FOR_THE_HUB = ["*.bin", "*.pt", "*.pth", README, "trainer_state.json"]  # The last holds training rows.
+_UPLOADS = ThreadPoolExecutor(1)  # One at a time, so that no step overtakes a later one.
 
 
 class TrainerHubMixin(SavingHooks):
@@ -33,6 +38,7 @@ class TrainerHubMixin(SavingHooks):
     state: Any
     model: Any
     hub_model_id: str | None
+    push_in_progress: Any
     callback_handler: Any
 
     def create_model_card(
@@ -88,19 +94,30 @@ class TrainerHubMixin(SavingHooks):
         if self.args.hub_strategy != "every_save":  # Whoever asks for whole checkpoints needs their pickles.
             usual()
         elif self.state.is_world_process_zero and self.hub_model_id:
-            self._upload(self.hub_model_id, folder)
+            self._start_upload(self.hub_model_id, folder)
 
-    def _upload(self, repo_id: str, checkpoint_folder: str) -> None:
-        try:
-            HfApi(token=self.args.hub_token).upload_folder(
-                repo_id=repo_id,
-                folder_path=checkpoint_folder,
-                ignore_patterns=_NOT_FOR_THE_HUB,
-                commit_message=f"Training in progress, step {self.state.global_step}",
-                revision=self.args.hub_revision,
-            )
-        except Exception as error:  # The network must not end a training run.
-            warnings.warn(f"Step {self.state.global_step} was not pushed: {error}", stacklevel=1)
+    def _start_upload(self, repo_id: str, checkpoint: str) -> None:
+        """Upload in the background, as `Trainer` does. It skips a step while the last is under way."""
+        if self.push_in_progress and not self.push_in_progress.is_done() and not self.args.hub_always_push:
+            return
+        step, copy = (
+            self.state.global_step,
+            mkdtemp(prefix="hf-vlaug-push-"),
+        )  # The checkpoint may be deleted meanwhile.
+        shutil.copytree(checkpoint, copy, ignore=shutil.ignore_patterns(*_NOT_FOR_THE_HUB), dirs_exist_ok=True)
+        api, message = HfApi(token=self.args.hub_token), f"Training in progress, step {step}"
+
+        def upload() -> None:
+            try:
+                api.upload_folder(
+                    repo_id=repo_id, folder_path=copy, commit_message=message, revision=self.args.hub_revision
+                )
+            except Exception as error:  # The network must not end a training run.
+                warnings.warn(f"Step {step} was not pushed: {error}", stacklevel=1)
+            finally:
+                shutil.rmtree(copy)
+
+        self.push_in_progress = PushInProgress([_UPLOADS.submit(upload)])
 
 
 def _latest_results(state: Any, keeps_best: bool) -> dict[str, object]:

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
+from functools import cached_property
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.internals.torch import uncompiled
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_model
-from hf_vlaug.runtime.precision import has_mixed_precision, mixed_precision
+from hf_vlaug.runtime.host import to_device
+from hf_vlaug.runtime.kernels import unplanned_kernels
+from hf_vlaug.runtime.precision import own_precision, reduced_dtype
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept
 
@@ -57,7 +62,8 @@ class ModelVictim:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
         if any(weight.is_meta for weight in model.get_input_embeddings().parameters()):
             raise ValueError("this model's embeddings are offloaded. In its device_map, keep them on a device.")
-        self.model = model
+        self.given_model = model
+        self.model: PreTrainedModel = uncompiled(model)
         self.tokenizer = tokenizer
         self.window = model_window(model, tokenizer)
         self._batch_tokens = batch_tokens
@@ -75,7 +81,7 @@ class ModelVictim:
 
     @property
     def is_always_exact(self) -> bool:
-        return not has_mixed_precision(self.device)
+        return reduced_dtype(self.model) is None
 
     @property
     def special_tokens(self) -> list[str]:
@@ -85,7 +91,7 @@ class ModelVictim:
     def unknown_id(self) -> int | None:
         return self.tokenizer.unk_token_id
 
-    @property
+    @cached_property
     def width(self) -> int:
         return self.embed([self.placeholder]).shape[1]
 
@@ -104,25 +110,27 @@ class ModelVictim:
                 settings_kept(self.tokenizer),
                 torch.inference_mode(False),
                 torch.no_grad(),
-                mixed_precision(self.device, enabled=False),
+                own_precision(self.device),
+                unplanned_kernels(),
             ):
                 yield
         finally:
             for weight in trainable:
                 weight.requires_grad = True
 
-    def embed(self, ids: Sequence[int] | Tensor) -> Tensor:
+    def embed(self, ids: Sequence[int] | np.ndarray | Tensor) -> Tensor:
         """Return embeddings as the model's first layer gives them, scaled if it scales them."""
-        return self.model.get_input_embeddings()(torch.as_tensor(ids, dtype=torch.long, device=self.device)).float()
+        return self.model.get_input_embeddings()(
+            ids if isinstance(ids, Tensor) else to_device(np.asarray(ids, np.int64), self.device)
+        ).float()
 
     def embed_words(self, words: Sequence[Sequence[int]]) -> Tensor:
         """Return the mean embedding of each word's pieces."""
         flat = self.embed([piece for word in words for piece in word])
         if len(flat) == len(words):
             return flat
-        counts = torch.tensor([len(word) for word in words], device=flat.device)
-        sums = flat.new_zeros(len(words), flat.shape[1]).index_add(0, torch.repeat_interleave(counts), flat)
-        return sums / counts[:, None]
+        starts = to_device(np.cumsum([0, *map(len, words[:-1])]), flat.device)
+        return torch.nn.functional.embedding_bag(torch.arange(len(flat), device=flat.device), flat, starts)
 
 
 @contextmanager

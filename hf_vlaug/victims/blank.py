@@ -41,9 +41,12 @@ def fit_blank(victim: ClassifierVictim) -> Tensor:
 
     def gradient_of_drift(blank: Tensor, chosen: list[int], blanked: list[Tokens]) -> Tensor:
         gradient = torch.zeros_like(blank)
-        for batch in victim.batches(blanked, with_gradients=True):
+        for batch, shape in victim.batches(blanked, with_gradients=True):
             with torch.enable_grad():
-                drift = victim.forward([blanked[i] for i in batch], blank) - targets[[chosen[i] for i in batch]]
+                drift = (
+                    victim.forward([blanked[i] for i in batch], blank, shape=shape)
+                    - targets[[chosen[i] for i in batch]]
+                )
                 loss = (drift - drift.mean(dim=1, keepdim=True)).abs().sum()
                 gradient += torch.autograd.grad(loss, blank)[0]
         return gradient

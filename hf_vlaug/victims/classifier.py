@@ -1,11 +1,13 @@
 """Any sequence classifier, seen as logits and embedding gradients."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
@@ -13,23 +15,38 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from hf_vlaug.internals.accelerate import has_autocast_forward
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.precision import mixed_precision
+from hf_vlaug.runtime.batching import Batches, Shape
+from hf_vlaug.runtime.host import to_device, to_host
+from hf_vlaug.runtime.precision import reduced_unless
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim, Output
-from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
+from hf_vlaug.victims.embeddings import altered_embeddings, deletion_gain, embedding_layers
 from hf_vlaug.victims.shortcuts.last_layer import checked_products, computed_only_at, has_adapter
+from hf_vlaug.victims.shortcuts.masks import ready_mask
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
 _PROBES = [("It was a good day.",), ("It was not a bad day, and it was not a good one.",)]
 Margin = Callable[[Tensor, Sequence[Any]], Tensor]  # From a batch's logits and targets to one number a row.
 
 
+class BatchGradient(NamedTuple):
+    """On the device: each row's values, and the batch's logits, norms and deletion gains."""
+
+    values: Sequence[Tensor]
+    figures: tuple[Tensor, Tensor, Tensor]
+
+
 class Gradient(NamedTuple):
-    """The margin's gradient at each token's embedding, of shape (length, width), and that pass's logits."""
+    """The margin's gradient at each token's embedding, of shape (length, width), and that pass's logits.
+
+    `values` stays on the device. Each token's norm, and its gain by becoming the blank, are on the host.
+    """
 
     tokens: Tokens
     values: Tensor
     output: Output
+    norms: list[float]
+    deletion_gains: list[float]
 
 
 def require_single_label(config: PreTrainedConfig) -> None:
@@ -55,7 +72,7 @@ class ClassifierVictim(ModelVictim):
             self._padding = self._find_harmless_padding()
             (probe,) = self.tokenize([_PROBES[1]])
             run = partial(self.forward, [probe], exact=True)
-            self._shortcut = checked_products(model, run, torch.zeros(1, dtype=torch.long), len(probe.ids))
+            self._shortcut = checked_products(self.model, run, torch.zeros(1, dtype=torch.long), len(probe.ids))
 
     @property
     def is_always_exact(self) -> bool:
@@ -66,95 +83,127 @@ class ClassifierVictim(ModelVictim):
         return self.model.config.id2label
 
     def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
-        return self.logits(self.tokenize(rows), exact)
+        return self.logits(tokenize(self.tokenizer, rows, self.window, locates=False), exact)
 
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return tokenize(self.tokenizer, rows, self.window)
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:
-        results: list[Output] = [[] for _ in rows]
-        for batch in self.batches(rows):
-            logits = self.forward([rows[index] for index in batch], exact=exact)
-            for index, values in zip(batch, logits.tolist(), strict=True):
-                results[index] = values
-        return results
+        batches = list(self.batches(rows))
+        found = to_host([self.forward([rows[i] for i in batch], exact=exact, shape=shape) for batch, shape in batches])
+        return batching.in_order(batches, [logits.tolist() for logits in found])
 
     def gradients(
         self, rows: Sequence[Tokens], margin: Margin, targets: Sequence[Any], blank: Tensor | None = None
     ) -> list[Gradient]:
         """Differentiate each row's margin. No weight gradient is computed, and no `.grad` is touched."""
-        results: dict[int, Gradient] = {}
-        for batch in self.batches(rows, with_gradients=True):
-            found = self.batch_gradients(
-                [rows[index] for index in batch], margin, [targets[index] for index in batch], blank
-            )
-            results.update(zip(batch, found, strict=True))
-        return [results[index] for index in range(len(rows))]
+        batches = list(self.batches(rows, with_gradients=True))
+        found = [
+            self.batch_gradient([rows[i] for i in batch], shape, margin, [targets[i] for i in batch], blank)
+            for batch, shape in batches
+        ]
+        return self.by_row(rows, batches, found, to_host([figure for part in found for figure in part.figures]))
 
-    def batch_gradients(
-        self, rows: Sequence[Tokens], margin: Margin, targets: Sequence[Any], blank: Tensor | None = None
-    ) -> list[Gradient]:
-        width = max(len(row.ids) for row in rows)
-        offsets = torch.zeros(len(rows), width, self.width, device=self.device, requires_grad=True)
+    def batch_gradient(
+        self, rows: Sequence[Tokens], shape: Shape, margin: Margin, targets: Sequence[Any], blank: Tensor | None
+    ) -> BatchGradient:
+        offsets = torch.zeros(*shape, self.width, device=self.device, requires_grad=True)
         with torch.enable_grad():
-            logits = self.forward(rows, blank, offsets)
+            logits = self.forward(rows, blank, offsets, shape=shape)
             (gradient,) = torch.autograd.grad(margin(logits, targets).sum(), offsets)
-        results = []
-        for row, values, row_logits in zip(rows, gradient, logits.tolist(), strict=True):
-            values = values[-len(row.ids) :] if self._padding == "left" else values[: len(row.ids)]
-            results.append(Gradient(row, values.clone(), row_logits))  # A view would keep the whole batch.
-        return results
+        lengths = [len(row.ids) for row in rows]
+        firsts = (
+            number * shape.length + (self._padding == "left") * (shape.length - size)
+            for number, size in enumerate(lengths)
+        )
+        places = np.concatenate([np.arange(first, first + size) for first, size in zip(firsts, lengths, strict=True)])
+        values = gradient.flatten(0, 1)[to_device(places, self.device)]
+        embeddings = self.embed([token for row in rows for token in row.ids])
+        figures = logits, values.norm(dim=1), deletion_gain(embeddings, values, 0 if blank is None else blank)
+        split: Any = torch.split_with_sizes_copy  # Views would keep the whole batch.
+        return BatchGradient(split(values, lengths), figures)
+
+    @staticmethod
+    def by_row(
+        rows: Sequence[Tokens], batches: Batches, found: Sequence[BatchGradient], figures: Sequence[np.ndarray]
+    ) -> list[Gradient]:
+        """`figures` are those of `found`, brought to the host."""
+        gradients = []
+        for number, ((batch, _), part) in enumerate(zip(batches, found, strict=True)):
+            logits, norms, gains = (figure.tolist() for figure in figures[3 * number : 3 * number + 3])
+            spans = starmap(slice, pairwise(accumulate((len(rows[index].ids) for index in batch), initial=0)))
+            parts = zip(batch, part.values, logits, spans, strict=True)
+            gradients.append(
+                [Gradient(rows[i], values, output, norms[own], gains[own]) for i, values, output, own in parts]
+            )
+        return batching.in_order(batches, gradients)
 
     def differentiable_logits(self, rows: Sequence[Tokens], offsets: Sequence[Tensor] | None = None) -> Tensor:
-        """Classify `rows` in the model's current mode, with one (length, width) tensor added to each's embeddings."""
-        batches, found = list(self._alike(rows, self.batch_tokens * 8, 1.0)), []
-        for batch in batches:
-            padded = None
-            if offsets is not None:
-                padded = pad_sequence([offsets[i] for i in batch], True, padding_side=self._padding or "right")
-            found.append(self.forward([rows[index] for index in batch], offsets=padded))
+        """Classify `rows` in the caller's mode and precision, with a (length, width) offset to each's embeddings."""
+        batches, found = [], []
+        for group in self._alike(rows):
+            lengths = [len(rows[index].ids) for index in group]
+            for batch in batching.plan_batches(lengths, self.batch_tokens * 8, 1.0 if self._padding else 0.0):
+                batches.append(batch := [group[index] for index in batch])
+                side = self._padding or "right"
+                padded = None if offsets is None else pad_sequence([offsets[i] for i in batch], True, padding_side=side)
+                found.append(self._run([rows[index] for index in batch], None, padded, takes_shortcut=True))
         return torch.cat(found)[torch.tensor([index for batch in batches for index in batch]).argsort()]
 
-    def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[list[int]]:
-        budget = self.batch_tokens // 4 if with_gradients else self.batch_tokens  # Backward keeps every layer's values.
-        return self._alike(rows, budget, batching.tolerated_padding(self.device))
+    def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[tuple[list[int], Shape]]:
+        parts = 4 if with_gradients else 1  # Backward keeps every layer's values.
+        for group in self._alike(rows):
+            lengths = [len(rows[index].ids) for index in group]
+            window = self.window if self._padding else lengths[0]
+            for batch, shape in batching.plan_shapes(lengths, self.batch_tokens, self.device, window, parts):
+                yield [group[index] for index in batch], shape
 
-    def _alike(self, rows: Sequence[Tokens], budget: int, max_padding: float) -> Iterator[list[int]]:
-        max_padding = max_padding if self._padding else 0.0
+    def _alike(self, rows: Sequence[Tokens]) -> Iterable[list[int]]:
+        """Group the rows that may share a batch."""
         # BART and T5 pool at the last end-of-text token, and want as many of those in every row of a batch.
         ending = self.tokenizer.eos_token_id if self.model.config.is_encoder_decoder else None
         groups = defaultdict(list)
         for index, row in enumerate(rows):
-            groups[row.ids.count(ending) if ending is not None else 0].append(index)
-        for group in groups.values():
-            for batch in batching.plan_batches([len(rows[i].ids) for i in group], budget, max_padding):
-                yield [group[index] for index in batch]
+            groups[ending is not None and row.ids.count(ending), self._padding or len(row.ids)].append(index)
+        return groups.values()
 
     def forward(
-        self, rows: Sequence[Tokens], blank: Tensor | None = None, offsets: Tensor | None = None, exact: bool = False
+        self,
+        rows: Sequence[Tokens],
+        blank: Tensor | None = None,
+        offsets: Tensor | None = None,
+        exact: bool = False,
+        shape: Shape | None = None,
     ) -> Tensor:
         """Run one batch, with `blank` as the embedding at each row's blanks, and `offsets` added to all."""
-        device, left = self.device, self._padding == "left"
+        count, length = shape or (len(rows), 0)
+        with reduced_unless(exact, self.model, self.device):
+            return self._run(batching.filled(rows, count), blank, offsets, not exact, length)[: len(rows)]
+
+    def _run(
+        self,
+        rows: Sequence[Tokens],
+        blank: Tensor | None,
+        offsets: Tensor | None,
+        takes_shortcut: bool,
+        length: int = 0,
+    ) -> Tensor:
+        pad = partial(batching.pad, device=self.device, left=self._padding == "left", width=length)
         with ExitStack() as stack:
-            ids = batching.pad([row.ids for row in rows], stack.enter_context(self._pad_id(rows)), device, left)
-            inputs = {
-                "input_ids": ids,
-                "attention_mask": batching.pad([[1] * len(r.ids) for r in rows], 0, device, left),
-            }
+            ids = pad([row.ids for row in rows], stack.enter_context(self._pad_id(rows)))
+            inputs = {"input_ids": ids, "attention_mask": pad([[1] * len(row.ids) for row in rows], 0)}
             if rows[0].type_ids is not None:
-                inputs["token_type_ids"] = batching.pad([row.type_ids or [] for row in rows], 0, device, left)
+                inputs["token_type_ids"] = pad([row.type_ids or [] for row in rows], 0)
             if blank is not None or offsets is not None:
-                flags = [[index in row.blanks for index in range(len(row.ids))] for row in rows]
-                is_blank = batching.pad(flags, False, device, left)
+                is_blank = pad([[at in row.blanks for at in range(len(row.ids))] for row in rows], False)
                 stack.enter_context(altered_embeddings(embedding_layers(self.model), ids, is_blank, blank, offsets))
             if getattr(self.model.base_model, "attention_type", None) == "block_sparse":
                 # A short batch makes BigBird switch to full attention for good.
                 stack.callback(self.model.base_model.set_attention_type, "block_sparse")
-            if not exact and self._shortcut and not has_adapter(self.model):
+            if takes_shortcut and self._shortcut and not has_adapter(self.model):
                 stack.enter_context(computed_only_at(self._shortcut, ids.new_zeros(len(rows)), ids.shape[1]))
-            stack.enter_context(mixed_precision(device, enabled=not exact))
-            output = self.model(**inputs, return_dict=True)
-        return output.logits.float() if hasattr(output, "logits") else torch.zeros(len(rows))  # Refused for its shape.
+                inputs["attention_mask"] = ready_mask(self.model, inputs["attention_mask"], self.batch_tokens)
+            return self.model(**inputs, return_dict=True).logits.float()
 
     @contextmanager
     def _pad_id(self, rows: Sequence[Tokens]) -> Iterator[int]:

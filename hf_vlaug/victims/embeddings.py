@@ -45,7 +45,7 @@ def altered_embeddings(
 def _find_arrangement(ids: Tensor, seen: Tensor) -> Callable[[Tensor], Tensor] | None:
     """Return the function that lays out a (batch, length, ...) tensor as the model has laid out `ids`."""
     length = ids.shape[1]
-    if torch.equal(seen, ids):
+    if seen is ids or torch.equal(seen, ids):
         return lambda values: values
     if torch.equal(seen, ids.T):  # Sequence-first, as in XLNet.
         return lambda values: values.transpose(0, 1)
@@ -58,3 +58,8 @@ def _find_arrangement(ids: Tensor, seen: Tensor) -> Callable[[Tensor], Tensor] |
 
 def _zeros(like: Tensor, length: int) -> Tensor:
     return like.new_zeros(like.shape[0], length, *like.shape[2:])
+
+
+def deletion_gain(embeddings: Tensor, gradients: Tensor, blank: Tensor | int) -> Tensor:
+    """Score deleting each token, which the victim would see as a blank. Shape: (length,)."""
+    return ((blank - embeddings) * gradients).sum(dim=-1)

@@ -89,8 +89,13 @@ def model_window(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> 
     return min((limit for limit in (positions, tokenizer.model_max_length) if 0 < limit < _NO_LIMIT), default=None)
 
 
-def tokenize(tokenizer: PreTrainedTokenizerBase, rows: Sequence[Texts], max_length: int | None) -> list[Tokens]:
-    """Tokenise as the user's own call with `truncation=True` would. Rows are all single texts or all pairs."""
+def tokenize(
+    tokenizer: PreTrainedTokenizerBase, rows: Sequence[Texts], max_length: int | None, locates: bool = True
+) -> list[Tokens]:
+    """Tokenise as the user's own call with `truncation=True` would. Rows are all single texts or all pairs.
+
+    A forward pass needs no spans, which cost more than the tokens do.
+    """
     batch = tokenizer(
         *(list(side) for side in zip(*rows, strict=True)),
         truncation=max_length is not None,
@@ -101,7 +106,10 @@ def tokenize(tokenizer: PreTrainedTokenizerBase, rows: Sequence[Texts], max_leng
     type_ids = batch.get("token_type_ids", [None] * len(rows))
     tokens = []
     for row, ids in enumerate(batch["input_ids"]):
-        if tokenizer.is_fast:
+        spans: list[Span | None]
+        if not locates:
+            spans = []
+        elif tokenizer.is_fast:
             encoding = batch.encodings[row]
             sides_and_offsets = zip(encoding.sequence_ids, encoding.offsets, strict=True)
             spans = [None if side is None else Span(side, *offsets) for side, offsets in sides_and_offsets]

@@ -11,8 +11,9 @@ from torch.nn.functional import cross_entropy
 
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.host import to_host
 from hf_vlaug.runtime.memory import affordable
-from hf_vlaug.runtime.precision import mixed_precision
+from hf_vlaug.runtime.precision import reduced, reduced_unless
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.blank import calibration_sentences, descend
@@ -85,7 +86,9 @@ class Translator(ModelVictim):
         pairs = self.pairs(rows)
         found: dict[int, float] = {}
         for batch in self.batches(pairs):
-            found.update(zip(batch, self._losses([pairs[index] for index in batch], exact).tolist(), strict=True))
+            found.update(
+                zip(batch, to_host([self._losses([pairs[index] for index in batch], exact)])[0].tolist(), strict=True)
+            )
         return [[found[index]] for index in range(len(rows))]
 
     def gradients(
@@ -100,6 +103,7 @@ class Translator(ModelVictim):
             with torch.enable_grad():
                 losses = self._losses(chosen, False, (half, [blanks[index] for index in batch], blank, offsets))
                 (gradient,) = torch.autograd.grad(losses.sum(), offsets)
+            to_host([gradient.abs().sum()])  # Refuses what is not finite.
             found.update({index: row[:length] for index, row, length in zip(batch, gradient, lengths, strict=True)})
         return [found[index] for index in range(len(pairs))]
 
@@ -109,7 +113,7 @@ class Translator(ModelVictim):
         found: dict[int, list[int]] = {}
         for batch in self.batches(pairs):
             ids, is_real = self.padded([pairs[index].source for index in batch])
-            with mixed_precision(self.device):
+            with reduced(model, self.device):
                 states, _ = model.encode(ids, is_real)
                 if half == "decoder":
                     memories = model.decoder.remember(states, is_real)
@@ -166,7 +170,7 @@ class Translator(ModelVictim):
             is_blank = torch.tensor([[at in row for at in range(ids.shape[1])] for row in change[1]], device=device)
             return altered_embeddings(embedding_layers(model), ids, is_blank, *change[2:])
 
-        with mixed_precision(device, enabled=not exact):
+        with reduced_unless(exact, model, device):
             if self.is_mask_predict:
                 with altering("source", source):
                     states, length_logits = model.encode(source, is_source)

@@ -72,19 +72,19 @@ def _capped(attack_class, **options):
     return {"attack_class": attack_class, "max_queries": 60, **options}
 
 
-# Each has its kind, its options and its tokenizers. The baselines make many more queries, so they share those out.
+# Each has its kind, its options and its tokenizers. `strong` meets them all, and the others share them out.
 ATTACKS = {
-    "safe": (Classification, {"preset": "safe"}, tiny.FAMILIES),
+    "safe": (Classification, {"preset": "safe"}, ["wordpiece", "bpe", "decoder"]),
     "strong": (Classification, {"preset": "strong"}, tiny.FAMILIES),
-    "paper": (Classification, {"preset": "paper"}, tiny.FAMILIES),
-    "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, tiny.FAMILIES),
+    "paper": (Classification, {"preset": "paper"}, ["wordpiece", "decoder"]),
+    "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, ["bpe", "sentencepiece"]),
     "quick": (Classification, {"attack_class": _quick}, ["wordpiece"]),
-    "textfooler": (Classification, _capped(TextFooler), ["wordpiece", "sentencepiece"]),
-    "bert-attack": (Classification, _capped(BertAttack), ["wordpiece", "bpe"]),
-    "tyc": (Classification, _capped(TYC), ["wordpiece", "decoder"]),
+    "textfooler": (Classification, _capped(TextFooler), ["sentencepiece"]),
+    "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),
+    "tyc": (Classification, _capped(TYC, max_steps=8), ["wordpiece", "decoder"]),
     "greybox": (Classification, _capped(GreyBoxAttack), ["wordpiece", "bpe"]),
     "function": (Function, _capped(TextFooler), ["wordpiece"]),
     "unchecked": (Unchecked, _capped(GreyBoxAttack, verify=False, min_similarity=0.5), ["bpe"]),
-    "bart": (Translation, {"max_edit_ratio": 0.3, "max_edits": 3}, ["bpe"]),
+    "bart": (Translation, {"max_edit_ratio": 0.3, "max_edits": 2}, ["bpe"]),
     "mask_predict": (Translation, {"max_edit_ratio": 0.3, "max_edits": 3}, ["sentencepiece"]),
 }

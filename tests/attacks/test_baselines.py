@@ -146,7 +146,7 @@ def test_a_white_box_attack_refuses_a_function(make_attack):
 def test_unmasked_suggestions_are_the_masked_lms_own_whole_words():
     model, tokenizer = tiny.masked_lm("wordpiece")
     texts = ["The soup was cold.", "A dull film and a very poor meal today."]
-    found = MaskedLM((model, tokenizer)).suggest_unmasked(
+    found = MaskedLM(model, tokenizer).suggest_unmasked(
         [Passage(texts[0], (4, 13), 30), Passage(texts[1], (2,), 20)], 512
     )
 

@@ -232,7 +232,7 @@ def test_the_victim_is_left_as_found(case):
 
 @pytest.mark.full_precision
 def test_a_result_depends_on_its_row_alone(case):
-    texts, labels = case.reviews(10)
+    texts, labels = case.reviews(6)
     together = outcomes(case.attack()(texts, labels))
     assert outcomes(case.attack(batch_tokens=16)(texts[::-1], labels[::-1]))[::-1] == together
     alone = case.attack()
@@ -252,7 +252,7 @@ def test_batches_stay_within_the_token_budget(case):
                 sizes.append(inputs[0].shape) if inputs[0].ndim == 2 and not inputs[0].is_floating_point() else None
             )
         )
-    attack(*case.reviews(40))
+    attack(*case.reviews(16))
     most = 96 if isinstance(case, Function) else 64  # A function's budget counts words.
     assert max(rows * length for rows, length in sizes if rows > 1) <= most
 

@@ -3,7 +3,6 @@
 import pytest
 import torch
 
-from hf_vlaug.runtime.precision import bfloat16_anywhere
 from hf_vlaug.victims.classifier import ClassifierVictim
 from tests import tiny
 
@@ -42,13 +41,12 @@ def test_a_head_that_is_changed_later_still_decides(make_attack):
 @pytest.mark.full_precision
 @pytest.mark.parametrize("family", ["wordpiece", "decoder"])
 def test_a_flip_that_only_half_precision_makes_is_no_success(make_attack, family):
-    attack, (texts, labels) = make_attack(family), tiny.reviews(8)
+    attack, (texts, labels) = make_attack(family, precision="bfloat16"), tiny.reviews(8)
 
     def err_in_half_precision(_, inputs, logits):
         return logits.flip(-1) if logits.dtype == torch.bfloat16 else logits
 
     (getattr(attack.model, "classifier", None) or attack.model.score).register_forward_hook(err_in_half_precision)
-    with bfloat16_anywhere(True):
-        results = attack(texts, labels)
+    results = attack(texts, labels)
     assert "skipped" not in {result.status for result in results}
     assert [r.prediction for r in results] == [tiny.predict(attack.model, attack.tokenizer, r.text) for r in results]

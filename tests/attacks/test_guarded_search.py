@@ -76,5 +76,7 @@ def test_a_word_of_several_pieces_has_their_mean_vector():
     centred = table - table.mean(dim=0)
     soups, film = (centred[tokenizer.encode(w, add_special_tokens=False)].mean(dim=0) for w in ("soups", "film"))
     expected = [torch.cosine_similarity(soups, film, dim=0).item(), 1.0]
-    assert WordVectors(tokenizer, table).likeness("Soups", ["film", "soups"]) == pytest.approx(expected, abs=1e-5)
-    assert WordVectors(tokenizer, table).likeness("soup", []) == []
+    assert WordVectors(tokenizer, table, ["film", "soups"]).likeness("Soups", [0, 1]) == pytest.approx(
+        expected, abs=1e-5
+    )
+    assert WordVectors(tokenizer, table, ["film"]).likeness("Soups", [0]) == pytest.approx(expected[:1], abs=1e-5)

@@ -46,6 +46,7 @@ def test_every_attack_comes_back_with_its_settings(named, tmp_path, attack_class
     assert loaded(*ROWS) == attack(*ROWS)
     assert {path.suffix for path in (tmp_path / "saved").iterdir()} <= {".json", ".safetensors"}
     assert attack_class.from_pretrained(tmp_path / "saved", seed=4).config == replace(attack.config, seed=4)
+    assert attack_class.from_pretrained(tmp_path / "saved", max_queries=9).config.max_query_tokens is None
     assert attack_class.from_pretrained(tmp_path / "saved", "paper").config.max_edits is None
 
 

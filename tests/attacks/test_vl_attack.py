@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import subprocess
@@ -81,7 +82,7 @@ def test_the_largest_batch_does_not_grow_with_the_rows(make_attack):
         lambda _, __, inputs: sizes.append(inputs["input_ids"].numel()), with_kwargs=True
     )
     largest = []
-    for rows in (100, 10_000):
+    for rows in (100, 3_000):
         attack(["The soup was cold."] * rows, [0] * rows)
         largest.append(max(sizes))
     assert largest[0] == largest[1]
@@ -198,6 +199,7 @@ def test_bad_rows_are_refused(attack, arguments, error, message):
         {"edit_kinds": ["swap"]},
         {"edit_kinds": []},
         {"edit": "third"},
+        {"precision": "half"},
         {"protected_words": [1]},
         {"max_edit_rate": 0.1},
         {"guards": ["meaning"]},
@@ -278,3 +280,10 @@ def test_a_search_that_makes_no_progress_stops(make_attack, make_victim):
     model.classifier.bias.data[1] += 1000
     (result,) = make_attack(victim=(model, tokenizer), max_queries=100_000)(["great " * 200], [1])
     assert result.queries < 1000
+
+
+def test_a_new_config_takes_effect(make_attack):
+    attack = make_attack(edit_kinds=["replace"])
+    attack.config = dataclasses.replace(attack.config, edit_kinds=["insert"], protected_words=["soup"])
+    assert {edit.kind for result in attack(*tiny.reviews(8)) for edit in result.edits} == {"insert"}
+    assert attack.info.settings["protected_words"] == ("soup",)

@@ -123,7 +123,7 @@ def test_each_direction_needs_entailment_and_no_contradiction(forwards, backward
 def test_the_meaning_model_is_loaded_onto_the_victims_device(make_attack, model_folders, monkeypatch):
     victim = copy.deepcopy(tiny.trained_victim("wordpiece"))
     asked = []
-    monkeypatch.setattr("hf_vlaug.victims.loading.usable_device", lambda name: asked.append(name) or "cpu")
+    monkeypatch.setattr("hf_vlaug.guards.meaning.usable_device", lambda name: asked.append(name) or "cpu")
     make_attack(victim=victim, preset="safe", meaning_model=model_folders["meaning_model"])
     assert asked == [victim[0].device]
 

@@ -4,14 +4,15 @@ import inspect
 
 import pytest
 import torch
-from accelerate import Accelerator
+from accelerate import Accelerator, cpu_offload
 from accelerate.state import AcceleratorState
 from transformers import Trainer
 
-from hf_vlaug.internals.accelerate import has_autocast_forward
+from hf_vlaug.internals.accelerate import has_autocast_forward, is_dispatched
 from hf_vlaug.internals.peft import wrap_trainable_tokens
+from hf_vlaug.internals.torch import cpu_has_bfloat16, uncompiled
 from hf_vlaug.internals.trainer import CheckpointingTrainer, SavingHooks
-from hf_vlaug.internals.transformers import keep_weights
+from hf_vlaug.internals.transformers import keep_weights, uses_sdpa
 from tests import tiny
 
 
@@ -69,3 +70,22 @@ def test_peft_makes_a_token_trainable():
     model.peft_config["default"].trainable_token_indices = [5]
     wrap_trainable_tokens(model, model.peft_config["default"], "default")
     assert [weight.numel() for weight in model.get_input_embeddings().parameters() if weight.requires_grad] == [32]
+
+
+def test_torch_says_what_the_processor_has_and_what_it_compiled():
+    assert cpu_has_bfloat16() in (True, False)
+    model = torch.nn.Linear(2, 2)
+    assert uncompiled(torch.compile(model, backend="eager")) is uncompiled(model) is model
+
+
+def test_a_dispatched_module_is_seen():
+    model = torch.nn.Linear(2, 2)
+    assert not is_dispatched(model)
+    assert is_dispatched(cpu_offload(model, "cpu"))
+
+
+@pytest.mark.parametrize("kind", ["sdpa", "eager"])
+def test_the_kind_of_attention_is_seen(kind):
+    model, _ = tiny.untrained_victim("bert", "wordpiece")
+    model.set_attn_implementation(kind)
+    assert uses_sdpa(model) == (kind == "sdpa")

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -5,6 +7,14 @@ from hf_vlaug import TYC, GreyBoxAttack, VLAttack
 from hf_vlaug.victims.generation import translate
 from hf_vlaug.victims.translator import Translator
 from tests import tiny, tiny_translation
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """Each retry collects garbage, which would walk every object of the test run."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 def limit_memory(model, tokens):

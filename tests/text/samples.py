@@ -24,5 +24,6 @@ NOT_PROSE = [
     ),
     *(r"C:\Great Soup Films\new\cold.txt", r"\\great\soup", r"great\room", "/home/My Great Films/cold", "GREAT.TXT"),
     *("great(soup, cold)", "soup.great()", "great_soup", "greatSoup", "--great", "soup=great", "soup::great"),
+    *("((great soup))", "«great»", "awful.Pdf", "\n~~~\nthe soup\n~~~"),
     *("soup->great", "Soup.Great.Cold", "great[0]", "gr&#101;at", "gr\u200beat", "gre\u00adat"),
 ]

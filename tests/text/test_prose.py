@@ -77,6 +77,7 @@ def test_any_hyphen_joins_a_word(mark):
         ("good...but slow—very", "good but slow very"),
         ("Good fun.Then home", "Good fun Then home"),
         ("`` a film '' and `` a play ''", "a film and a play"),
+        ("price <? unknown <pre order> and bad", "price unknown and bad"),
         ("sad :[ and (very) slow", "sad and very slow"),
     ],
 )
@@ -97,7 +98,9 @@ def test_a_word_may_come_before_i_and_before_a_name():
     assert {"Xy I met Ann", "I met xy Ann"} <= set(every_edit("I met Ann"))
 
 
-@pytest.mark.parametrize("unit", ["#", "$", "`", "[", "{a}", "<a", "a.", "a'", "\\n", " ", "<code>", "/a ", "a(", "!"])
+@pytest.mark.parametrize(
+    "unit", ["#", "$", "`", "[", "{a}", "<a", "a.", "a'", "\\n", " ", "<code>", "/a ", "a(", "!", "<?", "\n~~~\n", "(("]
+)
 def test_the_work_grows_in_step_with_the_text(unit):
     def seconds(count):
         text, started = f"A {unit * count} b", time.process_time()

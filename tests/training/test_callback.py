@@ -271,12 +271,13 @@ def test_a_late_callback_needs_prepare(make_victim, make_trainer, make_callback,
 @pytest.mark.parametrize("bf16", [False, True])
 def test_helper_models_follow_the_trainers_precision(make_trainer, make_callback, encoder, bf16):
     model, tokenizer = copy.deepcopy(tiny.masked_lm("wordpiece"))
-    dtypes = set()
-    model.register_forward_hook(lambda _, __, output: dtypes.add(output.logits.dtype))
+    dtypes = []
+    # The first two passes check the shortcut.
+    model.register_forward_hook(lambda _, __, output: dtypes.append(output.logits.dtype))
     attack = partial(tiny_attack(encoder), masked_lm=(model, tokenizer))
     trainer = make_trainer([make_callback(attack=attack)], max_steps=3, bf16=bf16)
     trainer.train()
-    assert dtypes == {torch.bfloat16 if bf16 or trainer.args.device.type == "cuda" else torch.float32}
+    assert set(dtypes[2:]) == {torch.bfloat16 if bf16 or trainer.args.device.type == "cuda" else torch.float32}
 
 
 def test_the_default_attack_adds_near_misses_and_resumes(make_trainer, make_callback, encoder, tmp_path):

@@ -3,7 +3,8 @@ import torch
 from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 
 from hf_vlaug.goals.wrong_class import WrongClass
-from hf_vlaug.searches.gains import deletion_gain, substitution_gain
+from hf_vlaug.searches.calibration import Calibration
+from hf_vlaug.searches.word_scores import Place, WordScorer
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
@@ -58,7 +59,7 @@ def test_scores_match_finite_differences(victim, monkeypatch):
     (index,) = row.covering(Span(0, 2, 7))
     old, new = row.ids[index], rows[2].ids[rows[2].covering(Span(0, 7, 11))[0]]
     blank = victim.embed([rows[0].ids[3]])[0]
-    gradient = victim.gradients(rows, WrongClass.margin, [0, 1, 2], blank)[1].values
+    gradient = victim.gradients(rows, WrongClass.margin, [0, 1, 2], blank)[1]
     table = victim.model.get_input_embeddings().weight
 
     def slope_towards(target):
@@ -69,10 +70,15 @@ def test_scores_match_finite_differences(victim, monkeypatch):
         table[old] = start
         return pytest.approx((ends[0] - ends[1]) / (2 * step), rel=0.02, abs=5e-5)
 
-    replacement = substitution_gain(victim.embed([new]), victim.embed([old]), gradient[[index]], blank).item()
+    scorer = WordScorer(victim)
+    words = scorer.readable([ROWS[2][0][7:11]])
+    assert [scorer.pieces(word) for word in words] == [[new]]
+    (replacement,) = scorer.scores(Calibration(blank, blank[None]), [(Place(None, gradient, [index]), 0, words)])[
+        0
+    ].gains
     assert abs(replacement) > 5e-4
     assert replacement == slope_towards(new)
-    assert deletion_gain(victim.embed(row.ids), gradient, blank)[index].item() == slope_towards(rows[0].ids[3])
+    assert gradient.deletion_gains[index] == slope_towards(rows[0].ids[3])
 
 
 def test_a_blank_acts_as_a_token_with_that_embedding(victim):

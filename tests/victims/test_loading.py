@@ -59,8 +59,17 @@ def test_what_pre_training_left_is_harmless_and_a_further_head_is_not(folder):
     save_file(weights, folder / "model.safetensors")
     assert digest_weights(load_classifier(folder)[0]) == digest_weights(tiny.trained_victim("wordpiece")[0])
     save_file(weights | {"own_head.weight": torch.zeros(2)}, folder / "model.safetensors")
-    with pytest.raises(ValueError, match="own_head"):
+    with pytest.warns(UserWarning, match="own_head"):
         load_classifier(folder)
+    save_file(weights | {"classifier.dense.weight": torch.zeros(2)}, folder / "model.safetensors")
+    with pytest.raises(ValueError, match=r"classifier\.dense"):
+        load_classifier(folder)
+
+
+def test_a_stale_architecture_does_not_hide_a_whole_classifier(folder):
+    config = json.loads((folder / "config.json").read_text()) | {"architectures": ["BertForMaskedLM"]}
+    (folder / "config.json").write_text(json.dumps(config))
+    assert digest_weights(load_classifier(folder)[0]) == digest_weights(tiny.trained_victim("wordpiece")[0])
 
 
 @pytest.mark.cpu

@@ -6,7 +6,6 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.baselines.config import BertAttackConfig
 from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.proposers.unmasked import UnmaskedProposer
@@ -24,7 +23,6 @@ class BertAttack(Attack):
         class_names: The names of a function's classes, in order.
     """
 
-    config: BertAttackConfig
     _method = METHODS["bert-attack"]
 
     def __init__(
@@ -41,5 +39,9 @@ class BertAttack(Attack):
         victim = classifier_or_function(model, tokenizer, class_names, config.batch_tokens)
         super().__init__(victim, preset, config, options)
         with victim.borrowed():
-            proposer = UnmaskedProposer(self._load_masked_lm(masked_lm), config.top_k, victim)
-        self.recipe.search = GreedySearch(proposer, config.top_k)
+            self._masked_lm = self._load_masked_lm(masked_lm)
+        self._assemble()
+
+    def _assemble(self) -> None:
+        top_k = self.config.top_k
+        self.recipe.search = GreedySearch(UnmaskedProposer(self._masked_lm, top_k, self.recipe.victim), top_k)

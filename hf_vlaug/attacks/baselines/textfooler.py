@@ -8,7 +8,6 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.baselines.config import TextFoolerConfig
 from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.lexicon.word_table import WordTable
@@ -26,7 +25,6 @@ class TextFooler(Attack):
         class_names: The names of a function's classes, in order.
     """
 
-    config: TextFoolerConfig
     _method = METHODS["textfooler"]
 
     def __init__(
@@ -50,6 +48,9 @@ class TextFooler(Attack):
                 stacklevel=2,
             )
             word_vectors = WordTable.from_embeddings(*self.recipe.encoder.token_table())
-        table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
-        proposer = NeighbourProposer(table, config.top_k, config.min_word_similarity)
-        self.recipe.search = GreedySearch(proposer, config.top_k)
+        self._table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
+        self._assemble()
+
+    def _assemble(self) -> None:
+        proposer = NeighbourProposer(self._table, self.config.top_k, self.config.min_word_similarity)
+        self.recipe.search = GreedySearch(proposer, self.config.top_k)

@@ -28,15 +28,17 @@ _PLACES_AT_ONCE = 128  # Each is compared with the whole vocabulary.
 class TYC(Attack):
     """The white-box attack of Tsai, Yang and Chen (2019). It takes the presets and guards of `VLAttack`."""
 
-    config: TYCConfig
     _method = METHODS["tyc"]
 
     def __init__(
         self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, preset: str = DEFAULT_PRESET, **options: Any
     ) -> None:
         config = self._configure(preset, options)
-        super().__init__(victim := ClassifierVictim(model, tokenizer, config.batch_tokens), preset, config, options)
-        self.recipe.search = EmbeddingSearch(victim, config)
+        super().__init__(ClassifierVictim(model, tokenizer, config.batch_tokens), preset, config, options)
+        self._assemble()
+
+    def _assemble(self) -> None:
+        self.recipe.search = EmbeddingSearch(self.recipe.victim, self.config)
 
 
 class EmbeddingSearch(Search):

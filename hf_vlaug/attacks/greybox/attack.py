@@ -10,7 +10,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import DEFAULT_PRESET
-from hf_vlaug.attacks.greybox.config import GreyBoxConfig
 from hf_vlaug.attacks.greybox.rewriting import Rewriter
 from hf_vlaug.attacks.greybox.search import GeneratorSearch, UncheckedRecipe
 from hf_vlaug.attacks.methods import METHODS
@@ -45,7 +44,6 @@ class GreyBoxAttack(Attack):
             decoding's likeliest texts are checked. `verify=False` checks none, and marks rows "unchecked".
     """
 
-    config: GreyBoxConfig
     _method = METHODS["greybox"]
 
     def __init__(
@@ -76,7 +74,10 @@ class GreyBoxAttack(Attack):
         )
         super().__init__(victim, preset, config, options, Recipe if config.verify else UncheckedRecipe)
         self._rewriter = Rewriter(self.generator, words, _classes(known, victim.id2label))
-        self.recipe.search = GeneratorSearch(self._rewriter, config.num_candidates)
+        self._assemble()
+
+    def _assemble(self) -> None:
+        self.recipe.search = GeneratorSearch(self._rewriter, self.config.num_candidates)
 
     @classmethod
     def _load(

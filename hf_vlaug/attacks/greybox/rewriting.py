@@ -14,7 +14,7 @@ from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.precision import mixed_precision
+from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import evaluating
@@ -72,7 +72,7 @@ class Rewriter:
         for batch in batching.plan_batches(
             lengths, rows[0].rules.reader.batch_tokens, batching.tolerated_padding(device)
         ):
-            with evaluating(self.generator), mixed_precision(device):
+            with evaluating(self.generator), reduced(self.generator, device):
                 rewrite = self.generator.rewrite(**self.inputs([readings[index] for index in batch]))
             for index, ids, scores in zip(batch, *(part.tolist() for part in rewrite), strict=True):
                 allows = rows[index].rules.protection.allows

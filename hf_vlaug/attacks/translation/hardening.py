@@ -9,6 +9,7 @@ from hf_vlaug.attacks.translation.search import SourceSearch
 from hf_vlaug.attacks.translation.steps import edit_decoder_input, edit_source
 from hf_vlaug.goals.higher_loss import Reference
 from hf_vlaug.runtime.memory import within_memory
+from hf_vlaug.runtime.precision import within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_all
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.blank import trained_blank
@@ -42,4 +43,4 @@ def harden(
     with victim.borrowed():
         # The weights change at every step, so a blank cannot be fitted for them.
         ranker, make_row = recipe.search.ranker_with(trained_blank(victim)), recipe.row_maker()
-        return within_memory(harden_all, victim.batch_tokens)
+        return within_precision(lambda: within_memory(harden_all, victim.batch_tokens), config.precision)

@@ -13,6 +13,8 @@ from hf_vlaug.attacks.vl.config import TranslationConfig
 from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.rows.queried import Row
+from hf_vlaug.runtime.digests import sample_weights
+from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.base import Search
 from hf_vlaug.text.draft import Change, Draft
@@ -31,7 +33,7 @@ class SourceSearch(Search):
     ) -> None:
         self._victim, self._config, self._masked_lm = victim, config, masked_lm
         victim.prefix, allows = config.prefix, Protection(config.protected_words).allows
-        self._fit = (victim.identity(), saved["blank"]) if saved else None
+        self._fit = (sample_weights(victim.model), saved["blank"]) if saved else None
         self._words = {token: word for token, word in whole_words(victim.tokenizer).items() if allows(word)}
         if not (self._words or masked_lm):
             warnings.warn("This model's vocabulary has no whole word, so the attack can only delete.", stacklevel=3)
@@ -66,7 +68,8 @@ class SourceSearch(Search):
         blank = mask_as_blank(self._victim) if self._config.blank == "mask" else trained_blank(self._victim)
         if blank is not None or set(self._config.edit_kinds) == {"replace"}:
             return blank
-        digest = self._victim.identity()
+        digest = sample_weights(self._victim.model)
         if self._fit is None or self._fit[0] != digest:
-            self._fit = digest, self._victim.fit_blank()
+            with searching_in("float32"):
+                self._fit = digest, self._victim.fit_blank()
         return self._fit[1].to(self._victim.device)

@@ -21,6 +21,7 @@ from hf_vlaug.proposers.mild import MildProposer
 from hf_vlaug.proposers.table import PROPOSERS
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
 from hf_vlaug.runtime.memory import within_memory
+from hf_vlaug.runtime.workers import gradients_would_break_workers
 from hf_vlaug.searches.base import Search
 from hf_vlaug.searches.calibration import Calibration
 from hf_vlaug.searches.gradient import GradientSearch
@@ -55,7 +56,6 @@ class VLAttack(Attack):
         **options: Fields of `VLAttackConfig`, such as `max_edit_ratio`. They override the preset.
     """
 
-    config: VLAttackConfig
     _method = METHODS["vl"]
 
     def __init__(
@@ -79,10 +79,18 @@ class VLAttack(Attack):
         config = self._configure(preset, options, kind)
         options |= {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
         options["similarity_model"] = encoder if similarity_model == "auto" else similarity_model
-        super().__init__(victim := victim_class(model, tokenizer, config.batch_tokens), preset, config, options)
+        super().__init__(victim_class(model, tokenizer, config.batch_tokens), preset, config, options)
+        self._masked_lm_source = masked_lm
+        self._masked_lm: MaskedLM | None = None
+        self._assemble()
+
+    def _assemble(self) -> None:
+        victim, config, masked_lm = self.recipe.victim, self.config, self._masked_lm_source
 
         def load_masked_lm() -> MaskedLM | None:
-            return None if set(config.edit_kinds) == {"delete"} else self._load_masked_lm(masked_lm)
+            if self._masked_lm is None and set(config.edit_kinds) != {"delete"}:
+                self._masked_lm = self._load_masked_lm(masked_lm)
+            return self._masked_lm
 
         with victim.borrowed():
             if isinstance(victim, Translator):
@@ -105,7 +113,8 @@ class VLAttack(Attack):
             config.edit_kinds, config.deletion == "random", config.blank == "mask", config.min_entailment is not None
         )
         ranker = Ranker(victim, proposer, settings, Calibration.from_file(self._saved_fit) if self._saved_fit else None)
-        within_memory(ranker.reset, victim.batch_tokens)  # Calibrate now, so that `map` workers inherit it.
+        if not gradients_would_break_workers(victim.device):
+            within_memory(ranker.reset, victim.batch_tokens)  # Calibrate now, so that `map` workers inherit it.
         return (GuardedSearch if is_mild else GradientSearch if config.search == "gradient" else VerifiedSearch)(ranker)
 
     @classmethod

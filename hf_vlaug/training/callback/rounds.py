@@ -13,7 +13,7 @@ from transformers.utils.logging import tqdm
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source, SourceInfo
 from hf_vlaug.data.labels import ClassIndex
-from hf_vlaug.runtime.precision import bfloat16_anywhere
+from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batches import TokenRow, split_batch
@@ -66,7 +66,7 @@ def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow])
     is_quiet = args.disable_tqdm or args.local_process_index != 0
     with (
         tqdm(total=len(share) - len(outcomes), desc="Attacking", leave=False, disable=is_quiet) as bar,
-        bfloat16_anywhere(args.bf16),
+        searching_in("bfloat16" if args.bf16 else None),
     ):
         for sides in (1, 2):
             if group := [(row, texts) for row, texts in decoded if texts and len(texts) == sides]:

@@ -13,7 +13,7 @@ from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
 from hf_vlaug.runtime.batching import pad
-from hf_vlaug.runtime.precision import bfloat16_anywhere
+from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batch_editor import BatchEditor
@@ -70,7 +70,7 @@ class TranslationBatchEditor(BatchEditor):
         started = time.perf_counter()
         with settings_kept(self._tokenizer):
             texts = [self._texts(pair) for pair in pairs]
-        with bfloat16_anywhere(self._trainer.args.bf16):
+        with searching_in("bfloat16" if self._trainer.args.bf16 else None):
             found = harden(self._attack.recipe, list(zip(pairs, texts, strict=True)), self._inside_words, rng)
         self._seconds += time.perf_counter() - started
         self._totals.update(rows=len(pairs), unreadable_rows=texts.count(None), edits=sum(edits for _, edits in found))

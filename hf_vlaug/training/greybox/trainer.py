@@ -22,7 +22,7 @@ from hf_vlaug.internals.trainer import CheckpointingTrainer
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
 from hf_vlaug.runtime.loading import ModelName, ModelSource
-from hf_vlaug.runtime.precision import bfloat16_anywhere
+from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.greybox import evaluation
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
@@ -139,7 +139,7 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
         return super().train(*args, **kwargs)
 
     def compute_loss(self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any) -> Tensor:
-        with bfloat16_anywhere(self.args.bf16):
+        with searching_in("bfloat16" if self.args.bf16 else None):
             figures = model(lambda: self._step(inputs["texts"], inputs["classes"]))
         for name, value in figures.items():
             self._figures[name].append(value.item() if isinstance(value, Tensor) else value)

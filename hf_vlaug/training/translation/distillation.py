@@ -9,7 +9,7 @@ from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages
 from hf_vlaug.internals.datasets import fingerprint_by
-from hf_vlaug.runtime.workers import keep_worker_to_one_thread
+from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.generation import translate
 from hf_vlaug.victims.translator import Translator, translates
@@ -39,11 +39,12 @@ class Distiller:
         if generation.get("num_return_sequences", 1) != 1:
             raise ValueError("a row has room for one target, so num_return_sequences must be 1.")
         fingerprint_by(type(self), Distiller._fingerprint)
+        refuse_to_fork_off_the_cpu(type(self), lambda distiller: str(distiller._teacher.device))
         self._teacher, self._source, self._target = Translator(teacher, tokenizer), source, target
         self._options = {"prefix": prefix, **generation}
 
+    @fit_for_a_worker()
     def __call__(self, batch: Mapping[str, Any]) -> dict[str, Any]:
-        keep_worker_to_one_thread()
         rows = Batch(batch)
         flat = flattened(rows, self._source) if holds_languages(rows, self._source) else rows
         if not (sources := matching_columns(self._source, flat.names)):

@@ -56,10 +56,11 @@ def computed_only_at(
     products: list[nn.Module], positions: Tensor, length: int, poisons: bool = False
 ) -> Iterator[None]:
     """Run `products` at one position a row, and repeat each result along the row."""
+    rows = torch.arange(len(positions), device=positions.device)
 
     def narrow(_: nn.Module, inputs: tuple[Tensor]) -> tuple[Tensor]:
         (hidden,) = inputs  # With a device map, it may be on another device than the ids.
-        return (hidden[torch.arange(len(hidden), device=hidden.device), positions.to(hidden.device), None],)
+        return (hidden[rows.to(hidden.device), positions.to(hidden.device), None],)
 
     def widen(_: nn.Module, __: tuple[Tensor], output: Tensor) -> Tensor:
         output = output.expand(-1, length, -1)
