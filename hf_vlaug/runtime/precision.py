@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 import psutil
@@ -83,11 +84,13 @@ def reduced(model: nn.Module, device: torch.device) -> Iterator[None]:
     try:
         for module, weight in copies.items():
             vars(module)["weight"] = weight  # Python finds this before the parameter, which stays registered.
+            if device.type == "cpu":
+                vars(module)["forward"] = partial(_in_few_sizes, module)
         with torch.autocast(device.type, dtype), half_precision_attention(device):
             yield
     finally:
         for module in copies:
-            vars(module).pop("weight", None)
+            _restore(module)
 
 
 def own_precision(device: torch.device) -> torch.autocast:
@@ -97,12 +100,27 @@ def own_precision(device: torch.device) -> torch.autocast:
 
 def exempt(product: nn.Module, device: torch.device) -> torch.autocast:
     """Inside `reduced`, let the rest of the pass run one last product in its own precision."""
-    vars(product).pop("weight", None)
+    _restore(product)
     return own_precision(device)
 
 
 def reduced_unless(is_exact: bool, model: nn.Module, device: torch.device) -> AbstractContextManager[object]:
     return nullcontext() if is_exact else reduced(model, device)
+
+
+def _restore(product: nn.Module) -> None:
+    if vars(product).pop("weight", None) is not None:
+        vars(product).pop("forward", None)
+
+
+def _in_few_sizes(product: nn.Module, inputs: Tensor) -> Tensor:
+    """A CPU builds and keeps a bf16 kernel for each count of tokens, at over half a megabyte each."""
+    count = inputs.shape[:-1].numel()
+    extra = -count % (8 if count <= 64 else 32)
+    if not extra or inputs.ndim < 2 or "weight" not in vars(product):  # It may have been exempted meanwhile.
+        return type(product).forward(product, inputs)
+    padded = nn.functional.pad(inputs.reshape(count, -1).to(torch.bfloat16), (0, 0, 0, extra))
+    return type(product).forward(product, padded)[:count].unflatten(0, inputs.shape[:-1])
 
 
 def _choose(model: nn.Module, precision: str | None) -> torch.dtype | None:
@@ -119,7 +137,7 @@ def _choose(model: nn.Module, precision: str | None) -> torch.dtype | None:
 
 def _products(model: nn.Module) -> list[nn.Linear]:
     plain = (module for module in model.modules() if type(module) in (nn.Linear, Conv1D) and not is_dispatched(module))
-    return [module for module in plain if isinstance(module.weight, nn.Parameter)]  # type: ignore[misc]
+    return [module for module in plain if isinstance(module.weight, nn.Parameter) and "forward" not in vars(module)]  # type: ignore[misc]
 
 
 def _copies(model: nn.Module, device: torch.device, dtype: torch.dtype) -> dict[nn.Module, Tensor]:

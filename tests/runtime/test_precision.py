@@ -122,3 +122,15 @@ def test_helpers_are_loaded_once_in_silence_and_serve_two_threads(model_folders,
 
     tiny.masked_lm("wordpiece")[0].save_pretrained(helpers["masked_lm"])
     assert VLAttack(*make_victim(), **helpers)._masked_lm is not attacks[0]._masked_lm
+
+
+def test_half_precision_products_come_in_few_sizes_and_give_the_same(monkeypatch):
+    product, sizes, linear = torch.nn.Linear(4, 3), set(), torch.nn.functional.linear
+    monkeypatch.setattr(torch.nn.functional, "linear", lambda x, *more: sizes.add(x.numel() // 4) or linear(x, *more))
+    for count in range(1, 100):
+        inputs = torch.randn(2, count, 4)
+        with searching_in("bfloat16"), reduced(product, inputs.device):
+            found = product(inputs)
+        torch.testing.assert_close(found.float(), linear(inputs, product.weight, product.bias), atol=0.05, rtol=0)
+    assert len(sizes) == 13
+    assert {"weight", "forward"}.isdisjoint(vars(product))
