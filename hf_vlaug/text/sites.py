@@ -14,6 +14,7 @@ _CLOSERS = "\"'”’)]*"
 _SENTENCE_BREAK = regex.compile(r"[.!?…\n>]")
 _CAPITALISED = regex.compile(r"[^\w]{0,4}(?!I\b)[\p{Lu}\p{Lt}]")
 _OPENERS = "\"'“‘([*"
+_FENCE = regex.compile(r"^(?:```++|~~~++)", regex.MULTILINE)
 
 
 class Site(NamedTuple):
@@ -64,6 +65,8 @@ def find_sites(
             sites.append(Site(side, word.end, word.end, "upper" if gap_case == "upper" else "lower", " {}"))
     # Offsets are doubled, so that even a one-letter phrase has one strictly inside it.
     inside = {offset for start, end in protected for offset in range(2 * start + 1, 2 * end)}
+    # A word on the line of a code fence would undo the fence.
+    inside.update(2 * edge for fence in _FENCE.finditer(text) for edge in fence.span())
     return [
         site
         for site in sites

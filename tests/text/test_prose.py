@@ -37,6 +37,12 @@ def test_only_the_prose_around_it_is_editable(kept):
     assert words_of(f"Your order is {kept} today.") == ["Your", "order", "is", "today"]
 
 
+@pytest.mark.parametrize("fence", ["```", "~~~"])
+def test_a_code_fence_keeps_its_line_to_itself(fence):
+    edited = list(every_edit(f"try this\n{fence}\nthe soup\n{fence}\nor not"))
+    assert edited and all(f"\n{fence}\nthe soup\n{fence}\n" in text for text in edited)
+
+
 @seeded
 @given(prose, st.sampled_from(NOT_PROSE), st.sampled_from(["{}", "({})", '"{}"', "{},", "{}.", "{}!"]), prose)
 def test_no_edit_cuts_what_is_not_prose(before, kept, frame, after):
