@@ -22,7 +22,7 @@ _ENCLOSED = (
 _BETWEEN_WORDS = (
     r"</?[A-Za-z_][^<>\n]{0,2000}+>",
     r"&(?:quot|nbsp|[lg]t);",
-    r"(?<![\w:\\])(?:\\[nrt])++(?!\p{Ll})",  # Line breaks left escaped by an export.
+    r"(?<![\w\p{N}:\\])(?:\\[nrt])++(?!\p{Ll})",  # Line breaks left escaped by an export.
 )
 _MASKED = regex.compile(f"(?P<hidden>{'|'.join(_ENCLOSED)})|{'|'.join(_BETWEEN_WORDS)}", regex.DOTALL)
 _BRACKET = regex.compile(r"[][{}]")

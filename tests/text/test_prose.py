@@ -4,7 +4,7 @@ import time
 
 import pytest
 import regex
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from hf_vlaug.lexicon.fixed_words import is_negation, keeps_fixed_words
@@ -52,12 +52,14 @@ def test_no_edit_cuts_what_is_not_prose(before, kept, frame, after):
 
 @seeded
 @given(st.lists(st.sampled_from(MARKS) | st.characters(codec="utf-8"), max_size=30).map("".join))
+@example("¼\\nA")
+@example("\\n\\nA")
 def test_words_are_in_order_and_never_cut(text):
     edges = [edge for word in find_words(text) for edge in word[:2]]
     assert edges == sorted(edges)
     for site in find_sites(text):
         for edge in (site.start, site.end):
-            before, after = regex.sub(r"\\[nrt]$", "", text[:edge]), text[edge:]
+            before, after = regex.sub(r"(?:\\[nrt])+$", "", text[:edge]), text[edge:]
             assert not (before[-1:].isalnum() and after[:1].isalnum())
     assert "".join(hunk.old for hunk in diff(text, text[1:])) == text
 
