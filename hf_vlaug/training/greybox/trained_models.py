@@ -22,7 +22,7 @@ DEFENDED_FOLDER = "defended"
 
 
 class TrainedModels(nn.Module):
-    """One module, so that DDP and the optimizer see both. PretrainedMixin, each is an ordinary pretrained model."""
+    """One module, so that DDP and the optimizer see both. Stored, each is an ordinary pretrained model."""
 
     def __init__(self, generator: Generator, defended: PreTrainedModel | None) -> None:
         super().__init__()
