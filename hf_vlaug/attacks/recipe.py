@@ -55,11 +55,13 @@ class Recipe:
         return partial(self.search.row_class, rules=self.rules(), calls=calls)
 
     def attack(self, row: Row) -> Steps[AttackResult]:
-        yield from self.search.first_pass(row)
+        if self.victim.is_always_exact:  # Then this pass also tells whether the victim is right.
+            yield from self.search.first_pass(row)
         output = (yield from row.exact(row.original)).output
         unedited = partial(result_of, row.original, prediction=self.goal.prediction(output))
         if self.goal.is_already_met(output, row.target):
             return unedited("skipped", queries=row.queries, reason="already misclassified")
+        yield from self.search.first_pass(row)
         drafts = [draft for draft in (yield from self._drafts(row)) if set(draft.changes) <= set(row.sites)]
         successes = []
         for draft in drafts:

@@ -12,11 +12,10 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 
-_CONTEXT_WORDS = 12
-
 
 class MaskedLMProposer(Proposer):
     most_sites = 32
+    _context_words = 8
 
     def __init__(self, supplies: Supplies) -> None:
         self._victim, self._top_k, self._masked_lm = supplies.victim, supplies.top_k, supplies.load_masked_lm()
@@ -35,7 +34,7 @@ class MaskedLMProposer(Proposer):
 
     def _suggestions(self, row: TextRow, draft: Draft, sites: Sequence[Site]) -> Steps[list[Suggestions]]:
         # A made-up word brings the spaces that a new word would have.
-        contexts = ((site, draft.changed(site, "x").surroundings(site, _CONTEXT_WORDS)) for site in sites)
+        contexts = ((site, draft.changed(site, "x").surroundings(site, self._context_words)) for site in sites)
         clozes = [Cloze(*context, self._top_k, draft.original_word(site)) for site, context in contexts]
         return (yield from row.ask_once(self._suggest, clozes))
 

@@ -36,6 +36,8 @@ _NO_WORD = -1.5  # The same, for leaving a gap empty.
 class MildProposer(MaskedLMProposer):
     """A synonym that fits has the weight 1, and other words less."""
 
+    _context_words = 12
+
     def __init__(self, supplies: Supplies, encoder: SentenceEncoder) -> None:
         super().__init__(supplies)
         if self._masked_lm:

@@ -70,6 +70,7 @@ class Row(TextRow):
         if draft.texts not in self._exact_responses:
             self.queries += draft.texts not in self._responses
             (self._exact_responses[draft.texts],) = yield from ask(self.calls.exact_responses, [self._question(draft)])
+            self._responses.setdefault(draft.texts, self._exact_responses[draft.texts])
         return self._exact_responses[draft.texts]
 
     def remember(self, draft: Draft, output: Output) -> None:
@@ -82,9 +83,9 @@ class Row(TextRow):
         is_first = not draft.changes and not gaps
         if is_first and self._first_gradient:
             return self._first_gradient
-        if self.queries_left < 1:
+        if self.queries_left < 1 and not is_first:
             return None
-        self.spend(1, GRADIENT_PASSES)
+        self.spend(not (is_first and draft.texts in self._exact_responses), GRADIENT_PASSES)
         question = self._question(draft, gaps=[(gap.side, draft.locate(gap)[0]) for gap in gaps])
         ((gradient, response),) = yield from ask(self.calls.gradients, [question])
         if not gaps:

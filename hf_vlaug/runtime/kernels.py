@@ -1,7 +1,7 @@
 """Choose the kernels that suit a search."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -23,16 +23,9 @@ def unplanned_kernels() -> Iterator[None]:
         yield
 
 
-@contextmanager
-def half_precision_attention(device: torch.device) -> Iterator[None]:
-    """On a CPU, the fused kernel's backward pass is some twenty times slower in bf16 than plain matrix products."""
-    if device.type != "cpu" or not torch.is_grad_enabled():
-        yield
-        return
-    was_allowed = torch.backends.cuda.fp16_bf16_reduction_math_sdp_allowed()  # In spite of its name, for every device.
-    torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(True)
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        torch.backends.cuda.allow_fp16_bf16_reduction_math_sdp(was_allowed)
+def half_precision_attention(device: torch.device) -> AbstractContextManager[object]:
+    """On a CPU, the fused kernel's backward pass is some twenty times slower in bf16 than plain matrix products.
+
+    Those run in fp32, as in bf16 each batch's shape would build and keep kernels of its own.
+    """
+    return sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" and torch.is_grad_enabled() else nullcontext()

@@ -20,7 +20,7 @@ class Search(ABC):
         """Return a draft that meets the goal and makes none of the `spent` changes, or None."""
 
     def first_pass(self, row: Row) -> Steps[object]:
-        """Ask about the original in the way that the search would, as that also tells whether the victim is right."""
+        """Ask about the original in the way that the search would."""
         return row.margins([row.original])
 
     def near_misses(self, found: list[Draft]) -> list[Draft]:

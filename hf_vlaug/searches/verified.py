@@ -29,6 +29,7 @@ class Trial(NamedTuple):
 
 
 _EXCERPT_WORDS = 8
+_TRIED_AT_ONCE = 2
 # The search ends once so many visits, or visits of so many tokens, have closed less than this share of the margin.
 _IDLE_VISITS, _IDLE_TOKENS, _LEAST_PROGRESS = 15, 15_000, 0.01
 _REVISIT_PENALTY = 0.15  # As a share of the original margin, so that it suits any scale of logits.
@@ -95,8 +96,9 @@ class _BestFirst:
 
     def _try(self, node: _Node, changes: list[Change], trials: list[Trial]) -> Steps[_Node | None]:
         """Add `changes` to `trials`. Return a success, or a good step towards one."""
-        # A long text fills a batch alone, so nothing is gained by trying its edits together.
-        for group in [[change] for change in changes] if self._row.is_long else [changes]:
+        # The first edits often succeed, which spares the others. A long text fills a batch alone.
+        size = 1 if self._row.is_long or not (trials or node.draft.changes or node.visits > 1) else _TRIED_AT_ONCE
+        for group in (changes[first : first + size] for first in range(0, len(changes), size)):
             margins = yield from self._row.margins([node.draft.changed(*change) for change in group])
             trials += map(Trial, margins, group)
             for margin, change in sorted(zip(margins, group, strict=True), reverse=True):

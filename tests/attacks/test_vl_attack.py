@@ -287,3 +287,12 @@ def test_a_new_config_takes_effect(make_attack):
     attack.config = dataclasses.replace(attack.config, edit_kinds=["insert"], protected_words=["soup"])
     assert {edit.kind for result in attack(*tiny.reviews(8)) for edit in result.edits} == {"insert"}
     assert attack.info.settings["protected_words"] == ("soup",)
+
+
+def test_no_gradient_is_taken_of_a_row_that_is_wrong_already(attack, monkeypatch):
+    texts, labels = tiny.reviews(4)
+    attack(texts, labels)
+    monkeypatch.setattr(attack.recipe.victim, "gradients", None)
+    with pytest.warns(UserWarning, match="under chance"):
+        results = attack(texts, [1 - label for label in labels])
+    assert [(result.reason, result.queries) for result in results] == [("already misclassified", 1)] * 4

@@ -124,6 +124,15 @@ def test_helpers_are_loaded_once_in_silence_and_serve_two_threads(model_folders,
     assert VLAttack(*make_victim(), **helpers)._masked_lm is not attacks[0]._masked_lm
 
 
+def test_attention_with_gradients_builds_no_half_precision_kernel(make_victim):
+    model, tokenizer = make_victim()
+    with torch.profiler.profile(record_shapes=True) as seen:
+        with searching_in("bfloat16"), reduced(model, model.device):
+            logits = model(**tokenizer("the soup was cold", return_tensors="pt")).logits
+        logits.sum().backward()
+    assert {event.input_dtypes[0] for event in seen.events() if event.name == "aten::bmm"} == {"float"}
+
+
 def test_half_precision_products_come_in_few_sizes_and_give_the_same(monkeypatch):
     product, sizes, linear = torch.nn.Linear(4, 3), set(), torch.nn.functional.linear
     monkeypatch.setattr(torch.nn.functional, "linear", lambda x, *more: sizes.add(x.numel() // 4) or linear(x, *more))
