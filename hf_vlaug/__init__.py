@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hf_vlaug.attacks.result import AttackResult as AttackResult
     from hf_vlaug.attacks.vl.attack import VLAttack as VLAttack
     from hf_vlaug.augment.augmenter import Augmenter as Augmenter
+    from hf_vlaug.augment.noise import Noise as Noise
     from hf_vlaug.data.training_rows import number_labels as number_labels
     from hf_vlaug.data.training_rows import read_rows as read_rows
     from hf_vlaug.guards.meaning import MeaningGuard as MeaningGuard
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification as CNNForSequenceClassification
     from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator as LSTMGenerator
     from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator as MaskedLMGenerator
+    from hf_vlaug.models.hardening import harden_tokenizer as harden_tokenizer
     from hf_vlaug.models.lstm_classifier.configuration import LSTMClassifierConfig as LSTMClassifierConfig
     from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification as LSTMForSequenceClassification
     from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig as MaskPredictConfig
@@ -34,6 +36,7 @@ if TYPE_CHECKING:
     from hf_vlaug.models.mask_predict.tokenization import train_joint_tokenizer as train_joint_tokenizer
     from hf_vlaug.models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
     from hf_vlaug.proposers.language_model import choose_masked_lm as choose_masked_lm
+    from hf_vlaug.proposers.thesaurus.cached import Thesaurus as Thesaurus
     from hf_vlaug.text.edits import Edit as Edit
     from hf_vlaug.training.callback.blank_token import prepare as prepare
     from hf_vlaug.training.callback.callback import AdversarialCallback as AdversarialCallback
@@ -63,10 +66,13 @@ _HOMES = {
     "MaskPredictForConditionalGeneration": "models.mask_predict.modeling_mask_predict",
     "MaskedLMGenerator": "models.greybox.modeling_masked_lm",
     "MeaningGuard": "guards.meaning",
+    "Noise": "augment.noise",
+    "Thesaurus": "proposers.thesaurus.cached",
     "TrainerHubMixin": "training.sharing",
     "WordTable": "lexicon.word_table",
     "average_checkpoints": "training.translation.averaging",
     "choose_masked_lm": "proposers.language_model",
+    "harden_tokenizer": "models.hardening",
     "load_metric": "metrics.loading",
     "number_labels": "data.training_rows",
     "prepare": "training.callback.blank_token",

@@ -29,7 +29,7 @@ _NEEDS = {
     "evaluate": ["metrics"],
     "accelerate": ["training"],
     "peft": ["attacks/test_adapters.py", "training/test_lora.py"],
-    "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py"],
+    "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py", "proposers/test_kinds.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.

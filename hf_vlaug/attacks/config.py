@@ -26,13 +26,36 @@ PRESETS: Presets = {
     "strong": {"max_queries": 1000, **TOKEN_CAP},
     "paper": {},
 }
+_BY_KIND = {"min_similarity": -1, "max_queries": 100, **TOKEN_CAP}
+# VL-Attack's own, whose edits keep the label by construction.
+KIND_PRESETS: Presets = {
+    "typos": {"kinds": ("typos",), "max_edit_ratio": 0.5, **_BY_KIND},
+    "synonyms": {"kinds": ("synonyms",), **_BY_KIND},
+    "evasion": {"kinds": ("invisible", "lookalikes"), **_BY_KIND},
+}
+ALL_PRESETS = (*PRESETS, *KIND_PRESETS)
 DEFAULT_PRESET = "safe"
-_CHARACTER = ("min_entailment", "max_perplexity_ratio", "max_confidence", "search")  # What sets presets apart.
+_CHARACTER = ("min_entailment", "max_perplexity_ratio", "max_confidence", "search", "kinds")  # Sets presets apart.
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 
 
+class Checked:
+    """Settings that name the faulty one."""
+
+    def require(self, name: str, holds: bool, wanted: str) -> None:
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+
+    def require_count(self, name: str) -> None:
+        value = getattr(self, name)
+        self.require(name, isinstance(value, Integral) and int(value) >= 1, "a whole number of at least 1")
+
+    def require_choice(self, name: str, choices: tuple[str, ...]) -> None:
+        self.require(name, getattr(self, name) in choices, f"one of {quoted_list(choices)}")
+
+
 @dataclass(frozen=True, kw_only=True)
-class AttackConfig:
+class AttackConfig(Checked):
     """The limits that every attack obeys. `docs/attacking.md` describes each."""
 
     _OWN_PRESETS: ClassVar[Presets] = {}
@@ -53,31 +76,30 @@ class AttackConfig:
     precision: Precision = "auto"
 
     def __post_init__(self) -> None:
-        self._require("max_edit_ratio", is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
-        self._require("min_similarity", is_between(self.min_similarity, -1, 1), "in [-1, 1]")
-        self._require(
+        self.require("max_edit_ratio", is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
+        self.require("min_similarity", is_between(self.min_similarity, -1, 1), "in [-1, 1]")
+        self.require(
             "min_entailment", self.min_entailment is None or is_between(self.min_entailment, 0, 1), "in [0, 1]"
         )
         ratio = self.max_perplexity_ratio
-        self._require(
-            "max_perplexity_ratio", ratio is None or (is_between(ratio, 0, math.inf) and ratio > 0), "above 0"
-        )
-        self._require(
+        self.require("max_perplexity_ratio", ratio is None or (is_between(ratio, 0, math.inf) and ratio > 0), "above 0")
+        self.require(
             "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
         )
-        self._require("seed", isinstance(self.seed, Integral), "a whole number")
-        self._require_count("num_examples")
+        self.require("seed", isinstance(self.seed, Integral), "a whole number")
+        self.require_count("num_examples")
         for name in ("max_edits", "max_queries", "max_query_tokens", "batch_tokens"):
             if getattr(self, name) is not None:
-                self._require_count(name)
-        self._require_choice("edit", get_args(Side))
-        self._require_choice("precision", get_args(Precision))
+                self.require_count(name)
+        self.require_choice("edit", get_args(Side))
+        self.require_choice("precision", get_args(Precision))
         object.__setattr__(self, "protected_words", read_protected(self.protected_words))
 
     @classmethod
     def from_preset(cls, preset: str, **options: Any) -> Self:
-        if preset not in PRESETS:
-            raise ValueError(f"preset must be one of {quoted_list(PRESETS)}, not {preset!r}.")
+        if preset not in (presets := PRESETS | cls._OWN_PRESETS):
+            hint = " That one is for VLAttack (--method vl) on a classifier." * (preset in KIND_PRESETS)
+            raise ValueError(f"preset must be one of {quoted_list(presets)}, not {preset!r}.{hint}")
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in options if name not in known]:
             raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
@@ -87,7 +109,7 @@ class AttackConfig:
 
     @classmethod
     def _preset(cls, name: str) -> dict[str, Any]:
-        return PRESETS[name] | cls._OWN_PRESETS.get(name, {})
+        return PRESETS.get(name, {}) | cls._OWN_PRESETS.get(name, {})
 
     def _name_of_preset(self, asked: str) -> str:
         """Say which preset ran. Options, or the settings in a saved file, may have made it another."""
@@ -98,8 +120,9 @@ class AttackConfig:
 
         if not (changed := differences(asked, _CHARACTER)):
             return asked
-        keys = {key for name in PRESETS for key in self._preset(name)} - set(TOKEN_CAP)
-        same = (name for name in PRESETS if not differences(name, keys))
+        names = KIND_PRESETS if getattr(self, "kinds", ()) else PRESETS
+        keys = {key for name in names for key in self._preset(name)} - set(TOKEN_CAP)
+        same = (name for name in names if not differences(name, {*keys, "kinds", *_CHARACTER}))
         return next(same, f"{asked} (changed: {', '.join(changed)})")
 
     def _portable(self) -> dict[str, Any]:
@@ -110,22 +133,11 @@ class AttackConfig:
         """Return which of a row's `count` texts may be edited."""
         return editable_sides(self.edit, count)
 
-    def _require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
-
-    def _require_count(self, name: str) -> None:
-        value = getattr(self, name)
-        self._require(name, isinstance(value, Integral) and int(value) >= 1, "a whole number of at least 1")
-
-    def _require_choice(self, name: str, choices: tuple[str, ...]) -> None:
-        self._require(name, getattr(self, name) in choices, f"one of {quoted_list(choices)}")
-
     def _sort_strings(self, name: str) -> None:
         """Store a sorted tuple, as a set's order would change results and fingerprints from run to run."""
         value = getattr(self, name)
         strings = [value] if isinstance(value, str) else list(value or ())
-        self._require(name, all(isinstance(string, str) for string in strings), "a list of strings")
+        self.require(name, all(isinstance(string, str) for string in strings), "a list of strings")
         object.__setattr__(self, name, tuple(sorted({string.strip() for string in strings} - {""})))
 
 

@@ -10,6 +10,7 @@ from hf_vlaug.attacks.greybox.config import GreyBoxConfig
 from hf_vlaug.attacks.vl.config import HOTFLIP, VLAttackConfig
 from hf_vlaug.hub.kinds import GREY_BOX, VL_ATTACK
 
+NOISE = "noise"  # A source of examples, but no attack.
 SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model")
 
 
@@ -42,7 +43,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "vl": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, ("masked_lm",)),
+    "vl": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, ("masked_lm", "thesaurus")),
     "hotflip": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, settings=HOTFLIP),
     "textfooler": Method(
         "baselines.textfooler:TextFooler",

@@ -47,6 +47,7 @@ class Recipe:
         for guard in self.guards:
             guard.reset(self.victim.device)
         limits = {name: getattr(self.config, name) for name in _LIMITS}
+        limits["language"] = getattr(self.config, "language", "en")
         protection = Protection(self.config.protected_words)
         return Rules(reader=self.victim, encoder=self.encoder, guards=self.guards, protection=protection, **limits)
 
@@ -62,7 +63,7 @@ class Recipe:
         if self.goal.is_already_met(output, row.target):
             return unedited("skipped", queries=row.queries, reason="already misclassified")
         yield from self.search.first_pass(row)
-        drafts = [draft for draft in (yield from self._drafts(row)) if set(draft.changes) <= set(row.sites)]
+        drafts = [draft for draft in (yield from self._drafts(row)) if row.has_sites_of(draft)]
         successes = []
         for draft in drafts:
             if (yield from row.is_success(draft)):

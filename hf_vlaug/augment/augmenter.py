@@ -36,7 +36,7 @@ class Augmented(NamedTuple):
 
 
 class Augmenter:
-    """Attacks the rows of a dataset: `dataset.map(Augmenter(attack), batched=True)`.
+    """Applies an attack or `Noise` to each row: `dataset.map(Augmenter(attack), batched=True)`.
 
     Args:
         mode: "append" puts each adversarial copy after its original; "replace" swaps the text where the attack
@@ -59,7 +59,7 @@ class Augmenter:
     ) -> None:
         if not isinstance(attack, Source):
             raise TypeError(
-                f"Augmenter needs an attack, such as VLAttack(model, tokenizer), not {type(attack).__name__}."
+                f"Augmenter needs an attack, such as VLAttack(model, tokenizer), or Noise, not {type(attack).__name__}."
             )
         if mode not in get_args(Mode):
             raise ValueError(f"mode must be one of {quoted_list(get_args(Mode))}, not {mode!r}.")

@@ -6,12 +6,28 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, PRESETS, Precision, Side
-from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, Precision, Side
+from hf_vlaug.attacks.methods import METHODS, NOISE
+from hf_vlaug.lexicon.keyboards import KEYBOARDS
+from hf_vlaug.proposers.table import KINDS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+_FOR_A_VICTIM = {
+    *(
+        "--model",
+        "--generator",
+        "--preset",
+        "--report",
+        "--fail-under",
+        "--edit-kinds",
+        "--max-edit-ratio",
+        "--max-edits",
+    ),
+    *("--max-queries", "--max-query-tokens", "--min-similarity", "--min-entailment", "--max-perplexity-ratio"),
+    "--max-confidence",
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -33,6 +49,17 @@ def _find_clash(arguments: argparse.Namespace) -> str | None:
         return "the following arguments are required: --output (or --push-to-hub)"
     if "--private" in given and not arguments.push_to_hub:
         return "--private is for --push-to-hub"
+    if arguments.method == NOISE:
+        if arguments.command == "demo":
+            return "demo attacks a model, so it takes no --method noise"
+        unusable = sorted(given & _FOR_A_VICTIM)
+        return f"--method noise asks no classifier, so it takes no {unusable[0]}" if unusable else None
+    if "--rate" in given:
+        return "--rate is for --method noise"
+    if arguments.method != "vl" and (
+        unusable := sorted(given & {"--kinds", "--keyboard", "--thesaurus", "--language"})
+    ):
+        return f"{unusable[0]} is for --method vl or noise"
     if arguments.method != "greybox":
         if arguments.generator is not None:
             return "--generator needs --method greybox"
@@ -154,12 +181,17 @@ def _add_result_flags(parser: argparse.ArgumentParser) -> None:
 def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
     group = parser.add_argument_group("attack")
     add = group.add_argument
-    add("--method", choices=METHODS, default="vl", help="(vl)")
+    add("--method", choices=[*METHODS, NOISE], default="vl", help="noise needs no --model and no labels (vl)")
     add(
         "--preset",
-        choices=PRESETS,
-        help=f"safe for training data, strong for the worst case ({DEFAULT_PRESET})",
+        choices=ALL_PRESETS,
+        help=f"typos, synonyms and evasion keep the label; safe checks it; strong is the worst case ({DEFAULT_PRESET})",
     )
+    add("--kinds", nargs="+", metavar="KIND", help=f"for noise (typos formatting) and vl: any of {' '.join(KINDS)}")
+    add("--rate", type=_share, metavar="X", help="for noise: edits a word (0.1)")
+    add("--language", type=str.lower, metavar="CODE", help="of the texts, for --kinds: such as de, or other (en)")
+    add("--keyboard", type=str.lower, choices=KEYBOARDS, help="for typos (the language's)")
+    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (found by models)")
     add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")
     add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
     add("--max-edits", type=_count, metavar="N", help="most edits a row")
@@ -170,7 +202,7 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--max-perplexity-ratio", type=float, metavar="X", help="the fluency guard's limit")
     add("--max-confidence", type=float, metavar="X", help="the victim's highest probability of the wrong class")
     add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
-    add("--edit", choices=get_args(Side), help="which text of a pair is edited (second)")
+    add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for noise, both)")
     add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
     add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
     add("--generator", metavar="PATH", help="for greybox: a folder or Hub id of a trained generator")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.jobs.choices import AttackChoice, AttackJob
+from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
 
 
 def run(flags: Namespace, scratch: Path) -> str | None:
@@ -74,7 +74,12 @@ def _read(flags: Namespace, console: Console, scratch: Path) -> None:
 
 def _choice(flags: Namespace) -> AttackChoice:
     """Another method's helpers are passed over, so that one set of flags serves all the methods of a comparison."""
-    method, given = METHODS[flags.method], {name: value for name, value in vars(flags).items() if value is not None}
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+    if flags.language == "other":
+        given["language"] = None
+    if flags.method == NOISE:
+        return NoiseChoice(None, NOISE, settings={name: given[name] for name in NoiseChoice.OPTIONS if name in given})
+    method = METHODS[flags.method]
     settings = {field.name: given[field.name] for field in fields(method.config_class) if field.name in given}
     if "edit_kinds" not in settings and flags.edit_kinds not in (None, ["replace"]):
         raise ValueError(f"--method {flags.method} only replaces words, so it takes no other --edit-kinds.")

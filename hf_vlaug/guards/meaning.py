@@ -1,5 +1,6 @@
 """Refuse edits that change what a text says, whatever the task."""
 
+from collections.abc import Sequence
 from itertools import compress
 
 import numpy as np
@@ -10,6 +11,7 @@ from hf_vlaug.lexicon.fixed_words import keeps_fixed_words
 from hf_vlaug.runtime.batching import wants_few_shapes
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
 from hf_vlaug.runtime.loading import ModelSource, usable_device
+from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.passages import changed_passages
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -72,14 +74,23 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
         return accepted
 
     def _compute(self, keys: list[tuple[str, str]]) -> list[bool]:
+        return [
+            not is_cut  # Truncation could have hidden the edit.
+            and chance[self._entailment] >= self._threshold
+            and (self._contradiction is None or chance[self._contradiction] <= _MAX_CONTRADICTION)
+            for chance, is_cut in self._chances(keys)
+        ]
+
+    def _chances(self, pairs: Sequence[Texts]) -> list[tuple[list[float], bool]]:
         with self._classifier.borrowed():
-            rows = tokenize(self.tokenizer, keys, self._classifier.window, locates=False)
+            rows = tokenize(self.tokenizer, pairs, self._classifier.window, locates=False)
             logits = np.array(self._classifier.logits(rows))
         odds = np.exp(logits - logits.max(axis=1, keepdims=True))
         chances = (odds / odds.sum(axis=1, keepdims=True)).tolist()
-        return [
-            len(row.ids) != self._classifier.window  # Truncation could have hidden the edit.
-            and chance[self._entailment] >= self._threshold
-            and (self._contradiction is None or chance[self._contradiction] <= _MAX_CONTRADICTION)
-            for row, chance in zip(rows, chances, strict=True)
-        ]
+        return [(chance, len(row.ids) == self._classifier.window) for row, chance in zip(rows, chances, strict=True)]
+
+
+def entailments(guard: MeaningGuard, pairs: Sequence[Texts]) -> list[float]:
+    """Return the chance that each first text entails the second."""
+    with HELPER_LOCK:
+        return [chance[guard._entailment] for chance, _ in guard._chances(pairs)] if pairs else []

@@ -13,7 +13,7 @@ from huggingface_hub.errors import HFValidationError
 from huggingface_hub.repocard_data import CardData
 from huggingface_hub.utils import validate_repo_id
 
-from hf_vlaug.hub.kinds import Kind
+from hf_vlaug.hub.kinds import CardKind
 from hf_vlaug.text.listing import one_line
 from hf_vlaug.version import __version__
 
@@ -26,7 +26,7 @@ _MARKUP = re.compile(r"[\\`*\[\]|~$@]|\b_|_\b|:(?=//)|(?<=www)\.", re.IGNORECASE
 class Card:
     """`weights` is a digest of the model that `results` were measured on. A setting that is None is left out."""
 
-    kind: Kind
+    kind: CardKind
     settings: Mapping[str, object]
     results: Mapping[str, object] = field(default_factory=dict)
     metadata: Mapping[str, Any] = field(default_factory=dict)

@@ -14,7 +14,7 @@ _ONE_ATTACK = "Accuracy under one attack says little about another attack, or ab
 _FOR_ATTACKS = "Testing and hardening models that you may test. Not for getting text past other people's filters."
 
 
-class Kind(NamedTuple):
+class CardKind(NamedTuple):
     title: str
     intended_use: str
     usage: str
@@ -25,13 +25,13 @@ class Kind(NamedTuple):
     marker: str = "hf-vlaug"  # Of its section in a README. An attack may share its victim's repository.
 
 
-OTHER_MODEL = Kind(
+OTHER_MODEL = CardKind(
     "A transformers model",
     "Tasks and texts like those that it was trained on.",
     'from transformers import AutoModel\n\nmodel = AutoModel.from_pretrained("NAME")',
     (),
 )
-CLASSIFIER = Kind(
+CLASSIFIER = CardKind(
     "A text classifier",
     "Classifying texts like those that it was trained on.",
     'from transformers import pipeline\n\nclassify = pipeline("text-classification", "NAME")',
@@ -45,7 +45,7 @@ WORD_CLASSIFIER = CLASSIFIER._replace(
     limits=("With a vocabulary of whole words, it cannot read a word that its training texts lacked.", _ONE_ATTACK),
     papers=(GREY_BOX,),
 )
-TRANSLATOR = Kind(
+TRANSLATOR = CardKind(
     "A translation model",
     "Translating single sentences like those that it was trained on. Check its output before you rely on it.",
     'from transformers import AutoModelForSeq2SeqLM\n\nmodel = AutoModelForSeq2SeqLM.from_pretrained("NAME")',
@@ -62,7 +62,7 @@ MASK_PREDICT_MODEL = TRANSLATOR._replace(
     ),
     papers=(MASK_PREDICT,),
 )
-GENERATOR = Kind(
+GENERATOR = CardKind(
     "A grey-box generator of adversarial texts",
     _FOR_ATTACKS,
     'from hf_vlaug import GreyBoxAttack\n\nattack = GreyBoxAttack.from_pretrained("NAME")',
@@ -74,7 +74,7 @@ GENERATOR = Kind(
     ),
     (GREY_BOX,),
 )
-DATASET = Kind(
+DATASET = CardKind(
     "A dataset with adversarial rows",
     "Training a model. Rows marked `is_adversarial` were edited by a model. Do not use them to test one.",
     'from datasets import load_dataset\n\nrows = load_dataset("NAME")',
@@ -90,10 +90,10 @@ DATASET = Kind(
 )
 
 
-def attack_kind(class_name: str, citation: str) -> Kind:
+def attack_kind(class_name: str, citation: str) -> CardKind:
     usage = f'from hf_vlaug import {class_name}\n\nattack = {class_name}.from_pretrained("NAME")'
     limits = ("It loads the models that it names, and warns if the victim's weights have changed.", _MAY_CHANGE_MEANING)
     title = f"A saved {class_name}"
-    return Kind(
+    return CardKind(
         title, _FOR_ATTACKS, usage, (*limits, _MAY_OFFEND), (citation,), library="hf-vlaug", marker="hf-vlaug-attack"
     )

@@ -41,7 +41,8 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     quieten("transformers")
     from hf_vlaug.jobs.working import work
 
-    columns.read_labels(load_classes(job.choice))
+    if job.choice.needs_labels:
+        columns.read_labels(load_classes(job.choice))
     # Work is kept beside what it will become. A run that only prints keeps none.
     path = job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name))
     folder = path.with_name(f".{path.name}.shards") if path else None
@@ -51,6 +52,6 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
 
 def _check_labels(columns: DataColumns, choice: AttackChoice) -> None:
     quieten()
-    if classes := peek_at_classes(choice):
+    if choice.needs_labels and (classes := peek_at_classes(choice)):
         with warnings.catch_warnings(action="ignore"):  # They come once all the rows and the model are known.
             columns.read_labels(classes)

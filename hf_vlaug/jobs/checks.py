@@ -10,7 +10,7 @@ import huggingface_hub
 import pyarrow as pa
 
 from hf_vlaug.augment.clashes import check_clashes
-from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.columns import find_column, matching_columns
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.writing import check_fits
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob
@@ -22,7 +22,7 @@ class DataColumns(NamedTuple):
     """The columns' names as the data spells them, its distinct labels, and the names of its label numbers."""
 
     texts: list[str]
-    label: str
+    label: str  # Empty if there is none, as noise needs none.
     labels: list[Any]
     label_names: Sequence[str] | None
     is_class_label: bool
@@ -41,12 +41,17 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     for name in texts:
         if table[name].type not in _TEXT_TYPES:
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
-    label = find_column("label", job.data.label_column, names)
+    has_labels = job.choice.needs_labels or matching_columns(job.data.label_column, names)
+    label = find_column("label", job.data.label_column, names) if has_labels else ""
     check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts)
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
     return DataColumns(
-        texts, label, _distinct(table[label]), job.label_names or own_names.get(label), label in own_names
+        texts,
+        label,
+        _distinct(table[label]) if job.choice.needs_labels else [],
+        job.label_names or own_names.get(label),
+        label in own_names,
     )
 
 

@@ -1,9 +1,9 @@
 """What a command asks for, by name. Torch is imported only to load the attack."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from rich.console import Console
 
@@ -11,12 +11,16 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import Mode
+from hf_vlaug.augment.noise import Noise
+from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.source import DataSource
 
 
 @dataclass(frozen=True)
 class AttackChoice:
     """`model` names a victim or a saved attack. The preset supplies what `settings` leaves out."""
+
+    needs_labels: ClassVar[bool] = True
 
     model: str | None
     method: str = "vl"
@@ -39,6 +43,17 @@ class AttackChoice:
             return method.load_class().from_pretrained(
                 self.generator or self.model, self.preset, device=device, **options
             )
+
+
+class NoiseChoice(AttackChoice):
+    OPTIONS = (*(field.name for field in fields(NoiseConfig)), "thesaurus")
+    needs_labels = False
+
+    def __post_init__(self) -> None:
+        self.load(None)
+
+    def load(self, device: str | None, is_quiet: bool = False) -> Source:
+        return Noise(**self.settings)
 
 
 class AttackJob(NamedTuple):

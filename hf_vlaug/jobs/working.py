@@ -87,7 +87,7 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
     console.print(show_summary(summary, info.verifies))
     if job.output:
         remove_partials(job.output)
-        if job.mode == "annotate":
+        if job.mode == "annotate" and info.needs_labels:
             write_annotated(run, job, columns, job.output)
         else:
             write_tables((table for table, _ in run.results()), job.output)

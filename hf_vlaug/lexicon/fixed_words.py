@@ -1,6 +1,6 @@
-"""The English words that an edit may never add, drop or change: negations, numbers and names."""
+"""The words that an edit may never add, drop or change: negations, numbers and names. Most rules are English."""
 
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import regex
 
@@ -16,6 +16,22 @@ _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do othe
     r"|third|fifth|eighth|ninth|(?:four|six|seven|ten|eleven)(?:th)?"
     r"|twenty|forty|fourteen|(?:thir|fif|six|seven|eigh|nine)(?:teen|ty)|(?:hundred|thousand|[mb]illion|dozen)s?",
     regex.IGNORECASE,
+)
+_ELSEWHERE = {  # The commonest negations and numbers.
+    "de": r"nicht|nichts|nie|niemals|niemand\w*|kein\w*|nein|ohne|kaum|weder|null|zwei|drei|vier|fünf|sechs|sieben|acht"
+    r"|neun|zehn|hundert|tausend",
+    "es": r"ni|nunca|jamás|nada|nadie|ning[uú]n\w*|sin|tampoco|cero|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez"
+    r"|cien|mil",
+    "fr": r"ne|n'\w+|pas|non|jamais|rien|aucune?|sans|ni|guère|zéro|deux|trois|quatre|cinq|sept|huit"
+    r"|neuf|dix|cent|mille",
+    "it": r"non|mai|niente|nulla|nessun\w*|senza|né|due|tre|quattro|cinque|sei|sette|otto|nove|dieci|cento|mille",
+    "nl": r"niet|niets|nooit|niemand|geen|nee|zonder|noch|nul|twee|drie|vier|vijf|zes|zeven|acht|negen|tien|honderd",
+    "pt": r"não|nem|nunca|jamais|nada|ninguém|nenhum\w*|sem|dois|duas|três|quatro|cinco|seis|sete|oito"
+    r"|nove|dez|cem|mil",
+}
+_IN_OTHER_SCRIPTS = (  # These can be taken for nothing else, whatever the language.
+    r"не|нет|ни|никогда|ничего|никто|без|ноль|дв[ае]|три|четыре|пять|шесть|семь|восемь|девять|десять|сто|тысяч\w*"
+    r"|δεν|μην?|όχι|χωρίς|لا|لم|لن|ليس|לא|אין|नहीं|[不没沒無无非未别別否零〇一二两兩三四五六七八九十百千万萬亿億]"
 )
 _WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:'\w+)*")
 _SENTENCE_START = r"(?:^|[\n>]|(?<!\b(?:Mr|Mrs|Ms|Dr|St|\p{Lu}))[.!?…])\W*"
@@ -38,6 +54,18 @@ def is_negation(word: str) -> bool:
 @lru_cache(_REMEMBERED)
 def is_number(word: str) -> bool:
     return _NUMBER.fullmatch(standard_marks(word)) is not None
+
+
+@lru_cache(_REMEMBERED)
+def is_fixed(word: str, language: str | None) -> bool:
+    """Tell whether a word is a negation or a number, in English or in `language`, or has one as a part."""
+    return any(map(_fixed_in(language).fullmatch, standard_marks(word).lower().split("-")))
+
+
+@cache
+def _fixed_in(language: str | None) -> regex.Pattern[str]:
+    own = _ELSEWHERE.get(language or "", "(?!)")
+    return regex.compile("|".join([_NEGATION.pattern, _NUMBER.pattern, _IN_OTHER_SCRIPTS, own]))
 
 
 def is_in_name(text: str, start: int, end: int) -> bool:

@@ -13,7 +13,10 @@ _COMMON_ELSEWHERE = ("porque", "cuando", "aussi", "depuis", "zwischen", "sempre"
 
 def encode_words(tokenizer: PreTrainedTokenizerBase, words: Sequence[str]) -> list[list[int]]:
     """Return the ids that each word has after a space, inside a sentence."""
-    lead, *rows = tokenizer(["a", *(f"a {word}" for word in words)], add_special_tokens=False)["input_ids"]
+    texts = [f"a {word}" for word in words]
+    lead, *rows = tokenizer(["a", *([] if tokenizer.is_fast else texts)], add_special_tokens=False)["input_ids"]
+    if tokenizer.is_fast:  # Several times as fast. The call above has switched off any padding and truncation.
+        rows = [row.ids for row in tokenizer.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
     return [row[len(lead) :] for row in rows]
 
 

@@ -33,7 +33,7 @@ class WordsEdited(_TextMetric):
 
 def _words(text: str) -> list[str]:
     """Split as the attacks do, so that a word put before a full stop is one edit."""
-    return [text[word.start : word.end] for word in find_words(text)]
+    return [text[start:end] for start, end, _ in find_words(text)]
 
 
 class Similarity(_TextMetric):

@@ -89,6 +89,9 @@ class MaskedLM:
             probe = partial(self._project, [framed], Shape(1, len(framed)), place * 0, place)
             self._shortcut = checked_products(model, probe, place, len(framed))
 
+    def has_word(self, word: str) -> bool:
+        return word in self._numbers
+
     def digest(self) -> str:
         return digest_model(self.model, self.tokenizer)
 

@@ -15,6 +15,7 @@ from jinja2 import Environment, StrictUndefined
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.tables import class_grid, summary_grid, word_grid
+from hf_vlaug.text.disguises import revealed
 from hf_vlaug.version import __version__
 
 PAGE_SUFFIXES = (".html", ".htm")
@@ -68,7 +69,9 @@ def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
             "edits": example.score.edits,
             "similarity": round(example.score.similarity, 3) if math.isfinite(example.score.similarity) else None,
             "queries": example.score.queries,
-            "sides": [[old if old == new else (old, new) for old, new in side] for side in example.hunks()],
+            "sides": [
+                [old if old == new else (old, revealed(old, new)) for old, new in side] for side in example.hunks()
+            ],
         }
         for run, row, example in chain.from_iterable(versions.values())
     ]

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from hf_vlaug.data.labels import spell_label
 from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.text.diff import Hunk, diff
+from hf_vlaug.text.disguises import revealed
 
 
 class Example(NamedTuple):
@@ -80,5 +81,5 @@ class Run:
         for example in self.successes:
             for old, new in (hunk for side in example.hunks() for hunk in side):
                 if old.strip() != new.strip():
-                    changes[old.strip().lower()][new.strip().lower()] += 1
+                    changes[old.strip().lower()][revealed(old.strip().lower(), new.strip().lower())] += 1
         return dict(changes)

@@ -1,5 +1,6 @@
 """The tables that the terminal and the page share, as rows of strings under a header."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from hf_vlaug.reports.runs import Run
@@ -10,7 +11,7 @@ _MOST_WORDS, _MOST_SUBSTITUTES = 10, 4
 
 
 def figure(value: float | None, spec: str) -> str:
-    return "n/a" if value is None else format(value, spec)
+    return "n/a" if value is None or math.isnan(value) else format(value, spec)
 
 
 def summary_grid(runs: Sequence[Run]) -> Grid:

@@ -12,6 +12,7 @@ from rich.text import Text
 
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.tables import Grid, figure
+from hf_vlaug.text.disguises import revealed
 from hf_vlaug.text.edits import Edit
 
 
@@ -39,8 +40,8 @@ def show_edits(original: str, edits: Sequence[Edit]) -> Text:
     for edit in edits:
         shown.append(printable(original[cursor : edit.start]))
         for words, marks, style in (
-            (original[edit.start : edit.end], "[-{}-]", "red"),
-            (edit.text, "{{+{}+}}", "bold green"),
+            (old := original[edit.start : edit.end], "[-{}-]", "red"),
+            (revealed(old, edit.text), "{{+{}+}}", "bold green"),
         ):
             if words:
                 before, word, after = words.partition(words.strip())

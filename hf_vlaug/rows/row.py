@@ -9,6 +9,7 @@ from typing import Any
 
 from hf_vlaug.guards.base import Candidate
 from hf_vlaug.lexicon.grammar import is_stop_word
+from hf_vlaug.lexicon.spots import Spot, find_spots
 from hf_vlaug.rows.rules import Rules
 from hf_vlaug.rows.skipping import MAX_TOKENS, SkipReason
 from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
@@ -56,6 +57,25 @@ class TextRow:
     def content_words(self) -> list[Site]:
         return [site for site in self.sites if not site.is_gap and not is_stop_word(self.original.original_word(site))]
 
+    def has_sites_of(self, draft: Draft) -> bool:
+        """An exact site must lie within the reach of a spot."""
+        return all(
+            any(spot.side == site.side and spot.start <= site.start <= site.end <= spot.limit for spot in self.spots)
+            if site.case == "exact"
+            else site in self.sites
+            for site in draft.changes
+        )
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        """The words that the label-keeping kinds may edit, as far as the victim reads."""
+        rules, spots = self.rules, []
+        for side in self.sides:
+            text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
+            closed = [*rules.protection.spans(text), (0, start), (end, len(text))]
+            spots += find_spots(text, side, rules.language, closed, rules.reserved)
+        return spots
+
     def open_gaps(self, draft: Draft) -> list[Site]:
         """Return the gaps that could still take a word."""
         if len(draft.changes) >= self.max_edits:
@@ -80,8 +100,10 @@ class TextRow:
         """Check all that needs no model: the budget, and that the edits are real, apart and harmless."""
         if not 0 < len(draft.changes) <= self.max_edits or draft.has_clash:
             return False
-        if any(draft.originals[edit.side][edit.start : edit.end].lower() == edit.text.lower() for edit in draft.edits):
-            return False
+        for site, edit in zip(sorted(draft.changes), draft.edits, strict=True):
+            old = draft.originals[edit.side][edit.start : edit.end]
+            if old == edit.text or (site.case != "exact" and old.lower() == edit.text.lower()):
+                return False
         protection = self.rules.protection
         if protection and not all(protection.allows(edit.text.strip()) for edit in draft.edits):
             return False

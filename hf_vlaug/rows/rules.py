@@ -26,6 +26,7 @@ class Rules:
     min_similarity: float
     max_confidence: float
     seed: int
+    language: str | None
 
     @cached_property
     def reserved(self) -> list[str]:

@@ -10,10 +10,14 @@ import torch
 from multiprocess.reduction import ForkingPickler
 
 
+def is_worker() -> bool:
+    return bool(multiprocess.parent_process() or multiprocessing.parent_process())
+
+
 @contextmanager
 def fit_for_a_worker() -> Iterator[None]:
     """A process forked after multi-threaded torch work hangs when it starts threads of its own."""
-    if multiprocess.parent_process() or multiprocessing.parent_process():
+    if is_worker():
         torch.set_num_threads(1)
     try:
         yield

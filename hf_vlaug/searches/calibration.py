@@ -67,10 +67,10 @@ def calibrate(victim: ClassifierVictim) -> Calibration:
     blank = trained_blank(victim)
     if blank is None:
         blank = fit_blank(victim)
-    return Calibration(blank.cpu(), _average_gradients(victim).cpu())
+    return Calibration(blank.cpu(), average_gradients(victim).cpu())
 
 
-def _average_gradients(victim: ClassifierVictim) -> Tensor:
+def average_gradients(victim: ClassifierVictim) -> Tensor:
     """Average each class's margin gradient over many places.
 
     The gradient at one token holds for a tiny step, and a new word is a long one. The average holds further.

@@ -1,5 +1,6 @@
 """Tell prose from links, paths, code, markup and placeholders. Every pattern here runs in linear time."""
 
+import re
 from collections.abc import Iterable, Iterator
 
 import regex
@@ -25,6 +26,7 @@ _BETWEEN_WORDS = (
     r"(?<![\w\p{N}:\\])(?:\\[nrt])++(?!\p{Ll})",  # Line breaks left escaped by an export.
 )
 _MASKED = regex.compile(f"(?P<hidden>{'|'.join(_ENCLOSED)})|{'|'.join(_BETWEEN_WORDS)}", regex.DOTALL)
+_OPENS_MARKUP = re.compile(r"[`~<«\\/&\[{\x00\x01\x1c-\x1f]|\((?<=\S\()")
 _BRACKET = regex.compile(r"[][{}]")
 _CHUNK = regex.compile(rf"[^\s{BREAK}]++")
 _NOT_PROSE = regex.compile(
@@ -45,7 +47,16 @@ def find_chunks(text: str, reserved: Iterable[str] = ()) -> Iterator[tuple[int, 
     for token in filter(None, reserved):
         masked = masked.replace(token, HIDDEN * len(token))
     for chunk in _CHUNK.finditer(_without_brackets(masked)):
-        yield *chunk.span(), not _NOT_PROSE.search(chunk[0])
+        yield *chunk.span(), is_prose(chunk[0])
+
+
+def is_prose(chunk: str) -> bool:
+    return chunk.isalpha() or not _NOT_PROSE.search(chunk)
+
+
+def may_hold_markup(text: str) -> bool:
+    """If not, its chunks are just what whitespace parts."""
+    return _OPENS_MARKUP.search(text) is not None
 
 
 def _without_brackets(text: str) -> str:

@@ -1,20 +1,27 @@
 """The places in a text where an edit may go: its plain words, and the gaps between words."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from itertools import starmap
 from typing import Literal, NamedTuple
 
 import regex
 
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.marks import APOSTROPHES
-from hf_vlaug.text.words import Word, find_words
+from hf_vlaug.text.words import find_words
 
-Case = Literal["lower", "title", "upper"]
+Case = Literal["lower", "title", "upper", "exact"]  # An exact site takes its new text as it is, spaces and all.
 _CLOSERS = "\"'”’)]*"
 _SENTENCE_BREAK = regex.compile(r"[.!?…\n>]")
 _CAPITALISED = regex.compile(r"[^\w]{0,4}(?!I\b)[\p{Lu}\p{Lt}]")
 _OPENERS = "\"'“‘([*"
 _FENCE = regex.compile(r"^(?:```++|~~~++)", regex.MULTILINE)
+
+
+class _Word(NamedTuple):
+    start: int
+    end: int
+    is_plain: bool
 
 
 class Site(NamedTuple):
@@ -32,6 +39,8 @@ class Site(NamedTuple):
 
     def spell(self, word: str) -> str:
         """Write `word` in the letter case of this place."""
+        if self.case == "exact":
+            return word
         if self.case == "upper":
             return word.upper()
         return word.capitalize() if self.case == "title" else word.lower()
@@ -41,6 +50,8 @@ class Site(NamedTuple):
         if word:
             kind: Literal["insert", "replace"] = "insert" if self.is_gap else "replace"
             return Edit(kind, self.start, self.end, self.template.format(self.spell(word)), self.side)
+        if self.case == "exact":
+            return Edit("delete", self.start, self.end, "", self.side)
         # A deleted word takes one space with it.
         before, after = original[self.start - 1 : self.start], original[self.end : self.end + 1]
         if after == " " and (before.isspace() or before in _OPENERS):
@@ -49,10 +60,10 @@ class Site(NamedTuple):
 
 
 def find_sites(
-    text: str, side: int = 0, protected: Iterable[tuple[int, int]] = (), reserved: Iterable[str] = ()
+    text: str, side: int = 0, protected: Iterable[tuple[int, int]] = (), reserved: Collection[str] = ()
 ) -> list[Site]:
     """List the sites of `text` in order. None touches a `protected` span or cuts a `reserved` string."""
-    words = list(find_words(text, reserved))
+    words = list(starmap(_Word, find_words(text, reserved)))
     sites = []
     for index, word in enumerate(words):
         gap_case = _case_of_gap(text, words, index)
@@ -91,7 +102,7 @@ def _case_of_word(word: str, gap_case: Case) -> Case:
     return "title" if word[0].isupper() else "lower"
 
 
-def _case_of_gap(text: str, words: Sequence[Word], index: int) -> Case:
+def _case_of_gap(text: str, words: Sequence[_Word], index: int) -> Case:
     """Return the case of a word put before `words[index]`."""
     word = words[index]
     nearby = [text[other.start : other.end] for other in words[max(index - 1, 0) : index + 2]]
@@ -101,7 +112,7 @@ def _case_of_gap(text: str, words: Sequence[Word], index: int) -> Case:
     return "title" if text[word.start].isupper() and _starts_sentence(text, words, index) else "lower"
 
 
-def _starts_sentence(text: str, words: Sequence[Word], index: int) -> bool:
+def _starts_sentence(text: str, words: Sequence[_Word], index: int) -> bool:
     if index == 0:
         return True
     previous, start = words[index - 1], words[index].start
@@ -109,7 +120,7 @@ def _starts_sentence(text: str, words: Sequence[Word], index: int) -> bool:
     return _SENTENCE_BREAK.search(ending + text[previous.end : start]) is not None
 
 
-def _opens_with_a_capital(text: str, words: Sequence[Word], index: int) -> bool:
+def _opens_with_a_capital(text: str, words: Sequence[_Word], index: int) -> bool:
     """Tell whether a word put before `words[index]` would leave its capital in mid-sentence. "I" keeps its own."""
     start, end, _ = words[index]
     if _CAPITALISED.match(text, start, end) is None:

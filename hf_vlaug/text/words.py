@@ -1,15 +1,15 @@
 """The one rule for what a word is."""
 
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Collection, Iterable, Iterator
+from functools import lru_cache
 
 import regex
 
 from hf_vlaug.text.marks import APOSTROPHES, JOINER
-from hf_vlaug.text.prose import find_chunks
+from hf_vlaug.text.prose import find_chunks, is_prose, may_hold_markup
 
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_LETTERS = rf"(?:[\p{{L}}--[{_UNSPACED}]]\p{{M}}*+)++"
+UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
+_LETTERS = rf"(?:[\p{{L}}--[{UNSPACED}]]\p{{M}}*+)++"
 _PLAIN_WORD = regex.compile(rf"(?!\p{{Ll}}++\p{{Lu}})[{APOSTROPHES}]?{_LETTERS}(?:{JOINER}{_LETTERS})*+", regex.V1)
 # Characters that cannot be seen, and a run of apostrophes or stars, join a word's parts too.
 WORD = rf"[\w\p{{N}}]++(?:(?:[\p{{Cf}}*{APOSTROPHES}]++|{JOINER}|[&·]|(?<=\d)[.,:/](?=\d))[\w\p{{N}}]++)*+"
@@ -18,13 +18,13 @@ _UNIT = regex.compile(
     rf"|(?:(?<![#@\p{{Sc}}])[#@\p{{Sc}}]++)?(?=[\p{{L}}\p{{N}}_]){WORD}%?"
 )
 
+_UNSPACED_LETTER = regex.compile(rf"[[{UNSPACED}]&&\p{{L}}]\p{{M}}*+", regex.V1)
+_REMEMBERED, _LONG_CHUNK = 65_536, 64
+_LETTERS_A_WORD = 2  # In a script without spaces.
 
-class Word(NamedTuple):
-    """A span that no edit may cut. Only plain words, made of letters, may be replaced or deleted."""
 
-    start: int
-    end: int
-    is_plain: bool
+# A span that no edit may cut, and whether it is plain. Only plain words, made of letters, may be replaced or deleted.
+Word = tuple[int, int, bool]
 
 
 def is_plain_word(text: str) -> bool:
@@ -32,15 +32,42 @@ def is_plain_word(text: str) -> bool:
     return _PLAIN_WORD.fullmatch(text) is not None
 
 
-def find_words(text: str, reserved: Iterable[str] = ()) -> Iterator[Word]:
-    """Yield words and numbers in order. A link, a placeholder or the like is one word, with its punctuation."""
-    for start, end, is_prose in find_chunks(text, reserved):
-        if is_prose:
-            yield from (Word(*match.span(), is_plain_word(match[0])) for match in _UNIT.finditer(text, start, end))
-        elif not (text[start - 1 : start] + text[end : end + 1]).strip():  # Beside a tag, it may go on beyond it.
-            yield Word(start, end, False)
+def find_words(text: str, reserved: Collection[str] = ()) -> list[Word]:
+    """List words and numbers in order. A link, a placeholder or the like is one word, with its punctuation."""
+    words: list[Word] = []
+    if may_hold_markup(text) or any(token in text for token in reserved):
+        for start, end, is_text in find_chunks(text, reserved):
+            if is_text:
+                words += ((*match.span(), is_plain_word(match[0])) for match in _UNIT.finditer(text, start, end))
+            elif not (text[start - 1 : start] + text[end : end + 1]).strip():  # Beside a tag, it may go on beyond it.
+                words.append((start, end, False))
+        return words
+    offset = 0
+    for chunk in text.split():  # The same, several times as fast.
+        offset = text.index(chunk, offset)
+        for start, end, is_plain in _words_of(chunk) if len(chunk) < _LONG_CHUNK else _words_of.__wrapped__(chunk):
+            words.append((offset + start, offset + end, is_plain))
+        offset += len(chunk)
+    return words
+
+
+@lru_cache(_REMEMBERED)
+def _words_of(chunk: str) -> list[Word]:
+    if not is_prose(chunk):
+        return [(0, len(chunk), False)]
+    return [(*match.span(), is_plain_word(match[0])) for match in _UNIT.finditer(chunk)]
+
+
+def find_unspaced_letters(text: str, reserved: Iterable[str] = ()) -> Iterator[tuple[int, int]]:
+    """Yield the span of each letter of the prose, in the scripts that put no spaces between words."""
+    for start, end, is_text in find_chunks(text, reserved):
+        for word in _UNIT.finditer(text, start, end) if is_text else ():
+            if word[0][0] not in "#@":
+                yield from (letter.span() for letter in _UNSPACED_LETTER.finditer(text, *word.span()))
 
 
 def count_words(text: str) -> int:
-    """Count words as budgets and reports do: by whitespace."""
-    return len(text.split())
+    """Count words as budgets and reports do: by whitespace, or by letters in a script that has none."""
+    if text.isascii():
+        return len(text.split())
+    return sum(max(len(_UNSPACED_LETTER.findall(chunk)) // _LETTERS_A_WORD, 1) for chunk in text.split())

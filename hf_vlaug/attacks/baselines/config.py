@@ -15,8 +15,8 @@ class TextFoolerConfig(AttackConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_count("top_k")
-        self._require("min_word_similarity", is_between(self.min_word_similarity, -1, 1), "in [-1, 1]")
+        self.require_count("top_k")
+        self.require("min_word_similarity", is_between(self.min_word_similarity, -1, 1), "in [-1, 1]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class BertAttackConfig(AttackConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require_count("top_k")
+        self.require_count("top_k")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,5 +39,5 @@ class TYCConfig(AttackConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("step_size", is_between(self.step_size, 0, 100) and self.step_size > 0, "in (0, 100]")
-        self._require_count("max_steps")
+        self.require("step_size", is_between(self.step_size, 0, 100) and self.step_size > 0, "in (0, 100]")
+        self.require_count("max_steps")

@@ -15,8 +15,8 @@ class GreyBoxConfig(AttackConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("verify", isinstance(self.verify, bool), "True or False")
-        self._require_count("num_candidates")
+        self.require("verify", isinstance(self.verify, bool), "True or False")
+        self.require_count("num_candidates")
 
     @classmethod
     def from_preset(cls, preset: str, **options: Any) -> Self:

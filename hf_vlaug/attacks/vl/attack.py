@@ -16,6 +16,9 @@ from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
 from hf_vlaug.proposers.base import Supplies
+from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.in_context import KindProposer
+from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.proposers.mild import MildProposer
 from hf_vlaug.proposers.table import PROPOSERS
@@ -26,6 +29,7 @@ from hf_vlaug.searches.base import Search
 from hf_vlaug.searches.calibration import Calibration
 from hf_vlaug.searches.gradient import GradientSearch
 from hf_vlaug.searches.guarded import GuardedSearch
+from hf_vlaug.searches.label_keeping import LabelKeepingSearch
 from hf_vlaug.searches.one_shot import OneShotSearch
 from hf_vlaug.searches.ranking import Ranker, RankingSettings
 from hf_vlaug.searches.verified import VerifiedSearch
@@ -47,11 +51,13 @@ class VLAttack(Attack):
     Args:
         model: Any single-label sequence classifier, or a translation model. It is left as it was found.
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
+            "typos", "synonyms" and "evasion" make only edits that keep the label by construction.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
         similarity_model: A sentence-transformers model (name, folder or instance), or a TF-Hub handle or folder.
-            By default MiniLM, or a multilingual one for a translation model.
+            By default MiniLM, or a multilingual one for a translation model. The label-keeping presets load none.
         meaning_model: The NLI model of the meaning guard, given as `masked_lm` is.
         fluency_model: The causal LM of the fluency guard, likewise.
+        thesaurus: For "synonyms": a mapping from a word to its synonyms, a file, or a `Thesaurus`.
         guards: Functions from (originals, candidates) to one bool a pair. False refuses the candidate.
         **options: Fields of `VLAttackConfig`, such as `max_edit_ratio`. They override the preset.
     """
@@ -68,6 +74,7 @@ class VLAttack(Attack):
         similarity_model: EncoderSource | None = "auto",
         meaning_model: ModelSource = DEFAULT_NLI_MODEL,
         fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
+        thesaurus: Any = None,
         guards: Iterable[PairCheck] = (),
         **options: Any,
     ) -> None:
@@ -78,9 +85,13 @@ class VLAttack(Attack):
         )
         config = self._configure(preset, options, kind)
         options |= {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
-        options["similarity_model"] = encoder if similarity_model == "auto" else similarity_model
+        if similarity_model == "auto":
+            similarity_model = None if config.kinds and config.min_similarity == -1 else encoder
+        options["similarity_model"] = similarity_model
         super().__init__(victim_class(model, tokenizer, config.batch_tokens), preset, config, options)
-        self._masked_lm_source = masked_lm
+        self._masked_lm_source, self._thesaurus = masked_lm, thesaurus
+        if thesaurus is not None:
+            self._record(thesaurus=thesaurus)
         self._masked_lm: MaskedLM | None = None
         self._assemble()
 
@@ -92,14 +103,21 @@ class VLAttack(Attack):
                 self._masked_lm = self._load_masked_lm(masked_lm)
             return self._masked_lm
 
+        kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, self._thesaurus))
         with victim.borrowed():
-            if isinstance(victim, Translator):
+            if kinds:
+                judge = load_masked_lm() if any(kind.needs_context for kind in kinds) else None
+                self.recipe.search = LabelKeepingSearch(victim, KindProposer(kinds, config.edit_kinds, judge, victim))
+            elif isinstance(victim, Translator):
                 is_needed = config.candidates == "masked_lm" and (masked_lm or not victim.is_mask_predict)
                 self.recipe.search = SourceSearch(
                     victim, config, load_masked_lm() if is_needed else None, self._saved_fit
                 )
             else:
                 self.recipe.search = self._ranked_search(victim, Supplies(victim, config.top_k, load_masked_lm))
+            if not isinstance(victim, Translator) and not gradients_would_break_workers(victim.device):
+                # Calibrate now, so that `map` workers inherit it.
+                within_memory(lambda: self.recipe.search.reset(victim.device), victim.batch_tokens)
 
     def _ranked_search(self, victim: ClassifierVictim, supplies: Supplies) -> Search:
         config = self.config
@@ -113,8 +131,6 @@ class VLAttack(Attack):
             config.edit_kinds, config.deletion == "random", config.blank == "mask", config.min_entailment is not None
         )
         ranker = Ranker(victim, proposer, settings, Calibration.from_file(self._saved_fit) if self._saved_fit else None)
-        if not gradients_would_break_workers(victim.device):
-            within_memory(ranker.reset, victim.batch_tokens)  # Calibrate now, so that `map` workers inherit it.
         return (GuardedSearch if is_mild else GradientSearch if config.search == "gradient" else VerifiedSearch)(ranker)
 
     @classmethod

@@ -4,7 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
-from hf_vlaug.attacks.config import TOKEN_CAP, AttackConfig, Presets, Side
+from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, Presets, Side
+from hf_vlaug.proposers.choosing import check_writing, read_kinds
 from hf_vlaug.proposers.table import PROPOSERS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
@@ -20,6 +21,7 @@ class VLAttackConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {
         "safe": {"search": "guarded"},
         "paper": {"search": "gradient", "top_k": 50, **TOKEN_CAP},
+        **KIND_PRESETS,
     }
 
     edit_kinds: Collection[str] = EDIT_KINDS
@@ -28,17 +30,23 @@ class VLAttackConfig(AttackConfig):
     top_k: int = 500
     blank: BlankSource = "auto"
     deletion: DeletionRanking = "gradient"
+    kinds: Collection[str] = ()
+    language: str | None = "en"
+    keyboard: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._sort_strings("edit_kinds")
         is_known = bool(self.edit_kinds) and set(self.edit_kinds) <= set(EDIT_KINDS)
-        self._require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
-        self._require_count("top_k")
-        self._require_choice("search", get_args(SearchName))
-        self._require_choice("candidates", tuple(PROPOSERS))
-        self._require_choice("blank", get_args(BlankSource))
-        self._require_choice("deletion", get_args(DeletionRanking))
+        self.require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
+        self.require_count("top_k")
+        self.require_choice("search", get_args(SearchName))
+        self.require_choice("candidates", tuple(PROPOSERS))
+        self.require_choice("blank", get_args(BlankSource))
+        self.require_choice("deletion", get_args(DeletionRanking))
+        object.__setattr__(self, "kinds", read_kinds(self.kinds or ()))
+        check_writing(self.language, self.keyboard)
+        self.require("kinds", not self.kinds or self.candidates == "masked_lm", "left out where candidates are chosen")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +65,7 @@ class TranslationConfig(VLAttackConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._require("prefix", isinstance(self.prefix, str), "a string")
-        self._require_choice("candidates", ("masked_lm", "vocabulary"))
-        self._require("edit", self.edit == "first", '"first" in translation, where only the source is edited')
+        self.require("kinds", not self.kinds, "left out in translation")
+        self.require("prefix", isinstance(self.prefix, str), "a string")
+        self.require_choice("candidates", ("masked_lm", "vocabulary"))
+        self.require("edit", self.edit == "first", '"first" in translation, where only the source is edited')

@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainerCallback
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import PRESETS
+from hf_vlaug.attacks.config import ALL_PRESETS
 from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
 from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.text.listing import quoted_list
@@ -63,8 +63,8 @@ class AdversarialCallback(TrainerCallback):
         )
         self._attack_name = attack if isinstance(attack, str) else "the user's own" if attack else "the default"
         if isinstance(attack, str):
-            if attack not in PRESETS:
-                raise ValueError(f"attack must be an attack or one of {quoted_list(PRESETS)}, not {attack!r}.")
+            if attack not in ALL_PRESETS:
+                raise ValueError(f"attack must be an attack or one of {quoted_list(ALL_PRESETS)}, not {attack!r}.")
             attack = partial(VLAttack, preset=attack)
         if attack is not None and not callable(attack):
             raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")

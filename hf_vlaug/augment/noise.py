@@ -1,0 +1,113 @@
+"""Random edits that keep the label, with no victim."""
+
+import random
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import replace
+from math import nan
+from typing import Any
+
+from hf_vlaug.attacks.config import Side, editable_sides
+from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.augment.noise_config import NoiseConfig
+from hf_vlaug.lexicon.spots import find_spots
+from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.drawing import random_edits
+from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.rows.skipping import MAX_CHARACTERS
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.edits import Edit, apply_edits
+from hf_vlaug.text.inputs import as_texts
+from hf_vlaug.text.protection import Protected, Protection
+from hf_vlaug.text.words import count_words, find_words
+
+_TRIES_AN_EXAMPLE = 5
+
+
+class Noise:
+    """Typos and the like, at random: `dataset.map(Augmenter(Noise()), batched=True)`. It needs no model or labels.
+
+    Args:
+        kinds: Any of "typos", "formatting", "synonyms", "lookalikes" and "invisible", or one style, as "typos.swap".
+        rate: Edits a word, on average. Every row that can take an edit gets at least one.
+        num_examples: The most copies of a row. They all differ.
+        seed: A row's noise depends on the seed and its text alone.
+        protected_words: Words, phrases and compiled patterns that are never edited.
+        edit: Which text of a pair is edited: "first", "second" or "both".
+        language: Chooses the list of real words, such as "de". None is for a language that has no list.
+        keyboard: "qwerty", "qwertz" or "azerty". By default, the language's.
+        thesaurus: For "synonyms": a mapping from a word to its synonyms, a file, or a `Thesaurus`.
+    """
+
+    def __init__(
+        self,
+        kinds: Collection[str] = ("typos", "formatting"),
+        rate: float = 0.1,
+        num_examples: int = 1,
+        seed: int = 0,
+        *,
+        protected_words: Collection[Protected] = (),
+        edit: Side = "both",
+        language: str | None = "en",
+        keyboard: str | None = None,
+        thesaurus: Any = None,
+    ) -> None:
+        self._config = config = NoiseConfig(kinds, rate, num_examples, seed, protected_words, edit, language, keyboard)
+        self._kinds = make_kinds(config.kinds, Writing(language, keyboard, thesaurus))
+        self._protection = Protection(config.protected_words)
+
+    @property
+    def info(self) -> SourceInfo:
+        return SourceInfo(
+            name="Noise", settings=self._config.portable(), digests=lambda: tuple(kind.digest() for kind in self._kinds)
+        )
+
+    def __call__(
+        self,
+        texts: Iterable[str | None],
+        labels: Any = None,
+        text_pairs: Iterable[str | None] | None = None,
+        *,
+        progress: Callable[[], object] | None = None,
+    ) -> list[AttackResult]:
+        """Return one result a text: "unchecked", or "failed" where nothing can be edited. `labels` are not read."""
+        sides = [as_texts("texts", texts), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
+        if len(sides[0]) != len(sides[-1]):
+            raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
+        for kind in self._kinds:
+            usable = (text for side in sides for text in side if len(text) <= MAX_CHARACTERS)
+            kind.learn(text[start:end] for text in usable for start, end, _ in find_words(text))
+        results = []
+        for row in zip(*sides, strict=True):
+            results.append(self._noisy(row))
+            if progress:
+                progress()
+        return results
+
+    def _noisy(self, texts: Texts) -> AttackResult:
+        config = self._config
+        if (is_large := sum(map(len, texts)) > MAX_CHARACTERS) or not all(map(str.strip, texts)):
+            return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
+        sides = editable_sides(config.edit, len(texts))
+        spots = [
+            spot
+            for side in sides
+            for spot in find_spots(texts[side], side, config.language, self._protection.spans(texts[side]))
+        ]
+        rng = random.Random(repr((config.seed, texts)))
+        edits = config.rate * sum(count_words(texts[side]) for side in sides)
+        found: dict[tuple[str, str | None], AttackResult] = {}
+        for _ in range(config.num_examples * _TRIES_AN_EXAMPLE):
+            count = max(int(edits + rng.random()), 1)
+            result = _result(texts, tuple(random_edits(spots, self._kinds, count, self._protection, rng)))
+            found.setdefault((result.text, result.pair), result)
+            if len(found) == config.num_examples or not result.edits:
+                break
+        first, *others = found.values()
+        return replace(first, alternatives=tuple(other for other in others if other.edits)) if others else first
+
+
+def _result(texts: Texts, edits: tuple[Edit, ...]) -> AttackResult:
+    pair = apply_edits(texts[1], edits, 1) if len(texts) > 1 else None
+    status, similarity = ("unchecked", nan) if edits else ("failed", 1.0)
+    return AttackResult(apply_edits(texts[0], edits), status, edits, similarity=similarity, pair=pair)  # type: ignore[arg-type]

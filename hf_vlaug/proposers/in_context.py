@@ -1,0 +1,61 @@
+"""The label-keeping kinds' edits for a search, which can afford to ask a masked LM whether a synonym fits."""
+
+from collections.abc import Collection, Sequence
+
+from hf_vlaug.lexicon.spots import Spot
+from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.proposers.language_model import Cloze, MaskedLM, Suggestions
+from hf_vlaug.rows.row import TextRow
+from hf_vlaug.runtime.scheduler import Steps, ask
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.sites import Site
+from hf_vlaug.victims.base import Reader
+
+# Tuned on SST-2's and CLINC's dev rows. Oddness is how far the log-probability falls from the old word to the new.
+_CONTEXT_WORDS = 10
+_LIKELIEST = 1000
+_MOST_ODDNESS = 3.0
+_RARE_WORD = -9.0
+_LIKELY_WORD = -2.5  # A word need not be likelier than this, however sure the masked LM is of the old one.
+
+
+class KindProposer:
+    def __init__(
+        self, kinds: Sequence[Kind], edit_kinds: Collection[str], masked_lm: MaskedLM | None, victim: Reader
+    ) -> None:
+        self.kinds, self.masked_lm, self._victim, self._edit_kinds = kinds, masked_lm, victim, edit_kinds
+
+    def propose(self, row: TextRow, spots: Sequence[Spot]) -> Steps[list[list[Edit]]]:
+        offers: list[list[Edit]] = [[] for _ in spots]
+        if any(kind.needs_context for kind in self.kinds):
+            yield from ask(self._learn, [spot.word for spot in spots])
+        for kind in self.kinds:
+            found = [[edit for edit in kind.edits(spot) if edit.kind in self._edit_kinds] for spot in spots]
+            if kind.needs_context and self.masked_lm:
+                found = yield from self._fitting(row, spots, found)
+            offers = [earlier + edits for earlier, edits in zip(offers, found, strict=True)]
+        if protection := row.rules.protection:
+            return [[edit for edit in edits if all(map(protection.allows, edit.text.split()))] for edits in offers]
+        return offers
+
+    def _fitting(self, row: TextRow, spots: Sequence[Spot], offers: list[list[Edit]]) -> Steps[list[list[Edit]]]:
+        assert self.masked_lm
+        has_word, clozes = self.masked_lm.has_word, {}
+        for number, (spot, edits) in enumerate(zip(spots, offers, strict=True)):
+            if any(has_word(edit.text.lower()) for edit in edits):
+                context = row.original.surroundings(Site(spot.side, spot.start, spot.end, "exact"), _CONTEXT_WORDS)
+                clozes[number] = Cloze(*context, _LIKELIEST, spot.word)
+        for number, found in zip(clozes, (yield from ask(self._suggest, list(clozes.values()))), strict=True):
+            least = min(max(found.own or _RARE_WORD, _RARE_WORD), _LIKELY_WORD) - _MOST_ODDNESS
+            fit = {word.lower() for word in found.words[: (found.log_probabilities >= least).sum()]}
+            offers[number] = [e for e in offers[number] if e.text.lower() in fit or not has_word(e.text.lower())]
+        return offers
+
+    def _learn(self, words: list[str]) -> list[str]:
+        for kind in self.kinds:
+            kind.learn(words)
+        return words
+
+    def _suggest(self, clozes: list[Cloze]) -> list[Suggestions]:
+        assert self.masked_lm
+        return self.masked_lm.suggest(clozes, self._victim.batch_tokens)

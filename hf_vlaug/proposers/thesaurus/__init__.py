@@ -1,0 +1,1 @@
+"""Synonyms: found by models, or given by the user."""

@@ -1,0 +1,46 @@
+"""Characters that pass for others, or cannot be seen."""
+
+import unicodedata
+
+import regex
+
+# For each Latin letter, those of other scripts that most fonts draw in the same way.
+HOMOGLYPHS = {
+    "a": "а", "c": "сϲ", "d": "ԁ", "e": "е", "g": "ց", "h": "һհ", "i": "і", "j": "јϳ", "l": "ӏ", "n": "ո", "o": "оοօ",
+    "p": "р", "q": "ԛ", "s": "ѕ", "u": "ս", "w": "ԝ", "x": "х", "y": "уү",
+    "A": "АΑ", "B": "ВΒ", "C": "СϹ", "E": "ЕΕ", "H": "НΗ", "I": "ІΙӀ", "J": "ЈͿ", "K": "КΚ", "M": "МΜ", "N": "Ν",
+    "O": "ОΟՕ", "P": "РΡ", "Q": "Ԛ", "S": "ЅՏ", "T": "ТΤ", "U": "Ս", "W": "Ԝ", "X": "ХΧ", "Y": "ҮΥ", "Z": "Ζ",
+}  # fmt: skip
+# These only resemble it. Beside Latin letters they are often meant, as in "TNFα" and "SMSки".
+NEAR_HOMOGLYPHS = {
+    "a": "α", "b": "ьЬ", "e": "ε", "h": "н", "i": "ι", "k": "кκ", "m": "м", "n": "пη", "p": "ρ", "r": "г", "t": "тτ",
+    "u": "υ", "v": "νѵ", "w": "ω", "x": "χ", "y": "γ", "Y": "У",
+}  # fmt: skip
+FULL_WIDTH_OFFSET = ord("Ａ") - ord("A")
+# The Kangxi radicals are drawn as the Han characters that they normalise to.
+RADICALS = {unicodedata.normalize("NFKC", chr(code)): chr(code) for code in range(0x2F00, 0x2FD6)}
+
+INVISIBLE = r"\p{Default_Ignorable_Code_Point}"
+_LATIN_TWINS = {twin: letter for letter, twins in HOMOGLYPHS.items() for twin in twins}
+_UNSEEN = regex.compile(INVISIBLE)
+
+
+def script_of(letter: str) -> str:
+    return unicodedata.name(letter, "").partition(" ")[0]
+
+
+def twins_of(letter: str) -> str:
+    """Return the letters of other scripts that look the same."""
+    return HOMOGLYPHS.get(letter) or RADICALS.get(letter) or _LATIN_TWINS.get(letter, "")
+
+
+def revealed(old: str, new: str) -> str:
+    """Spell out what `new` hides from a reader who compares it with `old`, as in "fr<U+200B>e<е U+0435>"."""
+    twins = {twin for letter in old for twin in twins_of(letter)} - set(old)
+
+    def shown(character: str) -> str:
+        if _UNSEEN.match(character) and new.count(character) > old.count(character):
+            return f"<U+{ord(character):04X}>"
+        return f"<{character} U+{ord(character):04X}>" if character in twins else character
+
+    return "".join(map(shown, new))

@@ -1,0 +1,80 @@
+import json
+from pathlib import Path
+
+import pytest
+from huggingface_hub import constants
+
+from hf_vlaug import Noise, Thesaurus, VLAttack
+from hf_vlaug.proposers.thesaurus import finding
+from hf_vlaug.proposers.thesaurus.tables import as_table
+
+CLEAN = "cold,chilly,icy\nsoup,broth\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.csv", CLEAN),
+        ("a.csv", '\ufeffOur words\r\n\r\nWord;Synonyms\r\nCOLD;"Icy, chilly"\r\n;\r\nsoup;broth;;\r\n'),
+        ("a.txt", "cold\ticy\ncold\tchilly\nsoup: broth"),
+        ("a.JSON", json.dumps({"cold": ["icy", "chilly"], "Soup": "broth"})),
+    ],
+)
+def test_a_table_is_read_as_people_save_it(tmp_path, name, text):
+    (tmp_path / name).write_text(text, "utf-8", newline="")
+    assert (
+        as_table(tmp_path / name, "en").digest()
+        == as_table({"cold": ["chilly", "icy"], "soup": ["broth"]}, "en").digest()
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(b"cold icy", "has no entry"), (b"credit card,card", "not one word"), ("é,e".encode("utf-16"), "UTF-8")],
+)
+def test_a_faulty_table_is_named(tmp_path, content, message):
+    (tmp_path / "a.csv").write_bytes(content)
+    with pytest.raises(ValueError, match=message):
+        Noise(["synonyms"], thesaurus=tmp_path / "a.csv")
+
+
+def test_each_word_is_found_once_and_a_damaged_cache_mends(monkeypatch, tmp_path):
+    asked = []
+
+    def find(words, *_):
+        asked.append(words)
+        yield {word: {word[::-1]: []} for word in words}
+
+    monkeypatch.setattr(finding, "find_synonyms", find)
+    monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
+    for words in (["cold", "the", "never", "xqzzy"], ["cold", "soup"], ["soup"]):
+        (table := as_table(None, "en")).learn(words)
+    assert (asked, table.synonyms("soup")) == ([["cold"], ["soup"]], {"puos": []})
+    (file,) = tmp_path.rglob("*.jsonl")
+    file.write_bytes(file.read_bytes()[:-5])
+    for _ in range(2):
+        as_table(None, "en").learn(["cold", "soup"])
+    as_table(Thesaurus(meaning_model="other"), "en").learn(["cold"])
+    assert asked[2:] == [["soup"], ["cold"]]
+
+
+def test_a_saved_attack_finds_its_table_again(make_attack, model_folders, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("a.csv").write_text(CLEAN)
+    for name, thesaurus in {"file": "a.csv", "mapping": {"cold": ["icy"]}}.items():
+        VLAttack.from_pretrained(model_folders["model"], "synonyms", thesaurus=thesaurus).save_pretrained(name)
+    monkeypatch.chdir("file")
+    attack = VLAttack.from_pretrained(".")
+    assert (attack.info.preset, attack.info.model_names["thesaurus"]) == ("synonyms", str(tmp_path / "a.csv"))
+    with pytest.raises(ValueError, match='"thesaurus" in memory'):
+        VLAttack.from_pretrained(tmp_path / "mapping")
+
+
+@pytest.mark.hub
+def test_the_models_find_synonyms_of_the_same_form():
+    wanted = {"wrong": "incorrect", "bought": "purchased", "films": "movies", "quickly": "rapidly", "needs": "requires"}
+    unwanted = {"money": "financially", "tuesday": "wednesday", "cheap": "expensive", "gave": "provide", "good": "bad"}
+    (table := as_table(None, "en")).learn([*wanted, *unwanted, "card", "refund"])
+    assert [word for word, other in wanted.items() if other not in table.synonyms(word)] == []
+    assert [word for word, other in unwanted.items() if other in table.synonyms(word)] == []
+    assert not table.synonyms("card")
