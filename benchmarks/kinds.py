@@ -8,6 +8,7 @@ import json
 import random
 import subprocess
 import time
+from collections import defaultdict
 from pathlib import Path
 from statistics import mean, median
 from typing import Any
@@ -27,14 +28,15 @@ EVASIONS = {
     "spaced letters": ["lookalikes.spaced"],
     "the whole preset": ["invisible", "lookalikes"],
 }
-# The peer's environment has nlpaug. Its rates are ours: a tenth of the words, one character each.
+# The peer's environment has nlpaug. It runs as shipped, then at our rate: one key in a tenth of the words.
 NLPAUG = """
 import json, sys, time
 from nlpaug.augmenter.char import KeyboardAug
-texts, augmenter = json.load(sys.stdin), KeyboardAug(aug_word_p=0.1, aug_char_max=1)
-started = time.process_time()
-augmenter.augment(texts)
-print(len(texts) / (time.process_time() - started))
+texts = json.load(sys.stdin)
+for augmenter in (KeyboardAug(), KeyboardAug(aug_word_p=0.1, aug_char_max=1)):
+    started = time.process_time()
+    augmenter.augment(texts)
+    print(len(texts) / (time.process_time() - started))
 """
 
 
@@ -83,7 +85,10 @@ def examples(store: KindStore) -> None:
     for preset in ("typos", "synonyms"):
         lines = []
         for victim, name in zip((SENTIMENT_VICTIM, intents), sets, strict=True):
-            rows, attack = store.rows(name, 400), VLAttack.from_pretrained(victim, preset, device="cpu")
+            rows, attack = (
+                store.rows(name, 400 if victim == SENTIMENT_VICTIM else 2000),
+                VLAttack.from_pretrained(victim, preset, device="cpu"),
+            )
             results, figures = attacked(attack, rows := rows[:100] if preset == "typos" else rows)
             show(f"{preset} on {name}", figures)
             found = [(row, result) for row, result in zip(rows, results, strict=True) if result.status == "success"]
@@ -106,7 +111,7 @@ def thesaurus(store: KindStore) -> None:
 
 def noise(store: KindStore) -> None:
     """The two take turns, so that both meet the same load on the machine."""
-    texts, speeds = [row["text"] for row in store.rows("mr/train")], {"Noise": [], "nlpaug": []}
+    texts, speeds = [row["text"] for row in store.rows("mr/train")], defaultdict(list)
     Noise()(texts[:10])  # Reads the word list.
     for seed in range(5):
         random.Random(seed).shuffle(texts)
@@ -114,7 +119,8 @@ def noise(store: KindStore) -> None:
         Noise(seed=seed)(texts)
         speeds["Noise"].append(len(texts) / (time.process_time() - started))
         printed = subprocess.check_output([store.peer()[0], "-c", NLPAUG], input=json.dumps(texts), text=True)
-        speeds["nlpaug"].append(float(printed.splitlines()[-1]))
+        for name, speed in zip(("KeyboardAug", "at our rate"), printed.splitlines()[-2:], strict=True):
+            speeds[name].append(float(speed))
     show("sentences a second, median of 5", {name: median(values) for name, values in speeds.items()})
 
 

@@ -10,9 +10,9 @@ from hf_vlaug.attacks.config import Side, editable_sides
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
-from hf_vlaug.lexicon.spots import find_spots
+from hf_vlaug.lexicon.spots import Spots
 from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.drawing import random_edits
+from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.rows.skipping import MAX_CHARACTERS
 from hf_vlaug.text.draft import Texts
@@ -55,6 +55,7 @@ class Noise:
         self._config = config = NoiseConfig(kinds, rate, num_examples, seed, protected_words, edit, language, keyboard)
         self._kinds = make_kinds(config.kinds, Writing(language, keyboard, thesaurus))
         self._protection = Protection(config.protected_words)
+        self._drawer = Drawer(self._kinds, self._protection)
 
     @property
     def info(self) -> SourceInfo:
@@ -76,7 +77,8 @@ class Noise:
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
         for kind in self._kinds:
             usable = (text for side in sides for text in side if len(text) <= MAX_CHARACTERS)
-            kind.learn(text[start:end] for text in usable for start, end, _ in find_words(text))
+            if kind.uses_models:
+                kind.learn(text[start:end] for text in usable for start, end, _ in find_words(text))
         results = []
         for row in zip(*sides, strict=True):
             results.append(self._noisy(row))
@@ -89,17 +91,13 @@ class Noise:
         if (is_large := sum(map(len, texts)) > MAX_CHARACTERS) or not all(map(str.strip, texts)):
             return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
         sides = editable_sides(config.edit, len(texts))
-        spots = [
-            spot
-            for side in sides
-            for spot in find_spots(texts[side], side, config.language, self._protection.spans(texts[side]))
-        ]
+        spots = [Spots(texts[side], side, config.language, self._protection.spans(texts[side])) for side in sides]
         rng = random.Random(repr((config.seed, texts)))
         edits = config.rate * sum(count_words(texts[side]) for side in sides)
         found: dict[tuple[str, str | None], AttackResult] = {}
         for _ in range(config.num_examples * _TRIES_AN_EXAMPLE):
             count = max(int(edits + rng.random()), 1)
-            result = _result(texts, tuple(random_edits(spots, self._kinds, count, self._protection, rng)))
+            result = _result(texts, tuple(self._drawer.edits(spots, count, rng)))
             found.setdefault((result.text, result.pair), result)
             if len(found) == config.num_examples or not result.edits:
                 break

@@ -1,7 +1,8 @@
 """The words of a text that the label-keeping kinds may edit."""
 
 import re
-from collections.abc import Collection, Sequence
+from bisect import bisect_right
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from hf_vlaug.lexicon.fixed_words import is_fixed
@@ -13,7 +14,7 @@ _SPLIT_NEGATION = re.compile(r" n['’]t\b", re.IGNORECASE)  # Tokenised text wr
 _LONGEST_WORD = 40
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Spot:
     """A word, or one letter of a script without spaces.
 
@@ -24,9 +25,14 @@ class Spot:
     side: int
     start: int
     end: int
-    limit: int
     word: str
-    is_unspaced: bool = False
+    is_unspaced: bool
+    _spots: "Spots"
+    _number: int
+
+    @property
+    def limit(self) -> int:
+        return self.end if self.is_unspaced else self._spots.limit(self._number)
 
     @property
     def after(self) -> str:
@@ -45,32 +51,65 @@ class Spot:
         return range(self.start, max(self.end, edit.end) + (not self.is_unspaced and edit.text == ""))
 
 
-def find_spots(
-    text: str,
-    side: int = 0,
-    language: str | None = "en",
-    protected: Sequence[tuple[int, int]] = (),
-    reserved: Collection[str] = (),
-) -> list[Spot]:
-    """List them in order, without negations, numbers and what is `protected`."""
-    closed = {offset for start, end in protected for offset in range(start, end)}
-    if "n't" in (lower := text.lower()) or "n’t" in lower:
-        closed.update(found.start() - 1 for found in _SPLIT_NEGATION.finditer(text))
-    spots: list[Spot] = []
-    for start, end, is_plain in find_words(text, reserved):
-        if not is_plain or end - start > _LONGEST_WORD or is_fixed(word := text[start:end], language):
-            continue
-        if closed and not closed.isdisjoint(range(start, end)):
-            continue
-        if spots and spots[-1].limit == start == spots[-1].end + 1 and text[start - 1] == " ":
-            spots[-1].limit = end
-        limit = end + 1 if text[end : end + 1] == " " else _TRAIL.match(text, end).end()  # type: ignore[union-attr]
-        spots.append(
-            Spot(text, side, start, end, limit if not closed or closed.isdisjoint(range(end, limit)) else end, word)
+class Spots:
+    """A text's spots by number, in order: no negation, number or what is `protected`. Some numbers have none.
+
+    Noise reads few of them, so each is looked at only when it is asked for.
+    """
+
+    def __init__(
+        self,
+        text: str,
+        side: int = 0,
+        language: str | None = "en",
+        protected: Sequence[tuple[int, int]] = (),
+        reserved: Collection[str] = (),
+    ) -> None:
+        self.text, self.side, self._language = text, side, language
+        self._closed = {offset for start, end in protected for offset in range(start, end)}
+        self._words: Sequence[tuple[int, int, bool | None]] = find_words(text, reserved)
+        if not text.isascii() and (letters := list(find_unspaced_letters(text, reserved))):
+            plain = (word for word in self._words if word[2])
+            self._words = sorted([*plain, *((start, end, None) for start, end in letters)])
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def __iter__(self) -> Iterator[Spot]:
+        return filter(None, map(self.get, range(len(self))))
+
+    @property
+    def lowered(self) -> str:
+        """The text in lower case, with the same offsets."""
+        return self.text.replace("İ", "i").lower()
+
+    def number_at(self, offset: int) -> int:
+        return bisect_right(self._words, (offset, len(self.text) + 1)) - 1
+
+    def get(self, number: int) -> Spot | None:
+        if not self._is_open(number):
+            return None
+        start, end, is_plain = self._words[number]
+        return Spot(self.text, self.side, start, end, self.text[start:end], is_plain is None, self, number)
+
+    def limit(self, number: int) -> int:
+        end = self._words[number][1]
+        limit = _TRAIL.match(self.text, end).end()  # type: ignore[union-attr]
+        if self._closed and not self._closed.isdisjoint(range(end, limit)):
+            return end
+        is_next = (
+            self.text[end:limit] == " " and self._is_open(number + 1) and self._words[number + 1][::2] == (limit, True)
         )
-    if text.isascii():
-        return spots
-    for start, end in find_unspaced_letters(text, reserved):
-        if start not in closed and not is_fixed(text[start:end], language):
-            spots.append(Spot(text, side, start, end, end, text[start:end], is_unspaced=True))
-    return sorted(spots, key=lambda spot: spot.start)
+        return self._words[number + 1][1] if is_next else limit
+
+    def _is_open(self, number: int) -> bool:
+        if not 0 <= number < len(self._words):
+            return False
+        start, end, is_plain = self._words[number]
+        return not (
+            is_plain is False
+            or end - start > _LONGEST_WORD
+            or is_fixed(self.text[start:end], self._language)
+            or _SPLIT_NEGATION.match(self.text, end)
+            or (self._closed and not self._closed.isdisjoint(range(start, end)))
+        )

@@ -1,60 +1,71 @@
 """Draw random edits for one row."""
 
 import random
+from bisect import bisect
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-from hf_vlaug.lexicon.spots import Spot
+from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.proposers.kind import Kind, shuffled
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protection
 
 
-class Claims:
-    """The edits of one copy of a row. No two meet, and none writes a protected word."""
+class Drawer:
+    """Each kind is as likely, and each of its styles as its share says."""
 
-    def __init__(self, protection: Protection) -> None:
-        self.edits: list[Edit] = []
+    def __init__(self, kinds: Sequence[Kind], protection: Protection) -> None:
+        self._styles = [(kind, style) for kind in kinds for style in kind.styles]
+        self._bounds = list(accumulate(share for kind in kinds for share in kind.styles.values()))
         self._protection = protection
-        self._claimed: tuple[set[int], set[int]] = set(), set()
 
-    def is_free(self, spot: Spot) -> bool:
-        return spot.start not in self._claimed[spot.side]
+    def edits(self, sides: Sequence[Spots], count: int, rng: random.Random) -> list[Edit]:
+        """Draw up to `count` that do not meet. The style is drawn before the word, so that rare ones get a turn."""
+        edits: list[Edit] = []
+        claimed: tuple[set[int], set[int]] = set(), set()
+        untried: dict[int, Iterator[Spot]] = {}  # Each style meets each spot once, however long the text.
+        spent: set[int] = set()
+        while len(edits) < count and len(spent) < len(self._styles):
+            if (number := self._style(rng)) in spent:
+                continue
+            kind, style = self._styles[number]
+            for spot in untried.get(number) or untried.setdefault(number, _in_random_order(sides, kind, style, rng)):
+                edit = None if spot.start in claimed[spot.side] else self._draw(kind, style, spot, rng)
+                if edit and claimed[spot.side].isdisjoint(claim := spot.claim(edit)):
+                    claimed[spot.side].update(claim)
+                    edits.append(edit)
+                    break
+            else:
+                spent.add(number)
+        return sorted(edits, key=lambda edit: (edit.side, edit.start, edit.end))
 
-    def take(self, spot: Spot, edit: Edit | None) -> bool:
-        """Add the edit if it may be made."""
-        if edit is None or not self._claimed[spot.side].isdisjoint(claim := spot.claim(edit)):
-            return False
-        if self._protection and not all(map(self._protection.allows, edit.text.split())):
-            return False
-        self._claimed[spot.side].update(claim)
-        self.edits.append(edit)
-        return True
+    def edit_at(self, spot: Spot, rng: random.Random) -> Edit | None:
+        spent: set[int] = set()
+        while len(spent) < len(self._styles):
+            if (number := self._style(rng)) not in spent and (edit := self._draw(*self._styles[number], spot, rng)):
+                return edit
+            spent.add(number)
+        return None
+
+    def _style(self, rng: random.Random) -> int:
+        return bisect(self._bounds, rng.random() * self._bounds[-1], hi=len(self._bounds) - 1)
+
+    def _draw(self, kind: Kind, style: str, spot: Spot, rng: random.Random) -> Edit | None:
+        edit = kind.draw(spot, style, rng)
+        return edit if edit and self._protection.allows_each(edit.text) else None
 
 
-def styles_by_chance(kinds: Sequence[Kind], rng: random.Random) -> Iterator[tuple[Kind, str]]:
-    """Yield every style in random order. Each kind is as likely to come first, and a style as its share says."""
-    styles = [(kind, style) for kind in kinds for style in kind.styles]
-    weights = [share for kind in kinds for share in kind.styles.values()]
-    while styles:
-        (place,) = rng.choices(range(len(styles)), weights)
-        del weights[place]
-        yield styles.pop(place)
-
-
-def random_edits(
-    spots: Sequence[Spot], kinds: Sequence[Kind], count: int, protection: Protection, rng: random.Random
-) -> list[Edit]:
-    """The style is drawn before the spot, or else those that suit any word would crowd out the rest."""
-    claims = Claims(protection)
-    untried: dict[tuple[Kind, str], Iterator[Spot]] = {}  # Each style meets each spot once, however long the text.
-
-    def add_one() -> bool:
-        for kind, style in styles_by_chance(kinds, rng):
-            for spot in untried.setdefault((kind, style), shuffled(spots, rng)):
-                if claims.is_free(spot) and claims.take(spot, kind.draw(spot, style, rng)):
-                    return True
-        return False
-
-    while len(claims.edits) < count and add_one():
-        pass
-    return sorted(claims.edits, key=lambda edit: (edit.side, edit.start, edit.end))
+def _in_random_order(sides: Sequence[Spots], kind: Kind, style: str, rng: random.Random) -> Iterator[Spot]:
+    """Numbers run on from the first text into the second."""
+    first, last, cue, size = sides[0], sides[-1], kind.cues.get(style), len(sides[0])
+    numbers: Sequence[int] = range(sum(map(len, sides)))
+    if cue:
+        found = (
+            (side, spots.number_at(hit.start()))
+            for side, spots in enumerate(sides)
+            for hit in cue.finditer(spots.lowered)
+        )
+        numbers = list(dict.fromkeys(number + side * size for side, number in found if number >= 0))
+    for number in shuffled(numbers, rng):
+        if spot := first.get(number) if number < size else last.get(number - size):
+            yield spot

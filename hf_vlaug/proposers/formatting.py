@@ -1,12 +1,13 @@
 """The same words, as people type them in a hurry."""
 
+import re
 from collections.abc import Sequence
 
 from hf_vlaug.lexicon.fixed_words import is_fixed
 from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.kind import Kind, Variant, in_case_of
-from hf_vlaug.text.marks import standard_marks
+from hf_vlaug.text.marks import APOSTROPHES, standard_marks
 
 _SUBJECTS = {
     "am": ("'m", "i"),
@@ -46,6 +47,12 @@ class Formatting(Kind):
         "contractions": 0.13,
         "shorthand": 0.13,
     }
+    cues = {  # noqa: RUF012
+        "punctuation": re.compile(r"[,.!?]"),
+        "apostrophes": re.compile(f"[{APOSTROPHES}]"),
+        "shorthand": re.compile(rf"\b(?:{'|'.join(_SHORTHAND)})\b"),
+        "contractions": re.compile(rf"[{APOSTROPHES}]| (?:{'|'.join(_SUBJECTS)})\b"),
+    }
     english_styles = ("contractions", "shorthand")
 
     def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
@@ -79,11 +86,12 @@ class Formatting(Kind):
 
     def _spaces(self, spot: Spot) -> list[Variant]:
         """Neither may make a word that was not there, as "a part" and "the rapist" would."""
-        word, following = spot.word, spot.after[1:]
-        if not word.isalpha():
+        if not (word := spot.word).isalpha():
             return []
+        after = spot.after
+        following = after[1:]
         joins: list[Variant] = []
-        if spot.after[:1] == " " and following.isalpha() and not self._is_word(word + following):
+        if after[:1] == " " and following.isalpha() and not self._is_word(word + following):
             joins = [spot.edit(spot.start, spot.limit, word + following)] * max(len(word) - 3, 1)
         cuts = range(2, len(word) - 1) if len(word) >= _SHORTEST_SPLIT else ()
         return [*joins, *(f"{word[:at]} {word[at:]}" for at in cuts if not self._is_word(word[at:]))]
@@ -101,7 +109,7 @@ class Formatting(Kind):
 
     def _shorthand(self, spot: Spot) -> list[Variant]:
         word = standard_marks(spot.word).lower()
-        if spot.after[1:] and (both := _SHORTHAND.get(word + spot.after.lower())):
+        if (after := spot.after.lower())[1:] and (both := _SHORTHAND.get(word + after)):
             return self._for_two(spot, both.split())
         return [in_case_of(spot.word, short) for short in _SHORTHAND.get(word, "").split()]
 

@@ -27,16 +27,14 @@ class KindProposer:
 
     def propose(self, row: TextRow, spots: Sequence[Spot]) -> Steps[list[list[Edit]]]:
         offers: list[list[Edit]] = [[] for _ in spots]
-        if any(kind.needs_context for kind in self.kinds):
+        if any(kind.uses_models for kind in self.kinds):
             yield from ask(self._learn, [spot.word for spot in spots])
         for kind in self.kinds:
             found = [[edit for edit in kind.edits(spot) if edit.kind in self._edit_kinds] for spot in spots]
-            if kind.needs_context and self.masked_lm:
+            if kind.uses_models and self.masked_lm:
                 found = yield from self._fitting(row, spots, found)
             offers = [earlier + edits for earlier, edits in zip(offers, found, strict=True)]
-        if protection := row.rules.protection:
-            return [[edit for edit in edits if all(map(protection.allows, edit.text.split()))] for edits in offers]
-        return offers
+        return [[edit for edit in edits if row.rules.protection.allows_each(edit.text)] for edits in offers]
 
     def _fitting(self, row: TextRow, spots: Sequence[Spot], offers: list[list[Edit]]) -> Steps[list[list[Edit]]]:
         assert self.masked_lm

@@ -1,8 +1,9 @@
 """A kind of edit that keeps the label by construction. It needs no victim, so noise, searches and training share it."""
 
 import random
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from hf_vlaug.lexicon.fixed_words import is_fixed
@@ -24,9 +25,10 @@ class Kind(ABC):
     """A kind has several styles, such as a dropped letter. Each is a method from a spot to its variants."""
 
     shares: ClassVar[dict[str, float]]  # How often noise takes each style.
+    cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
     english_styles: ClassVar[Collection[str]] = ()
     edits_unspaced: ClassVar[bool] = False
-    needs_context = False  # Whether a new word may have the wrong sense. A search then has a masked LM check it.
+    uses_models = False  # Its words must then be learnt, and a search has a masked LM check their sense.
 
     def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
         self.language = writing.language
@@ -39,13 +41,14 @@ class Kind(ABC):
         if spot.is_unspaced and not self.edits_unspaced:
             return []
         variants = dict.fromkeys(variant for style in self.styles for variant in self.variants(spot, style))
-        return list(self._accepted(spot, variants))
+        return list(filter(None, (self._as_edit(spot, variant) for variant in variants)))
 
     def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:
         """Return a random edit of one style, if the spot has any."""
         if (spot.is_unspaced and not self.edits_unspaced) or not (variants := self.variants(spot, style)):
             return None
-        return next(self._accepted(spot, shuffled(variants, rng)), None)
+        first = self._as_edit(spot, variants[int(rng.random() * len(variants))])
+        return first or next(filter(None, (self._as_edit(spot, variant) for variant in shuffled(variants, rng))), None)
 
     def learn(self, words: Iterable[str]) -> None:  # noqa: B027
         """Do at once whatever needs a model. A word that was not learnt may have fewer edits."""
@@ -62,16 +65,15 @@ class Kind(ABC):
         """Make the checks that cost too much to make on every variant."""
         return True
 
-    def _accepted(self, spot: Spot, variants: Iterable[Variant]) -> Iterator[Edit]:
-        for variant in variants:
-            if not isinstance(variant, str):
-                yield variant
-            elif (
-                variant != spot.word
-                and self.accepts(spot, variant)
-                and not any(is_fixed(part, self.language) for part in variant.split())
-            ):
-                yield spot.edit(spot.start, spot.end, variant)
+    def _as_edit(self, spot: Spot, variant: Variant) -> Edit | None:
+        if not isinstance(variant, str):
+            return variant
+        if variant == spot.word or not self.accepts(spot, variant):
+            return None
+        for part in variant.split():
+            if is_fixed(part, self.language):
+                return None
+        return spot.edit(spot.start, spot.end, variant)
 
 
 def shuffled(items: Sequence[Any], rng: random.Random) -> Iterator[Any]:

@@ -14,7 +14,7 @@ _SUBJECTS = ("i", "we", "they", "he", "she")  # Never objects, so a verb follows
 _COPULAS = ("is", "are", "was", "were", "it's", "that's", "i'm", "they're", "you're", "we're")
 _QUESTION_WORDS = ("what", "where", "when", "why", "how", "who", "which", "there")
 _ASKS = ("can", "could", "would", "will")
-_FILLERS = ("actually", "really", "honestly", "basically")
+_FILLERS = ("actually", "really", "basically")
 _OPENERS = ("well,", "so", "ok,", "honestly,")
 
 
@@ -25,7 +25,7 @@ class Synonyms(Kind):
     def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
         super().__init__(writing, styles)
         self._table = as_table(writing.thesaurus, writing.language) if "words" in self.styles else None
-        self.needs_context = isinstance(self._table, CachedTable)
+        self.uses_models = isinstance(self._table, CachedTable)
 
     def learn(self, words: Iterable[str]) -> None:
         if self._table:
@@ -60,7 +60,7 @@ def _added(spot: Spot) -> list[Variant]:
     fillers: Sequence[str] = ()
     if word == "you" and previous in _ASKS:
         fillers = ["please"] * (following != "please")
-    elif word in _SUBJECTS and following not in ("and", "or"):
+    elif word in _SUBJECTS and following not in ("and", "or", *_COPULAS):
         fillers = _FILLERS[:2] if previous in (*_ASKS, "do", "did", "should") else _FILLERS
     elif word in _COPULAS and previous not in _QUESTION_WORDS and (spot.start or "'" in word):
         fillers = _FILLERS * (following in ("a", "an") or not is_function_word(following))
@@ -76,7 +76,7 @@ def _added(spot: Spot) -> list[Variant]:
 def _left_out(spot: Spot) -> list[Variant]:
     """After other words, as in "not really" and "a just cause", they mean something."""
     word, previous = spot.word, spot.previous
-    is_filler = word in (*_FILLERS, "just", "simply") and previous in (*_SUBJECTS, *_COPULAS)
+    is_filler = word in (*_FILLERS, "honestly", "just", "simply") and previous in (*_SUBJECTS, *_COPULAS)
     is_courtesy = word == "please" and (previous == "you" or not previous)
     has_sequel = spot.after[:1] == " " and spot.text[spot.end + 1 : spot.end + 2].isalpha()
     is_idiom = word == "just" and spot.after[1:] in ("as", "like", "about", "so")

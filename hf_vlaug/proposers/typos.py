@@ -1,20 +1,25 @@
 """One slip in a word, and never into another real word."""
 
+import random
 import re
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
-from itertools import accumulate, pairwise
+from collections.abc import Collection, Iterator
+from functools import lru_cache
 
 import regex
 
+from hf_vlaug.lexicon.fixed_words import is_fixed
 from hf_vlaug.lexicon.keyboards import neighbouring_keys, usual_keyboard
 from hf_vlaug.lexicon.spelling import words_like
 from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.proposers.kind import Kind, Writing, in_case_of
+from hf_vlaug.proposers.kind import Kind, Writing, in_case_of, shuffled
+from hf_vlaug.text.edits import Edit
 
+_REMEMBERED = 32_768
 _SHORTEST = 3
 _SURE_FROM = 5  # A shorter word is hard to tell from its typo, unless it is a known one and keeps its first letter.
 _PART = regex.compile(r"[\p{L}--\p{Lm}][[\p{L}\p{M}]--\p{Lm}]*+", regex.V1)
+_LETTER = regex.compile(r"\X")
 _CONSONANT = "[b-df-hj-np-tv-z]"
 # What English spellers mix up: a pattern, and what they write for it.
 _BY_EAR = [
@@ -59,50 +64,72 @@ class Typos(Kind):
 
     def variants(self, spot: Spot, style: str) -> list[str]:
         word = spot.word
-        if word.isascii() and word.isalpha():
-            return self._misspelt(word, style)
         return [
-            word[: part.start()] + typo + word[part.end() :]
+            word[: part.start()] + in_case_of(part[0], typo) + word[part.end() :]
             for part in _PART.finditer(word)
             for typo in self._misspelt(part[0], style)
         ]
 
+    def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:
+        """Most words need not have all their typos listed."""
+        if len(word := spot.word) < _SHORTEST:
+            return None
+        if not (word.isascii() and word.isalpha()):
+            return super().draw(spot, style, rng)
+        known = words_like(lower := word.lower(), self.language)
+        for typo in self._drawn(lower, _places(word, len(word), style, known), style, rng):
+            if typo != lower and typo not in known and not is_fixed(typo, self.language):
+                return spot.edit(spot.start, spot.end, typo if word == lower else in_case_of(word, typo))
+        return None
+
+    def _drawn(self, word: str, places: range, style: str, rng: random.Random) -> Iterator[str]:
+        if style == "ear":
+            yield from shuffled(_by_ear(word, self.language == "en") if places else (), rng)
+            return
+        for at in shuffled(places, rng):
+            if typos := self._slips(style, word[:at], word[at], word[at + 1 : at + 2], word[at + 2 :]):
+                yield typos[int(rng.random() * len(typos))]
+
     def _misspelt(self, word: str, style: str) -> list[str]:
-        lower = word.lower()
-        letters = lower if lower.isascii() else regex.findall(r"\X", lower)
-        if len(letters) < _SHORTEST or in_case_of(word, lower) != word:
-            return []
-        known, is_short = words_like(lower, self.language), len(letters) < _SURE_FROM
-        if is_short and ((known and lower not in known) or (style == "drop" and len(letters) == _SHORTEST)):
-            return []
-        typos = self._by_ear(lower) if style == "ear" else self._slips(letters, style, first=is_short)
-        typos = [typo for typo in typos if typo not in known and typo != lower]
-        return typos if word == lower else [in_case_of(word, typo) for typo in typos]
+        known, letters = words_like(lower := word.lower(), self.language), _LETTER.findall(lower)
+        places = _places(word, len(letters), style, known)
+        if style == "ear":
+            typos = _by_ear(lower, self.language == "en") if places else []
+        else:
+            cuts = ((letters[:at], letters[at : at + 1], letters[at + 1 : at + 2], letters[at + 2 :]) for at in places)
+            typos = [typo for cut in cuts for typo in self._slips(style, *map("".join, cut))]
+        return [typo for typo in typos if typo not in known and typo != lower]
 
-    def _slips(self, letters: Sequence[str], style: str, first: int) -> list[str]:
-        word, edges = "".join(letters), list(accumulate(map(len, letters), initial=0))
-        cuts = [(word[:start], word[start:end], word[end:]) for start, end in pairwise(edges[first:])]
-        keys = self._keys
-        if style == "drop":
-            return [head + tail for head, _, tail in cuts]
-        if style == "key":
-            return [head + key + tail for head, letter, tail in cuts for key in keys.get(letter, "")]
+    def _slips(self, style: str, head: str, letter: str, following: str, tail: str) -> list[str]:
+        keys = self._keys.get(letter, "")
+        if style == "swap":
+            return [head + following + letter + tail]
         if style == "extra":  # One finger on two keys.
-            pairs = ((head, letter, key, tail) for head, letter, tail in cuts for key in keys.get(letter, "")[:2])
-            return [head + two + tail for head, letter, key, tail in pairs for two in (letter + key, key + letter)]
-        if style == "double":
-            return [head + letter * 2 + tail for head, letter, tail in cuts]
-        return [head + second + letter + tail for (head, letter, _), (_, second, tail) in pairwise(cuts)]
+            typed = [two for key in keys[:2] for two in (letter + key, key + letter)]
+        else:
+            typed = list(keys) if style == "key" else [letter * 2 if style == "double" else ""]
+        return [head + letters + following + tail for letters in typed]
 
-    def _by_ear(self, word: str) -> list[str]:
-        if not word.isascii():
-            return list(_without_an_accent(word))
-        return [
-            word[: found.start()] + letters + word[found.end() :]
-            for pattern, written in (_BY_EAR if self.language == "en" else ())
-            for found in pattern.finditer(word)
-            for letters in written
-        ]
+
+@lru_cache(_REMEMBERED)
+def _by_ear(word: str, is_english: bool) -> list[str]:
+    if not word.isascii():
+        return list(_without_an_accent(word))
+    return [
+        word[: found.start()] + letters + word[found.end() :]
+        for pattern, written in (_BY_EAR if is_english else ())
+        if pattern.search(word)
+        for found in pattern.finditer(word)
+        for letters in written
+    ]
+
+
+def _places(word: str, letters: int, style: str, known: Collection[str]) -> range:
+    """Return the letters at which a slip leaves the word readable."""
+    is_short, lower = letters < _SURE_FROM, word.lower()
+    if letters < _SHORTEST + (style == "drop") or (is_short and known and lower not in known):
+        return range(0)
+    return range(is_short, letters) if word == lower or in_case_of(word, lower) == word else range(0)
 
 
 def _without_an_accent(word: str) -> Iterator[str]:

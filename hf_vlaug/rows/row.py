@@ -9,7 +9,7 @@ from typing import Any
 
 from hf_vlaug.guards.base import Candidate
 from hf_vlaug.lexicon.grammar import is_stop_word
-from hf_vlaug.lexicon.spots import Spot, find_spots
+from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.rows.rules import Rules
 from hf_vlaug.rows.skipping import MAX_TOKENS, SkipReason
 from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
@@ -73,7 +73,7 @@ class TextRow:
         for side in self.sides:
             text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
             closed = [*rules.protection.spans(text), (0, start), (end, len(text))]
-            spots += find_spots(text, side, rules.language, closed, rules.reserved)
+            spots += Spots(text, side, rules.language, closed, rules.reserved)
         return spots
 
     def open_gaps(self, draft: Draft) -> list[Site]:

@@ -27,6 +27,8 @@ class Protection:
 
     def spans(self, text: str) -> list[tuple[int, int]]:
         """Return the parts of `text` that no edit may touch."""
+        if not self:
+            return []
         phrases = self._phrases.finditer(standard_marks(text), overlapped=True) if self._phrases else ()
         return [match.span() for match in phrases] + [m.span() for p in self._patterns for m in p.finditer(text)]
 
@@ -34,6 +36,9 @@ class Protection:
         """Tell whether an edit may write `word`."""
         is_listed = standard_marks(word).lower() in self._lowered
         return not word or not (is_listed or any(pattern.fullmatch(word) for pattern in self._patterns))
+
+    def allows_each(self, words: str) -> bool:
+        return not (self._lowered or self._patterns) or all(map(self.allows, words.split()))
 
 
 def read_protected(value: Any) -> tuple[Protected, ...]:

@@ -1,5 +1,6 @@
 """The one rule for what a word is."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from functools import lru_cache
 
@@ -19,6 +20,7 @@ _UNIT = regex.compile(
 )
 
 _UNSPACED_LETTER = regex.compile(rf"[[{UNSPACED}]&&\p{{L}}]\p{{M}}*+", regex.V1)
+_SIMPLE_OR_CHUNK = re.compile(r"([A-Za-z][a-z]*+)[,.!?]?(?!\S)|(?![,.!?](?!\S))\S++")
 _REMEMBERED, _LONG_CHUNK = 65_536, 64
 _LETTERS_A_WORD = 2  # In a script without spaces.
 
@@ -42,12 +44,12 @@ def find_words(text: str, reserved: Collection[str] = ()) -> list[Word]:
             elif not (text[start - 1 : start] + text[end : end + 1]).strip():  # Beside a tag, it may go on beyond it.
                 words.append((start, end, False))
         return words
-    offset = 0
-    for chunk in text.split():  # The same, several times as fast.
-        offset = text.index(chunk, offset)
-        for start, end, is_plain in _words_of(chunk) if len(chunk) < _LONG_CHUNK else _words_of.__wrapped__(chunk):
-            words.append((offset + start, offset + end, is_plain))
-        offset += len(chunk)
+    for chunk in _SIMPLE_OR_CHUNK.finditer(text):  # The same, several times as fast.
+        if chunk.lastindex:
+            words.append((chunk.start(), chunk.end(1), True))
+        else:
+            found = _words_of(chunk[0]) if len(chunk[0]) < _LONG_CHUNK else _words_of.__wrapped__(chunk[0])
+            words += [(chunk.start() + start, chunk.start() + end, is_plain) for start, end, is_plain in found]
     return words
 
 

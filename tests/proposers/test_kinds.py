@@ -11,7 +11,7 @@ from rapidfuzz.distance import OSA
 from spellchecker import SpellChecker
 
 from hf_vlaug import Noise
-from hf_vlaug.lexicon.spots import find_spots
+from hf_vlaug.lexicon.spots import Spots
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.table import KINDS
@@ -25,7 +25,7 @@ TABLE = {"soup": ["broth"], "cold": ["icy", "chilly"], "never": ["seldom"], "sev
 def versions(kind, text, **writing):
     writing = Writing(**writing)
     (kind,) = make_kinds([kind], writing)
-    return {apply_edits(text, [edit]) for spot in find_spots(text, 0, writing.language) for edit in kind.edits(spot)}
+    return {apply_edits(text, [edit]) for spot in Spots(text, 0, writing.language) for edit in kind.edits(spot)}
 
 
 def every_kind(**options):

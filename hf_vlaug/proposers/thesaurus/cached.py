@@ -10,9 +10,7 @@ from pathlib import Path
 import xxhash
 from huggingface_hub import constants
 
-from hf_vlaug.lexicon.fixed_words import is_fixed
-from hf_vlaug.lexicon.grammar import is_stop_word
-from hf_vlaug.lexicon.spelling import is_real_word
+from hf_vlaug.proposers.thesaurus.excluded import may_be_swapped
 
 Synonymy = dict[str, list[str]]  # Each synonym, with the forms in which it is one. With none listed, in any.
 
@@ -27,7 +25,6 @@ _MULTILINGUAL = (
     "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
     "",
 )
-_SHORTEST = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +52,12 @@ class CachedTable:
         self._models = [os.fspath(name or default) for name, default in zip(astuple(thesaurus), defaults, strict=True)]
         self._language = language
         self._entries: dict[str, Synonymy] = {}
+        self._learnt: set[str] = set()
         self._bytes_read = 0
 
     def synonyms(self, word: str) -> Synonymy:
-        return self._entries.get(word, {})
+        """Only a word that was learnt has any, so nothing depends on what else is in the cache."""
+        return self._entries.get(word, {}) if word in self._learnt else {}
 
     def digest(self) -> str:
         """A model in a folder may have been changed. One on the Hub is known by its name."""
@@ -67,7 +66,8 @@ class CachedTable:
         return xxhash.xxh3_64_hexdigest(repr((_FORMAT_VERSION, self._language, self._models, stamps)).encode())
 
     def learn(self, words: Collection[str]) -> None:
-        if not (wanted := sorted(word for word in words if word not in self._entries and self._may_have_any(word))):
+        self._learnt.update(usable := {word for word in words if may_be_swapped(word, self._language)})
+        if not (wanted := sorted(usable - self._entries.keys())):
             return
         path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"thesaurus-v{_FORMAT_VERSION}", f"{self.digest()}.jsonl")
         self._read(path)
@@ -81,11 +81,6 @@ class CachedTable:
                         file.write(f"\n{json.dumps(found)}\n".encode())
                 self._read(path)  # Where processes race, the first entry stands for all.
                 self._entries = found | self._entries
-
-    def _may_have_any(self, word: str) -> bool:
-        """Only listed words are looked up, so the cache holds no name or secret of the user's."""
-        is_content = len(word) >= _SHORTEST and word.isalpha() and not is_stop_word(word)
-        return is_content and not is_fixed(word, self._language) and is_real_word(word, self._language)
 
     def _read(self, path: Path) -> None:
         with suppress(OSError), path.open("rb") as file:

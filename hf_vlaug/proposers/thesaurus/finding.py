@@ -12,12 +12,11 @@ from transformers.utils.logging import tqdm
 
 from hf_vlaug.guards.meaning import MeaningGuard, entailments
 from hf_vlaug.guards.similarity import SentenceEncoder, load_similarity
-from hf_vlaug.lexicon.fixed_words import is_fixed
-from hf_vlaug.lexicon.grammar import are_forms_of_one_word, is_stop_word
-from hf_vlaug.lexicon.spelling import is_real_word
+from hf_vlaug.lexicon.grammar import are_forms_of_one_word
 from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.proposers.language_model import Cloze, MaskedLM, load_masked_lm
 from hf_vlaug.proposers.thesaurus.cached import Synonymy
+from hf_vlaug.proposers.thesaurus.excluded import may_be_swapped
 from hf_vlaug.proposers.thesaurus.forms import FRAMES, PHRASES, RARE_FORMS
 from hf_vlaug.runtime.batching import default_token_budget
 from hf_vlaug.runtime.loading import usable_device
@@ -117,13 +116,7 @@ def _entailed(judge: MeaningGuard, pairs: list[_Pairing]) -> list[_Pairing]:
 def _index(encoder: SentenceEncoder, tagger: MaskedLM | None, language: str) -> _Index:
     tokenizer, embeddings = encoder.token_table()
     spelt = sorted(whole_words(tokenizer).items(), key=lambda entry: entry[1].islower())
-    tokens = {
-        lower: token
-        for token, word in spelt
-        if len(lower := word.lower()) > 2
-        and is_real_word(lower, language)
-        and not (is_stop_word(lower) or is_fixed(lower, language))
-    }
+    tokens = {word.lower(): token for token, word in spelt if may_be_swapped(word.lower(), language)}
     vectors = embeddings.detach()[list(tokens.values())].to("cpu", torch.float32)
     numbers = {word: number for number, word in enumerate(tokens)}
     return _Index(numbers, normalize(vectors - vectors.mean(dim=0)), _forms(tagger) if tagger else {})

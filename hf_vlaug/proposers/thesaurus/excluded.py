@@ -1,0 +1,24 @@
+"""The words that a model-made thesaurus neither replaces nor offers."""
+
+import re
+
+from hf_vlaug.lexicon.fixed_words import is_fixed
+from hf_vlaug.lexicon.grammar import is_stop_word
+from hf_vlaug.lexicon.spelling import is_real_word
+
+_SHORTEST = 3
+_EXCLUDED = re.compile(
+    # These carry a sentence's logic.
+    r"(?:al)?though|however|unless|except|whereas|despite|neverthe?less|nonetheless|consequently|therefore|thus|yet"
+    r"|ever|always|(?:any|every|some)(?:thing|one|body|where)|either|every|another|others?"
+    # A near word for a group of people is often an insult.
+    r"|(?:asian|oriental|african|negro|colou?red|caucasian|hispanic|latino|indian|jew|arab|muslim|gay|lesbian|queer)s?"
+    r"|jewish|homosexual\w*|gyps\w+|blind|deaf|cripple\w*|handicapped|retard\w*"
+    r"|\w*(?:shit|fuck)\w*|bitch\w*|bastards?|ass|asshole|crap\w*|damn\w*|goddamn|piss\w*|whores?|dick|cock|pussy"
+)
+
+
+def may_be_swapped(word: str, language: str) -> bool:
+    """Only listed words may, so the cache holds no secret of the user's."""
+    is_content = len(word) >= _SHORTEST and word.isalpha() and not is_stop_word(word) and not _EXCLUDED.fullmatch(word)
+    return is_content and not is_fixed(word, language) and is_real_word(word, language)
