@@ -1,180 +1,221 @@
-"""Fine-tune MiniLM on MR in several ways, and attack every model afresh. One thread; times are CPU seconds.
+"""Fine-tune MiniLM with and without the callback, and attack every model afresh. One thread; times are CPU seconds.
 
-Models and figures are kept in --runs, and what is there is not redone, so two processes can share the recipes.
+A run is named TASK-RECIPE-SEED. Models and figures are kept in --runs, and what is there is not redone, so two
+processes can share the runs.
 """
 
 import argparse
 import json
 import os
 import random
-import runpy
+import re
 import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from statistics import mean, median
-from typing import Any
+from statistics import mean
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
-from datasets import Dataset
-from transformers import (
-    AutoModelForSequenceClassification,
-    AutoTokenizer,
-    Trainer,
-    TrainingArguments,
-    pipeline,
-    set_seed,
-)
+from sklearn.metrics import f1_score
 
+from benchmarks.classifiers import Rows, fine_tune, first_of_each_class, predictions, sampled
 from benchmarks.freelb import FreeLBTrainer
-from benchmarks.rows import attack_arguments, data_file, read_rows
-from hf_vlaug import AdversarialCallback, Augmenter, VLAttack
-from hf_vlaug.attacks.vl.attack import quick_attack
+from benchmarks.rows import data_file, read_rows
+from hf_vlaug import AdversarialCallback, Noise, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 
-BACKBONE = "sentence-transformers/all-MiniLM-L6-v2"
-TRAINING_ROWS, OFFLINE_ROWS, ATTACKED_ROWS, JUDGED_ROWS, EPOCHS = 3000, 1000, 200, 400, 3
-RUNS = [f"{recipe}-{seed}" for seed in range(3) for recipe in ("plain", "callback")]
-RUNS += ["blank-0", "longer-0", "offline-0", "freelb-0"]
-
-Rows = list[dict[str, Any]]
+ATTACKED_ROWS, MISSPELT_SHARE = 400, 0.3
+Reader = Callable[[str], Rows]
 
 
-def split_rows(data_dir: Path, is_tuning: bool) -> tuple[Rows, Rows]:
-    """Return the training rows, and the rows to score on: for tuning, others from the training file."""
-    rows = [{"text": row["text"], "label": row["label"]} for row in read_rows(data_file(data_dir, "mr/train"))]
-    random.Random(0).shuffle(rows)
-    return rows[:TRAINING_ROWS], rows[-1000:] if is_tuning else read_rows(data_file(data_dir, "attack/mr"))
+class Task(NamedTuple):
+    training: Callable[[Reader, int], Rows]
+    dev: str | None
+    test: str
+    settings: dict[str, Any]
+    measures: tuple[str, ...]
 
 
-def train(
-    rows: Rows, seed: int, folder: Path, callbacks: Any = (), epochs: float = EPOCHS, trainer_class: type = Trainer
-) -> dict[str, Any]:
-    set_seed(seed)
-    tokenizer = AutoTokenizer.from_pretrained(BACKBONE)
-    model = AutoModelForSequenceClassification.from_pretrained(BACKBONE, num_labels=2)
-    dataset = Dataset.from_list(rows).map(lambda batch: tokenizer(batch["text"], truncation=True), batched=True)
-    settings = {"learning_rate": 1e-4, "per_device_train_batch_size": 32, "warmup_steps": 0.06}
-    # Both make plain training faster, and so the callback's share of the time larger.
-    settings |= {"train_sampling_strategy": "group_by_length", "bf16": torch.cpu._is_avx512_bf16_supported()}
-    quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True, "use_cpu": True}
-    arguments = TrainingArguments(folder, num_train_epochs=epochs, seed=seed, **settings, **quiet)
-    started = time.process_time()
-    trainer = trainer_class(
-        model, arguments, train_dataset=dataset, processing_class=tokenizer, callbacks=list(callbacks)
-    )
-    trainer.train()
-    seconds = time.process_time() - started
-    trainer.save_model()
-    refreshes = [entry for entry in trainer.state.log_history if "adv/seconds" in entry]
-    return {"seconds": seconds, "epochs": epochs, "rows": len(rows), "refreshes": refreshes}
+def three_classes(read: Reader, seed: int) -> Rows:
+    """Each seed has other classes, of one domain, so that they can be mistaken for each other."""
+    names = [
+        ("balance", "bill_balance", "rewards_balance"),
+        ("pay_bill", "bill_due", "min_payment"),
+        ("report_lost_card", "damaged_card", "card_declined"),
+    ][seed % 3]
+    return [row for row in first_of_each_class(read("clinc/train"), 10) if row["label"] in names]
 
 
-def train_offline(rows: Rows, seed: int, folder: Path, arguments: argparse.Namespace) -> dict[str, Any]:
-    """Attack the plain model, then train a new one. Both trainings and the attack count as its time."""
-    before = trained(f"plain-{seed}", rows, arguments)["seconds"]
-    started = time.process_time()
-    augmenter = Augmenter(VLAttack.from_pretrained(arguments.runs / f"plain-{seed}", device="cpu"))
-    augmented = Dataset.from_list(rows[:OFFLINE_ROWS]).map(augmenter, batched=True, batch_size=100)
-    before += time.process_time() - started
-    figures = train(augmented.select_columns(["text", "label"]).to_list() + rows[OFFLINE_ROWS:], seed, folder)
-    return figures | {"seconds": before + figures["seconds"]}
+ATTACKS = ("clean", "misspelt", "typos", "synonyms")
+INTENTS = {"epochs": 10, "learning_rate": 3e-4}
+TASKS = {
+    "clinc": Task(
+        lambda read, _: first_of_each_class(read("clinc/train"), 20),
+        "clinc/dev",
+        "clinc/test",
+        INTENTS,
+        (*ATTACKS, "safe"),
+    ),
+    "sst2": Task(
+        lambda read, _: sampled(read("sst2/train"), 3000),
+        "sst2/dev",
+        "sst2/train",
+        {"epochs": 3},
+        (*ATTACKS, "advglue", "safe"),
+    ),
+    **{
+        name: Task(
+            lambda read, _, n=name: read(f"hint3/{n}_train"),
+            None,
+            f"hint3/{name}_test",
+            INTENTS | {"epochs": 15},
+            ("clean", "f1"),
+        )
+        for name in ("curekart", "sofmattress")
+    },
+    "small": Task(
+        three_classes, "clinc/dev", "clinc/test", {"epochs": 25, "per_device_train_batch_size": 8}, ("clean",)
+    ),
+}
+RUNS = [f"{task}-{recipe}-{seed}" for task in TASKS for seed in range(3) for recipe in ("plain", "callback")]
+RUNS += [f"{task}-{recipe}-0" for task in ("clinc", "sst2") for recipe in ("longer", "noise", "freelb")]
+FREELB_STEPS = {"clinc": 0.1, "sst2": 0.1}  # Chosen with --tuning and the recipes freelb0.03, freelb0.1 and so on.
 
 
-def trained(name: str, rows: Rows, arguments: argparse.Namespace) -> dict[str, Any]:
-    folder, stored = arguments.runs / name, arguments.runs / f"{name}.json"
-    if not stored.exists():
-        recipe, seed = name.split("-")[0], int(name.split("-")[1])
-        if recipe == "offline":
-            figures = train_offline(rows, seed, folder, arguments)
+class Bench:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.runs = arguments, arguments.runs
+
+    def read(self, name: str) -> Rows:
+        return read_rows(data_file(self.arguments.data_dir, name))
+
+    def stored(self, name: str, measure: Callable[[], Any]) -> Any:
+        if not (path := self.runs / f"{name}.json").exists():
+            path.write_text(json.dumps(measure()))
+        return json.loads(path.read_text())
+
+    def trained(self, run: str) -> dict[str, Any]:
+        return self.stored(run, partial(self.train, run))
+
+    def train(self, run: str) -> dict[str, Any]:
+        name, recipe, seed = run.split("-")
+        rows, settings = TASKS[name].training(self.read, int(seed)), dict(TASKS[name].settings)
+        if recipe.startswith("callback"):
+            started = time.process_time()
+            Noise(["synonyms"])([row["text"] for row in rows])  # Fills the thesaurus's cache, which is done once.
+            print(f"{run}: the thesaurus took {time.process_time() - started:.0f} s")
+            settings["callbacks"] = [AdversarialCallback(**json.loads(self.arguments.callback))]
         elif recipe == "longer":
-            plain, ours = (trained(f"{other}-{seed}", rows, arguments)["seconds"] for other in ("plain", "callback"))
-            figures = train(rows, seed, folder, epochs=EPOCHS * ours / plain)
-        elif recipe == "freelb":
-            figures = train(rows, seed, folder, trainer_class=FreeLBTrainer)
-        else:
-            callbacks = {"callback": [AdversarialCallback()], "blank": [AdversarialCallback(adversarial_ratio=0)]}
-            figures = train(rows, seed, folder, callbacks.get(recipe, ()))
-        stored.write_text(json.dumps(figures))
-    return json.loads(stored.read_text())
+            plain, ours = (self.trained(f"{name}-{other}-{seed}")["seconds"] for other in ("plain", "callback"))
+            settings["epochs"] *= ours / plain
+        elif recipe == "noise":  # The callback's kinds and rate, with one copy a row: as many passes.
+            copies = Noise(["typos", "synonyms"], rate=0.25)([row["text"] for row in rows])
+            rows = rows + [row | {"text": copy.text} for row, copy in zip(rows, copies, strict=True)]
+        elif recipe.startswith("freelb"):
+            step = float(recipe.removeprefix("freelb") or FREELB_STEPS[name])
+            settings["trainer_class"] = type("Tuned", (FreeLBTrainer,), {"step_size": step})
+        return fine_tune(rows, self.runs / run, seed=int(seed), **settings)
+
+    def scored_rows(self, name: str) -> Rows:
+        task = TASKS[name]
+        if (source := task.dev if self.arguments.tuning else task.test) is None:
+            raise SystemExit(f"{name} has no rows to tune on")
+        if source != "sst2/train":
+            return self.read(source)
+        trained = {row["text"] for row in task.training(self.read, 0)}  # Its other rows serve as a test set.
+        return [row for row in self.read(source) if row["text"] not in trained]
+
+    def measure(self, run: str, what: str) -> list[float]:
+        """Return whether each row is still right or, for macro F1, that one figure."""
+        (model, tokenizer), rows = load_classifier(self.runs / run, "cpu"), self.scored_rows(run.split("-")[0])
+        if run.startswith("small"):
+            rows = [row for row in rows if row["label"] in model.config.id2label.values()]
+        if what == "advglue":
+            rows = self.read("pairs/sst2_kept")
+        texts, labels = [row["text"] for row in rows], [str(row["label"]) for row in rows]
+        if what in ("typos", "synonyms", "safe"):
+            attack = VLAttack(model, tokenizer, what, **self.attack_options(what))
+            return [result.status == "failed" for result in attack(texts[:ATTACKED_ROWS], labels[:ATTACKED_ROWS])]
+        found = predictions(model, tokenizer, self.misspelt(texts) if what == "misspelt" else texts)
+        if what == "f1":
+            return [f1_score(labels, found, average="macro")]
+        return [name == label for name, label in zip(found, labels, strict=True)]
+
+    def attack_options(self, preset: str) -> dict[str, Any]:
+        if preset == "safe":
+            return {"max_confidence": 1.0}
+        options: dict[str, Any] = {"max_edits": 2, "max_edit_ratio": 1.0}
+        if preset == "synonyms":  # A table that training never saw, and no fillers, which it did see.
+            entries = self.read("lexical/counterfitted_neighbours")
+            table = {entry["word"]: entry["neighbours"] for entry in entries if entry["word"].isalpha()}
+            options |= {"kinds": ["synonyms.words"], "thesaurus": table}
+        return options
+
+    def misspelt(self, texts: list[str]) -> list[str]:
+        """These are for testing alone, so tuning has our own random typos in their place."""
+        if self.arguments.tuning:
+            return [result.text for result in Noise(["typos"], rate=0.15, seed=7)(texts)]
+        typed, rng = defaultdict(list), random.Random(0)
+        for entry in self.read("lexical/human_misspellings"):
+            typed[entry["word"].lower()] += [entry["typed"]] * entry["count"]
+
+        def misspell(word: re.Match[str]) -> str:
+            known = typed.get(word[0].lower())
+            return rng.choice(known) if known and rng.random() < MISSPELT_SHARE else word[0]
+
+        return [re.sub(r"[A-Za-z']+", misspell, text) for text in texts]
+
+    def run(self, run: str) -> None:
+        figures = {"seconds": round(self.trained(run)["seconds"])}
+        for what in TASKS[run.split("-")[0]].measures:
+            if what not in self.arguments.skip and not (self.arguments.tuning and what == "advglue"):
+                figures[what] = round(100 * mean(self.stored(f"{run}.{what}", partial(self.measure, run, what))), 1)
+        print(run, figures, flush=True)
 
 
-def clean_accuracy(folder: Path, rows: Rows) -> float:
-    answers = pipeline("text-classification", str(folder), device="cpu")([row["text"] for row in rows])
-    return mean(answer["label"] == f"LABEL_{row['label']}" for answer, row in zip(answers, rows, strict=True))
-
-
-def accuracy_under(preset: str, folder: Path, rows: Rows) -> float:
-    results = VLAttack.from_pretrained(folder, preset, device="cpu")(*attack_arguments(rows))
-    return mean(result.status == "failed" for result in results)
-
-
-def measure(name: str, training: Rows, scored: Rows, arguments: argparse.Namespace) -> None:
-    figures, folder = trained(name, training, arguments), arguments.runs / name
-    if "clean" not in figures:
-        figures["clean"] = clean_accuracy(folder, scored)
-        figures |= {preset: accuracy_under(preset, folder, scored[:ATTACKED_ROWS]) for preset in ("safe", "strong")}
-        (arguments.runs / f"{name}.json").write_text(json.dumps(figures))
-    print(name, figures, flush=True)
-
-
-def judge_refresh(folder: Path, rows: Rows, judge: Path) -> None:
-    """Judge what a refresh would put in the pool: its successes and its near misses."""
-    results = quick_attack(*load_classifier(folder, "cpu"))(*attack_arguments(rows))
-    found = [
-        (row, f) for row, result in zip(rows, results, strict=True) for f in (result, *result.alternatives) if f.edits
-    ]
-    counts = {}
-    for name, status in (("successes", "success"), ("near misses", "failed")):
-        examples = [row | {"adv_text": f.text, "adv_status": "success"} for row, f in found if f.status == status]
-        figures = runpy.run_path(str(judge))["judge"](examples)
-        counts[name] = round(figures["kept"] * figures["judged"]), figures["judged"]
-    counts["all"] = tuple(map(sum, zip(*counts.values(), strict=True)))
-    for name, (kept, judged) in counts.items():
-        print(f"refresh on {folder.name}, {name}: {kept / max(judged, 1):.1%} of {judged} keep the label")
-
-
-def print_blank_cost(rows: Rows, folder: Path) -> None:
-    """Two long runs differ by more than the cost itself, so short ones alternate."""
-    ratios = []
-    for seed in range(6):
-        recipes = [("plain", []), ("blank", [AdversarialCallback(adversarial_ratio=0)])][:: -1 if seed % 2 else 1]
-        seconds = {name: train(rows, seed, folder, callbacks, epochs=0.5)["seconds"] for name, callbacks in recipes}
-        ratios.append(seconds["blank"] / seconds["plain"] - 1)
-    print(f"[BLK] alone adds {median(ratios):.1%}: the median of {', '.join(f'{ratio:.1%}' for ratio in ratios)}")
+def gain(ours: np.ndarray, plain: np.ndarray) -> str:
+    """The 95% interval is a paired bootstrap's, over the seeds and the rows. Both have the shape (seeds, rows)."""
+    differences, rng = 100 * (ours - plain), np.random.default_rng(0)
+    draws = [differences[np.ix_(*(rng.integers(size, size=size) for size in ours.shape))].mean() for _ in range(2000)]
+    return "{:+.1f}, {:+.1f} to {:+.1f}".format(differences.mean(), *np.percentile(draws, [2.5, 97.5]))
 
 
 def print_table(runs: Path) -> None:
-    by_recipe: dict[str, Rows] = {}
-    for name in RUNS:
-        if (stored := runs / f"{name}.json").exists() and "clean" in (figures := json.loads(stored.read_text())):
-            by_recipe.setdefault(name.split("-")[0], []).append(figures)
-    for recipe, seeds in by_recipe.items():
-        scores = [
-            f"{key} {mean(s[key] for s in seeds):.1%} ({', '.join(format(s[key], '.1%') for s in seeds)})"
-            for key in ("clean", "safe", "strong")
-        ]
-        print(f"{recipe}: {'; '.join(scores)}; {mean(s['seconds'] for s in seeds):.0f} s")
+    """A recipe is compared with plain training on the seeds that both have."""
+    found: defaultdict[tuple[str, str], dict[str, dict[str, Any]]] = defaultdict(dict)
+    for path in sorted(runs.glob("*.json")):
+        name, recipe, seed, what = re.fullmatch(r"(\w+)-([\w.]+)-(\d+)\.?(\w*)", path.stem).groups()  # type: ignore[union-attr]
+        found[name, recipe].setdefault(what, {})[seed] = json.loads(path.read_text())
+    for (name, recipe), measures in found.items():
+        times = measures.pop("")
+        print(f"{name}, {recipe}: {mean(run['seconds'] for run in times.values()):.0f} s")
+        for what, seeds in measures.items():
+            plain = found.get((name, "plain"), {}).get(what, {})
+            line = f"  {what}: {100 * mean(map(mean, seeds.values())):.1f} over {len(seeds)} seeds"
+            if recipe != "plain" and (shared := sorted(seeds.keys() & plain.keys())):
+                line += f" ({gain(*(np.array([side[seed] for seed in shared], float) for side in (seeds, plain)))})"
+            print(line)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--only", nargs="*", choices=RUNS, default=RUNS)
-    parser.add_argument("--judge", type=Path, help="a script with a function judge(rows), to check a refresh's labels")
-    parser.add_argument("--blank-cost", action="store_true", help="also time [BLK] alone, in six short pairs of runs")
-    parser.add_argument("--tuning", action="store_true", help="score on spare rows of mr/train; use another --runs")
+    parser.add_argument("--only", nargs="*", default=RUNS, metavar="RUN", help=f"({' '.join(RUNS)})")
+    parser.add_argument("--skip", nargs="*", default=[], metavar="MEASURE", help="such as safe, which is slow")
+    parser.add_argument("--tuning", action="store_true", help="score on dev rows; use another --runs")
+    parser.add_argument(
+        "--callback", default="{}", metavar="JSON", help="its arguments, for a recipe such as callback2"
+    )
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/robustness"))
     arguments = parser.parse_args()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     torch.set_num_threads(1)
     arguments.runs.mkdir(parents=True, exist_ok=True)
-    training, scored = split_rows(arguments.data_dir, arguments.tuning)
-    for name in arguments.only:
-        measure(name, training, scored, arguments)
-    if arguments.judge:
-        trained("callback-0", training, arguments)
-        judge_refresh(arguments.runs / "callback-0", training[:JUDGED_ROWS], arguments.judge)
-    if arguments.blank_cost:
-        print_blank_cost(training, arguments.runs / "timing")
+    for run in arguments.only:
+        Bench(arguments).run(run)
     print_table(arguments.runs)
 
 

@@ -64,7 +64,8 @@ class Flags:
     remove_columns: str | None = flag("has no effect: only what is named is read")
     remove_splits: str | None = flag("likewise")
     overwrite_cache: bool = flag("has no effect", False)
-    blank_probability: float | None = flag("see docs/training.md, for this and the next six")
+    blank_probability: float | None = flag("see docs/training.md, for this and the next seven")
+    kinds: list[str] | None = None
     adversarial_ratio: float | None = None
     refresh_steps: float | None = None
     adversarial_warmup_steps: float | None = flag("the callback's warmup_steps")
@@ -103,7 +104,8 @@ def with_offline_rows(rows, flags, classes, device):
 
 
 def adversarial_callback(flags, args):
-    names = "blank_probability", "adversarial_ratio", "refresh_steps", "refresh_rows", "attack", "robust_eval_rows"
+    names = "kinds", "blank_probability", "adversarial_ratio", "refresh_steps", "refresh_rows"
+    names += "attack", "robust_eval_rows"
     settings = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
     if args.push_to_hub and args.do_eval:
         settings.setdefault("robust_eval_rows", 100)  # For the model card.
@@ -121,9 +123,7 @@ def main(flags, args):
     if not (args.do_train or args.do_eval or args.do_predict):
         raise ValueError("Pass --do_train, --do_eval or --do_predict.")
     if flags.do_regression:
-        raise ValueError(
-            "This script needs one class a row. In your own, use AdversarialCallback(adversarial_ratio=0)."
-        )
+        raise ValueError("This script needs one class a row. In your own, use AdversarialCallback().")
     hf.set_seed(args.seed)
     name, access = flags.model_name_or_path, {"revision": flags.model_revision, "token": flags.token}
     access.update(cache_dir=flags.cache_dir, trust_remote_code=flags.trust_remote_code)

@@ -28,7 +28,7 @@ _NEEDS = {
     ],
     "evaluate": ["metrics"],
     "accelerate": ["training"],
-    "peft": ["attacks/test_adapters.py", "training/test_lora.py"],
+    "peft": ["attacks/test_adapters.py", "training/test_lora.py", "training/test_steps.py"],
     "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py", "proposers/test_kinds.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]

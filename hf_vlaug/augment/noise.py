@@ -6,6 +6,8 @@ from dataclasses import replace
 from math import nan
 from typing import Any
 
+import xxhash
+
 from hf_vlaug.attacks.config import Side, editable_sides
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import SourceInfo
@@ -92,7 +94,7 @@ class Noise:
             return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
         sides = editable_sides(config.edit, len(texts))
         spots = [Spots(texts[side], side, config.language, self._protection.spans(texts[side])) for side in sides]
-        rng = random.Random(repr((config.seed, texts)))
+        rng = random.Random(xxhash.xxh3_64_intdigest("\0".join([str(config.seed), *texts]).encode()))
         edits = config.rate * sum(count_words(texts[side]) for side in sides)
         found: dict[tuple[str, str | None], AttackResult] = {}
         for _ in range(config.num_examples * _TRIES_AN_EXAMPLE):

@@ -4,6 +4,7 @@ import random
 from bisect import bisect
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
+from operator import attrgetter
 
 from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.proposers.kind import Kind, shuffled
@@ -37,7 +38,7 @@ class Drawer:
                     break
             else:
                 spent.add(number)
-        return sorted(edits, key=lambda edit: (edit.side, edit.start, edit.end))
+        return sorted(edits, key=attrgetter("side", "start", "end"))
 
     def edit_at(self, spot: Spot, rng: random.Random) -> Edit | None:
         spent: set[int] = set()

@@ -25,16 +25,22 @@ class KindProposer:
     ) -> None:
         self.kinds, self.masked_lm, self._victim, self._edit_kinds = kinds, masked_lm, victim, edit_kinds
 
-    def propose(self, row: TextRow, spots: Sequence[Spot]) -> Steps[list[list[Edit]]]:
-        offers: list[list[Edit]] = [[] for _ in spots]
+    def propose(self, row: TextRow, spots: Sequence[Spot]) -> Steps[list[dict[Edit, str]]]:
+        """Return each spot's edits, each with the name of its group. Edits of one group compare by their gradient."""
+        offers: list[dict[Edit, str]] = [{} for _ in spots]
         if any(kind.uses_models for kind in self.kinds):
             yield from ask(self._learn, [spot.word for spot in spots])
         for kind in self.kinds:
-            found = [[edit for edit in kind.edits(spot) if edit.kind in self._edit_kinds] for spot in spots]
+            styles = list(map(kind.edits, spots))
+            found = [[edit for edit in edits if self._is_allowed(row, edit)] for edits in styles]
             if kind.uses_models and self.masked_lm:
                 found = yield from self._fitting(row, spots, found)
-            offers = [earlier + edits for earlier, edits in zip(offers, found, strict=True)]
-        return [[edit for edit in edits if row.rules.protection.allows_each(edit.text)] for edits in offers]
+            for offer, edits, own in zip(offers, found, styles, strict=True):
+                offer |= {edit: own[edit] if kind.styles_differ else "" for edit in edits}
+        return offers
+
+    def _is_allowed(self, row: TextRow, edit: Edit) -> bool:
+        return edit.kind in self._edit_kinds and row.rules.protection.allows_each(edit.text)
 
     def _fitting(self, row: TextRow, spots: Sequence[Spot], offers: list[list[Edit]]) -> Steps[list[list[Edit]]]:
         assert self.masked_lm

@@ -28,6 +28,7 @@ class Kind(ABC):
     cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
     english_styles: ClassVar[Collection[str]] = ()
     edits_unspaced: ClassVar[bool] = False
+    styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them, and a search tries each.
     uses_models = False  # Its words must then be learnt, and a search has a masked LM check their sense.
 
     def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
@@ -36,12 +37,12 @@ class Kind(ABC):
         shares = {style: self.shares[style] for style in usable}
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
 
-    def edits(self, spot: Spot) -> list[Edit]:
-        """Return every edit at a spot."""
+    def edits(self, spot: Spot) -> dict[Edit, str]:
+        """Return every edit at a spot, each with its style."""
         if spot.is_unspaced and not self.edits_unspaced:
-            return []
-        variants = dict.fromkeys(variant for style in self.styles for variant in self.variants(spot, style))
-        return list(filter(None, (self._as_edit(spot, variant) for variant in variants)))
+            return {}
+        variants = {variant: style for style in self.styles for variant in self.variants(spot, style)}
+        return {edit: style for variant, style in variants.items() if (edit := self._as_edit(spot, variant))}
 
     def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:
         """Return a random edit of one style, if the spot has any."""

@@ -5,8 +5,9 @@ Each round ranks the edits of the most sensitive words by the gradient, runs the
 
 import math
 from collections.abc import Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -47,6 +48,7 @@ class _Untried:
     spot: Spot
     edits: dict[Edit, Pieces]
     original: Pieces
+    gains: dict[Edit, float] = field(default_factory=dict)
 
 
 class _Taken(NamedTuple):
@@ -96,6 +98,8 @@ class _Rounds:
         self._draft, self._margin = row.original, 0.0
         self._choices: dict[tuple[int, int], _Untried] = {}
         self._taken: dict[_Untried, _Taken] = {}
+        self._groups: dict[Edit, str] = {}
+        self._results: dict[str, list[float]] = {}  # What each group's edits added to the margin.
 
     def run(self) -> Steps[Draft | None]:
         row, idle = self._row, 0
@@ -103,7 +107,7 @@ class _Rounds:
         gradient = None
         for _ in range(row.max_edits + _SPARE_ROUNDS):
             gradient = gradient or (yield from row.gradient(self._draft))
-            if gradient is None or not (tries := (yield from self._best_edits(gradient))):
+            if gradient is None or not (tries := (yield from self._best_spots(gradient))):
                 break
             before = self._margin
             if success := (yield from self._advance(tries)):
@@ -114,16 +118,18 @@ class _Rounds:
                 break
         return None
 
-    def _best_edits(self, gradient: Gradient) -> Steps[list[tuple[_Untried, Edit]]]:
+    def _best_spots(self, gradient: Gradient) -> Steps[list[_Untried]]:
+        """Return the spots whose edits promise most. Where there are few, one comes several times."""
         places = yield from self._sensitive_places(gradient)
         asked = [(place, self._row.target, [self._present(c), *c.edits.values()]) for c, place in places]
         scored = []
         for (choices, _), gains in zip(places, (yield from ask(self._search.gains, asked)), strict=True):
             edits = list(choices.edits)
+            choices.gains = dict(zip(edits, gains[1:].tolist(), strict=True))
             best = np.argsort(-gains[1:], kind="stable")[: math.ceil(_TRIES_A_ROUND / len(places))]
-            scored += [(gains[at + 1] - gains[0], choices, edits[at]) for at in best]
+            scored += [(gains[at + 1] - gains[0], choices) for at in best]
         scored.sort(key=lambda entry: -entry[0])
-        return [(choices, edit) for _, choices, edit in scored[:_TRIES_A_ROUND]]
+        return [choices for _, choices in scored[:_TRIES_A_ROUND]]
 
     def _present(self, choices: _Untried) -> Pieces:
         return self._taken[choices].pieces if choices in self._taken else choices.original
@@ -148,8 +154,9 @@ class _Rounds:
 
     def _open(self, spots: Sequence[Spot]) -> Steps[None]:
         offers = []
-        for edits in (yield from self._search.proposer.propose(self._row, spots)):
-            edits = [edit for edit in edits if (_site(edit), edit.text) not in self._spent]
+        for groups in (yield from self._search.proposer.propose(self._row, spots)):
+            self._groups |= groups
+            edits = [edit for edit in groups if (_site(edit), edit.text) not in self._spent]
             offers.append(self._row.rng.sample(edits, _EDITS_A_SPOT) if len(edits) > _EDITS_A_SPOT else edits)
         # Each spelling covers the spot's whole reach, so that edits of different widths compare.
         ends = [max([spot.end, *(edit.end for edit in edits)]) for spot, edits in zip(spots, offers, strict=True)]
@@ -167,20 +174,27 @@ class _Rounds:
             distinct.pop(original, None)
             self._choices[spot.side, spot.start] = _Untried(spot, {e: p for p, e in distinct.items()}, original)
 
-    def _advance(self, tries: list[tuple[_Untried, Edit]]) -> Steps[Draft | None]:
+    def _advance(self, tries: list[_Untried]) -> Steps[Draft | None]:
         """Run the edits one after another, and keep each that helps. Return a success, if one is met."""
         row = self._row
-        for choices, edit in tries:
+        for choices in tries:
+            edit = self._best_edit(choices)
             pieces, dropped = choices.edits.pop(edit), self._giving_way_to(choices)
             if (draft := self._with(choices.spot, edit, dropped)) is None:
                 continue
             if (yield from row.is_success(draft)):
                 return draft
             (margin,) = yield from row.margins([draft])
+            self._results.setdefault(self._groups[edit], []).append(margin - self._margin)
             if self._margin * (1 - _LEAST_STEP) < margin <= 0 and (yield from row.passes_guards(draft)):
                 worth = margin - self._margin + (self._taken.pop(dropped).worth if dropped else 0)
                 self._draft, self._margin, self._taken[choices] = draft, margin, _Taken(edit, pieces, worth)
         return None
+
+    def _best_edit(self, choices: _Untried) -> Edit:
+        """Try each group once, and then the one that has done most. Within it, the gradient decides."""
+        promise = {group: fmean(results) for group, results in self._results.items()}
+        return max(choices.edits, key=lambda edit: (promise.get(self._groups[edit], math.inf), choices.gains[edit]))
 
     def _giving_way_to(self, choices: _Untried) -> _Untried | None:
         """A spot's own edit gives way or, once the budget is spent, the one that did least."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Literal, get_args
 
 EditKind = Literal["replace", "insert", "delete"]
@@ -23,7 +24,7 @@ def apply_edits(original: str, edits: Iterable[Edit], side: int = 0) -> str:
     """Return `original` with those of `edits` that belong to `side`."""
     pieces: list[str] = []
     cursor = 0
-    for edit in sorted((edit for edit in edits if edit.side == side), key=lambda edit: (edit.start, edit.end)):
+    for edit in sorted([edit for edit in edits if edit.side == side], key=attrgetter("start", "end")):
         if not cursor <= edit.start <= edit.end <= len(original):
             raise ValueError(f"{edit} overlaps another edit, or lies outside the text.")
         pieces += [original[cursor : edit.start], edit.text]

@@ -26,7 +26,7 @@ _BETWEEN_WORDS = (
     r"(?<![\w\p{N}:\\])(?:\\[nrt])++(?!\p{Ll})",  # Line breaks left escaped by an export.
 )
 _MASKED = regex.compile(f"(?P<hidden>{'|'.join(_ENCLOSED)})|{'|'.join(_BETWEEN_WORDS)}", regex.DOTALL)
-_OPENS_MARKUP = re.compile(r"[`~<«\\/&\[{\x00\x01\x1c-\x1f]|\((?<=\S\()")
+_OPENS_MARKUP = re.compile(r"[`~<«\\/&\[{\x00\x01\x1c-\x1f(](?<!\s\()")
 _BRACKET = regex.compile(r"[][{}]")
 _CHUNK = regex.compile(rf"[^\s{BREAK}]++")
 _NOT_PROSE = regex.compile(

@@ -37,7 +37,7 @@ def is_plain_word(text: str) -> bool:
 def find_words(text: str, reserved: Collection[str] = ()) -> list[Word]:
     """List words and numbers in order. A link, a placeholder or the like is one word, with its punctuation."""
     words: list[Word] = []
-    if may_hold_markup(text) or any(token in text for token in reserved):
+    if may_hold_markup(text) or any(map(text.__contains__, reserved)):
         for start, end, is_text in find_chunks(text, reserved):
             if is_text:
                 words += ((*match.span(), is_plain_word(match[0])) for match in _UNIT.finditer(text, start, end))
@@ -45,8 +45,9 @@ def find_words(text: str, reserved: Collection[str] = ()) -> list[Word]:
                 words.append((start, end, False))
         return words
     for chunk in _SIMPLE_OR_CHUNK.finditer(text):  # The same, several times as fast.
-        if chunk.lastindex:
-            words.append((chunk.start(), chunk.end(1), True))
+        start, end = chunk.span(1)
+        if start >= 0:
+            words.append((start, end, True))
         else:
             found = _words_of(chunk[0]) if len(chunk[0]) < _LONG_CHUNK else _words_of.__wrapped__(chunk[0])
             words += [(chunk.start() + start, chunk.start() + end, is_plain) for start, end, is_plain in found]

@@ -9,6 +9,7 @@ from tests.training import scripts
 def make_callback(encoder):
     def make(family="wordpiece", **options):
         defaults = {"attack": scripts.tiny_attack(encoder, family), "warmup_steps": 2, "refresh_steps": 2}
+        defaults |= {"thesaurus": scripts.THESAURUS} if "kinds" not in options else {}
         return AdversarialCallback(**defaults | options)
 
     return make

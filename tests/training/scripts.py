@@ -7,11 +7,15 @@ from pathlib import Path
 
 import torch
 from datasets import Dataset
+from torch.distributed import init_device_mesh
+from torch.distributed.fsdp import fully_shard
 from transformers import Trainer, TrainingArguments, set_seed
 
 from hf_vlaug import AdversarialCallback, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 from tests import tiny
+
+THESAURUS = {word: kind for kind in (tiny.GOOD, tiny.BAD, tiny.THINGS) for word in kind}
 
 
 def tokenised(tokenizer, count=48, pairs=False, **options):
@@ -57,6 +61,19 @@ def same_weights(first, second):
     return all(torch.equal(a, b) for a, b in zip(first.parameters(), second.parameters(), strict=True))
 
 
+def train_sharded(folder, victim_folder):
+    """Accelerate keeps FSDP for accelerators, so the model is sharded by hand, and kept from being wrapped again."""
+    model, _ = victim = load_classifier(victim_folder, "cpu")
+    trainer = make_trainer(victim, folder / "sharded", [AdversarialCallback(thesaurus=THESAURUS)], max_grad_norm=0)
+    before = model.classifier.weight.detach().clone()
+    for part in (*model.bert.encoder.layer, model):
+        fully_shard(part, mesh=init_device_mesh("cpu", (2,)))
+    trainer.accelerator.prepare_model = lambda model, **_: model
+    trainer.train()
+    after = model.classifier.weight.full_tensor()
+    return {"edited": refreshes(trainer)[-1]["adv/pool_size"], "moved": (after - before).abs().sum().item()}
+
+
 def run_one_rank(folder, victim_folder, encoder):
     report = {}
     for name in ("table", "stream"):
@@ -75,7 +92,7 @@ def run_one_rank(folder, victim_folder, encoder):
             trainer = make_trainer(
                 victim,
                 folder / name,
-                [AdversarialCallback(attack=attack, **options)],
+                [AdversarialCallback(attack=attack, thesaurus=THESAURUS, **options)],
                 dataset.to_iterable_dataset() if name == "stream" else dataset,
                 save_strategy="steps",
                 save_steps=3,
@@ -92,6 +109,7 @@ def run_one_rank(folder, victim_folder, encoder):
             "robust": trainer.evaluate()["eval_robust_accuracy"],
             "world_size": trainer.args.world_size,
         }
+    report["sharded"] = train_sharded(folder, victim_folder)
     (folder / f"rank-{trainer.args.process_index}.json").write_text(json.dumps(report))
 
 

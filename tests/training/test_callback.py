@@ -12,10 +12,10 @@ from transformers import (
     TrainerCallback,
 )
 
-from hf_vlaug import AdversarialCallback, GreyBoxAttack, prepare
+from hf_vlaug import AdversarialCallback, GreyBoxAttack, VLAttack, prepare
 from hf_vlaug.attacks.vl.attack import quick_attack
 from tests import tiny
-from tests.training.scripts import refreshes, same_weights, tiny_attack, tokenised, watch
+from tests.training.scripts import THESAURUS, refreshes, same_weights, tiny_attack, tokenised, watch
 
 
 def rows_of(batch, tokenizer):
@@ -29,23 +29,24 @@ def rows_of(batch, tokenizer):
     ("family", "pairs", "streamed"),
     [("wordpiece", False, False), ("wordpiece", True, True), ("bpe", True, False), ("sentencepiece", False, True)],
 )
-def test_adversarial_rows_replace_clean_ones_after_the_warm_up(
+def test_the_pool_joins_the_second_pass_after_the_warm_up(
     make_trainer, make_callback, make_victim, family, pairs, streamed
 ):
     model, tokenizer = make_victim(family)
     dataset = tokenised(tokenizer, pairs=pairs)
     given = dataset.remove_columns("text").to_iterable_dataset() if streamed else dataset
-    trainer = make_trainer([make_callback(family, adversarial_ratio=0.5)], (model, tokenizer), dataset=given)
+    trainer = make_trainer([make_callback(family, kinds=[])], (model, tokenizer), dataset=given)
     seen = watch(trainer)
     trainer.train()
     labels = dict(zip(map(tuple, dataset["input_ids"]), dataset["label"], strict=True))
     adversarial = []
-    for step, batch in seen:
+    assert [step for step, _ in seen] == [0, 1, 2, 2, 3, 3, 4, 4, 5, 5]
+    for number, (step, batch) in enumerate(seen):
         rows = list(zip(map(tuple, rows_of(batch, tokenizer)), batch["labels"].tolist(), strict=True))
         assert all(labels.get(ids, label) == label for ids, label in rows)
         new = [(ids, label) for ids, label in rows if ids not in labels]
         assert len(rows) == 8
-        assert len(new) == 0 if step < 2 else 0 < len(new) <= 4
+        assert len(new) == 0 if step < 2 or number % 2 == 0 else 0 < len(new) <= 4
         adversarial += new
     original = make_victim(family)[0]  # Six small steps leave the model much as it was.
     wrong = [original(torch.tensor([ids]).to(model.device)).logits.argmax() != label for ids, label in adversarial]
@@ -97,7 +98,7 @@ def test_blanks_alone_load_no_model_and_never_reach_evaluation(make_trainer):
 
 @pytest.mark.full_precision
 def test_attacking_does_not_disturb_training(make_trainer, make_callback, encoder):
-    plain = make_trainer([])
+    plain = make_trainer([AdversarialCallback(blank_probability=0, warmup_steps=2, thesaurus=THESAURUS)])
     plain.train()
     fruitless = tiny_attack(encoder, guards=[lambda originals, _: [False] * len(originals)])
     attacked = make_trainer([make_callback(blank_probability=0, attack=fruitless)])
@@ -207,7 +208,15 @@ def test_robust_accuracy_picks_the_best_model(make_trainer, make_callback, encod
     results = attack(trainer.model, trainer.processing_class)(*tiny.reviews(12))
     expected = sum(result.status == "failed" for result in results) / 12
     assert 0 < expected < 1
-    assert trainer.evaluate(metric_key_prefix="test")["test_robust_accuracy"] == expected == max(scores)
+    metrics = trainer.evaluate(metric_key_prefix="test")
+    assert metrics["test_robust_accuracy"] == expected == max(scores)
+    options = {"max_edits": 2, "max_edit_ratio": 1.0}
+    for preset, own in {"typos": {}, "synonyms": {"thesaurus": THESAURUS}}.items():
+        texts, labels = tiny.reviews(12)
+        results = VLAttack(trainer.model, trainer.processing_class, preset, **options, **own)(
+            map(str.lower, texts), labels
+        )
+        assert metrics[f"test_robust_accuracy_{preset}"] == sum(result.status == "failed" for result in results) / 12
 
 
 def test_an_attack_made_before_the_trainer_follows_the_model(make_trainer, make_callback, make_attack, make_victim):
@@ -217,7 +226,7 @@ def test_an_attack_made_before_the_trainer_follows_the_model(make_trainer, make_
         victim[0].classifier.bias[1] += 100  # A copy made earlier could still be fooled.
     trainer = make_trainer([make_callback(attack=attack)], victim, max_steps=3)
     trainer.train()
-    assert (refreshes(trainer)[0]["adv/rows"], refreshes(trainer)[0]["adv/pool_size"]) == (3, 0)
+    assert (refreshes(trainer)[0]["adv/rows"], refreshes(trainer)[0]["adv/pool_size"]) == (4, 0)
 
 
 def test_rows_that_do_not_survive_decoding_are_counted(make_trainer, make_callback, make_victim):

@@ -28,11 +28,11 @@ def test_token_level_labels(make_trainer, make_callback, ratio):
     )
 
 
-def test_regression_can_have_blanks_alone(make_trainer, make_callback):
+def test_regression_can_have_edits_but_no_attack(make_trainer, make_callback):
     victim = tiny.untrained_victim("bert", "wordpiece", num_labels=1)
     dataset = tokenised(victim[1]).map(lambda row: {"labels": row["label"] / 2}, remove_columns="label")
-    assert_refused(make_trainer(victim=victim, dataset=dataset), "adversarial_ratio=0")
-    assert make_trainer([make_callback(adversarial_ratio=0)], victim, dataset=dataset).train().global_step == 6
+    assert_refused(make_trainer(victim=victim, dataset=dataset), "leave out attack")
+    assert make_trainer([AdversarialCallback(kinds="typos")], victim, dataset=dataset).train().global_step == 6
 
 
 def test_another_column_for_each_token(make_trainer, make_victim):
@@ -49,6 +49,8 @@ def test_sharded_weights(make_trainer, monkeypatch):
     monkeypatch.setattr(host, "is_deepspeed_zero3_enabled", lambda: True)
     with pytest.raises(ValueError, match=r"sharded weights.*DDP"):
         make_trainer()
+    with pytest.raises(ValueError, match="blank_probability=0"):
+        make_trainer([AdversarialCallback()])
 
 
 def test_no_tokenizer(make_trainer):
@@ -73,6 +75,8 @@ def test_a_warm_up_that_outlasts_training_warns(make_trainer, make_callback):
         ("refresh_rows", 0),
         ("robust_eval_rows", None),
         ("attack", "weak"),
+        ("kinds", ["spelling"]),
+        ("language", "English"),
     ],
 )
 def test_a_bad_argument_is_named(name, value):

@@ -71,7 +71,9 @@ def test_the_few_examples_of_one_label_are_not_used_over_and_over():
 
 def test_the_schedule():
     def schedule(total, epoch, refresh=None, warmup=None):
-        return Schedule(CallbackSettings(0.1, 0.5, refresh, warmup, None, 0), total, epoch, rows_a_step=10)
+        return Schedule(
+            CallbackSettings(0.1, 0.5, refresh, warmup, None, 0, (), "en", None, ()), total, epoch, 10, False
+        )
 
     assert schedule(90, 90).warmup == 30  # One epoch must not pass without an attack.
     assert schedule(90, 90).rows_to_attack(30) == 300

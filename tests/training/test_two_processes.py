@@ -40,6 +40,8 @@ def test_grey_box_training_keeps_the_ranks_in_step(model_folders, tmp_path):
 
 def test_each_rank_attacks_its_own_share_and_they_stay_in_step(model_folders, tmp_path):
     ranks = launch_two("tests.training.scripts", tmp_path, model_folders["model"], model_folders["similarity_model"])
+    assert ranks[0]["sharded"]["moved"] == ranks[1]["sharded"]["moved"] > 0
+    assert all(rank["sharded"]["edited"] for rank in ranks)
     for data in ("table", "stream"):
         first, second = (rank[data] for rank in ranks)
         assert first["world_size"] == 2

@@ -106,7 +106,7 @@ class VLAttack(Attack):
         kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, self._thesaurus))
         with victim.borrowed():
             if kinds:
-                judge = load_masked_lm() if any(kind.needs_context for kind in kinds) else None
+                judge = load_masked_lm() if any(kind.uses_models for kind in kinds) else None
                 self.recipe.search = LabelKeepingSearch(victim, KindProposer(kinds, config.edit_kinds, judge, victim))
             elif isinstance(victim, Translator):
                 is_needed = config.candidates == "masked_lm" and (masked_lm or not victim.is_mask_predict)

@@ -5,7 +5,7 @@ import random
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
@@ -19,13 +19,24 @@ from hf_vlaug.training.callback.host import pad_id_of, randomness_kept, tokenize
 from hf_vlaug.training.callback.round_trip import framing_ids
 from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
 from hf_vlaug.victims.tokens import model_window
+from hf_vlaug.victims.translator import translates
+
+Pass = Callable[[Mapping[str, Any]], Tensor]  # The Trainer's own step: forward and backward on a batch.
+
+
+class Turn(NamedTuple):
+    """A batch's optimizer step, its number within that step, and its random numbers."""
+
+    step: int
+    number: int
+    rng: random.Random
 
 
 class BatchEditor(ABC):
     """Wraps `trainer.training_step` until it is closed."""
 
     def __init__(
-        self, trainer: Trainer, loader: DataLoader, settings: CallbackSettings, make_attack: Callable[[], Attack]
+        self, trainer: Trainer, loader: DataLoader, settings: CallbackSettings, make_attack: Callable[[], Attack] | None
     ) -> None:
         self._trainer, self._loader, self._settings, self._make_attack = trainer, loader, settings, make_attack
         self._attack: Attack | None = None
@@ -39,8 +50,9 @@ class BatchEditor(ABC):
         batches = args.gradient_accumulation_steps
         epoch_steps = math.ceil(len(loader) / batches) if has_length(loader) else None
         rows_a_step = state.train_batch_size * batches * args.world_size
-        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step)
-        if settings.adversarial_ratio and self._schedule.warmup >= state.max_steps:
+        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step, translates(trainer.model))
+        warmup = self._schedule.warmup if make_attack else self._schedule.first_edited
+        if self._schedule.ratio and warmup >= state.max_steps:
             warnings.warn(
                 f"Training ends after {state.max_steps} steps, within AdversarialCallback's warm-up, so no row will "
                 "be attacked. Lower its warmup_steps.",
@@ -57,30 +69,32 @@ class BatchEditor(ABC):
                 self._trainer.training_step = self._own_step
 
     def __call__(self, model: nn.Module, inputs: Mapping[str, Any], *args: Any, **kwargs: Any) -> Tensor:
+        def run(batch: Mapping[str, Any]) -> Tensor:
+            return self._training_step(model, batch, *args, **kwargs)
+
         if self._trainer.state is self._state:
-            inputs = self._edited(inputs, *self._place(inputs))
-        else:  # Our run was interrupted, and the callback has been removed since.
-            self.close()
-        return self._training_step(model, inputs, *args, **kwargs)
+            return self._step(run, model, inputs, self._place(inputs))
+        self.close()  # Our run was interrupted, and the callback has been removed since.
+        return run(inputs)
 
     @abstractmethod
     def _check(self, batch: Mapping[str, Any]) -> None:
         """Refuse a batch that cannot be edited."""
 
     @abstractmethod
-    def _edited(self, batch: Mapping[str, Any], step: int, number: int, rng: random.Random) -> dict[str, Any]: ...
+    def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:
+        """Train on a batch, and return the loss to log."""
 
-    def _place(self, batch: Mapping[str, Any]) -> tuple[int, int, random.Random]:
-        """Return the batch's step, its number within that step, and its random numbers."""
+    def _place(self, batch: Mapping[str, Any]) -> Turn:
         args, step = self._trainer.args, self._trainer.state.global_step
         if self._last_batch is None:  # Whatever is going to fail should fail now, not after the warm-up.
             self._check(batch)
-            if self._settings.adversarial_ratio:
+            if self._make_attack and self._schedule.ratio:
                 with randomness_kept(args.device):
                     self._attack = self._make_attack()
         number = self._last_batch[1] + 1 if self._last_batch and self._last_batch[0] == step else 0
         self._last_batch = step, number
-        return step, number, random.Random(repr((args.seed, step, number, args.process_index)))
+        return Turn(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
 
     def _joined(self, batch: Mapping[str, Any], rows: Sequence[TokenRow], rng: random.Random) -> dict[str, Any]:
         """Return `batch` with the tokens of `rows`, and blanks among them."""

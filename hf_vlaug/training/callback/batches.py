@@ -48,7 +48,7 @@ def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool) 
     if needs_classes and not _are_classes(labels):
         raise ValueError(
             f'An attack needs one class number a row in "{label_name}". For regression, soft or multiple labels, '
-            "AdversarialCallback(adversarial_ratio=0) trains with [BLK] alone."
+            "leave out attack, refresh_steps and refresh_rows: the edits of each step need no classes."
         )
 
 
@@ -58,7 +58,7 @@ def _are_classes(labels: object) -> bool:
 
 def split_batch(batch: Mapping[str, Any], label_name: str, pad_id: int) -> list[TokenRow]:
     ids, type_ids, labels = batch["input_ids"], batch.get("token_type_ids"), batch.get(label_name)
-    masks = _real_tokens(batch, pad_id)
+    masks = real_tokens(batch, pad_id)
     classes = batch[label_name].flatten().tolist() if _are_classes(labels) else [-1] * len(ids)
     ids, type_ids = ids.cpu(), None if type_ids is None else type_ids.cpu()
     return [
@@ -71,7 +71,7 @@ def join_batch(
     batch: Mapping[str, Any], rows: Sequence[TokenRow], pad_id: int, pads_left: bool, multiple: int
 ) -> dict[str, Any]:
     """Return `batch` with the tokens of `rows`. It keeps its width if they fit, and else grows to a `multiple`."""
-    masks = _real_tokens(batch, pad_id)
+    masks = real_tokens(batch, pad_id)
     if not masks.all():  # What the collator did counts for more than what the tokenizer says.
         pads_left = not masks[:, 0].all()
     width, longest = masks.shape[1], max(len(row.ids) for row in rows)
@@ -89,7 +89,7 @@ def join_batch(
     return joined
 
 
-def _real_tokens(batch: Mapping[str, Any], pad_id: int) -> Tensor:
+def real_tokens(batch: Mapping[str, Any], pad_id: int) -> Tensor:
     mask = batch.get("attention_mask")
     return (batch["input_ids"] != pad_id if mask is None else mask).to("cpu", torch.bool)
 
@@ -103,8 +103,7 @@ def with_blanks(
     count = int(probability * len(places) + rng.random())
     dropped: list[int] = []
     if window and (excess := min(len(row.ids) + count - window, count)) > 0:
-        runs = [[place for _, place in run] for _, run in groupby(enumerate(places), lambda pair: pair[1] - pair[0])]
-        longest = max(runs, key=len)
+        longest = _longest_run(places)
         dropped = longest[len(longest) - min(excess, len(longest) // 2) :]
         count -= excess - len(dropped)
         places = sorted(set(places) - set(dropped))
@@ -114,3 +113,19 @@ def with_blanks(
         ids[place : place + 1] = [blank, ids[place]] if place in blanked else []
         type_ids[place : place + 1] = type_ids[place : place + 1] * (2 if place in blanked else 0)
     return TokenRow(tuple(ids), tuple(type_ids), row.label)
+
+
+def cut_to(row: TokenRow, window: int | None, framing: Set[int]) -> TokenRow:
+    """Drop the end of the row's longest text, as far as it overfills the window."""
+    while window and (excess := len(row.ids) - window) > 0:
+        if not (places := [place for place, token in enumerate(row.ids) if token not in framing]):
+            break
+        dropped = _longest_run(places)[-excess:]
+        ids, type_ids = (values[: dropped[0]] + values[dropped[-1] + 1 :] for values in (row.ids, row.type_ids))
+        row = TokenRow(ids, type_ids, row.label)
+    return row
+
+
+def _longest_run(places: Sequence[int]) -> list[int]:
+    runs = groupby(enumerate(places), lambda pair: pair[1] - pair[0])
+    return max(([place for _, place in run] for _, run in runs), key=len)

@@ -33,7 +33,7 @@ def blank_id(tokenizer: PreTrainedTokenizerBase) -> int | None:
 
 def is_prepared(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> bool:
     blank = blank_id(tokenizer)
-    return blank is not None and all(blank < len(table.weight) for table in _tables(model))
+    return blank is not None and all(blank < table.num_embeddings for table in _tables(model))
 
 
 def is_frozen_by_adapter(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> bool:

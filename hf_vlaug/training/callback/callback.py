@@ -3,7 +3,7 @@
 import random
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -14,9 +14,13 @@ from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import ALL_PRESETS
 from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
 from hf_vlaug.internals.trainer import calling_trainer
+from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback import host
 from hf_vlaug.training.callback.batch_editor import BatchEditor
+from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter, is_prepared, prepare
 from hf_vlaug.training.callback.classification import ClassifierBatchEditor
 from hf_vlaug.training.callback.rounds import attack_together, draw_share
@@ -26,6 +30,18 @@ from hf_vlaug.victims.translator import translates
 
 AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
 
+_KINDS = ("typos", "synonyms")
+_MEASURED_EDITS = 2
+
+
+def _accuracy(attack: Attack, trainer: Trainer, rows: list[TokenRow]) -> float:
+    counts = Counter(outcome.status for outcome in attack_together(attack, trainer, rows))
+    if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
+        raise ValueError(
+            "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
+        )
+    return counts["failed"] / classified
+
 
 def _default_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
     unguarded: dict[str, Any] = {"min_similarity": -1, "similarity_model": None}
@@ -33,34 +49,57 @@ def _default_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) 
 
 
 class AdversarialCallback(TrainerCallback):
-    """Trains a classifier or a translation model with `[BLK]` and adversarial rows: `Trainer(..., callbacks=[this])`.
+    """Makes a model sturdier as it trains: `Trainer(..., callbacks=[AdversarialCallback()])`.
+
+    After each batch's own pass, a classifier makes a second one on the same rows, with typos and synonyms where the
+    first one's gradient points. A translation model has a share of each batch attacked instead.
 
     Args:
-        blank_probability: The chance of a `[BLK]` before each token of a training row. At 0 the token is not added.
-        adversarial_ratio: The share of each batch that adversarial rows replace. At 0 no other model is loaded.
-        refresh_steps: Optimizer steps between refreshes, or a share of all steps. By default, one epoch.
-        warmup_steps: Steps before the first refresh, likewise. By default one epoch, or a third of a shorter run.
+        kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus` and `protected_words` are as there too.
+        adversarial_ratio: The second pass's share of the gradient (0.5); in translation, of the rows (0.3). 0 leaves
+            only `[BLK]`.
+        blank_probability: The chance of a `[BLK]` before each token of an edited row. At 0 the token is not added.
+        warmup_steps: Optimizer steps before the first edit, or a share of all steps. By default a tenth, and for the
+            pool one epoch, or a third of a shorter run.
+        attack: Also keeps a pool of this attack's examples, which join the second pass. It is a preset's name, an
+            attack on the model in training, or a function from (model, tokenizer) to one.
+        refresh_steps: Steps between the pool's refreshes, or a share of all steps. By default, one epoch.
         refresh_rows: How many rows a refresh attacks, over all ranks. By default as many as will be used, up to 10,000.
-        attack: A preset's name, an attack on the model in training, or a function from (model, tokenizer) to one.
-            By default, a quick one that also keeps near misses.
-        robust_eval_rows: If above 0, each evaluation attacks so many rows afresh, and reports `eval_robust_accuracy`.
-            It uses `attack` if that is given, and otherwise the `safe` preset.
+            Either of these two turns the pool on, by default with a quick attack that also keeps near misses.
+        robust_eval_rows: If above 0, each evaluation attacks so many rows afresh. It reports `eval_robust_accuracy`,
+            under `attack` or else `safe`, and the same with `_typos` and `_synonyms`, under two such edits.
     """
 
     def __init__(
         self,
         *,
+        kinds: Collection[str] = _KINDS,
         blank_probability: float = 0.05,
-        adversarial_ratio: float = 0.3,
+        adversarial_ratio: float | None = None,
         refresh_steps: float | None = None,
         warmup_steps: float | None = None,
         refresh_rows: int | None = None,
         attack: str | Attack | AttackFactory | None = None,
         robust_eval_rows: int = 0,
+        language: str | None = "en",
+        keyboard: str | None = None,
+        thesaurus: Any = None,
+        protected_words: Collection[Protected] = (),
     ) -> None:
-        self._settings = CallbackSettings(
-            blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows
+        self._has_own_kinds = kinds is not _KINDS
+        if kinds is _KINDS and language is None and thesaurus is None:  # Models cannot find its synonyms.
+            kinds = [kind for kind in kinds if kind != "synonyms"]
+        self._settings = settings = CallbackSettings(
+            *(blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows),
+            *(kinds, language, keyboard, protected_words),
         )
+        self._writing = Writing(language, keyboard, thesaurus)
+        self._kinds = make_kinds(settings.kinds, self._writing)
+        self._has_pool = attack is not None or refresh_steps is not None or refresh_rows is not None
+        if not self._kinds and not self._has_pool and adversarial_ratio != 0:
+            raise ValueError(
+                "kinds must name an edit, unless an attack is given. For [BLK] alone, pass adversarial_ratio=0."
+            )
         self._attack_name = attack if isinstance(attack, str) else "the user's own" if attack else "the default"
         if isinstance(attack, str):
             if attack not in ALL_PRESETS:
@@ -70,6 +109,9 @@ class AdversarialCallback(TrainerCallback):
             raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
         self._for_training = attack or _default_attack
         self._for_evaluation = attack or VLAttack
+        self._by_kind = {name: partial(self._attack_by_kind, name) for name in ("typos", "synonyms")}
+        if language is None and thesaurus is None:
+            del self._by_kind["synonyms"]
         self._attacks: dict[object, Attack] = {}
         self._editor: BatchEditor | None = None
 
@@ -79,6 +121,11 @@ class AdversarialCallback(TrainerCallback):
         self._check(trainer)
         tokenizer = host.tokenizer_of(trainer)
         if self._settings.blank_probability and trainer.model_init is None:
+            if host.is_sharded_already(trainer) and not is_prepared(trainer.model, tokenizer):
+                raise ValueError(
+                    "The weights are sharded already, so [BLK] cannot be added. Pass blank_probability=0, or call "
+                    "hf_vlaug.prepare(model, tokenizer) on the whole model first."
+                )
             weights = set(trainer.model.parameters())
             prepare(trainer.model, tokenizer)
             if trainer.optimizer is not None and weights != set(trainer.model.parameters()):
@@ -106,12 +153,14 @@ class AdversarialCallback(TrainerCallback):
             self._editor.close()
         if self._settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
             with host.randomness_kept(trainer.args.device):
-                self._measuring_attack(trainer)
+                self._measuring_attacks(trainer)
         self._come_first(trainer)
-        editor_class = TranslationBatchEditor if translates(trainer.model) else ClassifierBatchEditor
-        self._editor = editor_class(
-            trainer, train_dataloader, self._settings, partial(self._attack, self._for_training, trainer)
-        )
+        parts = trainer, train_dataloader, self._settings
+        make_attack = partial(self._attack, self._for_training, trainer)
+        if translates(trainer.model):
+            self._editor = TranslationBatchEditor(*parts, make_attack)
+        else:
+            self._editor = ClassifierBatchEditor(*parts, make_attack if self._has_pool else None, self._kinds)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         if self._editor:
@@ -127,14 +176,11 @@ class AdversarialCallback(TrainerCallback):
         with host.randomness_kept(args.device):
             rng = random.Random(0)  # The same rows every time, so that scores compare.
             rows = draw_share(eval_dataloader, count, rng, args, host.label_name_of(trainer), host.pad_id_of(trainer))
-            attack = self._measuring_attack(trainer)
-            counts = Counter(o.status for o in attack_together(attack, trainer, rows))
-        if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
-            raise ValueError(
-                "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
-            )
+            found = {
+                name: _accuracy(attack, trainer, rows) for name, attack in self._measuring_attacks(trainer).items()
+            }
         prefix = next(name.removesuffix("_steps_per_second") for name in metrics if name.endswith("_steps_per_second"))
-        score = {f"{prefix}_robust_accuracy": counts["failed"] / classified}
+        score = {f"{prefix}_{name}": value for name, value in found.items()}
         metrics.update(score)
         trainer.log(score)
 
@@ -143,6 +189,15 @@ class AdversarialCallback(TrainerCallback):
         unusable = [
             name for name in ("refresh_steps", "refresh_rows", "robust_eval_rows") if getattr(self._settings, name)
         ]
+        if host.has_sharded_weights(trainer):
+            has_attack = (self._has_pool or translates(trainer.model)) and self._settings.adversarial_ratio != 0
+            if has_attack or self._settings.robust_eval_rows:  # Ranks attack at their own pace, and cannot gather.
+                raise ValueError(
+                    "With sharded weights (FSDP, ZeRO stage 3 or tensor parallelism), AdversarialCallback cannot run "
+                    "an attack, as translation, attack, the refresh arguments and robust_eval_rows do. "
+                    "Leave those out, or train with DDP."
+                )
+        unusable += ["kinds"] * self._has_own_kinds
         if unusable and translates(trainer.model):
             raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is attacked as it comes.")
 
@@ -153,9 +208,21 @@ class AdversarialCallback(TrainerCallback):
             raise ValueError("The Trainer has two AdversarialCallbacks. Give it one.")
         trainer.callback_handler.callbacks = sorted(callbacks, key=lambda callback: callback is not self)
 
-    def _measuring_attack(self, trainer: Trainer) -> Attack:
+    def _measuring_attacks(self, trainer: Trainer) -> dict[str, Attack]:
         attack = self._attack(self._for_evaluation, trainer)
-        return attack if attack.info.verifies else self._attack(VLAttack, trainer)
+        return {
+            "robust_accuracy": attack if attack.info.verifies else self._attack(VLAttack, trainer),
+            **{f"robust_accuracy_{name}": self._attack(make, trainer) for name, make in self._by_kind.items()},
+        }
+
+    def _attack_by_kind(self, preset: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
+        options = self._writing._replace(thesaurus=self._writing.thesaurus if preset == "synonyms" else None)._asdict()
+        options |= {
+            "max_edits": _MEASURED_EDITS,
+            "max_edit_ratio": 1.0,
+            "protected_words": self._settings.protected_words,
+        }
+        return VLAttack(model, tokenizer, preset, **options)
 
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
         attack = source if isinstance(source, Attack) else self._attacks.get(source)

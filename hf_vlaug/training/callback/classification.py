@@ -1,84 +1,118 @@
-"""A classifier's training: mix the pool's rows into each batch, and refresh the pool when it is due."""
+"""A classifier's step: a clean pass, then one on the same rows, edited where that pass's gradient points."""
 
 import random
 import time
-import warnings
-from collections import Counter
-from collections.abc import Callable, Mapping
-from statistics import fmean
+from collections.abc import Callable, Mapping, Sequence
+from heapq import nlargest
 from typing import Any
 
-from accelerate.utils import gather_object
+from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.training.callback.batch_editor import BatchEditor
-from hf_vlaug.training.callback.batches import TokenRow, check_batch, split_batch
-from hf_vlaug.training.callback.host import label_name_of, randomness_kept
-from hf_vlaug.training.callback.pool import Pool
-from hf_vlaug.training.callback.rounds import AttackedRow, attack_together, draw_share, is_stream
+from hf_vlaug.lexicon.spelling import word_counts
+from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.text.protection import Protection
+from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
+from hf_vlaug.training.callback.batches import TokenRow, check_batch, cut_to, real_tokens, split_batch
+from hf_vlaug.training.callback.host import has_sharded_weights, label_name_of, randomness_kept
+from hf_vlaug.training.callback.passes import another_pass_to_come, watching, weighted
+from hf_vlaug.training.callback.refreshing import Refresher
+from hf_vlaug.training.callback.rounds import collated, is_stream
 from hf_vlaug.training.callback.saved_pool import SavedPool
 from hf_vlaug.training.callback.schedule import CallbackSettings
+from hf_vlaug.training.callback.step_edits import EditedRow, StepEditor
+from hf_vlaug.training.callback.tally import Tally
+from hf_vlaug.victims.tokens import settings_kept
+
+_ROWS_READ = 10_000
+_WORDS_LEARNT = 4_000
 
 
 class ClassifierBatchEditor(BatchEditor):
     def __init__(
-        self, trainer: Trainer, loader: DataLoader, settings: CallbackSettings, make_attack: Callable[[], Attack]
+        self,
+        trainer: Trainer,
+        loader: DataLoader,
+        settings: CallbackSettings,
+        make_attack: Callable[[], Attack] | None,
+        kinds: Sequence[Kind],
     ) -> None:
         self._label_name, self._saved = label_name_of(trainer), SavedPool(trainer.state)
         super().__init__(trainer, loader, settings, make_attack)
+        self._refresher, self._tally = Refresher(trainer, loader, self._schedule, self._saved), Tally()
+        self._is_sharded = has_sharded_weights(trainer)
+        with settings_kept(self._tokenizer), randomness_kept(trainer.args.device):
+            self._editor = StepEditor(self._tokenizer, kinds, settings.language, Protection(settings.protected_words))
+            for kind in kinds:
+                if kind.uses_models and self._schedule.ratio:
+                    kind.learn(self._commonest_words())
 
     def close(self) -> None:
         self._saved.forget()
         super().close()
 
-    def _check(self, batch: Mapping[str, Any]) -> None:
-        check_batch(batch, self._label_name, needs_classes=self._settings.adversarial_ratio > 0)
-
-    def _edited(self, batch: Mapping[str, Any], step: int, number: int, rng: random.Random) -> dict[str, Any]:
-        rows = split_batch(batch, self._label_name, self._pad_id)
-        if self._attack:
-            self._keep_pool_fresh(self._attack, rows, step, number)
-            if self._saved.refreshed_at is not None:
-                rows_to_come = self._schedule.rows_until_next(self._saved.refreshed_at)
-                rows = self._saved.pool.mixed_into(rows, self._settings.adversarial_ratio, rows_to_come, rng)
-        return self._joined(batch, rows, rng)
-
-    def _keep_pool_fresh(self, attack: Attack, rows: list[TokenRow], step: int, number: int) -> None:
-        due = self._schedule.next_refresh(self._saved.refreshed_at)
-        if is_stream(self._loader) and self._schedule.is_lately(step, due):
-            self._saved.add_recent(gather_object(rows))  # Only the first rank's state is saved.
-        if number == 0 and step >= due:
-            started = time.perf_counter()
-            with randomness_kept(self._trainer.args.device):
-                outcomes = attack_together(attack, self._trainer, self._share_to_attack(step))
-            self._saved.keep_pool(Pool((o.key, o.example) for o in outcomes if o.example), step)
-            self._report(outcomes, time.perf_counter() - started)
-
-    def _share_to_attack(self, step: int) -> list[TokenRow]:
-        args, count = self._trainer.args, self._schedule.rows_to_attack(step)
+    def _commonest_words(self) -> list[str]:
+        """Every rank, and a resumed run, finds the same. A stream cannot be read ahead, so it gets its language's."""
         if is_stream(self._loader):
-            return self._saved.recent()[-count:][args.process_index :: args.world_size]
-        rng = random.Random(repr((args.seed, step)))
-        return draw_share(self._loader, count, rng, args, self._label_name, self._pad_id)
+            counts = word_counts(self._settings.language or "en")
+        else:
+            size, rows = len(self._loader.dataset), []  # type: ignore[arg-type]
+            chosen = random.Random(0).sample(range(size), min(size, _ROWS_READ))
+            for batch in collated(self._loader, (self._loader.dataset[index] for index in chosen)):
+                self._check(batch)
+                rows += split_batch(batch, self._label_name, self._pad_id)
+            counts = self._editor.count_words(rows)
+        return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
 
-    def _report(self, outcomes: list[AttackedRow], seconds: float) -> None:
-        counts = Counter(outcome.status for outcome in outcomes)
-        if counts["unreadable"] > len(outcomes) / 4:
-            warnings.warn(
-                f"{counts['unreadable']} of {len(outcomes)} rows could not be attacked, as decoding and encoding them "
-                "gives other ids. Were they made by this tokenizer, with its special tokens?",
-                stacklevel=1,
-            )
-        rate = {"adv/success_rate": counts["success"] / max(counts["success"] + counts["failed"], 1)}
-        self._trainer.log(
-            {
-                **(rate if self._attack and self._attack.info.verifies else {}),
-                "adv/pool_size": len(self._saved.pool),
-                "adv/edit_rate": fmean([outcome.edit_rate for outcome in outcomes if outcome.example] or [0]),
-                "adv/seconds": seconds,
-                "adv/rows": len(outcomes),
-                "adv/unreadable_rows": counts["unreadable"],
-            }
-        )
+    def _check(self, batch: Mapping[str, Any]) -> None:
+        check_batch(batch, self._label_name, needs_classes=bool(self._make_attack and self._schedule.ratio))
+
+    def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:
+        trainer, rows = self._trainer, split_batch(batch, self._label_name, self._pad_id)
+        if not self._schedule.ratio:
+            return run(self._joined(batch, rows, turn.rng))
+        if self._attack:
+            self._refresher.keep_fresh(self._attack, rows, turn.step, turn.number)
+        # The weight depends on the step alone, so that all ranks make as many passes.
+        if not (weight := self._schedule.weight(turn.step)):
+            return run(batch)
+        with (
+            weighted(trainer.accelerator, 1 - weight),
+            another_pass_to_come(trainer.accelerator, model),
+            watching(trainer.model, batch["input_ids"]) as clean,
+        ):
+            loss = run(dict(batch))  # A subclass may take the labels out.
+        started = time.perf_counter()
+        edited = self._edited(batch, rows, clean.gradients, turn.rng)
+        second = self._joined(batch, self._with_pool(rows, [row for row, _, _ in edited], turn), turn.rng)
+        seconds = time.perf_counter() - started
+        with weighted(trainer.accelerator, weight), watching(trainer.model, None) as attacked:
+            self._tally.add(edited, run(second), turn.number == 0, seconds)
+        self._tally.add_answers([row.label for row in rows], clean.logits, attacked.logits)
+        if trainer.accelerator.sync_gradients and self._schedule.ends_a_period(turn.step):
+            figures = self._tally.take()
+            trainer.log({"adv/loss": figures["adv/loss"]} if self._attack else figures)  # A refresh logs the others.
+        return loss
+
+    def _edited(
+        self, batch: Mapping[str, Any], rows: list[TokenRow], gradients: Tensor | None, rng: random.Random
+    ) -> list[EditedRow]:
+        if gradients is not None:
+            is_real = real_tokens(batch, self._pad_id)
+            gradients = gradients[:, : is_real.shape[1]][is_real.to(gradients.device)].float().nan_to_num(0, 0, 0)
+        # Between passes, a rank has only its own part of sharded embeddings.
+        embed = None if self._is_sharded else self._trainer.model.get_input_embeddings()
+        with settings_kept(self._tokenizer):
+            edited = self._editor.edit(rows, gradients, embed, rng)
+        return [found._replace(row=cut_to(found.row, self._window, self._framing)) for found in edited]
+
+    def _with_pool(self, clean: list[TokenRow], edited: list[TokenRow], turn: Turn) -> list[TokenRow]:
+        """With no attack, a pool can only be a checkpoint's. It serves out its period."""
+        refreshed_at = self._saved.refreshed_at
+        if refreshed_at is None or turn.step >= self._schedule.next_refresh(refreshed_at):
+            return edited
+        rows_to_come = self._schedule.rows_until_next(refreshed_at)
+        mixed = self._saved.pool.mixed_into(clean, self._schedule.ratio, rows_to_come, turn.rng)
+        return [own if row is original else row for row, original, own in zip(mixed, clean, edited, strict=True)]

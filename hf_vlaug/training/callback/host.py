@@ -1,14 +1,13 @@
-"""Read what the callback needs from its `Trainer`, and refuse the set-ups that an attack cannot run in."""
+"""Read what the callback needs from its `Trainer`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 import torch
 from torch.distributed.tensor import DTensor
 from transformers import PreTrainedTokenizerBase, Trainer
 from transformers.integrations import is_deepspeed_zero3_enabled
-
-from hf_vlaug.training.callback.batches import OFFLINE
 
 
 def tokenizer_of(trainer: Trainer) -> PreTrainedTokenizerBase:
@@ -32,13 +31,29 @@ def require_usable_model(trainer: Trainer) -> None:
             f"AdversarialCallback needs a transformers model, and {type(trainer.model).__name__} is not one. "
             "Make it a subclass of PreTrainedModel, with get_input_embeddings."
         )
-    # Ranks attack different rows at their own pace, so they cannot gather weights together.
-    is_split = any(isinstance(weight, DTensor) for weight in trainer.model.parameters())
-    if trainer.is_fsdp_enabled or is_deepspeed_zero3_enabled() or is_split:
-        raise ValueError(
-            "AdversarialCallback cannot work with sharded weights (FSDP, ZeRO stage 3 or tensor parallelism). "
-            f"Train with DDP, which keeps a whole model on each rank. Or else: {OFFLINE}"
-        )
+
+
+def has_sharded_weights(trainer: Trainer) -> bool:
+    """Tell whether FSDP, ZeRO stage 3 or tensor parallelism has split the weights, or is going to."""
+    return trainer.is_fsdp_enabled or is_sharded_already(trainer)
+
+
+def is_sharded_already(trainer: Trainer) -> bool:
+    return is_deepspeed_zero3_enabled() or any(isinstance(weight, DTensor) for weight in trainer.model.parameters())
+
+
+@contextmanager
+def counted_on_its_bar(trainer: Trainer, rows: int) -> Iterator[Callable[[], object]]:
+    """Show an attack's progress on the Trainer's own bar, so that no second one nests in it."""
+    bars = (getattr(callback, "training_bar", None) for callback in trainer.callback_handler.callbacks)
+    bar, done = next((bar for bar in bars if bar is not None), None), count(1)
+    if bar is None:
+        yield lambda: None
+        return
+    try:
+        yield lambda: bar.set_postfix_str(f"attacked {next(done)}/{rows}")
+    finally:
+        bar.set_postfix_str("")
 
 
 @contextmanager

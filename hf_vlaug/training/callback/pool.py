@@ -1,4 +1,4 @@
-"""The adversarial rows in use, and how they take the place of clean ones."""
+"""The adversarial rows in use, and how they join a batch."""
 
 import random
 from collections import defaultdict

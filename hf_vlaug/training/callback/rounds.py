@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 from accelerate.utils import gather_object
 from torch.utils.data import DataLoader, IterableDataset
 from transformers import PreTrainedTokenizerBase, Trainer, TrainingArguments
-from transformers.utils.logging import tqdm
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source, SourceInfo
@@ -17,7 +16,7 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batches import TokenRow, split_batch
-from hf_vlaug.training.callback.host import tokenizer_of
+from hf_vlaug.training.callback.host import counted_on_its_bar, tokenizer_of
 from hf_vlaug.training.callback.pool import key_of
 from hf_vlaug.training.callback.round_trip import to_example, to_texts
 from hf_vlaug.victims.tokens import model_window, settings_kept
@@ -50,10 +49,12 @@ def draw_share(
     else:
         size = len(dataset)
         items = (dataset[i] for i in rng.sample(range(size), min(count, size))[args.process_index :: args.world_size])
-    rows = []
+    return [row for batch in collated(loader, items) for row in split_batch(batch, label_name, pad_id)]
+
+
+def collated(loader: DataLoader, items: Iterator[object]) -> Iterator[Any]:
     while chunk := list(islice(items, _ROWS_A_COLLATION)):
-        rows += split_batch(loader.collate_fn(chunk), label_name, pad_id)
-    return rows
+        yield loader.collate_fn(chunk)
 
 
 def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow]) -> list[AttackedRow]:
@@ -63,16 +64,15 @@ def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow])
     with settings_kept(tokenizer):
         decoded = [(row, to_texts(tokenizer, row)) for row in share]
     outcomes = [AttackedRow(key_of(row), "unreadable") for row, texts in decoded if texts is None]
-    is_quiet = args.disable_tqdm or args.local_process_index != 0
     with (
-        tqdm(total=len(share) - len(outcomes), desc="Attacking", leave=False, disable=is_quiet) as bar,
+        counted_on_its_bar(trainer, len(share) - len(outcomes)) as tick,
         searching_in("bfloat16" if args.bf16 else None),
     ):
         for sides in (1, 2):
             if group := [(row, texts) for row, texts in decoded if texts and len(texts) == sides]:
                 first, *second = zip(*(texts for _, texts in group), strict=True)
                 labels = [ClassIndex(row.label) if row.label >= 0 else None for row, _ in group]
-                results = attack(first, labels, *second, progress=lambda: bar.update(1))
+                results = attack(first, labels, *second, progress=tick)
                 with settings_kept(tokenizer):
                     for (row, texts), result in zip(group, results, strict=True):
                         outcomes.append(_outcome(info, tokenizer, window, row, texts, result))

@@ -1,46 +1,60 @@
-"""When the pool is refreshed, and from how many rows."""
+"""The callback's settings, and what they make of each step: the edited pass's weight, and the pool's refreshes."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
 
+from hf_vlaug.attacks.config import Checked, is_between
+from hf_vlaug.proposers.choosing import check_writing, read_kinds
+from hf_vlaug.text.protection import Protected, read_protected
+
+_CLASSIFIER_RATIO, _TRANSLATION_RATIO = 0.5, 0.3
+_MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
+# A run that has not converged loses clean accuracy to edits. As shares of all steps:
+_CLEAN_START, _RAMP = 0.1, 0.2
 _MOST_ROWS = 10_000
 _STREAM_STEPS = 500  # Stands for an epoch where the data has no length.
 
 
 @dataclass(frozen=True)
-class CallbackSettings:
+class CallbackSettings(Checked):
     """The callback's arguments, checked when they are given."""
 
     blank_probability: float
-    adversarial_ratio: float
+    adversarial_ratio: float | None
     refresh_steps: float | None
     warmup_steps: float | None
     refresh_rows: int | None
     robust_eval_rows: int
+    kinds: Collection[str]
+    language: str | None
+    keyboard: str | None
+    protected_words: Collection[Protected]
 
     def __post_init__(self) -> None:
-        for name in ("blank_probability", "adversarial_ratio"):
-            value = getattr(self, name)
-            self._require(name, isinstance(value, Real) and 0 <= float(value) <= 1, "in [0, 1]")
+        self.require("blank_probability", is_between(self.blank_probability, 0, 1), "in [0, 1]")
+        ratio = self.adversarial_ratio
+        self.require("adversarial_ratio", ratio is None or is_between(ratio, 0, 1), "in [0, 1]")
+        object.__setattr__(self, "kinds", read_kinds(self.kinds))
+        object.__setattr__(self, "protected_words", read_protected(self.protected_words))
+        check_writing(self.language, self.keyboard)
         for name, least in (("refresh_steps", 1), ("warmup_steps", 0)):
             value = getattr(self, name)
             is_share = isinstance(value, Real) and 0 < float(value) < 1
             wanted = f"a whole number of at least {least}, or a share of all steps below 1"
-            self._require(name, value is None or is_share or _is_count(value, least), wanted)
+            self.require(name, value is None or is_share or _is_count(value, least), wanted)
         rows = self.refresh_rows
-        self._require("refresh_rows", rows is None or _is_count(rows, 1), "a whole number of at least 1")
-        self._require("robust_eval_rows", _is_count(self.robust_eval_rows, 0), "a whole number of at least 0")
-
-    def _require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        self.require("refresh_rows", rows is None or _is_count(rows, 1), "a whole number of at least 1")
+        self.require("robust_eval_rows", _is_count(self.robust_eval_rows, 0), "a whole number of at least 0")
 
 
 class Schedule:
     """Steps are optimizer steps, and rows are counted over all ranks."""
 
-    def __init__(self, settings: CallbackSettings, total_steps: int, epoch_steps: int | None, rows_a_step: int) -> None:
+    def __init__(
+        self, settings: CallbackSettings, total_steps: int, epoch_steps: int | None, rows_a_step: int, translates: bool
+    ) -> None:
         self._settings = settings
         self._total_steps = total_steps
         self._rows_a_step = rows_a_step
@@ -48,12 +62,23 @@ class Schedule:
         epoch_steps = epoch_steps or min(_STREAM_STEPS, third)
         self.period = self._steps(settings.refresh_steps, epoch_steps)
         self.warmup = self._steps(settings.warmup_steps, min(epoch_steps, third))
+        self.first_edited = self._steps(settings.warmup_steps, int(_CLEAN_START * total_steps))
+        usual = _TRANSLATION_RATIO if translates else _CLASSIFIER_RATIO
+        self.ratio = usual if settings.adversarial_ratio is None else settings.adversarial_ratio
+
+    def weight(self, step: int) -> float:
+        """Return the edited pass's share of the gradient."""
+        progress = (step + 1 - self.first_edited) / max(_RAMP * self._total_steps, 1)
+        return min(self.ratio, _MOST_WEIGHT) * min(max(progress, 0), 1)
+
+    def ends_a_period(self, step: int) -> bool:
+        return (step + 1) % self.period == 0 or step + 1 == self._total_steps
 
     def next_refresh(self, refreshed_at: int | None) -> int:
         return self.warmup if refreshed_at is None else refreshed_at + self.period
 
     def rows_to_attack(self, step: int) -> int:
-        by_ratio = math.ceil(self._settings.adversarial_ratio * self.rows_until_next(step))
+        by_ratio = math.ceil(self.ratio * self.rows_until_next(step))
         return int(self._settings.refresh_rows or 0) or min(by_ratio, _MOST_ROWS)
 
     def is_lately(self, step: int, refresh: int) -> bool:

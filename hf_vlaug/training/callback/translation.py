@@ -16,7 +16,7 @@ from hf_vlaug.runtime.batching import pad
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.batch_editor import BatchEditor
+from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
 from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, split_batch
 from hf_vlaug.victims.tokens import settings_kept
 from hf_vlaug.victims.translator import IGNORED, Pair
@@ -34,10 +34,13 @@ class TranslationBatchEditor(BatchEditor):
         if any(getattr(batch.get(name), "ndim", 0) != 2 for name in ("input_ids", "labels")):
             raise ValueError(f"AdversarialCallback needs input_ids and labels of shape (rows, tokens). {OFFLINE}")
 
+    def _step(self, run: Pass, model: torch.nn.Module, batch: Mapping[str, Any], turn: Turn) -> torch.Tensor:
+        return run(self._edited(batch, *turn))
+
     def _edited(self, batch: Mapping[str, Any], step: int, number: int, rng: random.Random) -> dict[str, Any]:
         pairs = self._pairs(batch)
         if self._attack and step >= self._schedule.warmup:
-            chosen = rng.sample(range(len(pairs)), int(self._settings.adversarial_ratio * len(pairs) + rng.random()))
+            chosen = rng.sample(range(len(pairs)), int(self._schedule.ratio * len(pairs) + rng.random()))
             chosen = [place for place in chosen if pairs[place].labels]
             for place, pair in zip(chosen, self._attacked([pairs[place] for place in chosen], rng), strict=True):
                 pairs[place] = pair

@@ -1,0 +1,136 @@
+"""Edit a batch where its own gradient says that the model leans, with edits that keep the label by construction."""
+
+import math
+import random
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.lexicon.spots import Spot, Spots
+from hf_vlaug.proposers.drawing import Drawer
+from hf_vlaug.proposers.kind import Kind, shuffled
+from hf_vlaug.runtime.host import to_device, to_host
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.protection import Protection
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, spliced
+from hf_vlaug.victims.piece_gains import piece_gains
+
+# Tuned on CLINC's and SST-2's dev rows.
+_EDITS_A_WORD = 0.25
+_DRAWS = 4
+_LEAST_ROOM, _ROOM = 16, 1 / 8  # How far a batch may grow: in tokens, and as a share of its width.
+
+
+class EditedRow(NamedTuple):
+    row: TokenRow
+    edits: int
+    words: int
+
+
+class _Draws(NamedTuple):
+    """Edits of one word, of which the gradient will choose one."""
+
+    number: int  # Of the row.
+    tokens: slice
+    splices: list[Splice]
+
+
+class StepEditor:
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, kinds: Sequence[Kind], language: str | None, protection: Protection
+    ) -> None:
+        self._text, self._language, self._protection = TokenText(tokenizer), language, protection
+        self._drawers = [Drawer([kind], protection) for kind in kinds]
+
+    def count_words(self, rows: Iterable[TokenRow]) -> Counter[str]:
+        return Counter(spot.word.lower() for row in rows for spot in self._spots(self._text.read(row)))
+
+    def edit(
+        self,
+        rows: Sequence[TokenRow],
+        gradients: Tensor | None,
+        embed: Callable[[Tensor], Tensor] | None,
+        rng: random.Random,
+    ) -> list[EditedRow]:
+        """`gradients` has the rows' tokens end to end. Without it, or `embed`, chance chooses the words, or edits."""
+        firsts = np.cumsum([0, *(len(row.ids) for row in rows)]).tolist()
+        norms = np.ones(firsts[-1]) if gradients is None else to_host([gradients.norm(dim=1)])[0].astype(float)
+        texts, words, drawn = list(map(self._text.read, rows)), [], []
+        for number, text in enumerate(texts):
+            spots = self._spots(text)
+            words.append(len(spots))
+            own = norms[firsts[number] : firsts[number + 1]].tolist()
+            drawn += [(number, *found) for found in self._draw(text, spots, own, rng)]
+        splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
+        draws = [
+            _Draws(number, tokens, list(filter(None, [next(splices) for _ in edits])))
+            for number, tokens, edits in drawn
+        ]
+        draws = [draw for draw in draws if draw.splices]
+        best = [0] * len(draws)
+        if draws and gradients is not None and embed:
+            best = _most_harmful(draws, rows, firsts, gradients, embed)
+        width = max(len(row.ids) for row in rows)
+        chosen: list[list[Splice]] = [[] for _ in rows]
+        room = [width + max(_LEAST_ROOM, int(_ROOM * width)) - len(row.ids) for row in rows]
+        for (number, _, options), place in zip(draws, best, strict=True):
+            start, end, ids = options[place]
+            growth = len(ids) - (end - start)
+            if growth <= room[number] and all(other.end <= start or end <= other.start for other in chosen[number]):
+                chosen[number].append(options[place])
+                room[number] -= growth
+        return [
+            EditedRow(spliced(row, own), len(own), count) for row, own, count in zip(rows, chosen, words, strict=True)
+        ]
+
+    def _spots(self, text: RowText) -> list[Spot]:
+        return list(Spots(text.text, 0, self._language, self._protection.spans(text.text)))
+
+    def _draw(
+        self, text: RowText, spots: list[Spot], norms: list[float], rng: random.Random
+    ) -> list[tuple[slice, list[Edit]]]:
+        """A word's chance grows as the square of its gradient."""
+        places = [text.tokens(spot.start, spot.end) for spot in spots]
+        # The least of these exponential waiting times is a draw by weight.
+        waits = [-math.log(1 - rng.random()) / (sum(norms[place]) ** 2 or 1e-200) for place in places]
+        count, found = max(int(_EDITS_A_WORD * len(spots) + rng.random()), 1), []
+        for number in sorted(range(len(spots)), key=waits.__getitem__):
+            if edits := self._edits(spots[number], rng):
+                found.append((places[number], edits))
+                if len(found) == count:
+                    break
+        return found
+
+    def _edits(self, spot: Spot, rng: random.Random) -> list[Edit]:
+        """Draw a few edits of one kind."""
+        for drawer in shuffled(self._drawers, rng):
+            if first := drawer.edit_at(spot, rng):
+                others = (drawer.edit_at(spot, rng) for _ in range(_DRAWS - 1))
+                return list(dict.fromkeys([first, *filter(None, others)]))
+        return []
+
+
+@torch.no_grad()
+def _most_harmful(
+    draws: Sequence[_Draws],
+    rows: Sequence[TokenRow],
+    firsts: Sequence[int],
+    gradients: Tensor,
+    embed: Callable[[Tensor], Tensor],
+) -> list[int]:
+    spans = [range(firsts[number] + tokens.start, firsts[number] + tokens.stop) for number, tokens, _ in draws]
+    tokens, starts = [token for span in spans for token in span], np.cumsum([0, *map(len, spans[:-1])])
+    device = gradients.device
+    directions = torch.nn.functional.embedding_bag(to_device(tokens, device), gradients, to_device(starts, device))
+    # Edits may reach over different tokens, so each is scored against what it replaces.
+    spellings = [
+        [ids for start, end, new in options for ids in (new, rows[number].ids[start:end])]
+        for number, _, options in draws
+    ]
+    return [int((gains[::2] - gains[1::2]).argmax()) for gains in piece_gains(embed, directions, spellings)]

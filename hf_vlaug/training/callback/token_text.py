@@ -1,0 +1,133 @@
+"""Read a row's token ids as text, and put edits back as ids. All that is not edited keeps its ids."""
+
+import re
+from bisect import bisect_left, bisect_right
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.round_trip import framing_ids
+
+_REMEMBERED = 200_000
+# WordPiece forgets where spaces stood beside marks. These joins bring back "don't", links, tags and placeholders.
+_TAKES_NO_SPACE_AFTER = re.compile(r"[-/\\@_#$<(&=%]")
+_TAKES_NO_SPACE_BEFORE = re.compile(r"[-/\\@_,.!?;:)>=%]")
+_CLITICS = frozenset(["s", "t", "d", "m", "re", "ve", "ll"])
+_DOMAINS = frozenset(["com", "org", "net", "edu", "gov", "io"])
+
+
+class Splice(NamedTuple):
+    """Put `ids` in place of a row's tokens from `start` to `end`."""
+
+    start: int
+    end: int
+    ids: tuple[int, ...]
+
+
+class RowText(NamedTuple):
+    """A chunk is a run of tokens with no space in it. Each has its offset in `text`, and its span of tokens."""
+
+    ids: tuple[int, ...]
+    text: str
+    offsets: list[int]
+    spans: list[tuple[int, int]]
+
+    def chunks(self, start: int, end: int) -> range:
+        """Return the chunks that a span of the text touches."""
+        first = bisect_right(self.offsets, start) - 1
+        return range(
+            first, max(bisect_left(self.offsets, end + (self.text[end - 1 : end] == " " and start < end)), first + 1)
+        )
+
+    def tokens(self, start: int, end: int) -> slice:
+        chunks = self.chunks(start, end)
+        return slice(self.spans[chunks[0]][0], self.spans[chunks[-1]][1])
+
+
+class TokenText:
+    """It assumes nothing of a tokenizer but that it decodes and encodes."""
+
+    def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        self._tokenizer, self._framing = tokenizer, framing_ids(tokenizer)
+        self._anchor, spaced, joined = (tuple(ids) for ids in encode_words(tokenizer, ["a", "a . a", "a.a"]))
+        self._splits_marks = spaced == joined
+        self._decoded = lru_cache(_REMEMBERED)(self._decode)
+        self._edges = lru_cache(_REMEMBERED)(self._find_edges)
+
+    def read(self, row: TokenRow) -> RowText:
+        spans: list[tuple[int, int]] = []
+        may_end = False
+        for place, token in enumerate(row.ids):
+            if token not in self._framing:
+                may_start, may_end_next = self._edges(token)
+                if spans and spans[-1][1] == place and not (may_end and may_start):
+                    spans[-1] = spans[-1][0], place + 1
+                else:
+                    spans.append((place, place + 1))
+                may_end = may_end_next
+        words = [self._decoded(row.ids[start:end]).strip() for start, end in spans]
+        if self._splits_marks:
+            words, spans = _with_marks_joined(words, spans)
+        # A line break stands for the tokens between two texts.
+        gaps = [" " if end == start else "\n" for (_, end), (start, _) in pairwise(spans)]
+        text = "".join(word + gap for word, gap in zip(words, [*gaps, ""], strict=False))
+        return RowText(row.ids, text, list(accumulate((len(word) + 1 for word in words), initial=0)), spans)
+
+    def splices(self, edits: Sequence[tuple[RowText, Edit]]) -> list[Splice | None]:
+        """Encode the chunks that each edit touches. None is for those that do not encode as they were, or no change."""
+        versions, places = [], []
+        for row, edit in edits:
+            chunks = row.chunks(edit.start, edit.end)
+            start, end = row.offsets[chunks[0]], row.offsets[chunks[-1] + 1] - 1
+            versions += [row.text[start:end], row.text[start : edit.start] + edit.text + row.text[edit.end : end]]
+            places.append(row.tokens(edit.start, edit.end))
+        distinct = list(dict.fromkeys(versions))
+        spaced = dict(zip(distinct, map(tuple, encode_words(self._tokenizer, distinct)), strict=True))
+        found = []
+        for (row, _), place, old, new in zip(edits, places, versions[::2], versions[1::2], strict=True):
+            before, after = spaced[old], spaced[new]
+            if before != row.ids[place]:  # A text's first word may have no space before it.
+                before, after = map(tuple, self._tokenizer([old, new], add_special_tokens=False)["input_ids"])
+            is_sound = before == row.ids[place] != after and self._framing.isdisjoint(after)
+            found.append(Splice(place.start, place.stop, after) if is_sound else None)
+        return found
+
+    def _decode(self, ids: tuple[int, ...]) -> str:
+        return self._tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+
+    def _find_edges(self, token: int) -> tuple[bool, bool]:
+        """Tell whether a word can start with this token, and whether one can end with it."""
+        after, before = self._decode((*self._anchor, token)).lstrip(), self._decode((token, *self._anchor)).rstrip()
+        return after[1:2].isspace(), len(before) < 2 or before[-2].isspace()
+
+
+def spliced(row: TokenRow, splices: Sequence[Splice]) -> TokenRow:
+    """`splices` must not overlap."""
+    ids, type_ids = list(row.ids), list(row.type_ids)
+    for start, end, new in sorted(splices, reverse=True):
+        ids[start:end], type_ids[start:end] = new, type_ids[start : start + 1] * len(new)
+    return TokenRow(tuple(ids), tuple(type_ids), row.label)
+
+
+def _with_marks_joined(words: list[str], spans: list[tuple[int, int]]) -> tuple[list[str], list[tuple[int, int]]]:
+    joined, places = words[:1], spans[:1]
+    for before, word, after, span in zip(words, words[1:], [*words[2:], ""], spans[1:], strict=False):
+        is_bound = (
+            _TAKES_NO_SPACE_AFTER.fullmatch(before)
+            or _TAKES_NO_SPACE_BEFORE.fullmatch(word)
+            or (word in "'’" and after.lower() in _CLITICS)
+            or (before in "'’" and word.lower() in _CLITICS)
+            or (before.endswith(".") and (word in _DOMAINS or "/" in joined[-1] or joined[-1] == "www."))
+        )
+        if is_bound and places[-1][1] == span[0]:
+            joined[-1], places[-1] = joined[-1] + word, (places[-1][0], span[1])
+        else:
+            joined.append(word)
+            places.append(span)
+    return joined, places

@@ -1,0 +1,155 @@
+"""What `AdversarialCallback()` does in each step."""
+
+import random
+
+import pytest
+import torch
+from peft import LoraConfig, get_peft_model
+from transformers import ByT5Tokenizer, Trainer
+
+from hf_vlaug import AdversarialCallback
+from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.text.protection import Protection
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.round_trip import to_texts
+from hf_vlaug.training.callback.step_edits import StepEditor
+from tests import tiny
+from tests.training.scripts import THESAURUS, refreshes, same_weights, tokenised, watch
+
+
+def callback(**options):
+    return AdversarialCallback(**{"thesaurus": THESAURUS, "warmup_steps": 0} | options)
+
+
+def editor_of(tokenizer, *kinds, **writing):
+    return StepEditor(tokenizer, make_kinds(kinds, Writing(**writing)), "en", Protection(["meal"]))
+
+
+def test_the_first_pass_is_plain_trainings_and_the_second_is_edited(make_trainer):
+    plain, ours = make_trainer([]), make_trainer([callback(blank_probability=0.2)])
+    expected, seen = watch(plain), watch(ours)
+    for trainer in (plain, ours):
+        trainer.train()
+    blank = ours.processing_class.convert_tokens_to_ids("[BLK]")
+    for (_, own), (_, first), (_, second) in zip(expected, seen[::2], seen[1::2], strict=True):
+        assert all(torch.equal(own[name], first[name]) for name in ("input_ids", "attention_mask", "labels"))
+        assert torch.equal(second["labels"], first["labels"])
+        assert blank in second["input_ids"]
+    (entry,) = refreshes(ours)
+    assert entry["adv/pool_size"] > 0.9 * entry["adv/rows"] == 0.9 * 48
+    assert entry["adv/edit_rate"] == pytest.approx(0.25, abs=0.07)
+    assert 0 < entry["adv/success_rate"] < 1
+    assert entry["adv/loss"] > ours.state.log_history[-1]["train_loss"]
+
+
+@pytest.mark.full_precision
+@pytest.mark.parametrize("accumulation", [1, 3])
+def test_with_nothing_to_edit_the_gradient_and_the_loss_are_plain_trainings(make_trainer, make_victim, accumulation):
+    """SGD without clipping shows a gradient's scale, which Adam would hide."""
+    options = {"optim": "sgd", "learning_rate": 0.1, "max_grad_norm": 0, "gradient_accumulation_steps": accumulation}
+    trainers, losses = [], []
+    for callbacks in ([], [callback(kinds="synonyms.words", thesaurus={"x": ["y"]}, blank_probability=0)]):
+        model, tokenizer = tiny.untrained_victim(
+            "bert", "wordpiece", hidden_dropout_prob=0, attention_probs_dropout_prob=0
+        )
+        trainers.append(make_trainer(callbacks, (model, tokenizer), max_steps=3, **options))
+        losses.append(trainers[-1].train().training_loss)
+    assert losses[0] == pytest.approx(losses[1], rel=1e-4)
+    torch.testing.assert_close(*(trainer.model.state_dict() for trainer in trainers), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("setup", ["plain", "lora", "frozen", "checkpointed", "bf16", "xlnet"])
+def test_the_edits_get_the_steps_own_gradient(make_trainer, make_victim, monkeypatch, setup):
+    model, tokenizer = tiny.untrained_victim("xlnet", "sentencepiece") if setup == "xlnet" else make_victim()
+    if setup == "lora":
+        model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS"))
+    model.get_input_embeddings().requires_grad_(setup not in ("frozen", "lora"))
+    given, edit = [], StepEditor.edit
+    monkeypatch.setattr(StepEditor, "edit", lambda self, *args: given.append(args) or edit(self, *args))
+    options = {"gradient_checkpointing": setup == "checkpointed", "bf16": setup == "bf16"}
+    make_trainer(
+        [callback(blank_probability=0.05 * (setup != "frozen"))], (model, tokenizer), max_steps=1, **options
+    ).train()
+    ((rows, gradients, _, _),) = given
+    assert len(gradients) == sum(len(row.ids) for row in rows)
+    assert gradients.norm(dim=1).all()
+
+
+def test_the_gradient_chooses_the_word_and_the_synonym():
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    row = TokenRow(tuple(tokenizer("the soup was cold in room")["input_ids"]), (), 0)
+    embed = torch.nn.Embedding.from_pretrained(torch.eye(len(tokenizer)))
+    gradients = torch.full((len(row.ids), len(tokenizer)), 1e-4)
+    gradients[4, tokenizer.convert_tokens_to_ids("stale")] = 1
+    editor = editor_of(tokenizer, "synonyms.words", thesaurus={"cold": ["dull", "stale"], "soup": ["ramen"]})
+    found = editor.edit([row] * 50, gradients.repeat(50, 1), embed, random.Random(0))
+    texts = [tokenizer.decode(edited.row.ids) for edited in found]
+    assert sum("stale" in text for text in texts) > 42
+    assert not any("cold" in text for text in texts)
+
+
+@pytest.mark.parametrize("family", [*tiny.FAMILIES, "bytes"])
+def test_an_edit_leaves_all_other_ids_with_any_tokenizer(family):
+    tokenizer = ByT5Tokenizer() if family == "bytes" else tiny.make_tokenizer(family)
+    sides = "Soup isn't at www.soup.com/soup or {soup}, a meal é 拉 <br />", "Room was cold"
+    encode = lambda *texts: TokenRow(*(tuple(tokenizer(*texts).get(n, ())) for n in ("input_ids", "token_type_ids")), 0)  # noqa: E731
+    editor = editor_of(
+        tokenizer, "synonyms.words", thesaurus={"soup": ["film"], "cold": ["very dull"], "meal": ["ramen"]}
+    )
+    found = {edited.row for edited in editor.edit([encode(*sides)] * 30, None, None, random.Random(0))}
+    firsts, seconds = (sides[0], sides[0].replace("Soup", "Film")), (sides[1], "Room was very dull")
+    possible = {encode(first, second) for first in firsts for second in seconds}
+    assert found <= possible - {encode(*sides)}
+    assert encode(firsts[1], seconds[1]) in found
+
+
+def test_a_row_with_unknown_tokens_can_still_be_attacked():
+    tokenizer = tiny.make_tokenizer("sentencepiece")
+    row = TokenRow(tuple(tokenizer("The soup 拉 was coldé today")["input_ids"]), (), 0)
+    assert "The soup" in to_texts(tokenizer, row)[0]
+
+
+def test_a_full_row_is_edited_within_the_window(make_trainer, make_victim):
+    model, tokenizer = make_victim()
+    tokenizer.model_max_length = 7
+    trainer = make_trainer([callback()], (model, tokenizer), dataset=tokenised(tokenizer, truncation=True))
+    seen = watch(trainer)
+    trainer.train()
+    assert {batch["input_ids"].shape[1] for _, batch in seen} == {7}
+    assert all(tokenizer.decode(ids).endswith(("[SEP]", "[PAD]")) for _, batch in seen for ids in batch["input_ids"])
+    assert refreshes(trainer)[0]["adv/pool_size"] > 24
+
+
+def test_a_subclasss_own_loss_trains_both_passes(make_trainer):
+    losses = []
+
+    class Weighted(Trainer):
+        def compute_loss(self, model, inputs, **_):
+            labels = inputs.pop("labels")
+            losses.append(torch.nn.functional.cross_entropy(model(**inputs).logits, labels) + 100)
+            return losses[-1]
+
+    trainer = make_trainer([callback()], max_steps=2)
+    trainer.__class__ = Weighted
+    assert trainer.train().training_loss == pytest.approx((losses[0] + losses[2]).item() / 2)
+    assert len(losses) == 4
+
+
+@pytest.mark.full_precision
+@pytest.mark.parametrize("streamed", [False, True])
+def test_resuming_gives_the_same_weights(make_trainer, make_victim, tmp_path, streamed):
+    dataset = tokenised(make_victim()[1], 96).remove_columns("text")
+    options = {"dataset": dataset.to_iterable_dataset() if streamed else dataset, "gradient_accumulation_steps": 2}
+    whole = make_trainer([callback(warmup_steps=None)], save_strategy="steps", save_steps=3, **options)
+    whole.train()
+    resumed = make_trainer([callback(warmup_steps=None)], **options)
+    resumed.train(str(tmp_path / "checkpoint-3"))
+    assert same_weights(whole.model, resumed.model)
+
+
+def test_an_attack_opens_no_bar_inside_the_trainers(make_trainer, make_callback, capsys):
+    make_trainer([make_callback()], max_steps=3, disable_tqdm=False).train()
+    shown = capsys.readouterr().err
+    assert "attacked 4/4" in shown
+    assert "\x1b[A" not in shown
