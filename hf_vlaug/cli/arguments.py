@@ -26,7 +26,7 @@ _FOR_A_VICTIM = {
         "--max-edits",
     ),
     *("--max-queries", "--max-query-tokens", "--min-similarity", "--min-entailment", "--max-perplexity-ratio"),
-    "--max-confidence",
+    *("--max-confidence", "--masked-lm", "--word-vectors", "--similarity-model", "--meaning-model", "--fluency-model"),
 }
 
 

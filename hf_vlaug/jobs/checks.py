@@ -41,7 +41,7 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     for name in texts:
         if table[name].type not in _TEXT_TYPES:
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
-    has_labels = job.choice.needs_labels or matching_columns(job.data.label_column, names)
+    has_labels = job.choice.needs_labels or job.data.label_column != "label" or matching_columns("label", names)
     label = find_column("label", job.data.label_column, names) if has_labels else ""
     check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts)
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):

@@ -18,15 +18,15 @@ _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do othe
     regex.IGNORECASE,
 )
 _ELSEWHERE = {  # The commonest negations and numbers.
-    "de": r"nicht|nichts|nie|niemals|niemand\w*|kein\w*|nein|ohne|kaum|weder|null|zwei|drei|vier|fünf|sechs|sieben|acht"
-    r"|neun|zehn|hundert|tausend",
-    "es": r"ni|nunca|jamás|nada|nadie|ning[uú]n\w*|sin|tampoco|cero|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez"
+    "de": r"nicht|nichts|nie|niemals|niemand\w*|kein\w*|nein|ohne|kaum|weder|null|zwei|drei|vier|f[uü]nf|sechs"
+    r"|sieben|acht|neun|zehn|hundert|tausend",
+    "es": r"ni|nunca|jam[aá]s|nada|nadie|ning[uú]n\w*|sin|tampoco|cero|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez"
     r"|cien|mil",
-    "fr": r"ne|n'\w+|pas|non|jamais|rien|aucune?|sans|ni|guère|zéro|deux|trois|quatre|cinq|sept|huit"
+    "fr": r"ne|n'\w+|pas|non|jamais|rien|aucune?|sans|ni|gu[eè]re|z[eé]ro|deux|trois|quatre|cinq|sept|huit"
     r"|neuf|dix|cent|mille",
-    "it": r"non|mai|niente|nulla|nessun\w*|senza|né|due|tre|quattro|cinque|sei|sette|otto|nove|dieci|cento|mille",
+    "it": r"non|mai|niente|nulla|nessun\w*|senza|n[eé]|due|tre|quattro|cinque|sei|sette|otto|nove|dieci|cento|mille",
     "nl": r"niet|niets|nooit|niemand|geen|nee|zonder|noch|nul|twee|drie|vier|vijf|zes|zeven|acht|negen|tien|honderd",
-    "pt": r"não|nem|nunca|jamais|nada|ninguém|nenhum\w*|sem|dois|duas|três|quatro|cinco|seis|sete|oito"
+    "pt": r"n[aã]o|nem|nunca|jamais|nada|ningu[eé]m|nenhum\w*|sem|dois|duas|tr[eê]s|quatro|cinco|seis|sete|oito"
     r"|nove|dez|cem|mil",
 }
 _IN_OTHER_SCRIPTS = (  # These can be taken for nothing else, whatever the language.

@@ -1,6 +1,7 @@
 """A tokenizer that undoes invisible characters and mixed-script look-alikes."""
 
 import json
+import unicodedata
 from collections.abc import Iterator
 from string import ascii_letters
 
@@ -10,6 +11,7 @@ from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from hf_vlaug.text.disguises import FULL_WIDTH_OFFSET, HOMOGLYPHS, INVISIBLE, NEAR_HOMOGLYPHS, script_of
 
 _REST_OF_WORD = r"[\p{L}\p{M}]{0,40}"
+_LATIN = "[a-zA-Zà-öø-ž]"
 _HIDDEN = rf"[{INVISIBLE}&&[^\x{{200E}}\x{{200F}}\x{{061C}}\x{{202A}}-\x{{202E}}\x{{2066}}-\x{{2069}}]]"
 _UNJOINED = r"[\p{Latin}\p{Greek}\p{Cyrillic}\p{Armenian}\p{Georgian}\x{AC00}-\x{D7A3}&&\p{L}]"
 _NO_BREAKS = r"\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"  # Their writers mark word ends with a zero-width space.
@@ -23,7 +25,7 @@ _INVISIBLE_RULES = (
     r"[\x{FE0E}\x{FE0F}](?<=[\p{Hebrew}\p{Arabic}].)",
     # Joiners and selectors shape emoji and many scripts, but not these.
     rf"{_HIDDEN}(?<=(?:{_UNJOINED}\p{{M}}{{0,2}}|[\p{{Hiragana}}\p{{Katakana}}]).){_HIDDEN}*",
-    r"[\x{200C}\x{200D}](?<=\p{Han}.)",
+    r"[\x{200C}\x{200D}](?<=[\p{Han}0-9].)",
     rf"{_HIDDEN}(?<![^\s\x{{21}}-\x{{2F}}].){_HIDDEN}{{0,40}}(?={_UNJOINED})",
     # Marks of direction belong between words.
     rf"{INVISIBLE}(?<={_UNJOINED}.){INVISIBLE}{{0,40}}(?={_UNJOINED})",
@@ -66,13 +68,14 @@ def _rules() -> Iterator[tuple[str, str]]:
     yield from ((pattern, "") for pattern in _INVISIBLE_RULES)
     twins = "".join(HOMOGLYPHS.values())
     for letter, others in NEAR_HOMOGLYPHS.items():
-        yield rf"[{others}](?<=[a-zA-Z].)(?=[a-z{twins}])", letter
+        # Not after a capital, as in "PPARγc".
+        yield rf"[{others}](?<=[a-z].|\b[A-Z].)(?=[a-z{twins}])", letter
     foreign = rf"[\p{{Cyrillic}}\p{{Greek}}\p{{Armenian}}&&[^{twins}]]"
     for letter in ascii_letters:
-        others = HOMOGLYPHS.get(letter, "") + chr(ord(letter) + FULL_WIDTH_OFFSET)
+        others = HOMOGLYPHS.get(letter, "") + _in_other_fonts(letter)
         # An apostrophe also parts scripts, as in "iPhone'а". Only English's own endings reach across one.
         across = "(?=['’][a-z])" + "|(?<=[a-zA-Z]['’].)" * (letter in "dmst")
-        yield f"[{others}](?:{_in_word('[a-zA-Zà-öø-ž]')}|{across}){_not_in_word(foreign)}", letter
+        yield f"[{others}](?:{_in_word(_LATIN)}|{across}){_not_in_word(foreign)}", letter
     for script in ("Cyrillic", "Greek"):
         own, latin = rf"[\p{{{script}}}&&[^{twins}{''.join(NEAR_HOMOGLYPHS.values())}]]", "".join(HOMOGLYPHS)
         for letter, others in HOMOGLYPHS.items():
@@ -80,6 +83,12 @@ def _rules() -> Iterator[tuple[str, str]]:
                 # A run of Latin letters is a word of its own, as in "PCщик".
                 alone = r"(?<!\p{Latin}.)(?!\p{Latin})" if letter.islower() else r"(?<!\p{Latin}.)(?=\p{Ll})"
                 yield letter + alone + _in_word(own) + _not_in_word(rf"[\p{{Latin}}&&[^{latin}]]"), twin
+
+
+def _in_other_fonts(letter: str) -> str:
+    """Return the letter's full-width form, and its bold, italic and other mathematical ones."""
+    forms = "".join(form for form in map(chr, range(0x1D400, 0x1D6A4)) if unicodedata.normalize("NFKC", form) == letter)
+    return forms + chr(ord(letter) + FULL_WIDTH_OFFSET) + "ɡ" * (letter == "g")
 
 
 def _in_word(letters: str) -> str:

@@ -34,16 +34,17 @@ _SHORTHAND = {
     "thank you": "thx ty", "want to": "wanna", "let me": "lemme", "give me": "gimme", "right now": "rn",
 }  # fmt: skip
 _READ_WITHOUT_APOSTROPHE = ("its", "lets")
+_BEFORE_A_STRESSED_VERB = ("who", "what", "where", "how", "as", "than")
 _SHORTEST_SPLIT = 6
 _SHORTEST_CAPITALS = 4  # "US" and "IT" are other words than "us" and "it".
 
 
 class Formatting(Kind):
     shares = {  # noqa: RUF012
-        "case": 0.22,
+        "case": 0.1,
         "punctuation": 0.26,
         "apostrophes": 0.14,
-        "spaces": 0.12,
+        "spaces": 0.1,
         "contractions": 0.13,
         "shorthand": 0.13,
     }
@@ -60,7 +61,8 @@ class Formatting(Kind):
 
     def _case(self, spot: Spot) -> list[str]:
         word = spot.word
-        if word.lower().upper() != word.upper() or len(word.upper()) != len(word):
+        is_unit = spot.previous[-1:].isdigit()  # "5 Mbps" is not "5 MBps".
+        if is_unit or word.lower().upper() != word.upper() or len(word.upper()) != len(word):
             return []
         if word.istitle() or word == "I":
             return [word.lower()] * 3 + [word[:2].upper() + word[2:]] * (len(word) > 2)  # Shift held too long.
@@ -94,18 +96,25 @@ class Formatting(Kind):
         if after[:1] == " " and following.isalpha() and not self._is_word(word + following):
             joins = [spot.edit(spot.start, spot.limit, word + following)] * max(len(word) - 3, 1)
         cuts = range(2, len(word) - 1) if len(word) >= _SHORTEST_SPLIT else ()
-        return [*joins, *(f"{word[:at]} {word[at:]}" for at in cuts if not self._is_word(word[at:]))]
+        return [
+            *joins,
+            *(f"{word[:at]} {word[at:]}" for at in cuts if not any(map(self._is_word, (word[:at], word[at:])))),
+        ]
 
     def _contractions(self, spot: Spot) -> list[Variant]:
         word = standard_marks(spot.word).lower()
         if long := _WRITTEN_OUT.get(word):
             return [in_case_of(spot.word, long)]
         short = _CONTRACTED.get(word + spot.after.lower())
-        # Not in "yes, it is."
+        # Not in "yes, it is", or in "who you are now".
         has_sequel = (
             short and spot.text[spot.limit : spot.limit + 1] == " " and spot.text[spot.limit + 1 :][:1].isalnum()
         )
-        return self._for_two(spot, [short]) if short and has_sequel else []
+        return (
+            self._for_two(spot, [short])
+            if short and has_sequel and spot.previous not in _BEFORE_A_STRESSED_VERB
+            else []
+        )
 
     def _shorthand(self, spot: Spot) -> list[Variant]:
         word = standard_marks(spot.word).lower()

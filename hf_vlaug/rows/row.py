@@ -69,7 +69,8 @@ class TextRow:
     @cached_property
     def spots(self) -> list[Spot]:
         """The words that the label-keeping kinds may edit, as far as the victim reads."""
-        rules, spots = self.rules, []
+        rules = self.rules
+        spots: list[Spot] = []
         for side in self.sides:
             text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
             closed = [*rules.protection.spans(text), (0, start), (end, len(text))]

@@ -7,8 +7,12 @@ from typing import Any
 import regex
 
 from hf_vlaug.text.marks import standard_marks
+from hf_vlaug.text.words import UNSPACED
 
 Protected = str | re.Pattern[str]
+# A script without spaces has no word edges.
+_BESIDE_UNSPACED = rf"(?<=[{UNSPACED}])|(?=[{UNSPACED}])"
+_START, _END = rf"(?:(?<!\w)|{_BESIDE_UNSPACED})", rf"(?:(?!\w)|{_BESIDE_UNSPACED})"
 _SYNTAXES: dict[str, Any] = {"re": re, "regex": regex}
 
 
@@ -18,7 +22,7 @@ class Protection:
     def __init__(self, protected: Collection[Protected] = ()) -> None:
         phrases = sorted((standard_marks(item) for item in protected if isinstance(item, str)), key=len, reverse=True)
         either = "|".join(r"\s+".join(map(regex.escape, phrase.split())) for phrase in phrases)
-        self._phrases = regex.compile(rf"(?<!\w)(?:{either})(?!\w)", regex.IGNORECASE) if phrases else None
+        self._phrases = regex.compile(f"{_START}(?:{either}){_END}", regex.IGNORECASE) if phrases else None
         self._lowered = {phrase.lower() for phrase in phrases}
         self._patterns = [item for item in protected if not isinstance(item, str)]
 

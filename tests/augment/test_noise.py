@@ -105,6 +105,7 @@ def test_the_command_needs_no_model(tmp_path, monkeypatch, command, count, heade
     ("flags", "message"),
     [
         (["--method=noise", "--model=m"], "takes no --model"),
+        (["--method=noise", "--masked-lm=m"], "takes no --masked-lm"),
         (["--model=m", "--rate=0.1"], "--rate is for"),
         (["--method=tyc", "--model=m", "--kinds", "typos"], "--kinds is for"),
     ],

@@ -6,7 +6,7 @@ from tests import tiny
 
 ORDINARY = [
     "Привет! Это сор у окна. Windows с Linux, SMSки, PCщик, iPhone'а",
-    "TNFα, 5μg, Ωm. Καλημέρα ο κόσμος",
+    "TNFα, PPARγc, 5μg, Ωm. Καλημέρα ο κόσμος",
     "می\u200cخواهم क्\u200dष สวัสดี\u200bครับ 葛\U000e0100城 ＡＢＣです 한국어 Բարեւ սա",
     "שלום abc\u200e (x) \u200fעולם café Việt",
     "👨\u200d👩\u200d👧 ❤️ 1️⃣ #️⃣ ℹ️ ©️a 🏳️\u200d🌈 ok👍🏽 🏴\U000e0067\U000e0062\U000e0073\U000e0063\U000e0074\U000e007f",
@@ -15,6 +15,7 @@ DISGUISED = {
     "\u200bgre\u200b\u200dat\u2060 so\u202eup\U000e0061\U000e0062": "great soup",
     "РАYРАL pαypal sсоре ｆree І'm it'ѕ": "PAYPAL paypal scope free I'm it's",
     "пpивет Xороший κoσμος": "привет Хороший κοσμος",
+    "f𝐫ee ɡift 1\u200c00": "free gift 100",
     "好\u200b看\ufe0f": "好看",
 }
 

@@ -81,7 +81,8 @@ def test_a_mark_stays_with_its_letter():
         ),
         ("formatting.shorthand", "Thank you", {"Thx", "Ty", "Thank u"}),
         ("formatting.spaces", "a part", set()),
-        ("formatting.case", "US is", set()),
+        ("formatting.case", "US is 5 Mbps", set()),
+        ("formatting.contractions", "who you are now", set()),
         ("formatting.punctuation", "Dr. Who?", {"Dr. Who", "Dr. Who??", "Dr. Who???", "Dr. Who ?"}),
         ("synonyms.fillers", "What is left", {f"{o} what is left" for o in ("Well,", "So", "Ok,", "Honestly,")}),
         ("lookalikes.digits", "tax", {"t4x"}),
@@ -158,3 +159,13 @@ def test_edits_never_clash_and_digits_stay(text):
 @given(TEXTS.map("".join))
 def test_the_quick_way_to_words_agrees_with_the_full_one(text):
     assert find_words(text) == find_words(text, reserved=[""])
+
+
+def test_a_split_makes_no_word():
+    assert "assi stant" in versions("formatting.spaces", "assistant")
+    assert "ass istant" not in versions("formatting.spaces", "assistant")
+
+
+def test_a_word_is_protected_inside_text_without_spaces():
+    (result,) = Noise(["invisible", "lookalikes"], rate=1, num_examples=20, protected_words=["退款"])(["我要退款谢谢"])
+    assert {"退款" in example.text for example in result.alternatives} == {True}

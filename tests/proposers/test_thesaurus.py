@@ -77,6 +77,6 @@ def test_the_models_find_synonyms_of_the_same_form():
     (table := as_table(None, "en")).learn([*wanted, *unwanted, "card", "refund"])
     assert [word for word, other in wanted.items() if other not in table.synonyms(word)] == []
     assert [word for word, other in unwanted.items() if other in table.synonyms(word)] == []
-    table.learn(["asian", "awful"])
-    assert not table.synonyms("card") | table.synonyms("asian")
+    table.learn(["asian", "italian", "awful"])
+    assert not table.synonyms("card") | table.synonyms("asian") | table.synonyms("italian")
     assert "shitty" not in table.synonyms("awful") != {}

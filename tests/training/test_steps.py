@@ -10,7 +10,6 @@ from transformers import ByT5Tokenizer, Trainer
 from hf_vlaug import AdversarialCallback
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.text.protection import Protection
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.round_trip import to_texts
 from hf_vlaug.training.callback.step_edits import StepEditor
@@ -23,7 +22,7 @@ def callback(**options):
 
 
 def editor_of(tokenizer, *kinds, **writing):
-    return StepEditor(tokenizer, make_kinds(kinds, Writing(**writing)), "en", Protection(["meal"]))
+    return StepEditor(tokenizer, make_kinds(kinds, Writing(**writing)), "en", ["meal", "Crème"])
 
 
 def test_the_first_pass_is_plain_trainings_and_the_second_is_edited(make_trainer):
@@ -59,7 +58,7 @@ def test_with_nothing_to_edit_the_gradient_and_the_loss_are_plain_trainings(make
     torch.testing.assert_close(*(trainer.model.state_dict() for trainer in trainers), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("setup", ["plain", "lora", "frozen", "checkpointed", "bf16", "xlnet"])
+@pytest.mark.parametrize("setup", ["plain", "lora", "frozen", "checkpointed", "bf16", "xlnet", "neftune"])
 def test_the_edits_get_the_steps_own_gradient(make_trainer, make_victim, monkeypatch, setup):
     model, tokenizer = tiny.untrained_victim("xlnet", "sentencepiece") if setup == "xlnet" else make_victim()
     if setup == "lora":
@@ -68,6 +67,7 @@ def test_the_edits_get_the_steps_own_gradient(make_trainer, make_victim, monkeyp
     given, edit = [], StepEditor.edit
     monkeypatch.setattr(StepEditor, "edit", lambda self, *args: given.append(args) or edit(self, *args))
     options = {"gradient_checkpointing": setup == "checkpointed", "bf16": setup == "bf16"}
+    options |= {"neftune_noise_alpha": 5} if setup == "neftune" else {}
     make_trainer(
         [callback(blank_probability=0.05 * (setup != "frozen"))], (model, tokenizer), max_steps=1, **options
     ).train()
@@ -153,3 +153,36 @@ def test_an_attack_opens_no_bar_inside_the_trainers(make_trainer, make_callback,
     shown = capsys.readouterr().err
     assert "attacked 4/4" in shown
     assert "\x1b[A" not in shown
+
+
+@pytest.mark.parametrize("text", ["it won't.", "we haven`t, no", "a soup.com, no", "crème!"])
+def test_wordpiece_does_not_hide_negations_links_or_protected_words(text):
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    row = TokenRow(tuple(tokenizer(text)["input_ids"]), (), 0)
+    assert {found.row for found in editor_of(tokenizer, "typos").edit([row] * 5, None, None, random.Random(0))} == {row}
+
+
+def test_protected_words_reach_the_pools_attack(make_trainer):
+    pools = []
+    for protected in ([], tiny.WORDS):
+        trainer = make_trainer([AdversarialCallback(kinds=[], attack="typos", protected_words=protected)], max_steps=3)
+        trainer.train()
+        pools.append(refreshes(trainer)[0]["adv/pool_size"])
+    assert pools[0] > pools[1] == 0
+
+
+def test_a_second_pass_that_does_less_than_it_should_warns(make_trainer):
+    class ByHand(Trainer):
+        def training_step(self, model, inputs, *_):
+            inputs = self._prepare_inputs(inputs)
+            with torch.no_grad():
+                model(**inputs)
+            (loss := model(**inputs).loss).backward()
+            return loss.detach()
+
+    trainer = make_trainer([callback(protected_words=tiny.WORDS)], max_steps=9)
+    trainer.__class__ = ByHand
+    with pytest.warns(UserWarning, match="AdversarialCallback") as caught:
+        trainer.train()
+    told = [str(warning.message).split()[1:3] for warning in caught if "AdversarialCallback" in str(warning.message)]
+    assert told == [["cannot", "weigh"], ["found", "no"]]

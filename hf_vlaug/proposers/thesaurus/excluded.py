@@ -13,7 +13,12 @@ _EXCLUDED = re.compile(
     r"|ever|always|(?:any|every|some)(?:thing|one|body|where)|either|every|another|others?"
     # A near word for a group of people is often an insult.
     r"|(?:asian|oriental|african|negro|colou?red|caucasian|hispanic|latino|indian|jew|arab|muslim|gay|lesbian|queer)s?"
+    r"|wom[ae]n|m[ae]n|(?:girl|boy|male|female|black|white)s?|lad(?:y|ies)"
     r"|jewish|homosexual\w*|gyps\w+|blind|deaf|cripple\w*|handicapped|retard\w*"
+    # Languages and peoples.
+    r"|\w{2,}(?<!ic)ians?|\w{3,}(?:nese|guese|mese)"
+    r"|(?:americ|mexic|germ|kore|europe|cub|rom)ans?|(?:engl|brit|ir|scott|span|dan|swed|finn|turk|kurd)ish"
+    r"|french|dutch|greek|swiss|welsh|thai|latin|arabic|hebrew|hindi|mandarin|(?:iraq|israel|pakistan)i"
     r"|\w*(?:shit|fuck)\w*|bitch\w*|bastards?|ass|asshole|crap\w*|damn\w*|goddamn|piss\w*|whores?|dick|cock|pussy"
 )
 

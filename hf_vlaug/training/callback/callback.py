@@ -11,7 +11,7 @@ from torch.utils.data import DataLoader
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainerCallback
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import ALL_PRESETS
+from hf_vlaug.attacks.config import ALL_PRESETS, KIND_PRESETS
 from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
 from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.proposers.choosing import make_kinds
@@ -31,7 +31,7 @@ from hf_vlaug.victims.translator import translates
 AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
 
 _KINDS = ("typos", "synonyms")
-_MEASURED_EDITS = 2
+_TWO_EDITS: dict[str, Any] = {"max_edits": 2, "max_edit_ratio": 1.0}
 
 
 def _accuracy(attack: Attack, trainer: Trainer, rows: list[TokenRow]) -> float:
@@ -41,11 +41,6 @@ def _accuracy(attack: Attack, trainer: Trainer, rows: list[TokenRow]) -> float:
             "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
         )
     return counts["failed"] / classified
-
-
-def _default_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
-    unguarded: dict[str, Any] = {"min_similarity": -1, "similarity_model": None}
-    return VLAttack(model, tokenizer, "paper", **unguarded) if translates(model) else quick_attack(model, tokenizer)
 
 
 class AdversarialCallback(TrainerCallback):
@@ -104,12 +99,12 @@ class AdversarialCallback(TrainerCallback):
         if isinstance(attack, str):
             if attack not in ALL_PRESETS:
                 raise ValueError(f"attack must be an attack or one of {quoted_list(ALL_PRESETS)}, not {attack!r}.")
-            attack = partial(VLAttack, preset=attack)
+            attack = partial(self._preset_attack, attack)
         if attack is not None and not callable(attack):
             raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
-        self._for_training = attack or _default_attack
-        self._for_evaluation = attack or VLAttack
-        self._by_kind = {name: partial(self._attack_by_kind, name) for name in ("typos", "synonyms")}
+        self._for_training = attack or self._default_attack
+        self._for_evaluation = attack or self._safe_attack
+        self._by_kind = {name: partial(self._preset_attack, name, **_TWO_EDITS) for name in ("typos", "synonyms")}
         if language is None and thesaurus is None:
             del self._by_kind["synonyms"]
         self._attacks: dict[object, Attack] = {}
@@ -198,6 +193,7 @@ class AdversarialCallback(TrainerCallback):
                     "Leave those out, or train with DDP."
                 )
         unusable += ["kinds"] * self._has_own_kinds
+        unusable += [name for name, usual in Writing()._asdict().items() if getattr(self._writing, name) != usual]
         if unusable and translates(trainer.model):
             raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is attacked as it comes.")
 
@@ -211,18 +207,24 @@ class AdversarialCallback(TrainerCallback):
     def _measuring_attacks(self, trainer: Trainer) -> dict[str, Attack]:
         attack = self._attack(self._for_evaluation, trainer)
         return {
-            "robust_accuracy": attack if attack.info.verifies else self._attack(VLAttack, trainer),
+            "robust_accuracy": attack if attack.info.verifies else self._attack(self._safe_attack, trainer),
             **{f"robust_accuracy_{name}": self._attack(make, trainer) for name, make in self._by_kind.items()},
         }
 
-    def _attack_by_kind(self, preset: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
-        options = self._writing._replace(thesaurus=self._writing.thesaurus if preset == "synonyms" else None)._asdict()
-        options |= {
-            "max_edits": _MEASURED_EDITS,
-            "max_edit_ratio": 1.0,
-            "protected_words": self._settings.protected_words,
-        }
-        return VLAttack(model, tokenizer, preset, **options)
+    def _preset_attack(
+        self, preset: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any
+    ) -> Attack:
+        if preset in KIND_PRESETS:
+            options |= self._writing._asdict() | ({} if preset == "synonyms" else {"thesaurus": None})
+        return VLAttack(model, tokenizer, preset, protected_words=self._settings.protected_words, **options)
+
+    def _safe_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
+        return self._preset_attack("safe", model, tokenizer)
+
+    def _default_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
+        if translates(model):
+            return self._preset_attack("paper", model, tokenizer, min_similarity=-1, similarity_model=None)
+        return quick_attack(model, tokenizer, protected_words=self._settings.protected_words)
 
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
         attack = source if isinstance(source, Attack) else self._attacks.get(source)

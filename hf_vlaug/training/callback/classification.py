@@ -2,6 +2,7 @@
 
 import random
 import time
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from heapq import nlargest
 from typing import Any
@@ -13,7 +14,6 @@ from transformers import Trainer
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.lexicon.spelling import word_counts
 from hf_vlaug.proposers.kind import Kind
-from hf_vlaug.text.protection import Protection
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
 from hf_vlaug.training.callback.batches import TokenRow, check_batch, cut_to, real_tokens, split_batch
 from hf_vlaug.training.callback.host import has_sharded_weights, label_name_of, randomness_kept
@@ -24,8 +24,10 @@ from hf_vlaug.training.callback.saved_pool import SavedPool
 from hf_vlaug.training.callback.schedule import CallbackSettings
 from hf_vlaug.training.callback.step_edits import EditedRow, StepEditor
 from hf_vlaug.training.callback.tally import Tally
+from hf_vlaug.victims.base import evaluating
 from hf_vlaug.victims.tokens import settings_kept
 
+_MANY_ROWS = 64
 _ROWS_READ = 10_000
 _WORDS_LEARNT = 4_000
 
@@ -42,9 +44,10 @@ class ClassifierBatchEditor(BatchEditor):
         self._label_name, self._saved = label_name_of(trainer), SavedPool(trainer.state)
         super().__init__(trainer, loader, settings, make_attack)
         self._refresher, self._tally = Refresher(trainer, loader, self._schedule, self._saved), Tally()
-        self._is_sharded = has_sharded_weights(trainer)
+        self._is_sharded, self._rows_without_edit = has_sharded_weights(trainer), 0
+        self._faults_told: set[str] = set()
         with settings_kept(self._tokenizer), randomness_kept(trainer.args.device):
-            self._editor = StepEditor(self._tokenizer, kinds, settings.language, Protection(settings.protected_words))
+            self._editor = StepEditor(self._tokenizer, kinds, settings.language, settings.protected_words)
             for kind in kinds:
                 if kind.uses_models and self._schedule.ratio:
                     kind.learn(self._commonest_words())
@@ -79,13 +82,14 @@ class ClassifierBatchEditor(BatchEditor):
         if not (weight := self._schedule.weight(turn.step)):
             return run(batch)
         with (
-            weighted(trainer.accelerator, 1 - weight),
+            weighted(trainer.accelerator, 1 - weight) as backward_passes,
             another_pass_to_come(trainer.accelerator, model),
             watching(trainer.model, batch["input_ids"]) as clean,
         ):
             loss = run(dict(batch))  # A subclass may take the labels out.
         started = time.perf_counter()
         edited = self._edited(batch, rows, clean.gradients, turn.rng)
+        self._watch_for_faults(edited, clean.gradients is not None, bool(backward_passes))
         second = self._joined(batch, self._with_pool(rows, [row for row, _, _ in edited], turn), turn.rng)
         seconds = time.perf_counter() - started
         with weighted(trainer.accelerator, weight), watching(trainer.model, None) as attacked:
@@ -96,6 +100,20 @@ class ClassifierBatchEditor(BatchEditor):
             trainer.log({"adv/loss": figures["adv/loss"]} if self._attack else figures)  # A refresh logs the others.
         return loss
 
+    def _watch_for_faults(self, rows: list[EditedRow], has_gradients: bool, is_weighted: bool) -> None:
+        """Each of these would make the second pass worth less, with no other sign."""
+        self._rows_without_edit = 0 if any(row.edits for row in rows) else self._rows_without_edit + len(rows)
+        faults = {
+            "found no word to edit in many rows. In a script without spaces, only the kinds lookalikes and invisible "
+            "apply.": self._rows_without_edit >= _MANY_ROWS and bool(self._settings.kinds),
+            "cannot see the gradient at the input embeddings, so it edits at random.": not has_gradients,
+            "cannot weigh its two passes, as this training_step does not call accelerator.backward. Their gradients "
+            "add up.": not is_weighted,
+        }
+        for fault in {fault for fault, holds in faults.items() if holds} - self._faults_told:
+            self._faults_told.add(fault)
+            warnings.warn(f"AdversarialCallback {fault}", stacklevel=1)
+
     def _edited(
         self, batch: Mapping[str, Any], rows: list[TokenRow], gradients: Tensor | None, rng: random.Random
     ) -> list[EditedRow]:
@@ -103,9 +121,9 @@ class ClassifierBatchEditor(BatchEditor):
             is_real = real_tokens(batch, self._pad_id)
             gradients = gradients[:, : is_real.shape[1]][is_real.to(gradients.device)].float().nan_to_num(0, 0, 0)
         # Between passes, a rank has only its own part of sharded embeddings.
-        embed = None if self._is_sharded else self._trainer.model.get_input_embeddings()
-        with settings_kept(self._tokenizer):
-            edited = self._editor.edit(rows, gradients, embed, rng)
+        embeddings = self._trainer.model.get_input_embeddings()
+        with settings_kept(self._tokenizer), evaluating(embeddings):  # NEFTune adds noise in training.
+            edited = self._editor.edit(rows, gradients, None if self._is_sharded else embeddings, rng)
         return [found._replace(row=cut_to(found.row, self._window, self._framing)) for found in edited]
 
     def _with_pool(self, clean: list[TokenRow], edited: list[TokenRow], turn: Turn) -> list[TokenRow]:

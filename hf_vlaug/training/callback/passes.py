@@ -5,6 +5,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
@@ -21,12 +22,13 @@ class Watched:
 
 
 @contextmanager
-def weighted(accelerator: Accelerator, weight: float) -> Iterator[None]:
-    """Scale the loss on its way into the backward pass. The step still returns, and logs, the loss as it was."""
+def weighted(accelerator: Accelerator, weight: float) -> Iterator[list[object]]:
+    """Scale the loss on its way into the backward pass, and list those passes. The step returns the loss as it was."""
     own, backward = vars(accelerator).get("backward"), accelerator.backward
-    accelerator.backward = lambda loss, **options: backward(loss * weight, **options)
+    passes: list[object] = []
+    accelerator.backward = lambda loss, **options: passes.append(backward(loss * weight, **options))
     try:
-        yield
+        yield passes
     finally:
         del accelerator.backward
         if own:
@@ -57,7 +59,8 @@ def watching(model: Any, ids: Tensor | None) -> Iterator[Watched]:
         nonlocal is_hooked
         assert ids is not None
         is_turned = output.shape[:2] != ids.shape == output.shape[1::-1]  # Sequence-first, as in XLNet.
-        if is_hooked or not (is_turned or (len(output) == len(ids) and output.shape[1] >= ids.shape[1])):
+        is_the_batch = is_turned or (len(output) == len(ids) and output.shape[1] >= ids.shape[1])
+        if is_hooked or not is_the_batch or not torch.is_grad_enabled():
             return None
         is_hooked = True  # An encoder comes before its decoder.
         output = output if output.requires_grad else output.detach().requires_grad_()  # Frozen embeddings.

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.kind import Kind, shuffled
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.protection import Protection
+from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, spliced
 from hf_vlaug.victims.piece_gains import piece_gains
@@ -43,9 +43,16 @@ class _Draws(NamedTuple):
 
 class StepEditor:
     def __init__(
-        self, tokenizer: PreTrainedTokenizerBase, kinds: Sequence[Kind], language: str | None, protection: Protection
+        self,
+        tokenizer: PreTrainedTokenizerBase,
+        kinds: Sequence[Kind],
+        language: str | None,
+        protected: Collection[Protected],
     ) -> None:
-        self._text, self._language, self._protection = TokenText(tokenizer), language, protection
+        self._text, self._language = TokenText(tokenizer), language
+        # Rows are read as the tokenizer left them, maybe without accents.
+        as_read = [self._text.as_read(phrase) for phrase in protected if isinstance(phrase, str)]
+        self._protection = protection = Protection([*protected, *filter(None, as_read)])
         self._drawers = [Drawer([kind], protection) for kind in kinds]
 
     def count_words(self, rows: Iterable[TokenRow]) -> Counter[str]:

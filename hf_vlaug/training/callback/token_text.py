@@ -11,6 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.marks import APOSTROPHES
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.round_trip import framing_ids
 
@@ -18,8 +19,9 @@ _REMEMBERED = 200_000
 # WordPiece forgets where spaces stood beside marks. These joins bring back "don't", links, tags and placeholders.
 _TAKES_NO_SPACE_AFTER = re.compile(r"[-/\\@_#$<(&=%]")
 _TAKES_NO_SPACE_BEFORE = re.compile(r"[-/\\@_,.!?;:)>=%]")
-_CLITICS = frozenset(["s", "t", "d", "m", "re", "ve", "ll"])
-_DOMAINS = frozenset(["com", "org", "net", "edu", "gov", "io"])
+_APOSTROPHES = frozenset(APOSTROPHES)
+_CLITIC = re.compile(r"(?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
+_DOMAIN = re.compile(r"(?:com|org|net|edu|gov|io)\b")
 
 
 class Splice(NamedTuple):
@@ -79,6 +81,9 @@ class TokenText:
         text = "".join(word + gap for word, gap in zip(words, [*gaps, ""], strict=False))
         return RowText(row.ids, text, list(accumulate((len(word) + 1 for word in words), initial=0)), spans)
 
+    def as_read(self, text: str) -> str:
+        return self.read(TokenRow(tuple(encode_words(self._tokenizer, [text])[0]), (), -1)).text
+
     def splices(self, edits: Sequence[tuple[RowText, Edit]]) -> list[Splice | None]:
         """Encode the chunks that each edit touches. None is for those that do not encode as they were, or no change."""
         versions, places = [], []
@@ -121,9 +126,9 @@ def _with_marks_joined(words: list[str], spans: list[tuple[int, int]]) -> tuple[
         is_bound = (
             _TAKES_NO_SPACE_AFTER.fullmatch(before)
             or _TAKES_NO_SPACE_BEFORE.fullmatch(word)
-            or (word in "'’" and after.lower() in _CLITICS)
-            or (before in "'’" and word.lower() in _CLITICS)
-            or (before.endswith(".") and (word in _DOMAINS or "/" in joined[-1] or joined[-1] == "www."))
+            or (word in _APOSTROPHES and _CLITIC.match(after))
+            or (before in _APOSTROPHES and _CLITIC.match(word))
+            or (before.endswith(".") and (_DOMAIN.match(word) or "/" in joined[-1] or joined[-1] == "www."))
         )
         if is_bound and places[-1][1] == span[0]:
             joined[-1], places[-1] = joined[-1] + word, (places[-1][0], span[1])
