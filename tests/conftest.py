@@ -1,4 +1,5 @@
 import copy
+import gc
 import os
 import warnings
 from importlib.util import find_spec
@@ -34,6 +35,7 @@ _NEEDS = {
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]
 if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.
     torch.set_num_threads(1)
+gc.set_threshold(50_000)  # Each full collection walks all that the libraries have loaded.
 
 
 def pytest_addoption(parser):
@@ -55,7 +57,9 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(scope="session", autouse=True)
 def private_calibration_cache(tmp_path_factory):
-    os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(tmp_path_factory.mktemp("assets"))
+    base = tmp_path_factory.getbasetemp()
+    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # A real model is then calibrated once.
+    os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(shared / "assets")
 
 
 @pytest.fixture(scope="session")

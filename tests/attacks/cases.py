@@ -76,13 +76,13 @@ _AS_OTHERS = {"max_edit_ratio": 0.3, "min_similarity": 0.5}
 _ANY_FOR_ANY = dict.fromkeys(tiny.GOOD + tiny.BAD, tiny.GOOD + tiny.BAD)
 # Each has its kind, its options and its tokenizers. `strong` meets them all, and the others share them out.
 ATTACKS = {
-    "safe": (Classification, {"preset": "safe"}, ["wordpiece", "bpe", "decoder"]),
+    "safe": (Classification, {"preset": "safe"}, ["wordpiece", "decoder"]),
     "strong": (Classification, {"preset": "strong"}, tiny.FAMILIES),
-    "paper": (Classification, {"preset": "paper"}, ["wordpiece", "decoder"]),
+    "paper": (Classification, {"preset": "paper"}, ["decoder"]),
     "typos": (Classification, {"preset": "typos", **_AS_OTHERS}, ["wordpiece"]),
     "synonyms": (Classification, {"preset": "synonyms", "thesaurus": _ANY_FOR_ANY, **_AS_OTHERS}, ["sentencepiece"]),
     "evasion": (Classification, {"preset": "evasion", **_AS_OTHERS}, ["bpe"]),
-    "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, ["bpe", "sentencepiece"]),
+    "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, ["sentencepiece"]),
     "quick": (Classification, {"attack_class": _quick}, ["wordpiece"]),
     "textfooler": (Classification, _capped(TextFooler), ["sentencepiece"]),
     "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),

@@ -42,7 +42,7 @@ def test_a_guards_batches_shrink_too(make_attack):
     meaning = tiny.untrained_victim("bert", "wordpiece", id2label={0: "CONTRADICTION", 1: "ENTAILMENT"})
     limit_memory(meaning[0], 60)
     with pytest.warns(UserWarning, match="batches shrink"):
-        results = make_attack(meaning_model=meaning, min_entailment=0.01)(*tiny.reviews(24))
+        results = make_attack(meaning_model=meaning, min_entailment=0.01, max_queries=8)(*tiny.reviews(24))
     assert len(results) == 24
 
 

@@ -186,3 +186,13 @@ def test_a_second_pass_that_does_less_than_it_should_warns(make_trainer):
         trainer.train()
     told = [str(warning.message).split()[1:3] for warning in caught if "AdversarialCallback" in str(warning.message)]
     assert told == [["cannot", "weigh"], ["found", "no"]]
+
+
+def test_without_the_hub_the_default_goes_on_with_typos(make_trainer, monkeypatch, tmp_path):
+    monkeypatch.setattr("hf_vlaug.proposers.thesaurus.cached._ENGLISH", [str(tmp_path / "gone")] * 3)
+    with pytest.warns(UserWarning, match="goes without synonyms"):
+        trainer = make_trainer([AdversarialCallback(warmup_steps=0)])
+    trainer.train()
+    assert refreshes(trainer)[0]["adv/pool_size"] > 0
+    with pytest.raises(OSError, match="gone"):
+        make_trainer([AdversarialCallback(kinds=["synonyms"])]).train()

@@ -29,8 +29,7 @@ def launch_two(module, folder, *arguments):
     return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(2)]
 
 
-def test_grey_box_training_keeps_the_ranks_in_step(model_folders, tmp_path):
-    first, second = launch_two("tests.training.greybox.one_rank", tmp_path, model_folders["model"])
+def check_grey_box_training(first, second):
     assert first == second
     for found in first:
         assert (found["world_size"], found["rows"]) == (2, 11)
@@ -40,6 +39,7 @@ def test_grey_box_training_keeps_the_ranks_in_step(model_folders, tmp_path):
 
 def test_each_rank_attacks_its_own_share_and_they_stay_in_step(model_folders, tmp_path):
     ranks = launch_two("tests.training.scripts", tmp_path, model_folders["model"], model_folders["similarity_model"])
+    check_grey_box_training(*(rank["greybox"] for rank in ranks))  # A launch of its own would take 20 s.
     assert ranks[0]["sharded"]["moved"] == ranks[1]["sharded"]["moved"] > 0
     assert all(rank["sharded"]["edited"] for rank in ranks)
     for data in ("table", "stream"):

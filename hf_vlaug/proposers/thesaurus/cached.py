@@ -42,13 +42,29 @@ class Thesaurus:
     masked_lm: str | os.PathLike[str] | None = None
 
 
+def missing_model(language: str) -> str | None:
+    """Name a default model that is neither on this machine nor within reach."""
+    from hf_vlaug.hub.fetching import find_file  # It imports torch.
+
+    for name in filter(None, _default_models(language)):
+        with suppress(OSError):
+            if find_file(name, "config.json"):
+                continue
+        return name
+    return None
+
+
+def _default_models(language: str) -> tuple[str, ...]:
+    return _ENGLISH if language == "en" else _MULTILINGUAL
+
+
 class CachedTable:
     """No model is loaded until a word is met that the cache lacks."""
 
     def __init__(self, thesaurus: Thesaurus, language: str | None) -> None:
         if language is None:
             raise ValueError("synonyms need a language with a word list, or a table of your own as thesaurus.")
-        defaults = _ENGLISH if language == "en" else _MULTILINGUAL
+        defaults = _default_models(language)
         self._models = [os.fspath(name or default) for name, default in zip(astuple(thesaurus), defaults, strict=True)]
         self._language = language
         self._entries: dict[str, Synonymy] = {}

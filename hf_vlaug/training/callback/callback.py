@@ -2,8 +2,8 @@
 
 import random
 import warnings
-from collections import Counter
 from collections.abc import Callable, Collection
+from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -16,14 +16,14 @@ from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
 from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.proposers.thesaurus.cached import missing_model
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback import host
 from hf_vlaug.training.callback.batch_editor import BatchEditor
-from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter, is_prepared, prepare
 from hf_vlaug.training.callback.classification import ClassifierBatchEditor
-from hf_vlaug.training.callback.rounds import attack_together, draw_share
+from hf_vlaug.training.callback.rounds import accuracy_under, draw_share
 from hf_vlaug.training.callback.schedule import CallbackSettings
 from hf_vlaug.training.callback.translation import TranslationBatchEditor
 from hf_vlaug.victims.translator import translates
@@ -32,15 +32,6 @@ AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], 
 
 _KINDS = ("typos", "synonyms")
 _TWO_EDITS: dict[str, Any] = {"max_edits": 2, "max_edit_ratio": 1.0}
-
-
-def _accuracy(attack: Attack, trainer: Trainer, rows: list[TokenRow]) -> float:
-    counts = Counter(outcome.status for outcome in attack_together(attack, trainer, rows))
-    if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
-        raise ValueError(
-            "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
-        )
-    return counts["failed"] / classified
 
 
 class AdversarialCallback(TrainerCallback):
@@ -114,6 +105,7 @@ class AdversarialCallback(TrainerCallback):
         """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
         trainer = calling_trainer()
         self._check(trainer)
+        self._drop_synonyms_if_offline(trainer)
         tokenizer = host.tokenizer_of(trainer)
         if self._settings.blank_probability and trainer.model_init is None:
             if host.is_sharded_already(trainer) and not is_prepared(trainer.model, tokenizer):
@@ -133,6 +125,7 @@ class AdversarialCallback(TrainerCallback):
     def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
         trainer = calling_trainer()
         self._check(trainer)
+        self._drop_synonyms_if_offline(trainer)
         if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
             raise ValueError(
                 "The model has no [BLK] token, and it is too late to add one. Call hf_vlaug.prepare(model, tokenizer) "
@@ -172,7 +165,7 @@ class AdversarialCallback(TrainerCallback):
             rng = random.Random(0)  # The same rows every time, so that scores compare.
             rows = draw_share(eval_dataloader, count, rng, args, host.label_name_of(trainer), host.pad_id_of(trainer))
             found = {
-                name: _accuracy(attack, trainer, rows) for name, attack in self._measuring_attacks(trainer).items()
+                name: accuracy_under(attack, trainer, rows) for name, attack in self._measuring_attacks(trainer).items()
             }
         prefix = next(name.removesuffix("_steps_per_second") for name in metrics if name.endswith("_steps_per_second"))
         score = {f"{prefix}_{name}": value for name, value in found.items()}
@@ -196,6 +189,19 @@ class AdversarialCallback(TrainerCallback):
         unusable += [name for name, usual in Writing()._asdict().items() if getattr(self._writing, name) != usual]
         if unusable and translates(trainer.model):
             raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is attacked as it comes.")
+
+    def _drop_synonyms_if_offline(self, trainer: Trainer) -> None:
+        """A script that names only local models, and does not ask for synonyms, must run without the Hub."""
+        settings, (language, _, thesaurus) = self._settings, self._writing
+        is_asked_for = thesaurus is not None or (self._has_own_kinds and any(k.uses_models for k in self._kinds))
+        is_used = settings.robust_eval_rows or (settings.adversarial_ratio != 0 and not self._has_own_kinds)
+        if is_asked_for or not is_used or "synonyms" not in self._by_kind or translates(trainer.model):
+            return
+        if name := missing_model(language or "en"):
+            warnings.warn(f'AdversarialCallback goes without synonyms, as it cannot fetch "{name}".', stacklevel=1)
+            self._settings = replace(settings, kinds=[kind for kind in settings.kinds if kind != "synonyms"])
+            self._kinds = make_kinds(self._settings.kinds, self._writing)
+            del self._by_kind["synonyms"]
 
     def _come_first(self, trainer: Trainer) -> None:
         """Early stopping must find `eval_robust_accuracy`, wherever the user listed it."""

@@ -1,6 +1,7 @@
 """One round of attacks on tokenised rows, shared out among the ranks."""
 
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
@@ -77,6 +78,15 @@ def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow])
                     for (row, texts), result in zip(group, results, strict=True):
                         outcomes.append(_outcome(info, tokenizer, window, row, texts, result))
     return gather_object(outcomes)
+
+
+def accuracy_under(attack: Source, trainer: Trainer, share: Sequence[TokenRow]) -> float:
+    counts = Counter(outcome.status for outcome in attack_together(attack, trainer, share))
+    if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
+        raise ValueError(
+            "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
+        )
+    return counts["failed"] / classified
 
 
 def _outcome(

@@ -1,9 +1,5 @@
 """One rank of the two-process test."""
 
-import json
-import sys
-from pathlib import Path
-
 from datasets import Dataset
 
 from hf_vlaug import GreyBoxTrainer, GreyBoxTrainingArguments
@@ -28,7 +24,5 @@ def run(make_generator, folder, victim):
     return {"world_size": args.world_size, "digests": digests, "rows": evaluated, "log": trainer.state.log_history[0]}
 
 
-if __name__ == "__main__":
-    folder, victim = Path(sys.argv[1]), sys.argv[2]
-    found = [run(make, folder / make.__name__, victim) for make in (tiny.masked_lm_generator, tiny.lstm_generator)]
-    (folder / f"rank-{GreyBoxTrainingArguments(use_cpu=True).process_index}.json").write_text(json.dumps(found))
+def run_both(folder, victim):
+    return [run(make, folder / make.__name__, victim) for make in (tiny.masked_lm_generator, tiny.lstm_generator)]
