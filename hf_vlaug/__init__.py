@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from hf_vlaug.attacks.result import AttackResult as AttackResult
     from hf_vlaug.attacks.vl.attack import VLAttack as VLAttack
     from hf_vlaug.augment.augmenter import Augmenter as Augmenter
+    from hf_vlaug.augment.balancing import balance as balance
     from hf_vlaug.augment.noise import Noise as Noise
     from hf_vlaug.data.training_rows import number_labels as number_labels
     from hf_vlaug.data.training_rows import read_rows as read_rows
@@ -71,6 +72,7 @@ _HOMES = {
     "TrainerHubMixin": "training.sharing",
     "WordTable": "lexicon.word_table",
     "average_checkpoints": "training.translation.averaging",
+    "balance": "augment.balancing",
     "choose_masked_lm": "proposers.language_model",
     "harden_tokenizer": "models.hardening",
     "load_metric": "metrics.loading",

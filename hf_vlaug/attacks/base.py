@@ -10,10 +10,11 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.result import AttackResult, result_of
+from hf_vlaug.attacks.result import AttackResult, Keep, result_of
 from hf_vlaug.goals.table import GOALS
 from hf_vlaug.guards.adapter import PairGuard
 from hf_vlaug.guards.base import Guard
+from hf_vlaug.guards.label import LabelGuard
 from hf_vlaug.guards.language import warn_unless_english
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, load_similarity
 from hf_vlaug.guards.table import GUARDS
@@ -56,12 +57,14 @@ class Attack(PretrainedMixin):
             if threshold is not None:
                 guards.append(_as_guard(make(model, threshold, batch_tokens=config.batch_tokens, device=victim.device)))
                 english += [helper] * (model == default)
+        goal = GOALS[victim.task](victim)
+        if (label_model := options.get("label_model")) is not None:  # It comes last, as it usually costs most.
+            guards.append(LabelGuard(label_model, goal.class_names, config.batch_tokens, victim.device))
+            self._record(label_model=label_model)
         if english and isinstance(victim, ModelVictim):
             english += ["similarity_model"] * (encoder == DEFAULT_ENCODER)
             warn_unless_english(victim.model, victim.tokenizer, english)
-        self.recipe = recipe(
-            victim, GOALS[victim.task](victim), config, load_similarity(encoder, victim.device), guards
-        )
+        self.recipe = recipe(victim, goal, config, load_similarity(encoder, victim.device), guards)
 
     @property
     def model(self) -> PreTrainedModel:
@@ -77,6 +80,8 @@ class Attack(PretrainedMixin):
         labels: Iterable[Any],
         text_pairs: Iterable[str | None] | None = None,
         *,
+        num_examples: int | None = None,
+        keep: Keep = "successes",
         progress: Callable[[], object] | None = None,
     ) -> list[AttackResult]:
         """Attack each text, and return one result for each, in order.
@@ -84,9 +89,11 @@ class Attack(PretrainedMixin):
         Args:
             labels: The victim's class numbers or names; None and -1 mean unlabelled. In translation, the targets.
             text_pairs: The second text of each pair, for tasks such as NLI.
+            num_examples: In place of the attack's setting, for this call.
+            keep: With "hardest", a row that is short of successes gets its hardest valid copies, in `hardest`.
             progress: Called once as each row ends.
         """
-        recipe, victim = self.recipe, self.recipe.victim
+        recipe, victim = self.recipe.for_one_call(num_examples, keep), self.recipe.victim
         sides = [as_texts("texts", texts), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
         targets = recipe.goal.targets(as_list("labels", labels))
         for name, count in (("labels", len(targets)), ("text_pairs", len(sides[-1]))):
@@ -101,7 +108,7 @@ class Attack(PretrainedMixin):
             with victim.borrowed(), old_objects_set_aside() if len(rest) >= _MANY_ROWS else nullcontext():
                 recipe.search.reset(victim.device)
                 make_row = recipe.row_maker()
-                searches = (self._start(make_row, *rows[index]) for index in rest)
+                searches = (_start(recipe, make_row, *rows[index]) for index in rest)
                 for position, result in run_together(searches, _LIVE_BATCHES * affordable(victim.batch_tokens)):
                     results[rest[position]] = result
                     if progress:
@@ -119,17 +126,6 @@ class Attack(PretrainedMixin):
             raise AttributeError("this attack was given no transformers classifier, so it has no model or tokenizer.")
         return self.recipe.victim
 
-    def _start(self, make_row: Callable[..., Any], texts: Texts, target: Any) -> tuple[int, Steps[AttackResult]]:
-        """Return the row's size, and the steps to its result."""
-        if sum(map(len, texts if target is None else self.recipe.goal.question(texts, target))) > MAX_CHARACTERS:
-            return _skip(texts, "too large")
-        if not all(map(str.strip, texts)):
-            return _skip(texts, "blank")
-        if target is None:
-            return _skip(texts, "unlabelled")
-        row = make_row(texts, target)
-        return _skip(texts, row.skip_reason) if row.skip_reason else (row.size, self.recipe.attack(row))
-
     def _load_masked_lm(self, source: ModelSource | None) -> MaskedLM:
         source = source or choose_masked_lm(getattr(self, "tokenizer", None))
         self._record(masked_lm=source)
@@ -138,6 +134,18 @@ class Attack(PretrainedMixin):
 
 def _as_guard(guard: Any) -> Guard:
     return guard if isinstance(guard, Guard) else PairGuard(guard)
+
+
+def _start(recipe: Recipe, make_row: Callable[..., Any], texts: Texts, target: Any) -> tuple[int, Steps[AttackResult]]:
+    """Return the row's size, and the steps to its result."""
+    if sum(map(len, texts if target is None else recipe.goal.question(texts, target))) > MAX_CHARACTERS:
+        return _skip(texts, "too large")
+    if not all(map(str.strip, texts)):
+        return _skip(texts, "blank")
+    if target is None:
+        return _skip(texts, "unlabelled")
+    row = make_row(texts, target)
+    return _skip(texts, row.skip_reason) if row.skip_reason else (row.size, recipe.attack(row))
 
 
 def _skip(texts: Texts, reason: SkipReason) -> tuple[int, Steps[AttackResult]]:

@@ -1,7 +1,7 @@
 """Settings of the attacks, checked when they are made."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any, ClassVar, Literal, Self, get_args
@@ -20,6 +20,7 @@ PRESETS: Presets = {
         "min_entailment": 0.3,
         "max_perplexity_ratio": 1.6,
         "max_confidence": 0.95,
+        "relative_confidence": True,
         "max_queries": 200,
         **TOKEN_CAP,
     },
@@ -36,6 +37,8 @@ KIND_PRESETS: Presets = {
 ALL_PRESETS = (*PRESETS, *KIND_PRESETS)
 DEFAULT_PRESET = "safe"
 _CHARACTER = ("min_entailment", "max_perplexity_ratio", "max_confidence", "search", "kinds")  # Sets presets apart.
+# A user's own cap replaces ours whole.
+_GOES_WITH = {"max_queries": "max_query_tokens", "max_confidence": "relative_confidence"}
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 
 
@@ -68,6 +71,7 @@ class AttackConfig(Checked):
     min_entailment: float | None = None
     max_perplexity_ratio: float | None = None
     max_confidence: float = 1.0
+    relative_confidence: bool = False
     protected_words: Collection[Protected] = ()
     num_examples: int = 1
     edit: Side = "second"
@@ -86,6 +90,7 @@ class AttackConfig(Checked):
         self.require(
             "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
         )
+        self.require("relative_confidence", isinstance(self.relative_confidence, bool), "True or False")
         self.require("seed", isinstance(self.seed, Integral), "a whole number")
         self.require_count("num_examples")
         for name in ("max_edits", "max_queries", "max_query_tokens", "batch_tokens"):
@@ -103,9 +108,7 @@ class AttackConfig(Checked):
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in options if name not in known]:
             raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
-        # A user's own cap replaces ours whole.
-        own_cap: dict[str, Any] = {"max_query_tokens": None} if "max_queries" in options else {}
-        return cls(**cls._preset(preset) | own_cap | options)
+        return cls(**overridden(cls._preset(preset), options))
 
     @classmethod
     def _preset(cls, name: str) -> dict[str, Any]:
@@ -121,7 +124,7 @@ class AttackConfig(Checked):
         if not (changed := differences(asked, _CHARACTER)):
             return asked
         names = KIND_PRESETS if getattr(self, "kinds", ()) else PRESETS
-        keys = {key for name in names for key in self._preset(name)} - set(TOKEN_CAP)
+        keys = {key for name in names for key in self._preset(name)} - set(_GOES_WITH.values())
         same = (name for name in names if not differences(name, {*keys, "kinds", *_CHARACTER}))
         return next(same, f"{asked} (changed: {', '.join(changed)})")
 
@@ -139,6 +142,12 @@ class AttackConfig(Checked):
         strings = [value] if isinstance(value, str) else list(value or ())
         self.require(name, all(isinstance(string, str) for string in strings), "a list of strings")
         object.__setattr__(self, name, tuple(sorted({string.strip() for string in strings} - {""})))
+
+
+def overridden(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    """Put a user's `options` over a preset's or a saved attack's `settings`."""
+    replaced = {other for name, other in _GOES_WITH.items() if name in options}
+    return {name: value for name, value in settings.items() if name not in replaced} | dict(options)
 
 
 def is_between(value: object, low: float, high: float) -> bool:

@@ -11,7 +11,7 @@ from hf_vlaug.attacks.vl.config import HOTFLIP, VLAttackConfig
 from hf_vlaug.hub.kinds import GREY_BOX, VL_ATTACK
 
 NOISE = "noise"  # A source of examples, but no attack.
-SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model")
+SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model", "label_model")
 
 
 class Method(NamedTuple):
@@ -43,7 +43,7 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "vl": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, ("masked_lm", "thesaurus")),
+    "vl": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, ("masked_lm", "thesaurus"), ("rewriter",)),
     "hotflip": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, settings=HOTFLIP),
     "textfooler": Method(
         "baselines.textfooler:TextFooler",

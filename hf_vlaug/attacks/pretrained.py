@@ -10,7 +10,7 @@ import torch
 from huggingface_hub import CommitInfo
 from torch import Tensor
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
+from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig, overridden
 from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
@@ -94,9 +94,7 @@ class PretrainedMixin(ABC):
             raise ValueError(f'the {SETTINGS_FILE} of "{name}" has a fault: {error}') from None
         if missing := [key for key in saved.unsaved if key not in options]:
             raise ValueError(f'"{name}" was saved with {quoted_list(missing)} in memory. Give that again.')
-        if "max_queries" in options:  # As in the constructor, it replaces the cap whole.
-            saved.settings.pop("max_query_tokens", None)
-        options = saved.helpers | ({} if preset else saved.settings) | options
+        options = saved.helpers | overridden({} if preset else saved.settings, options)
         return cls._load_saved(name, saved, preset or saved.preset, device, victim, options)
 
     def save_pretrained(self, save_directory: ModelName) -> None:

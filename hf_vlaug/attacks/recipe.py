@@ -1,12 +1,13 @@
 """An attack's parts, and the checks on what its search finds."""
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from hf_vlaug.attacks.config import AttackConfig
-from hf_vlaug.attacks.result import AttackResult, result_of
+from hf_vlaug.attacks.result import AttackResult, Keep, Status, check_keep, examples_in, result_of
 from hf_vlaug.goals.base import Goal
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
@@ -17,6 +18,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.base import Search
 from hf_vlaug.text.draft import Change, Draft, Texts
 from hf_vlaug.text.protection import Protection
+from hf_vlaug.victims.logit_scale import UsualMargin
 
 _LIMITS = (
     "max_edit_ratio",
@@ -25,6 +27,7 @@ _LIMITS = (
     "max_query_tokens",
     "min_similarity",
     "max_confidence",
+    "relative_confidence",
     "seed",
     "editable_sides",
 )
@@ -40,6 +43,18 @@ class Recipe:
     encoder: SentenceEncoder
     guards: Sequence[Guard]
     search: Search = field(init=False)
+    keeps_hardest: bool = False
+
+    def __post_init__(self) -> None:
+        self._usual_margin = UsualMargin(self.victim)
+
+    def for_one_call(self, num_examples: int | None, keep: Keep) -> Self:
+        check_keep(keep)
+        recipe = copy(self)
+        recipe.keeps_hardest = keep == "hardest"
+        if num_examples is not None:
+            recipe.config = replace(self.config, num_examples=num_examples)
+        return recipe
 
     def rules(self) -> Rules:
         """Get the guards ready for one call. The victim must be borrowed."""
@@ -48,14 +63,33 @@ class Recipe:
             guard.reset(self.victim.device)
         limits = {name: getattr(self.config, name) for name in _LIMITS}
         limits["language"] = getattr(self.config, "language", "en")
-        protection = Protection(self.config.protected_words)
-        return Rules(reader=self.victim, encoder=self.encoder, guards=self.guards, protection=protection, **limits)
+        limits |= {"protection": Protection(self.config.protected_words), "measure_usual_margin": self._usual_margin}
+        return Rules(reader=self.victim, encoder=self.encoder, guards=self.guards, **limits)
 
     def row_maker(self) -> Callable[[Texts, Any], Any]:
         calls = VictimCalls(self.victim, self.goal, self.search.blank)
         return partial(self.search.row_class, rules=self.rules(), calls=calls)
 
     def attack(self, row: Row) -> Steps[AttackResult]:
+        result = yield from self._outcome(row)
+        if not self.keeps_hardest:
+            return result
+        if result.status == "skipped":
+            row.move_boundary()
+            yield from self.search.first_pass(row)
+            yield from self._drafts(row)
+        taken = {(found.text, found.pair or "")[: len(row.original.texts)] for found in examples_in(result)}
+        copies = []
+        for draft in (yield from row.hardest(self.config.num_examples - len(taken), taken)):
+            copies.append((yield from self._checked(row, draft, "failed")))
+        return replace(result, hardest=tuple(copies), queries=row.queries, refusals=row.refusals)
+
+    def _checked(self, row: Row, draft: Draft, status: Status) -> Steps[AttackResult]:
+        prediction = self.goal.prediction((yield from row.exact(draft)).output)
+        similarity = yield from row.similarity(draft)
+        return result_of(draft, status, prediction=prediction, similarity=similarity, queries=row.queries)
+
+    def _outcome(self, row: Row) -> Steps[AttackResult]:
         if self.victim.is_always_exact:  # Then this pass also tells whether the victim is right.
             yield from self.search.first_pass(row)
         output = (yield from row.exact(row.original)).output
@@ -67,11 +101,7 @@ class Recipe:
         successes = []
         for draft in drafts:
             if (yield from row.is_success(draft)):
-                prediction = self.goal.prediction((yield from row.exact(draft)).output)
-                similarity = yield from row.similarity(draft)
-                successes.append(
-                    result_of(draft, "success", prediction=prediction, similarity=similarity, queries=row.queries)
-                )
+                successes.append((yield from self._checked(row, draft, "success")))
         if successes:
             return replace(successes[0], refusals=row.refusals, alternatives=tuple(successes[1:]))
         near_misses = tuple(result_of(d, "failed") for d in self.search.near_misses(drafts) if row.is_within_limits(d))

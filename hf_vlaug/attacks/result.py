@@ -1,13 +1,15 @@
 """What an attack returns for one row."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from hf_vlaug.rows.skipping import SkipReason
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.listing import quoted_list
 
 Status = Literal["success", "failed", "skipped", "unchecked"]
+Keep = Literal["successes", "hardest"]
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class AttackResult:
         pair: The second text of a pair.
         alternatives: Further successes, when `num_examples` is above 1.
         refusals: How many of the row's candidates each guard refused, by the guard's name.
+        hardest: With `keep="hardest"`, valid copies that make up for missing successes, the hardest first.
     """
 
     text: str
@@ -38,6 +41,17 @@ class AttackResult:
     pair: str | None = None
     alternatives: tuple["AttackResult", ...] = ()
     refusals: dict[str, int] = field(default_factory=dict, hash=False)
+    hardest: tuple["AttackResult", ...] = ()
+
+
+def check_keep(keep: object) -> None:
+    if keep not in get_args(Keep):
+        raise ValueError(f"keep must be one of {quoted_list(get_args(Keep))}, not {keep!r}.")
+
+
+def examples_in(result: AttackResult) -> list[AttackResult]:
+    """Return a row's edited copies, the best first."""
+    return [*([result, *result.alternatives] if result.status in ("success", "unchecked") else []), *result.hardest]
 
 
 def result_of(draft: Draft, status: Status, **fields: Any) -> AttackResult:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 
 from hf_vlaug.attacks.config import editable_sides
-from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.result import AttackResult, Keep
 from hf_vlaug.version import __version__
 
 
@@ -58,5 +58,7 @@ class Source(Protocol):
         labels: Any,
         text_pairs: Iterable[str | None] | None = None,
         *,
+        num_examples: int | None = None,
+        keep: Keep = "successes",
         progress: Callable[[], object] | None = None,
     ) -> list[AttackResult]: ...

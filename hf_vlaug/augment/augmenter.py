@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, get_args
 
 import pyarrow as pa
-import xxhash
 from datasets import Dataset, DatasetDict
 
-from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, examples_in
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes, is_annotated, warn_of_kept_label
 from hf_vlaug.augment.numbers import NumbersSeen
+from hf_vlaug.augment.output_columns import annotated, rewritten
 from hf_vlaug.augment.repeats import without_repeats
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
@@ -41,6 +41,8 @@ class Augmenter:
     Args:
         mode: "append" puts each adversarial copy after its original; "replace" swaps the text where the attack
             succeeded; "annotate" only adds `adv_*` columns.
+        keep: With "hardest", a row on which no edit fools the victim, or which it gets wrong already, has its hardest
+            valid copy added. The column `is_hardest` marks those.
         pair_column: The second text, for tasks such as NLI.
         label_column: In translation, the target. It and `text_column` may name languages of a "translation" column.
         label_names: The names of the label numbers, to match with the model's. A `ClassLabel` gives them, except
@@ -56,6 +58,7 @@ class Augmenter:
         pair_column: str | None = None,
         label_column: str = "label",
         label_names: Sequence[str] | None = None,
+        keep: Keep = "successes",
     ) -> None:
         if not isinstance(attack, Source):
             raise TypeError(
@@ -65,10 +68,14 @@ class Augmenter:
             raise ValueError(f"mode must be one of {quoted_list(get_args(Mode))}, not {mode!r}.")
         if attack.info.num_examples > 1 and mode != "append":
             raise ValueError(f'mode "{mode}" has room for one example a row. Use mode="append", or num_examples=1.')
+        check_keep(keep)
+        if keep == "hardest" and mode == "annotate":
+            raise ValueError('keep="hardest" is for training data. Use mode="append" or "replace".')
         fingerprint_by(type(self), _fingerprint)
         refuse_to_fork_off_the_cpu(type(self), lambda augmenter: augmenter.attack.info.device)
         self.attack = attack
         self.mode = mode
+        self.keep = keep
         self.text_column = text_column
         self.pair_column = pair_column
         self.label_column = label_column
@@ -89,9 +96,8 @@ class Augmenter:
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
         sides = [TRANSLATION] if is_nested else _sides(self, rows)
-        changed = (
-            [*sides, "is_adversarial"] if self.mode == "replace" else [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1)]
-        )
+        annotations = [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1)]
+        changed = [*sides, "is_adversarial", "is_hardest"] if self.mode == "replace" else annotations
         return {name: columns.values(name) for name in columns.names if name in changed}
 
     def push_to_hub(self, dataset: Dataset | DatasetDict, repo_id: str, **options: Any) -> None:
@@ -113,7 +119,7 @@ def _fingerprint(augmenter: Augmenter) -> tuple[object, ...]:
 
 
 def column_settings(augmenter: Augmenter) -> dict[str, Any]:
-    return {name: getattr(augmenter, name) for name in ("mode", "text_column", "pair_column", "label_column")}
+    return {name: getattr(augmenter, name) for name in ("mode", "keep", "text_column", "pair_column", "label_column")}
 
 
 def dataset_card(augmenter: Augmenter, results: Mapping[str, object], **about: str | None) -> Card:
@@ -138,23 +144,38 @@ def augment_batch(
         all_labels: Those of the whole column, if known. They can settle how a number is read.
         following: The next rows, if known. They may hold earlier copies of this batch's last row.
     """
-    sides = _sides(augmenter, batch)
-    check_clashes(augmenter.mode, batch.names, batch.values, sides)
+    sides = checked_sides(augmenter, batch)
     if augmenter.mode == "append" and (inexact := batch.inexact_columns()):
         raise ValueError(
             f'under this format, copying would round column "{inexact[0]}", or change it. '
             "Call dataset.with_format(None) first."
         )
-    labels, label_map = _labels(augmenter, batch, all_labels)
+    labels, label_map = read_labels(augmenter, batch, all_labels)
     texts = [batch.values(name) for name in sides]
+    options |= {"keep": augmenter.keep} if keeps_hardest(augmenter) else {}
     results = augmenter.attack(texts[0], labels, *texts[1:], **options)
     if augmenter.mode == "annotate":
         if "adv_label" in batch.names and is_annotated(batch.names, batch.values):  # The command may have written it.
             warn_of_kept_label()
-        columns = _annotate(batch, sides, results, label_map)
+        columns = annotated(batch, sides, results, label_map)
     else:
-        columns = _rewrite(batch, sides, results, indices, following, adds_rows=augmenter.mode == "append")
+        found, adds_rows = list(map(examples_in, results)), augmenter.mode == "append"
+        if adds_rows and "source_id" in batch.names:
+            found = without_repeats(batch, sides, found, following)
+        columns = rewritten(batch, sides, found, indices, adds_rows, keeps_hardest(augmenter))
     return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels, label_map)
+
+
+def keeps_hardest(augmenter: Augmenter) -> bool:
+    """A source that asks no victim gives every row its copy anyway."""
+    return augmenter.keep == "hardest" and augmenter.attack.info.verifies
+
+
+def checked_sides(augmenter: Augmenter, batch: Batch) -> list[str]:
+    """Return the text columns, unless a column stands in the way."""
+    sides = _sides(augmenter, batch)
+    check_clashes(augmenter.mode, batch.names, batch.values, sides, keeps_hardest(augmenter))
+    return sides
 
 
 def _sides(augmenter: Augmenter, batch: Batch) -> list[str]:
@@ -162,7 +183,9 @@ def _sides(augmenter: Augmenter, batch: Batch) -> list[str]:
     return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
 
 
-def _labels(augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]) -> tuple[list[Any] | None, LabelMap | None]:
+def read_labels(
+    augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]
+) -> tuple[list[Any] | None, LabelMap | None]:
     """Return the labels as the source takes them."""
     info = augmenter.attack.info
     if not info.needs_labels:
@@ -179,36 +202,6 @@ def _labels(augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]) -> tu
     return labels[: len(given)], label_map
 
 
-def _rewrite(
-    batch: Batch,
-    sides: list[str],
-    results: list[AttackResult],
-    indices: Sequence[int] | None,
-    following: Batch | None,
-    adds_rows: bool,
-) -> dict[str, Any]:
-    rows: list[int] = []
-    shown: list[AttackResult | None] = []
-    found = [[result, *result.alternatives] if result.status in ("success", "unchecked") else [] for result in results]
-    if adds_rows and "source_id" in batch.names:
-        found = without_repeats(batch, sides, found, following)
-    for row, successes in enumerate(found):
-        versions = [None, *successes] if adds_rows or not successes else [*successes]
-        rows += [row] * len(versions)
-        shown += versions
-
-    columns = {name: batch.take(name, rows) for name in batch.names}
-    columns.update(zip(sides, _texts(batch, sides, rows, shown), strict=True))
-    # Rows of an earlier round keep their mark and their source.
-    earlier = batch.values("is_adversarial") if "is_adversarial" in batch.names else [False] * len(results)
-    marks = [bool(result or earlier[row]) for row, result in zip(rows, shown, strict=True)]
-    columns["is_adversarial"] = batch.typed(marks, pa.bool_())
-    if adds_rows and "source_id" not in batch.names:
-        sources = _hash_rows(batch) if indices is None else indices
-        columns["source_id"] = batch.typed([sources[row] for row in rows], pa.int64())
-    return columns
-
-
 def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> None:
     """Cover the mix-ups that would not bring accuracy far under chance."""
     names = {index: str(name) for index, name in id2label.items()}
@@ -219,44 +212,3 @@ def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> Non
             "names or pass label_names. A stream or a formatted dataset does not show its own class names.",
             stacklevel=2,
         )
-
-
-def _annotate(
-    batch: Batch, sides: list[str], results: list[AttackResult], label_map: LabelMap | None
-) -> dict[str, Any]:
-    rows = range(len(results))
-    texts: list[list[Any]] = [[result.text for result in results], [result.pair for result in results]]
-    return {
-        **{name: batch.take(name, rows) for name in batch.names},
-        **{
-            name: batch.typed(side, pa.string())
-            for name, side in zip(("adv_text", "adv_pair")[: len(sides)], texts, strict=False)
-        },
-        "adv_status": batch.typed([result.status for result in results], pa.string()),
-        "adv_edits": batch.typed([len(result.edits) for result in results], pa.int64()),
-        "adv_prediction": batch.typed(
-            [label_map.to_dataset(result.prediction) if label_map else -1 for result in results], pa.int64()
-        ),
-        "adv_similarity": batch.typed([result.similarity for result in results], pa.float64()),
-        "adv_queries": batch.typed([result.queries for result in results], pa.int64()),
-    }
-
-
-def _texts(batch: Batch, sides: list[str], rows: Sequence[int], shown: Sequence[AttackResult | None]) -> list[Any]:
-    """Build each side's column from the results shown, and from the input where a result did not edit that side."""
-    columns = []
-    for side, name in enumerate(sides):
-        originals = batch.values(name)
-        texts = [
-            (result.text, result.pair)[side] if result and any(e.side == side for e in result.edits) else originals[row]
-            for row, result in zip(rows, shown, strict=True)
-        ]
-        columns.append(batch.typed(texts, batch.text_type(name)))
-    return columns
-
-
-def _hash_rows(batch: Batch) -> list[int]:
-    """Identify rows by content, which no batch, worker or order changes. 53 bits survive JSON readers."""
-    rows = zip(*(batch.values(name) for name in batch.names), strict=True)
-    scalars = ([value if isinstance(value, str | int | float) else None for value in row] for row in rows)
-    return [xxhash.xxh3_64_intdigest(repr(row).encode()) >> 11 for row in scalars]

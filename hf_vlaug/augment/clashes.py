@@ -10,7 +10,13 @@ Mode = Literal["append", "replace", "annotate"]
 ANNOTATIONS = ("adv_text", "adv_status", "adv_edits", "adv_prediction", "adv_similarity", "adv_queries")
 
 
-def check_clashes(mode: Mode, names: Sequence[str], values: Callable[[str], list[Any]], sides: Sequence[str]) -> None:
+def check_clashes(
+    mode: Mode,
+    names: Sequence[str],
+    values: Callable[[str], list[Any]],
+    sides: Sequence[str],
+    marks_hardest: bool = False,
+) -> None:
     """`values` returns a column, and `sides` are the text columns."""
     if mode == "annotate":
         added = [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1)]
@@ -22,7 +28,7 @@ def check_clashes(mode: Mode, names: Sequence[str], values: Callable[[str], list
             raise ValueError(
                 'this dataset has "input_ids", which would not follow the new texts. Tokenise it afterwards.'
             )
-        added = ["is_adversarial", *["source_id"] * (mode == "append")]
+        added = ["is_adversarial", *["source_id"] * (mode == "append"), *["is_hardest"] * marks_hardest]
         is_ours = "is_adversarial" in names and all(isinstance(mark, bool) for mark in values("is_adversarial"))
     for name in added:
         if name in names and (name in sides or not is_ours):

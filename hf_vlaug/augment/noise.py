@@ -9,7 +9,7 @@ from typing import Any
 import xxhash
 
 from hf_vlaug.attacks.config import Side, editable_sides
-from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.result import AttackResult, Keep, check_keep
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.lexicon.spots import Spots
@@ -71,9 +71,16 @@ class Noise:
         labels: Any = None,
         text_pairs: Iterable[str | None] | None = None,
         *,
+        num_examples: int | None = None,
+        keep: Keep = "successes",
         progress: Callable[[], object] | None = None,
     ) -> list[AttackResult]:
-        """Return one result a text: "unchecked", or "failed" where nothing can be edited. `labels` are not read."""
+        """Return one result a text: "unchecked", or "failed" where nothing can be edited.
+
+        `labels` are not read, and `keep` changes nothing, as every copy is kept.
+        """
+        check_keep(keep)
+        config = self._config if num_examples is None else replace(self._config, num_examples=num_examples)
         sides = [as_texts("texts", texts), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
@@ -83,13 +90,12 @@ class Noise:
                 kind.learn(text[start:end] for text in usable for start, end, _ in find_words(text))
         results = []
         for row in zip(*sides, strict=True):
-            results.append(self._noisy(row))
+            results.append(self._noisy(row, config))
             if progress:
                 progress()
         return results
 
-    def _noisy(self, texts: Texts) -> AttackResult:
-        config = self._config
+    def _noisy(self, texts: Texts, config: NoiseConfig) -> AttackResult:
         if (is_large := sum(map(len, texts)) > MAX_CHARACTERS) or not all(map(str.strip, texts)):
             return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
         sides = editable_sides(config.edit, len(texts))

@@ -8,6 +8,7 @@ from typing import NoReturn, get_args
 
 from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, Precision, Side
 from hf_vlaug.attacks.methods import METHODS, NOISE
+from hf_vlaug.attacks.result import Keep
 from hf_vlaug.lexicon.keyboards import KEYBOARDS
 from hf_vlaug.proposers.table import KINDS
 from hf_vlaug.text.edits import EDIT_KINDS
@@ -27,6 +28,7 @@ _FOR_A_VICTIM = {
     ),
     *("--max-queries", "--max-query-tokens", "--min-similarity", "--min-entailment", "--max-perplexity-ratio"),
     *("--max-confidence", "--masked-lm", "--word-vectors", "--similarity-model", "--meaning-model", "--fluency-model"),
+    *("--label-model", "--rewriter"),
 }
 
 
@@ -49,6 +51,8 @@ def _find_clash(arguments: argparse.Namespace) -> str | None:
         return "the following arguments are required: --output (or --push-to-hub)"
     if "--private" in given and not arguments.push_to_hub:
         return "--private is for --push-to-hub"
+    if "--rows-per-class" in given and (arguments.mode != "append" or "--num-examples" in given):
+        return "--rows-per-class decides how many copies are added, so it takes no --mode or --num-examples"
     if arguments.method == NOISE:
         if arguments.command == "demo":
             return "demo attacks a model, so it takes no --method noise"
@@ -60,6 +64,8 @@ def _find_clash(arguments: argparse.Namespace) -> str | None:
         unusable := sorted(given & {"--kinds", "--keyboard", "--thesaurus", "--language"})
     ):
         return f"{unusable[0]} is for --method vl or noise"
+    if arguments.method != "vl" and "--rewriter" in given:
+        return "--rewriter is for --method vl"
     if arguments.method != "greybox":
         if arguments.generator is not None:
             return "--generator needs --method greybox"
@@ -81,7 +87,7 @@ def build_parser() -> argparse.ArgumentParser:
     def add_command(name: str, text: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=text, description=text, allow_abbrev=False)
 
-    demo = add_command("demo", "Attack a sentiment model on a built-in sample, and show the edits.")
+    demo = add_command("demo", "Attack a sentiment model on a built-in sample with safe and typos, and show the edits.")
     demo.add_argument("--model", default=DEMO_MODEL, help="a classifier with the classes negative and positive")
     _add_attack_flags(demo)
 
@@ -92,6 +98,7 @@ def build_parser() -> argparse.ArgumentParser:
     attack.add_argument(
         "--fail-under", type=_share, metavar="X", help="exit with 3 if accuracy under attack is below X, as 0.4 or 40%%"
     )
+    attack.set_defaults(keep=None, rows_per_class=None)
     attack.set_defaults(mode="annotate", splits=("validation", "test", "train"), push_to_hub=None, private=None)
 
     augment = add_command("augment", "Write each row, followed by its adversarial copy.")
@@ -100,6 +107,12 @@ def build_parser() -> argparse.ArgumentParser:
         "--mode", choices=("append", "replace"), default="append", help="replace swaps texts and adds no rows"
     )
     _add_attack_flags(augment).add_argument("--num-examples", type=_count, metavar="N", help="most copies a row (1)")
+    augment.add_argument(
+        "--keep", choices=get_args(Keep), help="hardest also copies the rows that no edit flips (successes)"
+    )
+    augment.add_argument(
+        "--rows-per-class", type=_count, metavar="N", help="only top up the smaller classes to N rows (--keep hardest)"
+    )
     augment.add_argument("--push-to-hub", metavar="REPO", help="push the rows to this dataset, with a card")
     augment.add_argument("--private", action="store_true", default=None, help="if that repository is new")
     augment.set_defaults(splits=("train",), report=None, fail_under=None)
@@ -210,6 +223,8 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--similarity-model", metavar="M", help="a sentence-transformers or TF-Hub model (all-MiniLM-L6-v2)")
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
+    add("--label-model", metavar="M", help="must still give the label: a classifier, an NLI model or module:function")
+    add("--rewriter", metavar="MODULE:FUNCTION", help="for vl: gives rewrites of texts, in place of our edits")
     add(
         "--precision", choices=get_args(Precision), help="of the search; outcomes are checked in the model's own (auto)"
     )

@@ -40,6 +40,8 @@ def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
         flags.push_to_hub,
         flags.private,
         flags.fail_under,
+        flags.keep,
+        flags.rows_per_class,
     )
     return run_job(job, console, scratch)
 
@@ -83,5 +85,5 @@ def _choice(flags: Namespace) -> AttackChoice:
     settings = {field.name: given[field.name] for field in fields(method.config_class) if field.name in given}
     if "edit_kinds" not in settings and flags.edit_kinds not in (None, ["replace"]):
         raise ValueError(f"--method {flags.method} only replaces words, so it takes no other --edit-kinds.")
-    helpers = {name: given[name] for name in method.helpers if given.get(name)}
+    helpers = {name: given[name] for name in (*method.helpers, "rewriter") if given.get(name)}
     return AttackChoice(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)

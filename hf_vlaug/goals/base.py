@@ -54,10 +54,10 @@ class Goal(ABC):
         """Tell whether the victim errs on the original, which leaves nothing to attack."""
         return False
 
-    def confidence(self, response: Response) -> float:
+    def confidence(self, margin: float) -> float:
         """Return how sure the victim is of its error, for `max_confidence`."""
         return 0.0
 
-    def damage(self, response: Response, target: Any) -> float:
-        """Rank texts for a search that has no gradients."""
+    def damage(self, response: Response, target: Any, unit: float) -> float:
+        """Rank texts for a search that has no gradients. `unit` is the row's, in which logits are measured."""
         return response.margin

@@ -32,12 +32,12 @@ class WrongClass(Goal):
     def is_already_met(self, output: Output, target: int) -> bool:
         return self.prediction(output) != target
 
-    def confidence(self, response: Response) -> float:
+    def confidence(self, margin: float) -> float:
         """The probability of the best wrong class, as against the label alone."""
-        return (1 + math.tanh(response.margin / 2)) / 2
+        return (1 + math.tanh(margin / 2)) / 2
 
-    def damage(self, response: Response, target: int) -> float:
+    def damage(self, response: Response, target: int, unit: float) -> float:
         """The log-odds against the label, which rank as its probability does."""
         others = response.output[:target] + response.output[target + 1 :]
         best = max(others)
-        return response.margin + math.log(sum(math.exp(logit - best) for logit in others))
+        return response.margin / unit + math.log(sum(math.exp((logit - best) / unit) for logit in others))

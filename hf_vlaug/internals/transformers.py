@@ -13,3 +13,9 @@ def keep_weights(model: nn.Module) -> None:
 
 def uses_sdpa(model: Any) -> bool:
     return model.config._attn_implementation == "sdpa"
+
+
+def zero_shot_settings(pipeline: Any) -> dict[str, Any]:
+    """Return the `candidate_labels` and `hypothesis_template` that a pipeline was made with."""
+    given = pipeline._preprocess_params
+    return {name: given[name] for name in ("candidate_labels", "hypothesis_template") if name in given}

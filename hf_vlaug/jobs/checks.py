@@ -41,9 +41,14 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     for name in texts:
         if table[name].type not in _TEXT_TYPES:
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
-    has_labels = job.choice.needs_labels or job.data.label_column != "label" or matching_columns("label", names)
+    has_labels = (
+        job.choice.needs_labels
+        or job.rows_per_class
+        or job.data.label_column != "label"
+        or matching_columns("label", names)
+    )
     label = find_column("label", job.data.label_column, names) if has_labels else ""
-    check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts)
+    check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, job.keep == "hardest")
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
     return DataColumns(

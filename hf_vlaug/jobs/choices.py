@@ -9,11 +9,13 @@ from rich.console import Console
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.result import Keep
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import Mode
 from hf_vlaug.augment.noise import Noise
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.source import DataSource
+from hf_vlaug.jobs.functions import NamedFunction, names_a_function
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,10 @@ class AttackChoice:
     def load(self, device: str | None, is_quiet: bool = False) -> Source:
         method = METHODS[self.method]
         options = {**method.settings, **self.settings, **self.helpers}
+        if "rewriter" in options:
+            options["rewriter"] = NamedFunction(options["rewriter"])
+        if names_a_function(options.get("label_model", "")):  # A saved attack cannot name one, as that would run it.
+            options["label_model"] = NamedFunction(options["label_model"])
         if self.generator:
             options["victim"] = self.model
         with Console(stderr=True, quiet=is_quiet).status("Loading and calibrating the models"):
@@ -68,3 +74,5 @@ class AttackJob(NamedTuple):
     repo_id: str | None = None
     private: bool | None = None
     fail_under: float | None = None
+    keep: Keep | None = None
+    rows_per_class: int | None = None

@@ -1,21 +1,27 @@
 """Attack a built-in sample, and show the edits."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 
+from datasets import Dataset
 from rich.console import Console
 from rich.text import Text
 
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
+from hf_vlaug.hub.attack_files import read_saved
 from hf_vlaug.jobs.checks import load_classes
 from hf_vlaug.jobs.choices import AttackChoice
 from hf_vlaug.jobs.libraries import quieten
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import progress_bar, show_edits, show_summary
 from hf_vlaug.text.listing import quoted_list
+
+_SHOWN = {"safe": "mild edits, which guards have checked", "typos": "slips that leave the words plain to a reader"}
 
 
 def run_demo(choice: AttackChoice, console: Console, scratch: Path) -> None:
@@ -29,6 +35,16 @@ def run_demo(choice: AttackChoice, console: Console, scratch: Path) -> None:
             f"the sample's classes are negative and positive, but the model's are {quoted_list(classes.values())}. "
             "Choose another --model, or run hf-vlaug attack on rows of your own."
         ) from None
+    is_plain = choice.method == "vl" and not choice.preset and not choice.settings.get("kinds")
+    if not is_plain or "rewriter" in choice.helpers or read_saved(str(choice.model)):
+        _show(choice, sample, classes, console)
+        return
+    for number, (preset, meaning) in enumerate(_SHOWN.items()):
+        console.print(Text.assemble("\n" * number, (f"--preset {preset}", "bold"), f": {meaning}"))
+        _show(replace(choice, preset=preset), sample, classes, console)
+
+
+def _show(choice: AttackChoice, sample: Dataset, classes: Mapping[int, str], console: Console) -> None:
     attack = choice.load(choice.device)
     started = time.perf_counter()
     with progress_bar("Attacking", len(sample)) as tick:

@@ -13,6 +13,7 @@ from hf_vlaug.data.files import remove_partials
 from hf_vlaug.data.writing import write_tables
 from hf_vlaug.hub.card import hub_id
 from hf_vlaug.hub.dataset_pushing import create_dataset_repo, push_dataset
+from hf_vlaug.jobs.balancing import top_up
 from hf_vlaug.jobs.checks import DataColumns
 from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.processes import Processes
@@ -43,7 +44,13 @@ def work(
     if not attack.info.verifies and (job.report or job.fail_under is not None):
         raise ValueError("this attack was saved to ask no classifier, so it takes no --report or --fail-under.")
     sides: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
-    augmenter = Augmenter(attack, job.mode, label_column=job.data.label_column, label_names=job.label_names, **sides)
+    sides |= {"label_column": job.data.label_column, "label_names": job.label_names}
+    augmenter = Augmenter(
+        attack, job.mode, keep=job.keep or ("hardest" if job.rows_per_class else "successes"), **sides
+    )
+    if job.rows_per_class:
+        top_up(job, dataset, augmenter, processes, console)
+        return None
     if job.mode == "annotate" and "adv_label" in dataset.column_names:
         dataset = without_earlier_label(dataset, columns, attack.info.class_names or {})
     run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)

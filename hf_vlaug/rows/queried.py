@@ -1,9 +1,9 @@
 """One row under attack: what a search may ask the victim about it, within its cap on queries."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 from hf_vlaug.goals.base import Response
@@ -15,12 +15,15 @@ from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import Output
 from hf_vlaug.victims.classifier import Gradient
+from hf_vlaug.victims.logit_scale import STANDARD_MARGIN
 from hf_vlaug.victims.shortcuts.preview import Preview
 from hf_vlaug.victims.tokens import Span
 
 _LONG_FROM_TOKENS = 64
 GRADIENT_PASSES = 2  # Forward, and back to the embeddings.
 _TRIED_AT_ONCE = 8
+_SPARE_COPIES = 8  # How many of the hardest drafts the guards may refuse.
+_HANDICAP = 3.0  # In units.
 _ROUNDING = 1e-4  # A flip smaller than this share of the output might not survive another batch shape.
 
 
@@ -34,6 +37,20 @@ class Row(TextRow):
         self._responses: dict[Texts, Response] = {}
         self._exact_responses: dict[Texts, Response] = self._responses if calls.victim.is_always_exact else {}
         self._first_gradient: Gradient | None = None
+        self._tried: dict[Texts, Draft] = {}
+        self._shift = 0.0
+
+    @cached_property
+    def unit(self) -> float:
+        """Margins divided by this are the same whatever the scale of the logits."""
+        first, usual = self._responses.get(self.original.texts), self.rules.usual_margin
+        own = abs(first.margin) if first else 0.0
+        # A row that can be flipped is nearer the boundary than most.
+        return (2 * own if usual is None else max(own, usual)) / STANDARD_MARGIN or 1.0
+
+    def move_boundary(self) -> None:
+        """For a row that the victim gets wrong already: from now on, only a larger error counts as a success."""
+        self._shift = self._responses[self.original.texts].margin + _HANDICAP * self.unit
 
     @property
     def queries_left(self) -> float:
@@ -60,7 +77,8 @@ class Row(TextRow):
         self.spend(len(questions), sum(map(self._share_of_text, questions)))
         found = yield from ask(self.calls.responses, questions)
         self._responses.update(zip((question.texts for question in questions), found, strict=True))
-        return [self._responses.get(draft.texts) for draft in drafts]
+        self._note_tried(drafts)
+        return [self._known(draft) for draft in drafts]
 
     def margins(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
         return [found.margin if found else -math.inf for found in (yield from self.responses(drafts))]
@@ -71,7 +89,7 @@ class Row(TextRow):
             self.queries += draft.texts not in self._responses
             (self._exact_responses[draft.texts],) = yield from ask(self.calls.exact_responses, [self._question(draft)])
             self._responses.setdefault(draft.texts, self._exact_responses[draft.texts])
-        return self._exact_responses[draft.texts]
+        return self._shifted(self._exact_responses[draft.texts])
 
     def remember(self, draft: Draft, output: Output) -> None:
         """Take the margin of an exact output again, after the target has changed."""
@@ -103,10 +121,15 @@ class Row(TextRow):
         (found,) = yield from ask(self.calls.previews, [self._question(draft, edits=edits)])
         return found
 
+    def is_too_sure(self, margin: float) -> bool:
+        """A text that convinces the victim so well has usually changed for real."""
+        if margin > 0 and self.rules.relative_confidence:
+            margin /= self.unit
+        return self.goal.confidence(margin) > self.rules.max_confidence
+
     def passes_guards(self, draft: Draft) -> Steps[bool]:
-        response = self._responses.get(draft.texts)
-        if response and self.goal.confidence(response) > self.rules.max_confidence:
-            self._objections[draft.texts] = "confidence"
+        if (response := self._known(draft)) and self.is_too_sure(response.margin):
+            self.refuse(draft, "confidence")
         return (yield from super().passes_guards(draft))
 
     def is_success(self, draft: Draft) -> Steps[bool]:
@@ -115,7 +138,8 @@ class Row(TextRow):
             return False
         if not (yield from self.passes_guards(draft)):  # They refuse far more often than the exact pass does.
             return False
-        self._responses[draft.texts] = output, margin = yield from self.exact(draft)
+        output, margin = yield from self.exact(draft)
+        self._responses[draft.texts] = self._exact_responses[draft.texts]
         return margin > _ROUNDING * max(map(abs, output)) and (yield from self.passes_guards(draft))
 
     def first_success(self, drafts: Sequence[Draft]) -> Steps[Draft | None]:
@@ -133,6 +157,29 @@ class Row(TextRow):
             if (yield from self.is_success(success.reverted(site))):
                 return (yield from self.pruned(success.reverted(site)))
         return success
+
+    def hardest(self, count: int, taken: Collection[Texts]) -> Steps[list[Draft]]:
+        """Return the valid drafts, of those that were run, that came nearest to a success."""
+        margins = {texts: self._responses[texts].margin for texts in self._tried if texts not in taken}
+        ranked = (self._tried[texts] for texts in sorted(margins, key=margins.__getitem__, reverse=True))
+        usable = (d for d in ranked if self._objections.get(d.texts) is None and self.is_within_limits(d))
+        found: list[Draft] = []
+        for draft in islice(filter(self.has_sites_of, usable), count + _SPARE_COPIES):
+            if len(found) < count and (yield from self.passes_guards(draft)):
+                found.append(draft)
+        return found
+
+    def _note_tried(self, drafts: Sequence[Draft]) -> None:
+        for draft in drafts:
+            if draft.changes and draft.originals == self.original.texts and draft.texts in self._responses:
+                self._tried.setdefault(draft.texts, draft)
+
+    def _known(self, draft: Draft) -> Response | None:
+        response = self._responses.get(draft.texts)
+        return response and self._shifted(response)
+
+    def _shifted(self, response: Response) -> Response:
+        return Response(response.output, response.margin - self._shift) if self._shift else response
 
     def _share_of_text(self, question: Question) -> float:
         """An excerpt costs less than the whole."""

@@ -99,7 +99,10 @@ class TextRow:
 
     def is_within_limits(self, draft: Draft) -> bool:
         """Check all that needs no model: the budget, and that the edits are real, apart and harmless."""
-        if not 0 < len(draft.changes) <= self.max_edits or draft.has_clash:
+        return len(draft.changes) <= self.max_edits and self.is_sound(draft)
+
+    def is_sound(self, draft: Draft) -> bool:
+        if not draft.changes or draft.has_clash:
             return False
         for site, edit in zip(sorted(draft.changes), draft.edits, strict=True):
             old = draft.originals[edit.side][edit.start : edit.end]
@@ -122,6 +125,9 @@ class TextRow:
 
     def similarity(self, draft: Draft) -> Steps[float]:
         return min((yield from self.likeness(self._edited_parts(draft))), default=1.0)
+
+    def refuse(self, draft: Draft, reason: str) -> None:
+        self._objections[draft.texts] = reason
 
     @property
     def refusals(self) -> dict[str, int]:

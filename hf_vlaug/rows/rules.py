@@ -18,6 +18,7 @@ class Rules:
     encoder: SentenceEncoder
     guards: Sequence[Guard]
     protection: Protection
+    measure_usual_margin: Callable[[], float | None]
     editable_sides: Callable[[int], tuple[int, ...]]
     max_edit_ratio: float
     max_edits: int | None
@@ -25,8 +26,13 @@ class Rules:
     max_query_tokens: int | None
     min_similarity: float
     max_confidence: float
+    relative_confidence: bool
     seed: int
     language: str | None
+
+    @cached_property
+    def usual_margin(self) -> float | None:
+        return self.measure_usual_margin()
 
     @cached_property
     def reserved(self) -> list[str]:

@@ -40,7 +40,8 @@ class GreedySearch(Search):
 
 
 def _damages(row: Row, drafts: Sequence[Draft]) -> Steps[list[float]]:
-    return [row.goal.damage(found, row.target) if found else -math.inf for found in (yield from row.responses(drafts))]
+    responses = yield from row.responses(drafts)
+    return [row.goal.damage(found, row.target, row.unit) if found else -math.inf for found in responses]
 
 
 def _by_importance(row: Row) -> Steps[list[Site]]:

@@ -62,7 +62,9 @@ class _Climb:
                 return None
             sites = self._next_sites(estimate.gradient)
             gains = dict(zip(changes, estimate.gains, strict=True))
-            ranked = sorted(changes, key=lambda change: -self._weights[change] * promise(gains[change], self._margin))
+            ranked = sorted(
+                changes, key=lambda change: -self._weights[change] * promise(gains[change], self._margin, row.unit)
+            )
             before = self._margin
             if (yield from self._advance([change for change in ranked if gains[change] > -_LEAST_STEP * before / 2])):
                 return (yield from row.pruned(self._draft))

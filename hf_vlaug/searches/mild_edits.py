@@ -35,9 +35,9 @@ def mild_edits(ranker: Ranker, row: Row, draft: Draft, sites: Sequence[Site]) ->
     return {change: weight for change, weight in edits.items() if change not in wrong}
 
 
-def promise(gain: float, margin: float) -> float:
+def promise(gain: float, margin: float, unit: float) -> float:
     """A gain counts up to the boundary. What goes far beyond it is more likely a real change of meaning."""
-    needed = 0.5 - margin
+    gain, needed = gain / unit, 0.5 - margin / unit
     return gain if gain <= needed else needed * math.exp(-_OVERSHOOT * (gain - needed))
 
 

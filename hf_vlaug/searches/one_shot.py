@@ -35,7 +35,7 @@ class OneShotSearch(RankedSearch):
             for change, gain in zip(weights, estimate.gains, strict=True)
             if change not in spent and 0 < gain <= (math.inf if change[1] else -margin * _MOST_GAIN_OF_DELETION)
         }
-        ranked = sorted(gains, key=lambda change: -weights[change] * promise(gains[change], margin))
+        ranked = sorted(gains, key=lambda change: -weights[change] * promise(gains[change], margin, row.unit))
         return (yield from _best_of(row, (yield from _ever_more_edited(row, ranked)), gains))
 
     def _offers(self, row: Row) -> Steps[dict[Change, float]]:

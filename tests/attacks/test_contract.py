@@ -240,6 +240,35 @@ def test_a_result_depends_on_its_row_alone(case):
     assert [outcomes(alone([text], [label]))[0] for text, label in zip(texts, labels, strict=True)] == together
 
 
+@pytest.mark.full_precision
+def test_scaling_the_logits_changes_no_result(case):
+    if isinstance(case, Translation | Unchecked):
+        pytest.skip("no logits decide")
+    rows = case.reviews(8)
+    options = {"max_confidence": 0.7, "relative_confidence": True}  # The cap of `safe`, low enough to bite.
+    expected = outcomes(case.attack(**options)(*rows))
+    (head,) = (layer for layer in case.model.modules() if getattr(layer, "out_features", None) == 2)
+    for weight in head.parameters():
+        weight.data *= 4  # A power of two changes no rounding.
+    assert outcomes(case.attack(**options)(*rows)) == expected
+
+
+def test_hardest_copies_are_valid_and_serve_wrong_rows_too(case):
+    if isinstance(case, Translation | Unchecked):
+        pytest.skip("it has no wrong rows")
+    texts, labels = case.reviews(4)
+    attack = case.attack(guards=[lambda _, candidates: ["soup" not in text.lower() for text in candidates]])
+    results = attack(texts, [1 - label for label in labels], keep="hardest")
+    assert {result.reason for result in results} == {"already misclassified"}
+    copies = [(text, found) for text, result in zip(texts, results, strict=True) for found in result.hardest]
+    assert copies or attack.info.name == "TYC"  # It runs no draft within the budget until its whole swap succeeds.
+    for text, found in copies:
+        assert apply_edits(text, found.edits) == found.text != text
+        assert len(found.edits) <= max(1, math.floor(0.3 * len(text.split())))
+        assert "soup" not in found.text.lower()
+        assert found.prediction == tiny.predict(case.model, case.tokenizer, found.text)
+
+
 def test_batches_stay_within_the_token_budget(case):
     attack = case.attack(batch_tokens=64)
     sizes = []

@@ -136,6 +136,25 @@ def test_the_report_and_compare_agree_with_the_summary(run, capsys, suffix):
         assert line.lower() in page.lower()
 
 
+def test_rows_per_class_tops_up_and_keep_marks_the_hardest(run):
+    code, out, _ = run("augment", "--rows-per-class=15", "--limit=5", "--output=even.csv")
+    assert code == 0
+    assert "Wrote 30 rows" in out
+    assert run("augment", "--keep=hardest", "--limit=4", "--max-queries=2", "--output=all.jsonl")[0] == 0
+    assert '"is_hardest"' in Path("all.jsonl").read_text()
+
+
+def test_a_label_model_and_a_rewriter_may_be_functions(run, monkeypatch):
+    monkeypatch.setattr("sys.path", list(sys.path))
+    Path("own_parts.py").write_text(
+        "judge = lambda texts: ['positive'] * len(texts)\nrewrite = lambda texts: [['Cold.', 'Great.']] * len(texts)"
+    )
+    flags = "--label-model=own_parts:judge", "--min-similarity=-1", "--limit=4"
+    code, out, _ = run("attack", *flags, "--rewriter=own_parts:rewrite")
+    assert (code, "2 succeeded, 2 failed" in out, "2 by label" in out) == (0, True, True)
+    assert 'cannot load the function "own_parts:gone"' in run("attack", "--rewriter=own_parts:gone")[2]
+
+
 def test_demo_shows_edits_and_a_summary(run):
     code, out, _ = run("demo")
     assert code == 0

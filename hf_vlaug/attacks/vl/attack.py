@@ -32,6 +32,7 @@ from hf_vlaug.searches.guarded import GuardedSearch
 from hf_vlaug.searches.label_keeping import LabelKeepingSearch
 from hf_vlaug.searches.one_shot import OneShotSearch
 from hf_vlaug.searches.ranking import Ranker, RankingSettings
+from hf_vlaug.searches.rewrites import Rewriter, RewriteSearch
 from hf_vlaug.searches.verified import VerifiedSearch
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier, load_translator, names_a_translator
@@ -58,6 +59,9 @@ class VLAttack(Attack):
         meaning_model: The NLI model of the meaning guard, given as `masked_lm` is.
         fluency_model: The causal LM of the fluency guard, likewise.
         thesaurus: For "synonyms": a mapping from a word to its synonyms, a file, or a `Thesaurus`.
+        label_model: A second judge, which must still give the label: a classifier or an NLI model, given as
+            `masked_lm` is or as a pipeline, or a function from texts to classes.
+        rewriter: A function from texts to a list of rewrites for each. They take the place of our own edits.
         guards: Functions from (originals, candidates) to one bool a pair. False refuses the candidate.
         **options: Fields of `VLAttackConfig`, such as `max_edit_ratio`. They override the preset.
     """
@@ -75,6 +79,8 @@ class VLAttack(Attack):
         meaning_model: ModelSource = DEFAULT_NLI_MODEL,
         fluency_model: ModelSource = DEFAULT_LANGUAGE_MODEL,
         thesaurus: Any = None,
+        label_model: Any = None,
+        rewriter: Rewriter | None = None,
         guards: Iterable[PairCheck] = (),
         **options: Any,
     ) -> None:
@@ -83,13 +89,18 @@ class VLAttack(Attack):
             if translates(model)
             else (VLAttackConfig, ClassifierVictim, DEFAULT_ENCODER)
         )
+        if rewriter is not None:  # A paraphrase may change every word.
+            options.setdefault("max_edit_ratio", 1.0)
         config = self._configure(preset, options, kind)
+        if rewriter is not None and (config.kinds or kind is TranslationConfig):
+            raise ValueError('rewriter is for a classifier, under the guards of "safe", "strong" or "paper".')
         options |= {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
         if similarity_model == "auto":
             similarity_model = None if config.kinds and config.min_similarity == -1 else encoder
-        options["similarity_model"] = similarity_model
+        options |= {"similarity_model": similarity_model, "label_model": label_model}
         super().__init__(victim_class(model, tokenizer, config.batch_tokens), preset, config, options)
-        self._masked_lm_source, self._thesaurus = masked_lm, thesaurus
+        self._masked_lm_source, self._thesaurus, self._rewriter = masked_lm, thesaurus, rewriter
+        self._unsaved += ["rewriter"] * (rewriter is not None)
         if thesaurus is not None:
             self._record(thesaurus=thesaurus)
         self._masked_lm: MaskedLM | None = None
@@ -105,7 +116,9 @@ class VLAttack(Attack):
 
         kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, self._thesaurus))
         with victim.borrowed():
-            if kinds:
+            if self._rewriter is not None:
+                self.recipe.search = RewriteSearch(self._rewriter)
+            elif kinds:
                 judge = load_masked_lm() if any(kind.uses_models for kind in kinds) else None
                 self.recipe.search = LabelKeepingSearch(victim, KindProposer(kinds, config.edit_kinds, judge, victim))
             elif isinstance(victim, Translator):

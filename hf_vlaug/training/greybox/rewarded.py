@@ -64,7 +64,7 @@ class RewardedObjective(Objective):
 
     @cached_property
     def _judge(self) -> Judge:
-        return Judge(self._victim, self.rewriter.words.values(), self._attack.config.max_confidence)
+        return Judge(self._victim, self.rewriter.words.values())
 
     def _draw(self, readings: Sequence[Reading], choices: Choices, count: int) -> tuple[Tensor, list[list[Draft]]]:
         """Return the choice that each free token made in each of `count` texts, and each row's texts."""

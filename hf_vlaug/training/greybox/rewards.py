@@ -1,6 +1,5 @@
 """What each drawn text is worth. All are estimated, and only a row's most promising few meet the guards."""
 
-import math
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -26,11 +25,10 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    def __init__(self, victim: ClassifierVictim, words: Iterable[str], max_confidence: float) -> None:
+    def __init__(self, victim: ClassifierVictim, words: Iterable[str]) -> None:
         words = list(words)
         self._pieces = dict(zip(words, encode_words(victim.tokenizer, words), strict=True))
         self._can_preview = bool(attention_products(victim.model))
-        self._widest_margin = math.inf if max_confidence == 1 else math.log(max_confidence / (1 - max_confidence))
 
     def __call__(self, rows: Sequence[Row], drafts: Sequence[list[Draft]]) -> list[Verdict]:
         return run_all(self._verdict(row, own) for row, own in zip(rows, drafts, strict=True))
@@ -40,12 +38,12 @@ class Judge:
         start, margins, gradient = yield from self._estimate(row, usable)
         if start >= 0:  # The victim errs already.
             return Verdict([0.0] * len(drafts), gradient)
-        worth = {draft.texts: self._worth(start, margin) for draft, margin in zip(usable, margins, strict=True)}
+        worth = {draft.texts: _worth(row, start, margin) for draft, margin in zip(usable, margins, strict=True)}
         rewards = {texts: _CHANCE_OF_PASSING * value for texts, value in worth.items()}
         best = sorted(usable, key=lambda draft: -worth[draft.texts])[:_CHECKED_A_ROW]
         best = [draft for draft in best if worth[draft.texts] >= _LEAST_CHECKED]
         for draft, margin in zip(best, (yield from row.margins(best)), strict=True):
-            value = self._worth(start, margin)
+            value = _worth(row, start, margin)
             if value < _LEAST_CHECKED:
                 rewards[draft.texts] = _CHANCE_OF_PASSING * value
             else:
@@ -65,7 +63,6 @@ class Judge:
         gains = dict(zip(changes, found.gains, strict=True))
         return start, [start + sum(map(gains.__getitem__, d.changes.items())) for d in drafts], found.gradient
 
-    def _worth(self, start: float, margin: float) -> float:
-        if margin > 0:
-            return float(margin <= self._widest_margin)
-        return _NEAR_MISS * max(1 - margin / start, 0) ** 2
+
+def _worth(row: Row, start: float, margin: float) -> float:
+    return float(not row.is_too_sure(margin)) if margin > 0 else _NEAR_MISS * max(1 - margin / start, 0) ** 2

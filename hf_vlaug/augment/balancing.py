@@ -1,0 +1,163 @@
+"""Top up the small classes of a dataset with edited copies."""
+
+import random
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+from datasets import Dataset
+from datasets.fingerprint import generate_random_fingerprint
+from datasets.utils import tqdm
+
+from hf_vlaug.attacks.result import AttackResult, Keep, examples_in
+from hf_vlaug.attacks.source import Source
+from hf_vlaug.augment.augmenter import Augmenter, checked_sides, keeps_hardest, read_labels
+from hf_vlaug.augment.output_columns import rewritten
+from hf_vlaug.augment.topping_up import TopUp, key_of
+from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.labels import spell_label, spell_labels
+
+MOST_ROWS_ADDED = 5_000_000  # They are held in memory.
+_CLASSES_NAMED = 20
+Answers = list[list[AttackResult]]
+# Is given a way to ask about some rows, and the rows. It may share them out between processes.
+Runner = Callable[[Callable[[Sequence[int]], Answers], Sequence[int]], Answers]
+
+
+class ClassSize(NamedTuple):
+    name: str
+    before: int
+    after: int
+
+
+class Balanced(NamedTuple):
+    dataset: Dataset
+    sizes: list[ClassSize]
+    wanted: int
+
+    def warn_of_shortfall(self) -> None:
+        if short := [size for size in self.sizes if size.after < self.wanted]:
+            named = ", ".join(f'"{size.name}" has {size.after}' for size in short[:_CLASSES_NAMED])
+            rest = f", and {len(short) - _CLASSES_NAMED} more" * (len(short) > _CLASSES_NAMED)
+            warnings.warn(
+                f"{len(short)} of {len(self.sizes)} classes fell short of {self.wanted} rows, as their rows gave no "
+                f"more distinct copies: {named}{rest}.",
+                stacklevel=3,
+            )
+
+
+def balance(
+    dataset: Dataset,
+    source: Source,
+    rows_per_class: int | None = None,
+    *,
+    text_column: str = "text",
+    pair_column: str | None = None,
+    label_column: str = "label",
+    label_names: Sequence[str] | None = None,
+    keep: Keep = "hardest",
+) -> Dataset:
+    """Return `dataset` with edited copies added to its small classes. It warns of those that fall short.
+
+    No row is taken away. No copy repeats another row, and a class's copies are spread evenly over its originals.
+
+    Args:
+        source: An attack, or `Noise`. The other arguments, and the new columns, are those of `Augmenter`.
+        rows_per_class: By default, as many as the largest class has.
+        keep: With "successes", an attack gives only copies that fool its victim, which are far fewer.
+    """
+    columns: dict[str, Any] = {"text_column": text_column, "pair_column": pair_column, "label_column": label_column}
+    augmenter = Augmenter(source, label_names=label_names, keep=keep, **columns)
+    found = balanced(dataset, augmenter, rows_per_class, lambda ask, rows: ask(rows))
+    found.warn_of_shortfall()
+    return found.dataset
+
+
+def balanced(
+    dataset: Dataset, augmenter: Augmenter, wanted: int | None, run: Runner, is_quiet: bool = False
+) -> Balanced:
+    _check(dataset, augmenter, wanted)
+    plain = dataset.with_format("arrow")
+    batch = Batch(plain[:], dataset.features)
+    sides, (labels, label_map) = checked_sides(augmenter, batch), read_labels(augmenter, batch, ())
+    texts = [batch.values(name) for name in sides]
+    names = [None if n is None else label_map.name_of(n) for n in labels or ()] if label_map else None
+    members = _members(augmenter, batch, names)
+    wanted = wanted or max(map(len, members.values()))
+    if (added := sum(max(wanted - len(rows), 0) for rows in members.values())) > MOST_ROWS_ADDED:
+        raise ValueError(f"that would add {added:,} rows, and balance adds at most {MOST_ROWS_ADDED:,}.")
+
+    is_copy = batch.values("is_adversarial") if "is_adversarial" in batch.names else [False] * len(dataset)
+    seen, rng = set(map(key_of, zip(*texts, strict=True))), random.Random(augmenter.attack.info.settings.get("seed", 0))
+    top_ups = {}
+    for name, rows in members.items():
+        originals = [row for row in rows if not is_copy[row]]
+        top_ups[name] = TopUp(rng.sample(originals, len(originals)), max(wanted - len(rows), 0), seen, len(sides))
+
+    def ask(rows: Sequence[int], count: int, progress: Callable[[], object]) -> Answers:
+        first, *second = ([side[row] for row in rows] for side in texts)
+        options: dict[str, Any] = {"num_examples": count, "keep": augmenter.keep, "progress": progress}
+        return list(map(examples_in, augmenter.attack(first, labels and [labels[r] for r in rows], *second, **options)))
+
+    with tqdm(desc="Balancing", unit=" rows", delay=2, disable=is_quiet) as bar:
+        while questions := _questions_by_count(list(top_ups.values())):
+            for count, owners in questions.items():
+                answers = run(partial(ask, count=count, progress=bar.update), list(owners))
+                for (row, top_up), examples in zip(owners.items(), answers, strict=True):
+                    top_up.take(row, count, examples)
+
+    copies = defaultdict(list)
+    for row, copy in (entry for top_up in top_ups.values() for entry in top_up.chosen()):
+        copies[row].append(copy)
+
+    def with_copies(table: pa.Table, rows: list[int]) -> pa.Table:
+        found = [copies.get(row, []) for row in rows]
+        return pa.table(rewritten(Batch(table, dataset.features), sides, found, rows, True, keeps_hardest(augmenter)))
+
+    output = plain.map(with_copies, batched=True, with_indices=True, new_fingerprint=generate_random_fingerprint())
+    sizes = [ClassSize(name, len(rows), len(rows) + len(top_ups[name].chosen())) for name, rows in members.items()]
+    return Balanced(output.with_format(None), sizes, wanted)
+
+
+def _check(dataset: Dataset, augmenter: Augmenter, wanted: object) -> None:
+    if not isinstance(dataset, Dataset):
+        hint = "Pass its training split." if isinstance(dataset, dict) else "It must count the rows of each class."
+        raise TypeError(f"balance needs a Dataset, not {type(dataset).__name__}. {hint}")
+    if wanted is not None and (not isinstance(wanted, Integral) or isinstance(wanted, bool) or int(wanted) < 1):
+        raise ValueError(f"rows_per_class must be a whole number of at least 1, not {wanted!r}.")
+    if augmenter.attack.info.task == "translation":
+        raise ValueError("balance needs classes, and a translation has none.")
+
+
+def _members(augmenter: Augmenter, batch: Batch, victims_names: Sequence[str | None] | None) -> dict[str, list[int]]:
+    """Return the rows of each class, by its name. An unlabelled row has none."""
+    column = find_column("label", augmenter.label_column, batch.names)
+    given, own_names = batch.labels(column), augmenter.label_names or batch.class_names(column)
+    if any(isinstance(label, float) and label == label and not label.is_integer() for label in given):
+        raise ValueError(f'balance needs classes, but column "{column}" holds fractions.')
+    if victims_names is None:  # One spelling stands for all of a class's.
+        spelled = spell_labels(given, own_names)
+        written = dict(zip(map(spell_label, own_names), own_names, strict=True)) if own_names else {}
+        written = {key: str(label).strip() for key, label in zip(spelled[::-1], given[::-1], strict=True)} | written
+        victims_names = [written[key] if key else None for key in spelled]
+    members: dict[str, list[int]] = {name: [] for name in own_names or ()}
+    for row, name in enumerate(victims_names):
+        if name is not None:
+            members.setdefault(name, []).append(row)
+    if not any(members.values()):
+        raise ValueError(f'balance needs classes, but no row has a label in column "{column}".')
+    return members
+
+
+def _questions_by_count(top_ups: Sequence[TopUp]) -> dict[int, dict[int, TopUp]]:
+    """The classes share their calls, and so their batches."""
+    questions: dict[int, dict[int, TopUp]] = {}
+    for top_up in top_ups:
+        for row, count in top_up.next_questions().items():
+            questions.setdefault(count, {})[row] = top_up
+    return questions

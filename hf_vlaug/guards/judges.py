@@ -1,0 +1,177 @@
+"""What may be given as `label_model`, each seen as a map from texts to the victim's class numbers."""
+
+import os
+import re
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import torch
+
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.internals.transformers import zero_shot_settings
+from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.victims.classifier import ClassifierVictim
+from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.tokens import tokenize
+
+_HYPOTHESIS = "This example is {}."  # The default of transformers' zero-shot pipeline.
+_NEAR_TIE = 0.05  # Of the largest logit. Half precision may have turned a closer call.
+
+
+class LabelJudge(ABC):
+    @abstractmethod
+    def classes(self, rows: list[Texts]) -> Sequence[int | None]:
+        """None stands for an answer that is no class of the victim's."""
+
+    @abstractmethod
+    def digest(self) -> object: ...
+
+
+def as_judge(source: Any, class_names: Mapping[int, str], batch_tokens: int | None, device: torch.device) -> LabelJudge:
+    task, hypotheses = getattr(source, "task", None), {}
+    if isinstance(source, str | os.PathLike):
+        source = shared_helper(load_classifier, source, device)
+    elif isinstance(task, str) and hasattr(source, "tokenizer"):  # A pipeline. Its model runs faster in our batches.
+        if task not in ("text-classification", "sentiment-analysis", "zero-shot-classification"):
+            raise ValueError(f'label_model is a pipeline for "{task}". It must classify texts.')
+        hypotheses, source = zero_shot_settings(source), (source.model, source.tokenizer)
+    elif isinstance(source, torch.nn.Module):
+        raise TypeError("a label_model in memory needs its tokenizer. Pass label_model=(model, tokenizer).")
+    if not isinstance(source, tuple):
+        if not callable(source):
+            raise TypeError(f"label_model must be a model's name, a pipeline or a function, not {source!r:.80}.")
+        return _FunctionJudge(source, class_names)
+    with HELPER_LOCK:
+        classifier = ClassifierVictim(source[0], source[1], batch_tokens)
+    own = [str(name) for _, name in sorted(classifier.id2label.items())]
+    entailment = next((number for number, name in enumerate(own) if name.casefold().startswith("entail")), None)
+    is_inference = any(str(name).casefold().startswith("entail") for name in class_names.values())
+    if entailment is not None and not (is_inference or (_are_unnamed(class_names) and len(own) == len(class_names))):
+        return _ZeroShotJudge(classifier, entailment, _hypotheses(class_names, **hypotheses))
+    if task == "zero-shot-classification" and entailment is None:
+        raise ValueError(f'a zero-shot label_model needs a class named "entailment"; it has {quoted_list(own)}.')
+    return _ClassifierJudge(classifier, _matched(own, class_names))
+
+
+class _ClassifierJudge(LabelJudge):
+    """`numbers` has the victim's number for each class of the judge."""
+
+    def __init__(self, classifier: ClassifierVictim, numbers: Sequence[int | None]) -> None:
+        self._classifier, self._numbers = classifier, numbers
+
+    def classes(self, rows: list[Texts]) -> list[int | None]:
+        with HELPER_LOCK, self._classifier.borrowed():
+            scores = self._scores(rows, exact=False)
+            second, first = np.sort(scores)[:, -2:].T
+            if close := np.flatnonzero(first - second < _NEAR_TIE * np.abs(scores).max(axis=1)).tolist():
+                scores[close] = self._scores([rows[index] for index in close], exact=True)
+        return [self._numbers[best] for best in scores.argmax(axis=1)]
+
+    def digest(self) -> object:
+        return self._classifier.identity(), list(self._numbers)
+
+    def _scores(self, rows: list[Texts], exact: bool) -> np.ndarray:
+        judge = self._classifier
+        return np.array(judge.logits(tokenize(judge.tokenizer, rows, judge.window, locates=False), exact))
+
+
+class _ZeroShotJudge(_ClassifierJudge):
+    """An NLI model gives the class whose hypothesis the text entails most. A pair is read as two lines."""
+
+    def __init__(self, classifier: ClassifierVictim, entailment: int, hypotheses: dict[str, int | None]) -> None:
+        super().__init__(classifier, list(hypotheses.values()))
+        self._entailment, self._hypotheses = entailment, list(hypotheses)
+
+    def digest(self) -> object:
+        return super().digest(), self._hypotheses
+
+    def _scores(self, rows: list[Texts], exact: bool) -> np.ndarray:
+        pairs: list[Texts] = [("\n".join(texts), hypothesis) for texts in rows for hypothesis in self._hypotheses]
+        return super()._scores(pairs, exact)[:, self._entailment].reshape(len(rows), -1)
+
+
+class _FunctionJudge(LabelJudge):
+    def __init__(self, function: Callable[..., Any], class_names: Mapping[int, str]) -> None:
+        self._function, self._class_names = function, class_names
+        self._labels, self._has_warned = LabelMap(class_names), False
+
+    def classes(self, rows: list[Texts]) -> list[int | None]:
+        answer = self._function(*map(list, zip(*rows, strict=True)))
+        wanted = "label_model must return a list, with a class or a row of scores for each text"
+        if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
+            raise TypeError(f"{wanted}, not {answer!r:.80}.")
+        answers = list(answer.to_numpy() if hasattr(answer, "to_numpy") else answer)
+        if len(answers) != len(rows):
+            raise ValueError(f"{wanted}, but it gave {len(answers)} answers for {len(rows)} texts.")
+        return [self._read(own.tolist() if hasattr(own, "tolist") else own) for own in answers]
+
+    def digest(self) -> object:
+        return self._function
+
+    def _read(self, answer: Any) -> int | None:
+        if isinstance(answer, Mapping):  # As pipelines answer.
+            answer = answer["labels"][0] if "labels" in answer else answer.get("label", answer)
+        if isinstance(answer, list | tuple) and all(isinstance(score, Real) for score in answer):
+            if len(answer) != len(self._class_names):
+                raise ValueError(f"label_model gave {len(answer)} scores for {len(self._class_names)} classes.")
+            return answer.index(max(answer))
+        if not isinstance(answer, str):
+            return _class_of(self._labels, answer)
+        for spelling in (answer, answer.strip().strip("\"'.*`")):
+            with suppress(ValueError):
+                return self._labels.to_model([spelling])[0]
+        if not self._has_warned:  # A prompted model may say anything, which should not end a long run.
+            self._has_warned = True
+            warnings.warn(
+                f"label_model answered {answer!r:.80}, which is none of {quoted_list(self._class_names.values())}. "
+                "Such an answer refuses the example.",
+                stacklevel=1,
+            )
+        return None
+
+
+def _class_of(labels: LabelMap, answer: Any) -> int | None:
+    try:
+        return labels.to_model([answer])[0]
+    except ValueError as error:
+        raise ValueError(f"label_model's answer is no class: {error}") from None
+
+
+def _are_unnamed(class_names: Mapping[int, str]) -> bool:
+    return all(re.fullmatch(r"(?i)(label_)?\d+", str(name)) for name in class_names.values())
+
+
+def _matched(own: list[str], class_names: Mapping[int, str]) -> list[int | None]:
+    """The judge may have further classes, such as "neutral", but it must have each of the victim's."""
+    names = [str(name) for _, name in sorted(class_names.items())]
+    try:
+        places = LabelMap(dict(enumerate(own)), names).to_model(range(len(names)))
+    except ValueError:
+        raise ValueError(
+            f"label_model has the classes {quoted_list(own)}, but the victim has {quoted_list(names)}. "
+            "Rename them in its config.id2label, or pass a function that gives the victim's."
+        ) from None
+    return [places.index(number) if number in places else None for number in range(len(own))]
+
+
+def _hypotheses(
+    class_names: Mapping[int, str], candidate_labels: Sequence[str] = (), hypothesis_template: str = _HYPOTHESIS
+) -> dict[str, int | None]:
+    """Return the victim's class for each hypothesis."""
+    if candidate_labels:
+        labels = dict(zip(candidate_labels, _matched(list(candidate_labels), class_names), strict=True))
+    elif _are_unnamed(class_names):
+        raise ValueError(
+            f"a zero-shot label_model reads the names of the victim's classes, and {quoted_list(class_names.values())} "
+            "say nothing. Name them in the victim's config.id2label."
+        )
+    else:
+        labels = {str(name).replace("_", " ").lower(): number for number, name in sorted(class_names.items())}
+    return {hypothesis_template.format(label): number for label, number in labels.items()}

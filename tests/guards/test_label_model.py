@@ -1,0 +1,127 @@
+import numpy as np
+import pytest
+import torch
+from transformers import pipeline
+
+from hf_vlaug import VLAttack
+from hf_vlaug.guards.judges import as_judge
+from tests import tiny
+
+CLASSES = {0: "NEGATIVE", 1: "POSITIVE"}
+ROWS = [(text,) for text in tiny.reviews(12)[0]]
+
+
+def classes_by(source, rows=ROWS, names=CLASSES):
+    return list(as_judge(source, names, None, torch.device("cpu")).classes(rows))
+
+
+def by_words(texts):
+    return ["positive" if any(word in text.lower() for word in tiny.GOOD) else "negative" for text in texts]
+
+
+def nli_model():
+    names = {"contradiction": 0, "neutral": 1, "entailment": 2}
+    return tiny.untrained_victim("bert", "wordpiece", id2label=dict(enumerate(names)), label2id=names)
+
+
+@pytest.mark.parametrize("options", [{}, {"preset": "typos"}, {"preset": "safe", "max_confidence": 1}], ids=str)
+def test_only_examples_that_keep_their_label_count(make_attack, options):
+    (texts, labels), asked = tiny.reviews(16), []
+    free = make_attack(**options)(texts, labels)
+    judged = make_attack(label_model=lambda rows: asked.extend(rows) or by_words(rows), **options)(texts, labels)
+
+    def kept(results):
+        return [by_words([r.text]) == by_words([text]) for r, text in zip(results, texts, strict=True) if r.edits]
+
+    assert not all(kept(free))
+    assert kept(judged)
+    assert all(kept(judged))
+    assert any(result.edits and result.refusals.get("label") for result in judged)  # The search went on.
+    assert len(asked) == len(set(asked))
+
+
+def test_a_function_sees_both_sides_of_a_pair(make_attack):
+    (texts, labels), seen = tiny.reviews(4), []
+    attack = make_attack(label_model=lambda first, second: seen.extend(first) or by_words(second))
+    attack(["We were in a room."] * 4, labels, texts)
+    assert set(seen) == {"We were in a room."}
+
+
+@pytest.mark.parametrize(
+    "answers",
+    [
+        ["negative", " Positive."],
+        [0, 1],
+        [False, True],
+        np.array([[0.9, 0.1], [0.2, 0.8]]),
+        torch.tensor([0, 1]),
+        [{"label": "NEGATIVE", "score": 0.9}, {"labels": ["positive", "negative"]}],
+    ],
+    ids=str,
+)
+def test_a_function_may_answer_in_any_usual_form(answers):
+    assert classes_by(lambda _: answers, ROWS[:2]) == [0, 1]
+
+
+def test_an_answer_that_is_no_class_refuses_and_warns_once():
+    with pytest.warns(UserWarning, match="I cannot say") as caught:
+        assert classes_by(lambda _: ["I cannot say", "mixed", None], ROWS[:3]) == [None] * 3
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (lambda _: "positive", "must return a list"),
+        (lambda _: [1], "1 answers for 2 texts"),
+        (lambda _: [[0.1, 0.2, 0.7]] * 2, "3 scores for 2 classes"),
+        (lambda _: [0.9, 0.2], "is no class"),
+        (3, "must be a model's name"),
+        (torch.nn.Linear(1, 1), "needs its tokenizer"),
+    ],
+)
+def test_a_faulty_judge_is_named(source, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        classes_by(source, ROWS[:2])
+
+
+def test_a_classifiers_classes_are_matched_by_name():
+    model, tokenizer = tiny.untrained_victim("bert", "wordpiece", id2label=dict(enumerate(["pos", "mixed", "neg"])))
+    for number, expected in enumerate([1, None, 0]):
+        model.classifier.bias.data = 50 * torch.eye(3)[number]
+        assert classes_by((model, tokenizer), ROWS[:1], {0: "neg", 1: "pos"}) == [expected]
+    with pytest.raises(ValueError, match='has the classes "pos"'):
+        classes_by((model, tokenizer), names={0: "ham", 1: "spam"})
+
+
+@pytest.mark.parametrize(
+    "settings", [{}, {"candidate_labels": ["positive", "negative"], "hypothesis_template": "{} a"}]
+)
+def test_zero_shot_answers_as_the_pipeline_does(settings):
+    model, tokenizer = nli_model()
+    pipe = pipeline("zero-shot-classification", model, tokenizer=tokenizer, device="cpu", **settings)
+    answers = pipe([text for (text,) in ROWS], **{"candidate_labels": ["negative", "positive"]} | settings)
+    expected = [int(answer["labels"][0] == "positive") for answer in answers]
+    assert classes_by(pipe) == expected
+    assert settings or classes_by((model, tokenizer)) == expected
+
+
+def test_an_nli_model_judges_an_nli_victim_directly_and_refuses_nameless_classes():
+    model, tokenizer = nli_model()
+    model.classifier.bias.data[2] = 50
+    assert classes_by(
+        (model, tokenizer), [("a", "b")], dict(enumerate(["entailment", "neutral", "contradiction"]))
+    ) == [0]
+    with pytest.raises(ValueError, match="say nothing"):
+        classes_by((model, tokenizer), names={0: "LABEL_0", 1: "LABEL_1"})
+
+
+def test_a_named_judge_is_saved_and_a_function_must_be_given_again(model_folders, tmp_path):
+    folders = dict(model_folders)
+    name = folders.pop("model")
+    VLAttack.from_pretrained(name, "strong", label_model=name, **folders).save_pretrained(tmp_path / "named")
+    results = VLAttack.from_pretrained(tmp_path / "named", max_queries=10)(*tiny.reviews(4))
+    assert all(result.status == "failed" and result.refusals["label"] for result in results)  # It is the victim.
+    VLAttack.from_pretrained(name, "strong", label_model=by_words, **folders).save_pretrained(tmp_path / "own")
+    with pytest.raises(ValueError, match='"label_model" in memory'):
+        VLAttack.from_pretrained(tmp_path / "own")
