@@ -86,7 +86,7 @@ def examples(store: KindStore) -> None:
         lines = []
         for victim, name in zip((SENTIMENT_VICTIM, intents), sets, strict=True):
             rows, attack = (
-                store.rows(name, 400 if victim == SENTIMENT_VICTIM else 2000),
+                store.rows(name, 500 if victim == SENTIMENT_VICTIM else 2000),
                 VLAttack.from_pretrained(victim, preset, device="cpu"),
             )
             results, figures = attacked(attack, rows := rows[:100] if preset == "typos" else rows)

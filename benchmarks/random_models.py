@@ -21,7 +21,8 @@ def random_attack_parts(size: str, count: int, device: str, folder: str) -> tupl
     words = ["".join(letters) for letters in islice(product(string.ascii_lowercase, repeat=4), 0, None, 13)][
         :vocabulary
     ]
-    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase, *string.punctuation, *words]
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *string.ascii_lowercase, *string.punctuation]
+    tokens += [*(f"##{letter}" for letter in string.ascii_lowercase), *words]  # So that typos differ.
     tokenizer = BertTokenizer(
         vocab={token: i for i, token in enumerate(tokens)}, model_max_length=512, eos_token="[SEP]"
     )
@@ -64,6 +65,7 @@ def random_attack_parts(size: str, count: int, device: str, folder: str) -> tupl
         part.save_pretrained(folder)
     helpers = {
         "masked_lm": (masked_lm, tokenizer),
+        "thesaurus": {word: rng.sample(words, 3) for word in words[:1000:3]},
         "meaning_model": (nli, tokenizer),
         "fluency_model": (model(AutoModelForCausalLM, "gpt2"), tokenizer),
         "similarity_model": SentenceTransformer(folder, device=device),

@@ -20,7 +20,7 @@ from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_
 from benchmarks.store import show
 from benchmarks.waits import Waits
 from hf_vlaug import VLAttack
-from hf_vlaug.attacks.config import PRESETS
+from hf_vlaug.attacks.config import ALL_PRESETS, PRESETS
 from hf_vlaug.victims.loading import load_classifier
 
 TOKENS_A_ROW = 32
@@ -33,7 +33,7 @@ def main() -> None:
     add("--device", default="cuda" if torch.cuda.is_available() else "cpu")
     add("--models", choices=[*SIZES, "hub"], default="base")
     add("--data-dir", type=Path, help="for --models hub: holds attack/mr.jsonl.gz")
-    add("--presets", nargs="+", choices=PRESETS, default=list(PRESETS))
+    add("--presets", nargs="+", choices=ALL_PRESETS, default=ALL_PRESETS)
     add("--precision", default="auto")
     add("--host-time", action="store_true", help="on a CPU, also give the time without the arithmetic")
     add("--rows", type=int, default=512)
@@ -52,9 +52,8 @@ def main() -> None:
             victim, helpers, texts = random_attack_parts(arguments.models, arguments.rows, arguments.device, folder)
             labels = [0] * len(texts)
         for preset, size in product(arguments.presets, arguments.batch_sizes):
-            attack = VLAttack(
-                *victim, preset, batch_tokens=size * TOKENS_A_ROW, precision=arguments.precision, **helpers
-            )
+            own = {name: part for name, part in helpers.items() if preset in PRESETS or name != "similarity_model"}
+            attack = VLAttack(*victim, preset, batch_tokens=size * TOKENS_A_ROW, precision=arguments.precision, **own)
             with Waits() as waits:  # This also warms up the kernels.
                 attack(texts[:COUNTED_ROWS], labels[:COUNTED_ROWS])
             started = time.perf_counter()

@@ -1,5 +1,6 @@
 """What every attack shares: its helper models, and the way from a list of texts to a list of results."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -60,7 +61,10 @@ class Attack(PretrainedMixin):
         goal = GOALS[victim.task](victim)
         if (label_model := options.get("label_model")) is not None:  # It comes last, as it usually costs most.
             guards.append(LabelGuard(label_model, goal.class_names, config.batch_tokens, victim.device))
-            self._record(label_model=label_model)
+            if isinstance(label_model, str | os.PathLike):
+                self._record(label_model=label_model)
+            else:  # One in memory may have been trained since it was loaded.
+                self._unsaved.append("label_model")
         if english and isinstance(victim, ModelVictim):
             english += ["similarity_model"] * (encoder == DEFAULT_ENCODER)
             warn_unless_english(victim.model, victim.tokenizer, english)

@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -40,6 +41,8 @@ class PretrainedMixin(ABC):
 
     @config.setter
     def config(self, config: AttackConfig) -> None:
+        if config.max_confidence != self.config.max_confidence and self.config.relative_confidence:
+            config = replace(config, relative_confidence=False)  # As when it is given to the constructor.
         self.recipe.config = config
         self._assemble()
 
@@ -94,6 +97,8 @@ class PretrainedMixin(ABC):
             raise ValueError(f'the {SETTINGS_FILE} of "{name}" has a fault: {error}') from None
         if missing := [key for key in saved.unsaved if key not in options]:
             raise ValueError(f'"{name}" was saved with {quoted_list(missing)} in memory. Give that again.')
+        if options.get("rewriter") and "rewriter" not in saved.unsaved:  # That budget was for our own edits.
+            saved.settings.pop("max_edit_ratio", None)
         options = saved.helpers | overridden({} if preset else saved.settings, options)
         return cls._load_saved(name, saved, preset or saved.preset, device, victim, options)
 

@@ -2,7 +2,7 @@
 
 import random
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
 from numbers import Integral
@@ -20,7 +20,7 @@ from hf_vlaug.augment.output_columns import rewritten
 from hf_vlaug.augment.topping_up import TopUp, key_of
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
-from hf_vlaug.data.labels import spell_label, spell_labels
+from hf_vlaug.data.labels import LabelMap, spell_labels
 
 MOST_ROWS_ADDED = 5_000_000  # They are held in memory.
 _CLASSES_NAMED = 20
@@ -92,12 +92,12 @@ def balanced(
     if (added := sum(max(wanted - len(rows), 0) for rows in members.values())) > MOST_ROWS_ADDED:
         raise ValueError(f"that would add {added:,} rows, and balance adds at most {MOST_ROWS_ADDED:,}.")
 
-    is_copy = batch.values("is_adversarial") if "is_adversarial" in batch.names else [False] * len(dataset)
+    earlier = _earlier_copies(batch, len(dataset))
     seen, rng = set(map(key_of, zip(*texts, strict=True))), random.Random(augmenter.attack.info.settings.get("seed", 0))
     top_ups = {}
     for name, rows in members.items():
-        originals = [row for row in rows if not is_copy[row]]
-        top_ups[name] = TopUp(rng.sample(originals, len(originals)), max(wanted - len(rows), 0), seen, len(sides))
+        originals = {row: earlier[row] for row in rng.sample(rows, len(rows)) if row in earlier}
+        top_ups[name] = TopUp(originals, max(wanted - len(rows), 0), seen, len(sides))
 
     def ask(rows: Sequence[int], count: int, progress: Callable[[], object]) -> Answers:
         first, *second = ([side[row] for row in rows] for side in texts)
@@ -134,16 +134,27 @@ def _check(dataset: Dataset, augmenter: Augmenter, wanted: object) -> None:
         raise ValueError("balance needs classes, and a translation has none.")
 
 
+def _earlier_copies(batch: Batch, count: int) -> dict[int, int]:
+    """Return how many copies each original has. A copy whose original is gone stands in for it."""
+    if "source_id" not in batch.names:
+        return dict.fromkeys(range(count), 0)
+    rows = list(zip(batch.values("source_id"), batch.values("is_adversarial"), strict=True))
+    copies, present = Counter(source for source, mark in rows if mark), {source for source, mark in rows if not mark}
+    return {row: copies[source] for row, (source, mark) in enumerate(rows) if not mark or source not in present}
+
+
 def _members(augmenter: Augmenter, batch: Batch, victims_names: Sequence[str | None] | None) -> dict[str, list[int]]:
     """Return the rows of each class, by its name. An unlabelled row has none."""
     column = find_column("label", augmenter.label_column, batch.names)
     given, own_names = batch.labels(column), augmenter.label_names or batch.class_names(column)
     if any(isinstance(label, float) and label == label and not label.is_integer() for label in given):
         raise ValueError(f'balance needs classes, but column "{column}" holds fractions.')
-    if victims_names is None:  # One spelling stands for all of a class's.
-        spelled = spell_labels(given, own_names)
-        written = dict(zip(map(spell_label, own_names), own_names, strict=True)) if own_names else {}
-        written = {key: str(label).strip() for key, label in zip(spelled[::-1], given[::-1], strict=True)} | written
+    if victims_names is None and own_names:
+        numbers = LabelMap(dict(enumerate(own_names)), own_names).to_model(given)
+        victims_names = [None if number is None else own_names[number] for number in numbers]
+    elif victims_names is None:  # One spelling stands for all of a class's.
+        spelled = spell_labels(given)
+        written = {key: str(label).strip() for key, label in zip(spelled[::-1], given[::-1], strict=True)}
         victims_names = [written[key] if key else None for key in spelled]
     members: dict[str, list[int]] = {name: [] for name in own_names or ()}
     for row, name in enumerate(victims_names):

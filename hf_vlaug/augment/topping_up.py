@@ -1,8 +1,7 @@
 """Gather a class's missing rows: distinct copies, spread evenly over its originals, with few questions to spare."""
 
 import math
-from collections.abc import Sequence
-from itertools import islice, zip_longest
+from collections.abc import Mapping, Sequence
 
 from hf_vlaug.attacks.result import AttackResult
 
@@ -15,10 +14,11 @@ def key_of(texts: Sequence[str | None]) -> Key:
 
 
 class TopUp:
-    """`originals` are row numbers, in the order in which they get copies. `seen` is shared between the classes."""
+    """`earlier` has each original's row number, and how many copies it has already. The classes share `seen`."""
 
-    def __init__(self, originals: Sequence[int], missing: int, seen: set[Key], sides: int) -> None:
-        self._missing, self._seen, self._sides = missing, seen, sides
+    def __init__(self, earlier: Mapping[int, int], missing: int, seen: set[Key], sides: int) -> None:
+        self._earlier, self._missing, self._seen, self._sides = earlier, missing, seen, sides
+        originals = sorted(earlier, key=earlier.__getitem__)
         self._copies: dict[int, list[AttackResult]] = {row: [] for row in originals}
         self._asked = dict.fromkeys(originals, 0)  # A row leaves once it gives fewer than it was asked for.
 
@@ -31,7 +31,8 @@ class TopUp:
         if not (shortfall := self.shortfall) or not self._asked:
             return {}
         if fresh := [row for row, count in self._asked.items() if not count]:
-            return dict.fromkeys(fresh[:shortfall], math.ceil(self._missing / len(self._copies)))
+            total = self._missing + sum(self._earlier.values())
+            return dict.fromkeys(fresh[:shortfall], math.ceil(total / len(self._copies)))
         # Asking again repeats the earlier work, so the count grows by half at least.
         more = math.ceil(shortfall / len(self._asked))
         return {row: count + max(more, count // 2) for row, count in self._asked.items()}
@@ -47,5 +48,9 @@ class TopUp:
 
     def chosen(self) -> list[tuple[int, AttackResult]]:
         """Take each original's first copy, then each one's second, and so on."""
-        turns = zip_longest(*([(row, copy) for copy in copies] for row, copies in self._copies.items()))
-        return list(islice((entry for turn in turns for entry in turn if entry), self._missing))
+        turns = [
+            (turn, row, copy)
+            for row, copies in self._copies.items()
+            for turn, copy in enumerate(copies, self._earlier[row])
+        ]
+        return [(row, copy) for _, row, copy in sorted(turns, key=lambda entry: entry[0])[: self._missing]]

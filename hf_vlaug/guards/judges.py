@@ -1,5 +1,6 @@
 """What may be given as `label_model`, each seen as a map from texts to the victim's class numbers."""
 
+import math
 import os
 import re
 import warnings
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.internals.transformers import zero_shot_settings
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
 from hf_vlaug.text.draft import Texts
@@ -22,6 +23,7 @@ from hf_vlaug.victims.loading import load_classifier
 from hf_vlaug.victims.tokens import tokenize
 
 _HYPOTHESIS = "This example is {}."  # The default of transformers' zero-shot pipeline.
+_SHORTEST_FORM = 3
 _NEAR_TIE = 0.05  # Of the largest logit. Half precision may have turned a closer call.
 
 
@@ -53,9 +55,9 @@ def as_judge(source: Any, class_names: Mapping[int, str], batch_tokens: int | No
     own = [str(name) for _, name in sorted(classifier.id2label.items())]
     entailment = next((number for number, name in enumerate(own) if name.casefold().startswith("entail")), None)
     is_inference = any(str(name).casefold().startswith("entail") for name in class_names.values())
-    if entailment is not None and not (is_inference or (_are_unnamed(class_names) and len(own) == len(class_names))):
+    if entailment is not None and (task == "zero-shot-classification" or not is_inference):
         return _ZeroShotJudge(classifier, entailment, _hypotheses(class_names, **hypotheses))
-    if task == "zero-shot-classification" and entailment is None:
+    if task == "zero-shot-classification":
         raise ValueError(f'a zero-shot label_model needs a class named "entailment"; it has {quoted_list(own)}.')
     return _ClassifierJudge(classifier, _matched(own, class_names))
 
@@ -116,12 +118,17 @@ class _FunctionJudge(LabelJudge):
         return self._function
 
     def _read(self, answer: Any) -> int | None:
-        if isinstance(answer, Mapping):  # As pipelines answer.
-            answer = answer["labels"][0] if "labels" in answer else answer.get("label", answer)
+        if isinstance(answer, list) and answer and all(isinstance(entry, Mapping) for entry in answer):
+            answer = max(answer, key=lambda entry: entry["score"])  # As pipelines answer.
+        if isinstance(answer, Mapping):
+            first = answer["labels"][0] if "labels" in answer else answer.get("label")
+            answer = max(answer, key=answer.__getitem__) if first is None else first
+        if isinstance(answer, int) and all(str(name).isdecimal() for name in self._class_names.values()):
+            answer = spell_label(int(answer))  # Stars, and the like, are names.
         if isinstance(answer, list | tuple) and all(isinstance(score, Real) for score in answer):
             if len(answer) != len(self._class_names):
                 raise ValueError(f"label_model gave {len(answer)} scores for {len(self._class_names)} classes.")
-            return answer.index(max(answer))
+            return None if any(map(math.isnan, answer)) else answer.index(max(answer))
         if not isinstance(answer, str):
             return _class_of(self._labels, answer)
         for spelling in (answer, answer.strip().strip("\"'.*`")):
@@ -144,21 +151,38 @@ def _class_of(labels: LabelMap, answer: Any) -> int | None:
         raise ValueError(f"label_model's answer is no class: {error}") from None
 
 
-def _are_unnamed(class_names: Mapping[int, str]) -> bool:
-    return all(re.fullmatch(r"(?i)(label_)?\d+", str(name)) for name in class_names.values())
+def _are_unnamed(names: Iterable[object]) -> bool:
+    return all(re.fullmatch(r"(?i)(label_)?\d+", str(name)) for name in names)
 
 
 def _matched(own: list[str], class_names: Mapping[int, str]) -> list[int | None]:
     """The judge may have further classes, such as "neutral", but it must have each of the victim's."""
     names = [str(name) for _, name in sorted(class_names.items())]
-    try:
-        places = LabelMap(dict(enumerate(own)), names).to_model(range(len(names)))
-    except ValueError:
-        raise ValueError(
-            f"label_model has the classes {quoted_list(own)}, but the victim has {quoted_list(names)}. "
-            "Rename them in its config.id2label, or pass a function that gives the victim's."
-        ) from None
-    return [places.index(number) if number in places else None for number in range(len(own))]
+    places = [_place(name, own) for name in names]
+    if None not in places and len(set(places)) == len(places):
+        return [places.index(number) if number in places else None for number in range(len(own))]
+    if len(own) == len(names) and (_are_unnamed(own) or _are_unnamed(names)):  # Then only the order is known.
+        return list(range(len(own)))
+    raise ValueError(
+        f"label_model has the classes {quoted_list(own)}, but the victim has {quoted_list(names)}. "
+        "Rename them in its config.id2label, or pass a function that gives the victim's."
+    )
+
+
+def _place(name: str, others: list[str]) -> int | None:
+    """Find a name as it is written, in another spelling, or shortened on either side, as "neg" is."""
+
+    def plain(text: str) -> str:
+        return spell_label(text).replace("_", " ")
+
+    def is_short_form(other: str) -> bool:
+        short, long = sorted([plain(name), plain(other)], key=len)
+        return len(short) >= _SHORTEST_FORM and short.isalpha() and long.startswith(short)
+
+    for fits in (name.__eq__, lambda other: plain(other) == plain(name), is_short_form):
+        if len(found := [place for place, other in enumerate(others) if fits(other)]) == 1:
+            return found[0]
+    return None
 
 
 def _hypotheses(
@@ -167,7 +191,7 @@ def _hypotheses(
     """Return the victim's class for each hypothesis."""
     if candidate_labels:
         labels = dict(zip(candidate_labels, _matched(list(candidate_labels), class_names), strict=True))
-    elif _are_unnamed(class_names):
+    elif _are_unnamed(class_names.values()):
         raise ValueError(
             f"a zero-shot label_model reads the names of the victim's classes, and {quoted_list(class_names.values())} "
             "say nothing. Name them in the victim's config.id2label."

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
-from itertools import islice, pairwise
+from itertools import pairwise
 from typing import Any
 
 from hf_vlaug.goals.base import Response
@@ -22,7 +22,6 @@ from hf_vlaug.victims.tokens import Span
 _LONG_FROM_TOKENS = 64
 GRADIENT_PASSES = 2  # Forward, and back to the embeddings.
 _TRIED_AT_ONCE = 8
-_SPARE_COPIES = 8  # How many of the hardest drafts the guards may refuse.
 _HANDICAP = 3.0  # In units.
 _ROUNDING = 1e-4  # A flip smaller than this share of the output might not survive another batch shape.
 
@@ -161,11 +160,12 @@ class Row(TextRow):
     def hardest(self, count: int, taken: Collection[Texts]) -> Steps[list[Draft]]:
         """Return the valid drafts, of those that were run, that came nearest to a success."""
         margins = {texts: self._responses[texts].margin for texts in self._tried if texts not in taken}
-        ranked = (self._tried[texts] for texts in sorted(margins, key=margins.__getitem__, reverse=True))
-        usable = (d for d in ranked if self._objections.get(d.texts) is None and self.is_within_limits(d))
+        ranked = sorted(margins, key=margins.__getitem__, reverse=True)
         found: list[Draft] = []
-        for draft in islice(filter(self.has_sites_of, usable), count + _SPARE_COPIES):
-            if len(found) < count and (yield from self.passes_guards(draft)):
+        for draft in (self._tried[texts] for texts in ranked if self._shift or margins[texts] <= 0):
+            if len(found) >= count:
+                break
+            if self.is_within_limits(draft) and self.has_sites_of(draft) and (yield from self.passes_guards(draft)):
                 found.append(draft)
         return found
 

@@ -1,5 +1,6 @@
 """Try the rewrites of a user's function, such as an LLM's paraphrases, each as a whole."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Set
 from typing import Any
 
@@ -19,21 +20,24 @@ class RewrittenRow(Row):
     """A rewrite may change any stretch of prose, and one of its edits may cover several words."""
 
     def has_sites_of(self, draft: Draft) -> bool:
-        for side in {site.side for site in draft.changes}:
-            text = draft.originals[side]
-            closed = [(start, end) for start, end, is_text in find_chunks(text, self.rules.reserved) if not is_text]
-            closed += (protected := self.rules.protection.spans(text))
-            if len(self.rules.protection.spans(draft.texts[side])) != len(protected):
-                return False
-            sites = (site for site in draft.changes if site.side == side)
-            if any(site.start < end and start < site.end for site in sites for start, end in closed):
-                return False
-        return True
+        return all(self._fixed_parts(old) == self._fixed_parts(new) for old, new in self._edited_parts(draft))
 
     def is_within_limits(self, draft: Draft) -> bool:
-        sizes = (max(count_words(draft.original_word(site)), count_words(new)) for site, new in draft.changes.items())
         is_free = self.rules.max_edit_ratio == 1 and self.rules.max_edits is None
-        return (is_free or sum(sizes) <= self.max_edits) and self.is_sound(draft)
+        return (is_free or _words_changed(draft) <= self.max_edits) and self.is_sound(draft)
+
+    def _edited_parts(self, draft: Draft) -> list[tuple[str, str]]:
+        """The text beyond the victim's window may have been rewritten too."""
+        return [(old, new) for old, new in zip(draft.originals, draft.texts, strict=True) if old != new]
+
+    def _fixed_parts(self, text: str) -> Counter[str]:
+        """Links, placeholders and protected words may move, but not change, come or go."""
+        spans = [(start, end) for start, end, is_text in find_chunks(text, self.rules.reserved) if not is_text]
+        return Counter(text[start:end].rstrip(".,;:!?") for start, end in [*spans, *self.rules.protection.spans(text)])
+
+
+def _words_changed(draft: Draft) -> int:
+    return sum(max(count_words(draft.original_word(site)), count_words(new)) for site, new in draft.changes.items())
 
 
 class RewriteSearch(Search):
@@ -55,7 +59,7 @@ class RewriteSearch(Search):
                     row.refuse(draft, "limits")
                 elif not changes.items() <= spent:
                     drafts.append(draft)
-        return (yield from row.first_success(sorted(drafts, key=lambda draft: len(draft.changes))))
+        return (yield from row.first_success(sorted(drafts, key=_words_changed)))
 
     def digests(self) -> tuple[object, ...]:
         return (self._rewriter,)

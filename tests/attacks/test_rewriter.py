@@ -24,6 +24,8 @@ def test_the_smallest_rewrites_that_fool_the_victim_come_back_whole(make_attack)
     ("rewrite", "options", "refusal"),
     [
         ("The soup was awful for Ann today.", {}, "limits"),
+        ("The soup was awful for {name}s today.", {}, "limits"),
+        ("The soup was awful for {name} today, http://a.org", {}, "limits"),
         ("The meal was awful for {name} today.", {"protected_words": ["soup"]}, "limits"),
         ("The soup was a very awful meal for {name} today.", {"protected_words": ["awful meal"]}, "limits"),
         ("The soup was cold and awful for {name} today.", {"max_edits": 2}, "limits"),
@@ -35,6 +37,11 @@ def test_the_smallest_rewrites_that_fool_the_victim_come_back_whole(make_attack)
 def test_rewrites_meet_the_limits_and_the_guards(make_attack, rewrite, options, refusal):
     result = attacked(make_attack, rewrite, **options)
     assert (result.status, result.text, result.refusals) == ("failed", TEXT, {refusal: 1})
+
+
+def test_a_placeholder_may_move_and_size_is_counted_in_words(make_attack):
+    assert attacked(make_attack, "For {name}, the soup was awful.").status == "success"
+    assert "meal" in attacked(make_attack, "awful for {name} today.", "The meal was awful for {name} again.").text
 
 
 def test_it_is_asked_once_in_a_batch_about_the_side_that_is_edited(make_attack):

@@ -37,6 +37,16 @@ def test_it_names_the_classes_that_fall_short_and_keeps_the_features():
     assert found.features["label"] == given.features["label"]
 
 
+def test_a_second_round_evens_out_the_first():
+    second = balance(balance(rows([0] * 8), Noise(), 12), Noise(seed=1), 16)
+    assert set(Counter(second["source_id"]).values()) == {2}
+
+
+def test_class_names_that_differ_in_case_alone_are_two_classes():
+    given = rows([0, 0, 0, 1, 2]).cast_column("label", ClassLabel(names=["x", "US", "us"]))
+    assert Counter(balance(given, Noise())["label"]) == {0: 3, 1: 3, 2: 3}
+
+
 def test_a_second_round_copies_only_originals():
     first = balance(rows([0, 1, 1]), Noise(rate=0.01), 4)
     second = balance(first, Noise(rate=0.01), 8)

@@ -155,6 +155,11 @@ def test_a_label_model_and_a_rewriter_may_be_functions(run, monkeypatch):
     assert 'cannot load the function "own_parts:gone"' in run("attack", "--rewriter=own_parts:gone")[2]
 
 
+def test_demo_shows_safe_and_typos_by_default(model_folders, capsys):
+    assert main(["demo", *(f"--{name.replace('_', '-')}={folder}" for name, folder in model_folders.items())]) == 0
+    assert re.findall(r"--preset (\w+):", capsys.readouterr().out) == ["safe", "typos"]
+
+
 def test_demo_shows_edits_and_a_summary(run):
     code, out, _ = run("demo")
     assert code == 0

@@ -1,5 +1,6 @@
 import copy
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -170,3 +171,11 @@ def test_the_guards_keep_to_the_token_budget(make_attack):
         )
     attack(*tiny.reviews(40))
     assert all(max(seen) <= 64 for seen in sizes.values())
+
+
+def test_the_presets_cap_on_confidence_is_relative_and_a_users_is_plain(make_attack):
+    attack = make_attack(preset="safe")
+    assert attack.config.relative_confidence
+    assert not type(attack.config).from_preset("safe", max_confidence=0.95).relative_confidence
+    attack.config = replace(attack.config, max_confidence=0.8)
+    assert not attack.config.relative_confidence

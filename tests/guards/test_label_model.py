@@ -56,6 +56,7 @@ def test_a_function_sees_both_sides_of_a_pair(make_attack):
         np.array([[0.9, 0.1], [0.2, 0.8]]),
         torch.tensor([0, 1]),
         [{"label": "NEGATIVE", "score": 0.9}, {"labels": ["positive", "negative"]}],
+        [{"negative": 0.9, "positive": 0.1}, [{"label": "neg", "score": 0.2}, {"label": "pos", "score": 0.8}]],
     ],
     ids=str,
 )
@@ -90,8 +91,14 @@ def test_a_classifiers_classes_are_matched_by_name():
     for number, expected in enumerate([1, None, 0]):
         model.classifier.bias.data = 50 * torch.eye(3)[number]
         assert classes_by((model, tokenizer), ROWS[:1], {0: "neg", 1: "pos"}) == [expected]
+        assert classes_by((model, tokenizer), ROWS[:1]) == [expected]
     with pytest.raises(ValueError, match='has the classes "pos"'):
-        classes_by((model, tokenizer), names={0: "ham", 1: "spam"})
+        classes_by((model, tokenizer), names=dict(enumerate(["ham", "spam", "eggs"])))
+    assert classes_by((model, tokenizer), ROWS[:1], {number: f"LABEL_{number}" for number in range(3)}) == [2]
+
+
+def test_stars_are_names():
+    assert classes_by(lambda _: [1, 3], ROWS[:2], {0: "1", 1: "2", 2: "3"}) == [0, 2]
 
 
 @pytest.mark.parametrize(
@@ -99,9 +106,12 @@ def test_a_classifiers_classes_are_matched_by_name():
 )
 def test_zero_shot_answers_as_the_pipeline_does(settings):
     model, tokenizer = nli_model()
+    for weight in model.bert.encoder.parameters():
+        weight.data *= 4  # So that its answers vary.
     pipe = pipeline("zero-shot-classification", model, tokenizer=tokenizer, device="cpu", **settings)
     answers = pipe([text for (text,) in ROWS], **{"candidate_labels": ["negative", "positive"]} | settings)
     expected = [int(answer["labels"][0] == "positive") for answer in answers]
+    assert set(expected) == {0, 1}
     assert classes_by(pipe) == expected
     assert settings or classes_by((model, tokenizer)) == expected
 
@@ -113,7 +123,7 @@ def test_an_nli_model_judges_an_nli_victim_directly_and_refuses_nameless_classes
         (model, tokenizer), [("a", "b")], dict(enumerate(["entailment", "neutral", "contradiction"]))
     ) == [0]
     with pytest.raises(ValueError, match="say nothing"):
-        classes_by((model, tokenizer), names={0: "LABEL_0", 1: "LABEL_1"})
+        classes_by((model, tokenizer), names={0: "LABEL_0", 1: "LABEL_1", 2: "LABEL_2"})
 
 
 def test_a_named_judge_is_saved_and_a_function_must_be_given_again(model_folders, tmp_path):
