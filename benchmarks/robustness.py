@@ -27,7 +27,8 @@ from benchmarks.rows import data_file, read_rows
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 
-ATTACKED_ROWS, MISSPELT_SHARE = 400, 0.3
+ATTACKED_ROWS = {"typos": 400, "synonyms": 400, "safe": 200}
+MISSPELT_SHARE = 0.3
 Reader = Callable[[str], Rows]
 
 
@@ -82,7 +83,7 @@ TASKS = {
 }
 RUNS = [f"{task}-{recipe}-{seed}" for task in TASKS for seed in range(3) for recipe in ("plain", "callback")]
 RUNS += [f"{task}-{recipe}-0" for task in ("clinc", "sst2") for recipe in ("longer", "noise", "freelb")]
-FREELB_STEPS = {"clinc": 0.1, "sst2": 0.1}  # Chosen with --tuning and the recipes freelb0.03, freelb0.1 and so on.
+FREELB_STEP = 0.1  # Chosen with --tuning, between sst2-freelb0.03-0 and sst2-freelb0.1-0.
 
 
 class Bench:
@@ -111,11 +112,11 @@ class Bench:
         elif recipe == "longer":
             plain, ours = (self.trained(f"{name}-{other}-{seed}")["seconds"] for other in ("plain", "callback"))
             settings["epochs"] *= ours / plain
-        elif recipe == "noise":  # The callback's kinds and rate, with one copy a row: as many passes.
+        elif recipe == "noise":  # The callback's kinds and its rate in short rows, with one copy a row: as many passes.
             copies = Noise(["typos", "synonyms"], rate=0.25)([row["text"] for row in rows])
             rows = rows + [row | {"text": copy.text} for row, copy in zip(rows, copies, strict=True)]
         elif recipe.startswith("freelb"):
-            step = float(recipe.removeprefix("freelb") or FREELB_STEPS[name])
+            step = float(recipe.removeprefix("freelb") or FREELB_STEP)
             settings["trainer_class"] = type("Tuned", (FreeLBTrainer,), {"step_size": step})
         return fine_tune(rows, self.runs / run, seed=int(seed), **settings)
 
@@ -136,9 +137,9 @@ class Bench:
         if what == "advglue":
             rows = self.read("pairs/sst2_kept")
         texts, labels = [row["text"] for row in rows], [str(row["label"]) for row in rows]
-        if what in ("typos", "synonyms", "safe"):
+        if count := ATTACKED_ROWS.get(what):
             attack = VLAttack(model, tokenizer, what, **self.attack_options(what))
-            return [result.status == "failed" for result in attack(texts[:ATTACKED_ROWS], labels[:ATTACKED_ROWS])]
+            return [result.status == "failed" for result in attack(texts[:count], labels[:count])]
         found = predictions(model, tokenizer, self.misspelt(texts) if what == "misspelt" else texts)
         if what == "f1":
             return [f1_score(labels, found, average="macro")]

@@ -52,7 +52,8 @@ def main() -> None:
             victim, helpers, texts = random_attack_parts(arguments.models, arguments.rows, arguments.device, folder)
             labels = [0] * len(texts)
         for preset, size in product(arguments.presets, arguments.batch_sizes):
-            own = {name: part for name, part in helpers.items() if preset in PRESETS or name != "similarity_model"}
+            is_used = {"similarity_model": preset in PRESETS, "thesaurus": preset == "synonyms"}
+            own = {name: part for name, part in helpers.items() if is_used.get(name, True)}
             attack = VLAttack(*victim, preset, batch_tokens=size * TOKENS_A_ROW, precision=arguments.precision, **own)
             with Waits() as waits:  # This also warms up the kernels.
                 attack(texts[:COUNTED_ROWS], labels[:COUNTED_ROWS])

@@ -196,3 +196,10 @@ def test_without_the_hub_the_default_goes_on_with_typos(make_trainer, monkeypatc
     assert refreshes(trainer)[0]["adv/pool_size"] > 0
     with pytest.raises(OSError, match="gone"):
         make_trainer([AdversarialCallback(kinds=["synonyms"])]).train()
+
+
+@pytest.mark.parametrize(("words", "edits"), [(4, 1), (8, 2), (12, 4), (20, 8), (30, 12)])
+def test_a_long_row_has_more_of_its_words_edited(words, edits):
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    row, wide = (TokenRow(tuple(tokenizer("cinema " * count)["input_ids"]), (), 0) for count in (words, 400))
+    assert editor_of(tokenizer, "typos").edit([row, wide], None, None, random.Random(0))[0].edits == edits

@@ -22,7 +22,8 @@ from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, sp
 from hf_vlaug.victims.piece_gains import piece_gains
 
 # Tuned on CLINC's and SST-2's dev rows.
-_EDITS_A_WORD = 0.25
+_EDITS_A_WORD, _MOST_EDITS_A_WORD = 0.25, 0.4
+_SHORT_ROW = 8  # Words. Those beyond count twice, as the rest of a long row gives its label away.
 _DRAWS = 4
 _LEAST_ROOM, _ROOM = 16, 1 / 8  # How far a batch may grow: in tokens, and as a share of its width.
 
@@ -106,7 +107,8 @@ class StepEditor:
         places = [text.tokens(spot.start, spot.end) for spot in spots]
         # The least of these exponential waiting times is a draw by weight.
         waits = [-math.log(1 - rng.random()) / (sum(norms[place]) ** 2 or 1e-200) for place in places]
-        count, found = max(int(_EDITS_A_WORD * len(spots) + rng.random()), 1), []
+        usual = min(_EDITS_A_WORD * max(len(spots), 2 * len(spots) - _SHORT_ROW), _MOST_EDITS_A_WORD * len(spots))
+        count, found = max(int(usual + rng.random()), 1), []
         for number in sorted(range(len(spots)), key=waits.__getitem__):
             if edits := self._edits(spots[number], rng):
                 found.append((places[number], edits))
