@@ -42,10 +42,9 @@ class Row(TextRow):
     @cached_property
     def unit(self) -> float:
         """Margins divided by this are the same whatever the scale of the logits."""
-        first, usual = self._responses.get(self.original.texts), self.rules.usual_margin
-        own = abs(first.margin) if first else 0.0
-        # A row that can be flipped is nearer the boundary than most.
-        return (2 * own if usual is None else max(own, usual)) / STANDARD_MARGIN or 1.0
+        if (usual := self.rules.usual_margin) is None:  # A row that can be flipped is nearer the boundary than most.
+            usual = 2 * abs(self._responses[self.original.texts].margin)
+        return usual / STANDARD_MARGIN or 1.0
 
     def move_boundary(self) -> None:
         """For a row that the victim gets wrong already: from now on, only a larger error counts as a success."""

@@ -7,7 +7,7 @@ from hf_vlaug.victims.base import Reader
 from hf_vlaug.victims.blank import calibration_sentences
 from hf_vlaug.victims.classifier import ClassifierVictim
 
-STANDARD_MARGIN = 6.5  # DistilBERT-SST2's, on which the searches and the limit on confidence were tuned.
+STANDARD_MARGIN = 6.2  # DistilBERT-SST2's, on which the searches and the limit on confidence were tuned.
 
 
 class UsualMargin:
