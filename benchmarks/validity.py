@@ -1,4 +1,4 @@
-"""Measure whether the `safe` preset's examples keep their label, and what `MeaningGuard` accepts.
+"""Measure whether examples keep their label: those of `safe`, of `label_model` and the hardest copies.
 
 Attacks run on one thread, loading left out. Rows and figures are kept in --runs, and what is there is not redone.
 """
@@ -10,6 +10,7 @@ import os
 import runpy
 import time
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -25,18 +26,23 @@ SETS = {"mr": "attack/mr", "uci": "uci/sentences"}
 PAIR_SETS = ("yelp_flipped", "imdb_flipped", "sst2_kept", "snli_flipped", "mnli_kept")
 TRADE = {
     "strong": {"preset": "strong"},
-    "safe without its guards": {"min_entailment": None, "max_perplexity_ratio": None, "max_confidence": 1.0},
-    "safe, entailment 0.02": {"min_entailment": 0.02},
+    "strong, under the guards of safe": {"search": "verified"},
     "safe": {},
-    "safe, entailment 0.8": {"min_entailment": 0.8},
 }
+WITH_LABEL_MODEL = {"preset": "strong", "label_model": "facebook/bart-large-mnli"}
 
 
 def run_attack(rows: list[dict[str, Any]], output: Path, options: dict[str, Any]) -> dict[str, Any]:
-    attack = VLAttack.from_pretrained(SENTIMENT_VICTIM, device="cpu", **{"preset": "safe", **options})
+    """With `keep="hardest"`, every row that has a copy counts as a success, and every other as a failure."""
+    options = {"preset": "safe", **options}
+    keep = options.pop("keep", "successes")
+    attack = VLAttack.from_pretrained(SENTIMENT_VICTIM, device="cpu", **options)
     started = time.process_time()
-    results = attack(*attack_arguments(rows))
+    results = attack(*attack_arguments(rows), keep=keep)
     seconds = time.process_time() - started
+    if keep == "hardest":
+        copies = (r.hardest[0] if r.hardest else r for r in results)
+        results = [replace(copy, status="success" if copy.edits else "failed") for copy in copies]
     outcomes = ({"adv_text": r.text, "adv_status": r.status, "adv_queries": r.queries} for r in results)
     output.write_text("".join(json.dumps(row | outcome) + "\n" for row, outcome in zip(rows, outcomes, strict=True)))
     return {"cpu_seconds": seconds, "refusals": sum((Counter(result.refusals) for result in results), Counter())}
@@ -104,7 +110,7 @@ def plot_trade(points: dict[str, dict[str, Any]], title: str, output: Path) -> N
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*SETS, "guard", "trade"]
+    parts = [*SETS, "hardest", "label-model", "guard", "trade"]
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--judge", type=Path, required=True, help="a script with a function judge(rows)")
     parser.add_argument("--bae", type=Path, help="bae-mr-100.json, as benchmarks.attack stores it")
@@ -120,6 +126,10 @@ def main() -> None:
     for part in arguments.parts:
         if part == "guard":
             measure_guard(arguments.data_dir)
+        elif part == "hardest":
+            measure("hardest", SETS["mr"], 100, {"keep": "hardest"}, arguments)
+        elif part == "label-model":
+            measure("strong with a label model", SETS["mr"], 50, WITH_LABEL_MODEL, arguments)
         elif part == "trade":
             limit = arguments.trade_limit
             points = {name: measure(name, "sst2/dev", limit, options, arguments) for name, options in TRADE.items()}

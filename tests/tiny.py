@@ -27,6 +27,8 @@ BAD = ["awful", "cold", "dull", "poor", "stale", "rude"]
 THINGS = ["soup", "film", "room", "meal", "scene", "staff", "ramen", "cinema"]
 FILLERS = ["the", "a", "was", "and", "this", "very", "in", "for", "we", "it", "today", "again", "of", "were"]
 WORDS = GOOD + BAD + THINGS + FILLERS
+# A thesaurus with which any review can be flipped.
+ANY_FOR_ANY = dict.fromkeys(GOOD + BAD, GOOD + BAD) | dict.fromkeys(THINGS, THINGS)
 WINDOW = 512
 IS_LOWEST_TRANSFORMERS = transformers.__version__.startswith("5.17.")
 FAMILIES = {"wordpiece": "bert", "bpe": "roberta", "sentencepiece": "xlm-roberta", "decoder": "gpt2"}

@@ -57,6 +57,7 @@ class Attack(PretrainedMixin):
                 self._record(**{helper: model})
             if threshold is not None:
                 guards.append(_as_guard(make(model, threshold, batch_tokens=config.batch_tokens, device=victim.device)))
+                guards[-1].is_built_in = True
                 english += [helper] * (model == default)
         goal = GOALS[victim.task](victim)
         if (label_model := options.get("label_model")) is not None:  # It comes last, as it usually costs most.

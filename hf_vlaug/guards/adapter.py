@@ -16,13 +16,13 @@ class PairGuard(Guard):
     def __init__(self, check: PairCheck) -> None:
         if not callable(check):
             raise TypeError("guards must be a list of functions from (originals, candidates) to one bool a pair.")
-        self._check = check
+        self.check = check
         self.name = check.name if isinstance(check, ModelGuard) else getattr(check, "__name__", type(check).__name__)
 
     def __call__(self, candidates: list[Candidate]) -> list[bool]:
         pairs = [pair for candidate in candidates for pair in candidate.edited]
-        answer = self._check([pair[0] for pair in pairs], [pair[1] for pair in pairs])
-        fault = f"A guard must return one bool a pair; {self._check!r} gave"
+        answer = self.check([pair[0] for pair in pairs], [pair[1] for pair in pairs])
+        fault = f"A guard must return one bool a pair; {self.check!r} gave"
         if not isinstance(answer, Iterable):
             raise TypeError(f"{fault} {answer!r}, not a list.")
         if len(verdicts := list(answer)) != len(pairs):
@@ -33,8 +33,8 @@ class PairGuard(Guard):
         return [refused.isdisjoint(candidate.edited) for candidate in candidates]
 
     def digest(self) -> object:
-        return self._check.digest() if isinstance(self._check, ModelGuard) else self._check
+        return self.check.digest() if isinstance(self.check, ModelGuard) else self.check
 
     def reset(self, device: torch.device) -> None:
-        if isinstance(self._check, ModelGuard):
-            self._check.reset(device)
+        if isinstance(self.check, ModelGuard):
+            self.check.reset(device)

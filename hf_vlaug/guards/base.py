@@ -22,6 +22,7 @@ class Candidate(NamedTuple):
 
 class Guard(ABC):
     name: str  # Its refusals are counted under this.
+    is_built_in = False  # A setting turned it on, as for meaning and fluency.
 
     @abstractmethod
     def __call__(self, candidates: list[Candidate]) -> list[bool]:

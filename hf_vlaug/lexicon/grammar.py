@@ -13,11 +13,6 @@ _FUNCTION_WORD = regex.compile(
     r"|am|is|are|was|were|be|been|being|do|does|did|has|have|had|will|would|can|could|shall|should|may|might|must",
     regex.IGNORECASE,
 )
-_ADVERB = regex.compile(
-    r"\w{3,}ly|also|already|almost|always|again|even|ever|indeed|just|maybe|more|most|now|often|once|only|perhaps"
-    r"|pretty|quite|rather|so|somehow|sometimes|somewhat|soon|still|then|too|very|yet|anyway|nonetheless|however",
-    regex.IGNORECASE,
-)
 _OTHER_STOP_WORD = regex.compile(
     r"all|both|each|few|more|most|other|some|such|same|own|only|just|too|very|then|once|again|here|why|while|until"
     r"|because|after|before|above|below|between|through|during|against|over|under|down|off|now|having|doing"
@@ -38,11 +33,6 @@ def is_function_word(word: str) -> bool:
 
 def is_stop_word(word: str) -> bool:
     return is_function_word(word) or is_negation(word) or _OTHER_STOP_WORD.fullmatch(standard_marks(word)) is not None
-
-
-@lru_cache(_REMEMBERED)
-def is_adverb(word: str) -> bool:
-    return _ADVERB.fullmatch(word) is not None
 
 
 def are_forms_of_one_word(first: str, second: str) -> bool:

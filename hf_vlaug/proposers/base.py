@@ -10,7 +10,7 @@ from torch import Tensor
 from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import ModelVictim
 
@@ -41,6 +41,19 @@ class Proposer(ABC):
     def offers(
         self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor]
     ) -> Steps[list[Offer]]: ...
+
+    def has_offers(self, draft: Draft, site: Site) -> bool:
+        """Tell, with no model's pass, whether a site is worth asking about."""
+        return True
+
+    def phrases(self, row: TextRow) -> list[Change]:
+        """Return edits that add several words, each at an exact site."""
+        return []
+
+    def confirms(self, draft: Draft, change: Change) -> Steps[bool]:
+        """Make the checks that cost too much to make on every word offered."""
+        yield from ()
+        return True
 
     def digest(self) -> str | None:
         """Return a hash of the models and tables that the offers depend on."""

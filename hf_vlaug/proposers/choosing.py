@@ -40,5 +40,5 @@ def make_kinds(names: Iterable[str], writing: Writing) -> list[Kind]:
     if empty := [name for name, kind in zip(styles, kinds, strict=True) if not kind.styles]:
         raise ValueError(f'the chosen styles of "{empty[0]}" are for English alone.')
     if writing.thesaurus is not None and "synonyms" not in styles:
-        raise ValueError('a thesaurus is for the kind "synonyms". Add that to kinds.')
+        raise ValueError('a thesaurus is for "safe", or the kind "synonyms". Add that to kinds.')
     return kinds

@@ -42,9 +42,9 @@ class Row(TextRow):
     @cached_property
     def unit(self) -> float:
         """Margins divided by this are the same whatever the scale of the logits."""
-        if (usual := self.rules.usual_margin) is None:  # A row that can be flipped is nearer the boundary than most.
-            usual = 2 * abs(self._responses[self.original.texts].margin)
-        return usual / STANDARD_MARGIN or 1.0
+        own, usual = abs(self._responses[self.original.texts].margin), self.rules.usual_margin
+        # A row that can be flipped is nearer the boundary than most. A victim may be unsure of all but its own kind.
+        return (2 * own if usual is None else max(usual, own)) / STANDARD_MARGIN or 1.0
 
     def move_boundary(self) -> None:
         """For a row that the victim gets wrong already: from now on, only a larger error counts as a success."""
@@ -119,14 +119,14 @@ class Row(TextRow):
         (found,) = yield from ask(self.calls.previews, [self._question(draft, edits=edits)])
         return found
 
-    def is_too_sure(self, margin: float) -> bool:
+    def is_too_sure(self, draft: Draft, margin: float) -> bool:
         """A text that convinces the victim so well has usually changed for real."""
         if margin > 0 and self.rules.relative_confidence:
             margin /= self.unit
         return self.goal.confidence(margin) > self.rules.max_confidence
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:
-        if (response := self._known(draft)) and self.is_too_sure(response.margin):
+        if (response := self._known(draft)) and self.is_too_sure(draft, response.margin):
             self.refuse(draft, "confidence")
         return (yield from super().passes_guards(draft))
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any
 
-from hf_vlaug.guards.base import Candidate
+from hf_vlaug.guards.base import Candidate, Guard
 from hf_vlaug.lexicon.grammar import is_stop_word
 from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.rows.rules import Rules
@@ -145,14 +145,18 @@ class TextRow:
     def passes_guards(self, draft: Draft) -> Steps[bool]:
         """Similarity seldom refuses, so it is asked last."""
         if draft.texts not in self._objections:
-            name, floor = (yield from self.refusing_guard(draft.originals, draft.texts)), self.rules.min_similarity
+            name, floor = (yield from self.refusing_guard(draft)), self.rules.min_similarity
             if not name and floor > -1 and (yield from self.similarity(draft)) < floor:
                 name = "similarity"
             self._objections[draft.texts] = name
         return self._objections[draft.texts] is None
 
-    def refusing_guard(self, originals: Texts, texts: Texts) -> Steps[str | None]:
+    def refusing_guard(self, draft: Draft) -> Steps[str | None]:
         for name, guard in self.rules.named_guards.items():
-            if not all((yield from ask(guard, [Candidate(originals, texts, self.target)]))):
+            candidate = Candidate(draft.originals, self.shown_to(guard, draft), self.target)
+            if candidate.edited and not all((yield from ask(guard, [candidate]))):
                 return name
         return None
+
+    def shown_to(self, guard: Guard, draft: Draft) -> Texts:
+        return draft.texts

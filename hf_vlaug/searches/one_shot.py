@@ -4,20 +4,20 @@ Training needs many rows more than it needs each to succeed. So there is no sear
 only moves the victim towards a wrong class is kept too, as a near miss.
 """
 
-import math
 from collections.abc import Set
 
+from hf_vlaug.proposers.base import Proposer
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.mild_edits import is_editable, mild_edits, promise
+from hf_vlaug.searches.mild_edits import is_editable, is_worth_opening, mild_edits, promise
 from hf_vlaug.searches.ranked import RankedSearch
 from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.sites import Site
 
 # Tuned on spare rows of MR's training set.
 _WORDS, _GAPS = 5, 1
 _PHRASE_WORDS = 2  # The guard reads each edit with so many words each side.
 _MOST_PHRASES = 7
-_MOST_GAIN_OF_DELETION = 0.3  # As a share of the margin. A word that matters more than this may carry the label.
 
 
 class OneShotSearch(RankedSearch):
@@ -30,24 +30,23 @@ class OneShotSearch(RankedSearch):
         estimate = (yield from self.ranker.estimate(row, row.original, list(weights))) if weights else None
         if estimate is None:
             return None
-        gains = {
-            change: gain
-            for change, gain in zip(weights, estimate.gains, strict=True)
-            if change not in spent and 0 < gain <= (math.inf if change[1] else -margin * _MOST_GAIN_OF_DELETION)
-        }
+        gains = {c: gain for c, gain in zip(weights, estimate.gains, strict=True) if c not in spent and gain > 0}
         ranked = sorted(gains, key=lambda change: -weights[change] * promise(gains[change], margin, row.unit))
-        return (yield from _best_of(row, (yield from _ever_more_edited(row, ranked)), gains))
+        drafts = yield from _ever_more_edited(row, self.ranker.proposer, ranked)
+        return (yield from _best_of(row, drafts, gains))
 
     def _offers(self, row: Row) -> Steps[dict[Change, float]]:
         ranker, draft = self.ranker, row.original
         gradient = yield from row.gradient(draft)
         assert gradient  # The first one is always at hand.
-        words = [place.site for place in ranker.words(row, draft, gradient) if is_editable(draft, place.site)]
-        gaps = [site for site in ranker.gaps(row, draft, gradient) if is_editable(draft, site)]
+        words = [
+            place.site for place in ranker.words(row, draft, gradient) if is_worth_opening(ranker, draft, place.site)
+        ]
+        gaps = [site for site in ranker.gaps(row, draft, gradient) if is_worth_opening(ranker, draft, site)]
         return (yield from mild_edits(ranker, row, draft, words[:_WORDS] + gaps[:_GAPS]))
 
 
-def _ever_more_edited(row: Row, ranked: list[Change]) -> Steps[list[Draft]]:
+def _ever_more_edited(row: Row, proposer: Proposer, ranked: list[Change]) -> Steps[list[Draft]]:
     """Return drafts that each add one edit to the last. An opposite shows in a phrase, which is cheap to judge."""
     drafts, asked = [row.original], 0
     for site, word in ranked:
@@ -55,7 +54,8 @@ def _ever_more_edited(row: Row, ranked: list[Change]) -> Steps[list[Draft]]:
         if site in last.changes or not is_editable(last, site) or not row.is_within_limits(last.changed(site, word)):
             continue
         old, new = (d.excerpt(site, _PHRASE_WORDS)[site.side] for d in (row.original, row.original.changed(site, word)))
-        if not (yield from row.refusing_guard((old,), (new,))):
+        phrase = Draft((old,), {Site(0, 0, len(old), "exact"): new})
+        if (yield from proposer.confirms(last, (site, word))) and not (yield from row.refusing_guard(phrase)):
             drafts.append(last.changed(site, word))
         if (asked := asked + 1) == _MOST_PHRASES:
             break

@@ -73,17 +73,24 @@ def _capped(attack_class, **options):
 
 
 _AS_OTHERS = {"max_edit_ratio": 0.3, "min_similarity": 0.5}
-_ANY_FOR_ANY = dict.fromkeys(tiny.GOOD + tiny.BAD, tiny.GOOD + tiny.BAD)
 # Each has its kind, its options and its tokenizers. `strong` meets them all, and the others share them out.
 ATTACKS = {
-    "safe": (Classification, {"preset": "safe"}, ["wordpiece", "decoder"]),
+    "safe": (
+        Classification,
+        {"preset": "safe", "thesaurus": tiny.ANY_FOR_ANY, "max_confidence": 1.0},
+        ["wordpiece"],
+    ),
     "strong": (Classification, {"preset": "strong"}, tiny.FAMILIES),
     "paper": (Classification, {"preset": "paper"}, ["decoder"]),
     "typos": (Classification, {"preset": "typos", **_AS_OTHERS}, ["wordpiece"]),
-    "synonyms": (Classification, {"preset": "synonyms", "thesaurus": _ANY_FOR_ANY, **_AS_OTHERS}, ["sentencepiece"]),
+    "synonyms": (
+        Classification,
+        {"preset": "synonyms", "thesaurus": tiny.ANY_FOR_ANY, **_AS_OTHERS},
+        ["sentencepiece"],
+    ),
     "evasion": (Classification, {"preset": "evasion", **_AS_OTHERS}, ["bpe"]),
     "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, ["sentencepiece"]),
-    "quick": (Classification, {"attack_class": _quick}, ["wordpiece"]),
+    "quick": (Classification, {"attack_class": _quick, "thesaurus": tiny.ANY_FOR_ANY}, ["wordpiece"]),
     "textfooler": (Classification, _capped(TextFooler), ["sentencepiece"]),
     "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),
     "tyc": (Classification, _capped(TYC, max_steps=8), ["wordpiece", "decoder"]),

@@ -1,9 +1,29 @@
+import re
+from itertools import compress
+
 import pytest
-import torch
 
 from hf_vlaug import VLAttack
-from hf_vlaug.lexicon.vectors import WordVectors
+from hf_vlaug.lexicon.optional_words import OPTIONAL, may_be_left_out, may_stand_between
+from hf_vlaug.lexicon.spots import Spots
+from hf_vlaug.proposers.asides import asides
+from hf_vlaug.runtime.scheduler import run_all
+from hf_vlaug.text.draft import Draft
 from tests import tiny
+
+FLIPPING = {"preset": "safe", "thesaurus": tiny.ANY_FOR_ANY, "max_confidence": 1.0}
+
+
+def copies(attack, texts):
+    labels = [tiny.predict(attack.model, attack.tokenizer, text) for text in texts]
+    results = attack(texts, labels, keep="hardest", num_examples=3)
+    found = [(text, c) for text, r in zip(texts, results, strict=True) for c in (r, *r.alternatives, *r.hardest)]
+    assert any(copy.edits for _, copy in found)
+    return [(text, copy) for text, copy in found if copy.edits]
+
+
+def with_asides(text):
+    return {Draft((text,), dict([change])).texts[0] for change in asides(list(Spots(text)), {"cancel"}.__contains__)}
 
 
 def test_safe_is_the_default(make_victim, encoder):
@@ -14,69 +34,85 @@ def test_safe_is_the_default(make_victim, encoder):
 
 @pytest.mark.parametrize("family", ["wordpiece", "decoder"])
 @pytest.mark.parametrize("kind", ["replace", "insert", "delete"])
-def test_each_kind_of_edit_can_succeed_alone(make_attack, family, kind):
-    attack = make_attack(family, preset="safe", edit_kinds=[kind], max_confidence=1.0)
-    assert {edit.kind for result in attack(*tiny.reviews(30)) for edit in result.edits} == {kind}
+def test_each_kind_of_edit_works_alone(make_attack, family, kind):
+    texts = [f"the {thing} was very {word} today" for thing in tiny.THINGS[:2] for word in tiny.GOOD + tiny.BAD]
+    found = copies(make_attack(family, edit_kinds=[kind], **FLIPPING), texts)
+    assert {edit.kind for _, copy in found for edit in copy.edits} == {kind}
+    assert kind != "delete" or {text[e.start : e.end] for text, copy in found for e in copy.edits} == {"very "}
 
 
-def test_a_replacement_is_like_the_old_word(make_attack, encoder):
-    texts, labels = tiny.reviews(30)
-    results = make_attack(preset="safe", edit_kinds=["replace"], max_confidence=1.0)(texts, labels)
-    table = encoder.transformers_model.get_input_embeddings().weight.detach().cpu()
-    pairs = [(text[e.start : e.end], e.text) for text, r in zip(texts, results, strict=True) for e in r.edits]
-    assert pairs
-    for pair in pairs:
-        old, new = table[encoder.tokenizer.convert_tokens_to_ids([word.lower() for word in pair])] - table.mean(dim=0)
-        assert torch.cosine_similarity(old, new, dim=0) >= 0.25
+def test_function_words_stay_and_asides_count_word_by_word(make_attack):
+    texts = [text.lower() for text in tiny.reviews(20, length=14)[0]]
+    for text, copy in copies(make_attack(**FLIPPING), texts):
+        assert {text[edit.start : edit.end].strip() for edit in copy.edits} <= {"", *tiny.ANY_FOR_ANY, *OPTIONAL}
+        words = sum(max(len(edit.text.replace(",", " ").split()), 1) for edit in copy.edits)
+        assert words <= max(int(0.3 * len(text.split())), 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "among", "never"),
+    [
+        ("The soup was cold.", {"Honestly, the soup was cold.", "The soup was cold, to be honest."}, "please"),
+        ("I had the soup", {"Frankly, I had the soup", "I had the soup, I suppose"}, " i "),
+        ("what is my balance", {"hey, what is my balance", "what is my balance, please"}, "honest"),
+        ("cancel my order", {"cancel my order, thanks"}, "honest"),
+        ("it 's a dull film", {"well , it 's a dull film"}, r"\w,"),
+        ("Bill liked the soup.", {"Bill liked the soup, really."}, "bill"),
+        ("It is long, but it is good.", {"It is long, but frankly, it is good."}, "It is long, but F"),
+        ("Well, it is good, really.", set(), "."),
+        ("THE SOUP WAS COLD", set(), "."),
+    ],
+)
+def test_an_aside_suits_its_sentence(text, among, never):
+    found = with_asides(text)
+    assert among <= found
+    assert not [edited for edited in found if re.search(never, edited)]
+
+
+def test_an_adverb_is_optional_only_where_it_leaves_the_claim_alone():
+    assert may_be_left_out("it was ", "very", " cold")
+    assert "quite" in may_stand_between("it was ", "cold")
+    for before, after in [("not ", "bad"), ("isn't all that ", "bad"), ("as ", "bad as"), ("what is ", "the time")]:
+        assert not may_stand_between(before, after)
+    for parts in [("not ", "entirely", " bad"), ("a ", "pretty", " girl"), ("walk ", "rather", " than run")]:
+        assert not may_be_left_out(*parts)
+
+
+@pytest.mark.hub
+def test_a_word_that_carries_the_task_gives_way_only_to_a_synonym(make_victim):
+    texts = ["someone might be using my card", "my reservation must be cancelled", "i bought the wrong film"]
+    seen = []
+    attack = VLAttack(*make_victim(), masked_lm="distilbert/distilbert-base-uncased", edit_kinds=["replace"])
+    proposer = attack.recipe.search.ranker.proposer
+    with attack.recipe.victim.borrowed():
+        for text in texts:
+            row = attack.recipe.row_maker()((text,), 0)
+            (offers,) = run_all([proposer.propose(row, row.original, row.content_words)])
+            changes = [(site, word) for site, offer in zip(row.content_words, offers, strict=True) for word in offer]
+            verdicts = run_all(proposer.confirms(row.original, change) for change in changes)
+            seen += [(text[site.start : site.end], word) for site, word in compress(changes, verdicts)]
+    assert {("bought", "purchased"), ("film", "movie")} <= set(seen)
+    assert not {old for old, _ in seen} & {"card", "reservation"}
+    assert not {new for _, new in seen} & {"wearing", "postponed", "sold", "right"}
 
 
 def test_names_and_contractions_are_not_touched(make_attack):
-    texts = [f"We met {word.title()} Cinema and the {word} 's soup was in a room." for word in tiny.GOOD + tiny.BAD]
-    attack = make_attack(preset="safe", max_confidence=1.0)
-    seen = []
-
-    def spy(_, candidates):
-        seen.extend(candidates)
-        return [False] * len(candidates)
-
-    labels = [tiny.predict(attack.model, attack.tokenizer, text) for text in texts]
-    make_attack(preset="safe", max_confidence=1.0, guards=[spy])(texts, labels)
-    assert seen
-    for candidate in seen:
-        assert any(f"{w.title()} Cinema" in candidate and f"{w} 's" in candidate for w in tiny.GOOD + tiny.BAD)
+    texts = [f"We met {w.title()} Cinema and the {w} 's soup was {w} in a room." for w in tiny.GOOD + tiny.BAD]
+    for text, copy in copies(make_attack(**FLIPPING), texts):
+        assert re.search(r"\w+ Cinema and the \w+ 's", text)[0] in copy.text
 
 
 def test_safe_goes_on_after_a_refusal(make_attack):
     rows = tiny.reviews(30)
-    first = {r.text for r in make_attack(preset="safe", max_confidence=1.0)(*rows) if r.edits}
+    first = {r.text for r in make_attack(**FLIPPING)(*rows) if r.edits}
     guards = [lambda _, candidates: [candidate not in first for candidate in candidates]]
-    results = make_attack(preset="safe", max_confidence=1.0, guards=guards)(*rows)
+    results = make_attack(guards=guards, **FLIPPING)(*rows)
     assert any(result.edits and result.refusals.get("<lambda>") for result in results)
     assert first.isdisjoint(result.text for result in results)
 
 
-def test_no_edit_is_built_on_a_refused_one(make_attack):
-    texts = [f"The film was {a} and the soup was {b} today" for a in tiny.GOOD for b in tiny.GOOD]
-    most_edits = []
-    for verdict in (True, False):
-        seen = []
-
-        def spy(originals, candidates, verdict=verdict, seen=seen):
-            seen.extend(zip(originals, candidates, strict=True))
-            return [verdict] * len(candidates)
-
-        make_attack(preset="safe", edit_kinds=["delete"], max_confidence=1.0, guards=[spy])(texts, [1] * len(texts))
-        most_edits.append(max(len(old.split()) - len(new.split()) for old, new in seen))
-    assert most_edits[0] > most_edits[1] == 1
-
-
-def test_a_word_of_several_pieces_has_their_mean_vector():
-    tokenizer = tiny.make_tokenizer("wordpiece")
-    table = torch.randn(len(tokenizer), 8, generator=torch.Generator().manual_seed(0))
-    centred = table - table.mean(dim=0)
-    soups, film = (centred[tokenizer.encode(w, add_special_tokens=False)].mean(dim=0) for w in ("soups", "film"))
-    expected = [torch.cosine_similarity(soups, film, dim=0).item(), 1.0]
-    assert WordVectors(tokenizer, table, ["film", "soups"]).likeness("Soups", [0, 1]) == pytest.approx(
-        expected, abs=1e-5
-    )
-    assert WordVectors(tokenizer, table, ["film"]).likeness("Soups", [0]) == pytest.approx(expected[:1], abs=1e-5)
+def test_a_users_guard_sees_the_asides_too(make_attack):
+    texts = [f"the soup was {word} in the room today" for word in tiny.GOOD + tiny.BAD]
+    assert any("," in copy.text for _, copy in copies(make_attack(preset="safe"), texts))
+    attack = make_attack(guards=[lambda _, candidates: ["," not in text for text in candidates]], **FLIPPING)
+    assert not any("," in copy.text for _, copy in copies(attack, texts))

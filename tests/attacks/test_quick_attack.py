@@ -9,6 +9,7 @@ from tests import tiny
 def make_quick(make_victim, encoder):
     def make(family="wordpiece", **options):
         helpers = {"masked_lm": tiny.masked_lm(family), "meaning_model": tiny.lenient_nli()}
+        helpers["thesaurus"] = tiny.ANY_FOR_ANY
         return quick_attack(*make_victim(family), similarity_model=encoder, **helpers, **options)
 
     return make

@@ -77,7 +77,7 @@ def test_safe_loads_its_models_by_name_and_counts_refusals_by_guard(model_folder
     def no_soup(_, candidates):
         return ["soup" not in candidate for candidate in candidates]
 
-    folders = dict(model_folders)
+    folders = model_folders | {"thesaurus": tiny.ANY_FOR_ANY}
     attack = VLAttack.from_pretrained(folders.pop("model"), "safe", guards=[no_soup], max_confidence=1.0, **folders)
     (result,) = attack(["The soup was cold."], [0])
     assert result.refusals["no_soup"] > 0

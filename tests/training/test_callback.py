@@ -291,6 +291,7 @@ def test_helper_models_follow_the_trainers_precision(make_trainer, make_callback
 
 def test_the_default_attack_adds_near_misses_and_resumes(make_trainer, make_callback, encoder, tmp_path):
     helpers = {"masked_lm": tiny.masked_lm("wordpiece"), "meaning_model": tiny.lenient_nli()}
+    helpers["thesaurus"] = tiny.ANY_FOR_ANY
     attack = partial(quick_attack, similarity_model=encoder, protected_words=tiny.GOOD + tiny.BAD, **helpers)
     trainers = []
     for checkpoint in (None, str(tmp_path / "checkpoint-3")):

@@ -11,9 +11,9 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
-from hf_vlaug.guards.adapter import PairCheck
+from hf_vlaug.guards.adapter import PairCheck, PairGuard
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
-from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
+from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
 from hf_vlaug.proposers.base import Supplies
 from hf_vlaug.proposers.choosing import make_kinds
@@ -22,6 +22,7 @@ from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.proposers.mild import MildProposer
 from hf_vlaug.proposers.table import PROPOSERS
+from hf_vlaug.proposers.thesaurus.tables import as_table
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
 from hf_vlaug.runtime.memory import within_memory
 from hf_vlaug.runtime.workers import gradients_would_break_workers
@@ -58,7 +59,7 @@ class VLAttack(Attack):
             By default MiniLM, or a multilingual one for a translation model. The label-keeping presets load none.
         meaning_model: The NLI model of the meaning guard, given as `masked_lm` is.
         fluency_model: The causal LM of the fluency guard, likewise.
-        thesaurus: For "synonyms": a mapping from a word to its synonyms, a file, or a `Thesaurus`.
+        thesaurus: For "safe" and "synonyms": a mapping from a word to its synonyms, a file, or a `Thesaurus`.
         label_model: A second judge, which must still give the label: a classifier or an NLI model, given as
             `masked_lm` is or as a pipeline, or a function from texts to classes.
         rewriter: A function from texts to a list of rewrites for each. They take the place of our own edits.
@@ -114,7 +115,8 @@ class VLAttack(Attack):
                 self._masked_lm = self._load_masked_lm(masked_lm)
             return self._masked_lm
 
-        kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, self._thesaurus))
+        thesaurus = None if config.is_mild and not config.kinds and self._rewriter is None else self._thesaurus
+        kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, thesaurus))
         with victim.borrowed():
             if self._rewriter is not None:
                 self.recipe.search = RewriteSearch(self._rewriter)
@@ -133,18 +135,19 @@ class VLAttack(Attack):
                 within_memory(lambda: self.recipe.search.reset(victim.device), victim.batch_tokens)
 
     def _ranked_search(self, victim: ClassifierVictim, supplies: Supplies) -> Search:
-        config = self.config
-        is_mild = (config.search, config.candidates) == ("guarded", "masked_lm")
-        proposer = (
-            MildProposer(supplies, self.recipe.encoder)
-            if is_mild
-            else resolve_name(PROPOSERS[config.candidates])(supplies)
-        )
+        config, is_mild = self.config, self.config.is_mild
+        proposer = self._mild_proposer(supplies) if is_mild else resolve_name(PROPOSERS[config.candidates])(supplies)
         settings = RankingSettings(
             config.edit_kinds, config.deletion == "random", config.blank == "mask", config.min_entailment is not None
         )
         ranker = Ranker(victim, proposer, settings, Calibration.from_file(self._saved_fit) if self._saved_fit else None)
         return (GuardedSearch if is_mild else GradientSearch if config.search == "gradient" else VerifiedSearch)(ranker)
+
+    def _mild_proposer(self, supplies: Supplies) -> MildProposer:
+        checks = (guard.check for guard in reversed(self.recipe.guards) if isinstance(guard, PairGuard))
+        judge = next((check for check in checks if isinstance(check, MeaningGuard)), None)
+        table = None if self._thesaurus is None else as_table(self._thesaurus, self.config.language)
+        return MildProposer(supplies, self.recipe.encoder, judge, table, self.config.language)
 
     @classmethod
     def _configure(cls, preset: str, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:

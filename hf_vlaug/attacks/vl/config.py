@@ -48,6 +48,11 @@ class VLAttackConfig(AttackConfig):
         check_writing(self.language, self.keyboard)
         self.require("kinds", not self.kinds or self.candidates == "masked_lm", "left out where candidates are chosen")
 
+    @property
+    def is_mild(self) -> bool:
+        """Tell whether the edits are those of `safe`."""
+        return (self.search, self.candidates) == ("guarded", "masked_lm")
+
 
 @dataclass(frozen=True, kw_only=True)
 class TranslationConfig(VLAttackConfig):

@@ -23,7 +23,7 @@ _EXCLUDED = re.compile(
 )
 
 
-def may_be_swapped(word: str, language: str) -> bool:
-    """Only listed words may, so the cache holds no secret of the user's."""
+def may_be_swapped(word: str, language: str | None) -> bool:
+    """Only a language's listed words may, so the cache holds no secret of the user's."""
     is_content = len(word) >= _SHORTEST and word.isalpha() and not is_stop_word(word) and not _EXCLUDED.fullmatch(word)
-    return is_content and not is_fixed(word, language) and is_real_word(word, language)
+    return is_content and not is_fixed(word, language) and (language is None or is_real_word(word, language))

@@ -38,12 +38,12 @@ class Judge:
         start, margins, gradient = yield from self._estimate(row, usable)
         if start >= 0:  # The victim errs already.
             return Verdict([0.0] * len(drafts), gradient)
-        worth = {draft.texts: _worth(row, start, margin) for draft, margin in zip(usable, margins, strict=True)}
+        worth = {draft.texts: _worth(row, draft, start, margin) for draft, margin in zip(usable, margins, strict=True)}
         rewards = {texts: _CHANCE_OF_PASSING * value for texts, value in worth.items()}
         best = sorted(usable, key=lambda draft: -worth[draft.texts])[:_CHECKED_A_ROW]
         best = [draft for draft in best if worth[draft.texts] >= _LEAST_CHECKED]
         for draft, margin in zip(best, (yield from row.margins(best)), strict=True):
-            value = _worth(row, start, margin)
+            value = _worth(row, draft, start, margin)
             if value < _LEAST_CHECKED:
                 rewards[draft.texts] = _CHANCE_OF_PASSING * value
             else:
@@ -64,5 +64,5 @@ class Judge:
         return start, [start + sum(map(gains.__getitem__, d.changes.items())) for d in drafts], found.gradient
 
 
-def _worth(row: Row, start: float, margin: float) -> float:
-    return float(not row.is_too_sure(margin)) if margin > 0 else _NEAR_MISS * max(1 - margin / start, 0) ** 2
+def _worth(row: Row, draft: Draft, start: float, margin: float) -> float:
+    return float(not row.is_too_sure(draft, margin)) if margin > 0 else _NEAR_MISS * max(1 - margin / start, 0) ** 2
