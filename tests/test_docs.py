@@ -75,8 +75,8 @@ def test_the_reference_has_every_public_name():
 def test_the_example_augments_the_training_split_alone(tmp_path, monkeypatch):
     rows = Dataset.from_dict(
         {
-            "text": ["The director trusts the audience to keep up, and the gamble pays off.", "The soup was cold."],
-            "label": [1, 0],
+            "text": ["The book would have made a decent magazine article.", "The soup was cold."],
+            "label": [0, 0],
         }
     )
     for split in ("train", "test"):

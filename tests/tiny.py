@@ -4,6 +4,7 @@ import copy
 import random
 import string
 from functools import cache
+from itertools import pairwise
 
 import torch
 import transformers
@@ -16,6 +17,7 @@ from transformers import (
     AutoModelForMaskedLM,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
     BertTokenizer,
     PreTrainedTokenizerFast,
 )
@@ -207,3 +209,65 @@ def untrained_translator(kind, family):
         config = AutoConfig.for_model(kind, vocab_size=len(tokenizer), init_std=0.3, **sizes)
     config.label_smoothing = 0.0
     return AutoModelForSeq2SeqLM.from_config(config).eval(), tokenizer
+
+
+TAGS = ["O", "B-thing", "I-thing", "B-view"]
+
+
+def tagged_reviews(count, seed=0):
+    """Return lists of words, and their tags: a run of things is one entity, and the deciding word another."""
+    rows = [text.lower().rstrip(".").split() for text in reviews(count, seed)[0]]
+    kinds = dict.fromkeys(THINGS, "B-thing") | dict.fromkeys(GOOD + BAD, "B-view")
+    tags = [
+        [
+            "I-thing" if {before, word} <= set(THINGS) else kinds.get(word, "O")
+            for before, word in pairwise(["", *words])
+        ]
+        for words in rows
+    ]
+    return rows, tags
+
+
+def encode_tagged(tokenizer, rows, tags, **options):
+    batch = tokenizer(rows, is_split_into_words=True, **options)
+    batch["labels"] = [
+        [
+            -100 if word in (None, before) else TAGS.index(own[word])
+            for before, word in pairwise([None, *batch.word_ids(n)])
+        ]
+        for n, own in enumerate(tags)
+    ]
+    return batch
+
+
+@cache
+def trained_tagger():
+    """Return a tagger of `tagged_reviews`, which misreads a misspelt word. Copy it before changing it."""
+    torch.manual_seed(0)
+    tokenizer = make_tokenizer("wordpiece")
+    model = AutoModelForTokenClassification.from_config(make_config("bert", tokenizer, id2label=dict(enumerate(TAGS))))
+    optimizer = torch.optim.Adam(model.parameters(), 1e-2)
+    for step in range(30):
+        batch = encode_tagged(tokenizer, *tagged_reviews(16, seed=1000 + step), padding=True)
+        model(**batch.convert_to_tensors("pt")).loss.backward()
+        optimizer.step()
+        model.zero_grad()
+    return model.eval(), tokenizer
+
+
+@torch.no_grad()
+def tag(model, tokenizer, words):
+    inputs = tokenizer(words, is_split_into_words=True, return_tensors="pt")
+    found = model(**inputs.to(model.device)).logits[0].argmax(dim=1)
+    return [TAGS[found[inputs.word_to_tokens(n).start]] for n in range(len(words))]
+
+
+def entities(words, tags):
+    """Return each entity's type and words, as seqeval would read them."""
+    found = []
+    for word, before, own in zip(words, ["O", *tags], tags, strict=False):
+        if own.startswith("I-") and own[2:] == before[2:]:
+            found[-1][1].append(word)
+        elif own != "O":
+            found.append((own[2:], [word]))
+    return found

@@ -4,14 +4,16 @@ import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
+from dataclasses import replace
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.config import PREDICTED, PRESETS, AttackConfig, read_target
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.result import AttackResult, Keep, result_of
+from hf_vlaug.attacks.result import AttackResult, Keep, result_of, with_words
+from hf_vlaug.data.lists import read_tagged
 from hf_vlaug.goals.table import GOALS
 from hf_vlaug.guards.adapter import PairGuard
 from hf_vlaug.guards.base import Guard
@@ -37,6 +39,8 @@ _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fil
 class Attack(PretrainedMixin):
     """A subclass gives it a victim, loads its own models, and then calls `_assemble`."""
 
+    _takes_a_target = True
+
     def __init__(
         self,
         victim: Reader,
@@ -57,10 +61,15 @@ class Attack(PretrainedMixin):
                 self._record(**{helper: model})
             if threshold is not None:
                 guards.append(_as_guard(make(model, threshold, batch_tokens=config.batch_tokens, device=victim.device)))
-                guards[-1].is_built_in = True
+                guards[-1].is_usual = threshold == PRESETS["safe"][setting]
                 english += [helper] * (model == default)
-        goal = GOALS[victim.task](victim)
+        goal = GOALS[victim.labelling](victim, config.misspell_entities)
+        if config.target is not None:  # A wrong class is named now, not at the first call.
+            aims = list(config.target) if isinstance(config.target, tuple) else [config.target]
+            goal.row_targets([""] * len(aims), [None] * len(aims), aims)
         if (label_model := options.get("label_model")) is not None:  # It comes last, as it usually costs most.
+            if victim.labelling in ("classes", "tags"):
+                raise ValueError("label_model is for victims that pick one class a text. Give a function in guards.")
             guards.append(LabelGuard(label_model, goal.class_names, config.batch_tokens, victim.device))
             if isinstance(label_model, str | os.PathLike):
                 self._record(label_model=label_model)
@@ -81,10 +90,11 @@ class Attack(PretrainedMixin):
 
     def __call__(
         self,
-        texts: Iterable[str | None],
+        texts: Iterable[Any],
         labels: Iterable[Any],
         text_pairs: Iterable[str | None] | None = None,
         *,
+        target: Any = None,
         num_examples: int | None = None,
         keep: Keep = "successes",
         progress: Callable[[], object] | None = None,
@@ -92,25 +102,38 @@ class Attack(PretrainedMixin):
         """Attack each text, and return one result for each, in order.
 
         Args:
-            labels: The victim's class numbers or names; None and -1 mean unlabelled. In translation, the targets.
+            texts: Strings or, for a tagger, lists of words.
+            labels: The victim's class numbers or names; None and -1 mean unlabelled. A multi-label model or a tagger
+                takes a list for each row, and a translation model the reference. With "predicted", each row's label
+                is the victim's own answer.
+            target: The class that a success must reach, or one for each row. It replaces the attack's setting.
             text_pairs: The second text of each pair, for tasks such as NLI.
             num_examples: In place of the attack's setting, for this call.
             keep: With "hardest", a row that is short of successes gets its hardest valid copies, in `hardest`.
             progress: Called once as each row ends.
         """
         recipe, victim = self.recipe.for_one_call(num_examples, keep), self.recipe.victim
-        sides = [as_texts("texts", texts), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
-        targets = recipe.goal.targets(as_list("labels", labels))
-        for name, count in (("labels", len(targets)), ("text_pairs", len(sides[-1]))):
-            if count != len(sides[0]):
-                raise ValueError(f"there are {len(sides[0])} texts but {count} {name}.")
+        goal, given = recipe.goal, as_list("texts", texts)
+        is_predicted = isinstance(labels, str) and labels == PREDICTED
+        labels = [None] * len(given) if is_predicted else as_list("labels", labels)
+        sides = [goal.texts(given), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
+        aims = self._aims(target, len(given))
+        for name, column in (("labels", labels), ("text_pairs", sides[-1]), ("targets", aims or given)):
+            if len(column) != len(given):
+                raise ValueError(f"there are {len(given)} texts but {len(column)} {name}.")
+        if len(sides) not in getattr(victim, "side_counts", (1, 2)):
+            raise ValueError(f"this victim takes {'no text_pairs' if text_pairs is not None else 'text_pairs too'}.")
 
         results: dict[int, AttackResult] = {}
-        rows = list(zip(zip(*sides, strict=True), targets, strict=True))
+        rows: list[tuple[Texts, Any]] = []
 
         def attack_the_rest() -> None:
-            rest = [index for index in range(len(rows)) if index not in results]
+            rest = [index for index in range(len(given)) if index not in results]
             with victim.borrowed(), old_objects_set_aside() if len(rest) >= _MANY_ROWS else nullcontext():
+                if not rows:
+                    originals = list(zip(*sides, strict=True))
+                    labels[:] = _predicted(recipe, originals) if is_predicted else labels
+                    rows.extend(zip(originals, goal.row_targets(given, labels, aims), strict=True))
                 recipe.search.reset(victim.device)
                 make_row = recipe.row_maker()
                 searches = (_start(recipe, make_row, *rows[index]) for index in rest)
@@ -121,9 +144,21 @@ class Attack(PretrainedMixin):
 
         with unplanned_kernels():
             within_precision(lambda: within_memory(attack_the_rest, victim.batch_tokens), self.config.precision)
-        if class_names := recipe.goal.class_names:
-            _warn_if_far_under_chance(list(results.values()), class_names)
+        if victim.labelling == "class":
+            _warn_if_far_under_chance(list(results.values()), goal.class_names or {})
+        for index, (_, read) in enumerate(rows):
+            if victim.labelling == "tags":
+                tagged = read.tagged if read else read_tagged(given[index], None, True)
+                results[index] = with_words(results[index], tagged, has_tags=bool(read))
+            if is_predicted and (label := labels[index]) is not None:
+                results[index] = replace(results[index], label=tuple(label) if isinstance(label, list) else int(label))
         return [results[index] for index in range(len(results))]
+
+    def _aims(self, target: Any, count: int) -> list[Any] | None:
+        target = self.config.target if target is None else read_target(target)
+        if target is not None and not self._takes_a_target:
+            raise ValueError(f"{type(self).__name__} aims at no class, so it takes no target.")
+        return None if target is None else list(target) if isinstance(target, tuple) else [target] * count
 
     @property
     def _model_victim(self) -> ModelVictim:
@@ -141,6 +176,15 @@ def _as_guard(guard: Any) -> Guard:
     return guard if isinstance(guard, Guard) else PairGuard(guard)
 
 
+def _predicted(recipe: Recipe, rows: list[Texts]) -> list[Any]:
+    goal = recipe.goal
+    if not recipe.verifies or goal.class_names is None:
+        raise ValueError('labels="predicted" needs a classifier to ask.')
+    asked = [texts for texts in rows if all(map(str.strip, texts)) and sum(map(len, texts)) <= MAX_CHARACTERS]
+    outputs = dict(zip(asked, recipe.victim.outputs(asked, exact=True) if asked else (), strict=True))
+    return [goal.predicted_label(outputs[texts], texts[0]) if texts in outputs else None for texts in rows]
+
+
 def _start(recipe: Recipe, make_row: Callable[..., Any], texts: Texts, target: Any) -> tuple[int, Steps[AttackResult]]:
     """Return the row's size, and the steps to its result."""
     if sum(map(len, texts if target is None else recipe.goal.question(texts, target))) > MAX_CHARACTERS:
@@ -149,6 +193,8 @@ def _start(recipe: Recipe, make_row: Callable[..., Any], texts: Texts, target: A
         return _skip(texts, "blank")
     if target is None:
         return _skip(texts, "unlabelled")
+    if reason := recipe.goal.skip_reason(target):
+        return _skip(texts, reason)
     row = make_row(texts, target)
     return _skip(texts, row.skip_reason) if row.skip_reason else (row.size, recipe.attack(row))
 

@@ -36,6 +36,7 @@ KIND_PRESETS: Presets = {
 }
 ALL_PRESETS = (*PRESETS, *KIND_PRESETS)
 DEFAULT_PRESET = "safe"
+PREDICTED = "predicted"  # In place of labels.
 _CHARACTER = ("min_entailment", "max_perplexity_ratio", "max_confidence", "search", "kinds")  # Sets presets apart.
 # A user's own cap replaces ours whole.
 _GOES_WITH = {"max_queries": "max_query_tokens", "max_confidence": "relative_confidence"}
@@ -75,6 +76,8 @@ class AttackConfig(Checked):
     protected_words: Collection[Protected] = ()
     num_examples: int = 1
     edit: Side = "second"
+    target: Any = None
+    misspell_entities: bool = True
     seed: int = 0
     batch_tokens: int | None = None
     precision: Precision = "auto"
@@ -91,6 +94,8 @@ class AttackConfig(Checked):
             "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
         )
         self.require("relative_confidence", isinstance(self.relative_confidence, bool), "True or False")
+        self.require("misspell_entities", isinstance(self.misspell_entities, bool), "True or False")
+        object.__setattr__(self, "target", read_target(self.target))
         self.require("seed", isinstance(self.seed, Integral), "a whole number")
         self.require_count("num_examples")
         for name in ("max_edits", "max_queries", "max_query_tokens", "batch_tokens"):
@@ -148,6 +153,12 @@ def overridden(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[
     """Put a user's `options` over a preset's or a saved attack's `settings`."""
     replaced = {other for name, other in _GOES_WITH.items() if name in options}
     return {name: value for name, value in settings.items() if name not in replaced} | dict(options)
+
+
+def read_target(target: Any) -> Any:
+    """Return one class as a plain value, or a column of them as a tuple."""
+    target = target.tolist() if hasattr(target, "tolist") else target
+    return tuple(map(read_target, target)) if isinstance(target, Iterable) and not isinstance(target, str) else target
 
 
 def is_between(value: object, low: float, high: float) -> bool:

@@ -12,6 +12,7 @@ from hf_vlaug.hub.kinds import GREY_BOX, VL_ATTACK
 
 NOISE = "noise"  # A source of examples, but no attack.
 SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model", "label_model")
+VICTIM_ARGUMENTS = ("class_names", "prompt", "multi_label")
 
 
 class Method(NamedTuple):
@@ -43,8 +44,10 @@ class Method(NamedTuple):
 
 
 METHODS = {
-    "vl": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, ("masked_lm", "thesaurus"), ("rewriter",)),
-    "hotflip": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, settings=HOTFLIP),
+    "vl": Method(
+        "vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, ("masked_lm", "thesaurus"), ("rewriter", *VICTIM_ARGUMENTS)
+    ),
+    "hotflip": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, (), VICTIM_ARGUMENTS, HOTFLIP),
     "textfooler": Method(
         "baselines.textfooler:TextFooler",
         TextFoolerConfig,

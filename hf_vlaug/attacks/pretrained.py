@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-import torch
 from huggingface_hub import CommitInfo
 from torch import Tensor
 
@@ -22,7 +21,8 @@ from hf_vlaug.hub.pushing import push, warn_of_paths
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource, lasting_name
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.loading import load_victim
+from hf_vlaug.victims.prompted import ZeroShotVictim
 
 
 class PretrainedMixin(ABC):
@@ -57,6 +57,7 @@ class PretrainedMixin(ABC):
             name=self._method.class_name,
             citation=self._method.citation,
             task=victim.task,
+            labelling=victim.labelling,
             verifies=self.recipe.verifies,
             needs_labels=True,
             class_names=self.recipe.goal.class_names,
@@ -111,7 +112,8 @@ class PretrainedMixin(ABC):
         info, model = self.info, getattr(self, "model", None)
         with self.recipe.victim.borrowed():
             fitted = self.recipe.search.fitted()
-        victim = lasting_name(model), None if model is None else digest_weights(model)
+        is_named = not isinstance(self.recipe.victim, ZeroShotVictim)  # By its name, it would load as an NLI model.
+        victim = lasting_name(model) if is_named else None, None if model is None else digest_weights(model)
         SavedAttack(info.name, self._preset, dict(info.settings), self._helpers, self._unsaved, *victim, fitted).write(
             folder
         )
@@ -142,7 +144,7 @@ class PretrainedMixin(ABC):
     ) -> Self:
         if victim is not None:
             raise ValueError(f'victim= is for a saved attack, and "{name}" holds none.')
-        return cls(*cls._load_victim(name, device), preset, **options)  # type: ignore[arg-type]
+        return cls(*cls._load_victim(name, device, options), preset, **options)  # type: ignore[arg-type]
 
     @classmethod
     def _load_saved(
@@ -154,24 +156,26 @@ class PretrainedMixin(ABC):
         victim: ModelSource | None,
         options: dict[str, Any],
     ) -> Self:
-        model, tokenizer = cls._victim_of(name, saved, device, victim)
-        is_same = isinstance(model, torch.nn.Module) and digest_weights(model) == saved.victim_digest
+        model, tokenizer = cls._victim_of(name, saved, device, victim, options)
+        is_same = hasattr(model, "get_input_embeddings") and digest_weights(model) == saved.victim_digest
         if not is_same and victim is None:
             warnings.warn(f'The victim of "{name}" has other weights than when the attack was saved.', stacklevel=3)
         fitted = saved.fitted if is_same else {}
         return cls(model, tokenizer, preset, _fitted=fitted, **options)  # type: ignore[arg-type, call-arg]
 
     @classmethod
-    def _victim_of(cls, name: ModelName, saved: SavedAttack, device: Device, victim: Any) -> tuple[Any, Any]:
-        if isinstance(victim, torch.nn.Module):
+    def _victim_of(
+        cls, name: ModelName, saved: SavedAttack, device: Device, victim: Any, options: Mapping[str, Any] = {}
+    ) -> tuple[Any, Any]:
+        if hasattr(victim, "get_input_embeddings"):
             raise TypeError("a victim in memory needs its tokenizer. Pass victim=(model, tokenizer).")
-        if isinstance(victim, tuple) or callable(victim):
+        if isinstance(victim, tuple) or callable(victim) or hasattr(victim, "predict"):
             return victim if isinstance(victim, tuple) else (victim, None)
-        return cls._load_victim(victim or saved.victim_beside(name), device)
+        return cls._load_victim(victim or saved.victim_beside(name), device, options)
 
     @staticmethod
-    def _load_victim(name: ModelName, device: Device) -> tuple[Any, Any]:
-        return load_classifier(name, device)
+    def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:
+        return load_victim(name, device, is_prompted=options.get("prompt") is not None)
 
     def _record(self, **sources: object) -> None:
         """Note the helper models that this attack was given."""

@@ -75,6 +75,8 @@ class Recipe:
         if not self.keeps_hardest:
             return result
         if result.status == "skipped":
+            if result.prediction is None:  # A function gave no class, so no copy can be harder.
+                return result
             row.move_boundary()
             yield from self.search.first_pass(row)
             yield from self._drafts(row)
@@ -93,6 +95,7 @@ class Recipe:
         if self.victim.is_always_exact:  # Then this pass also tells whether the victim is right.
             yield from self.search.first_pass(row)
         output = (yield from row.exact(row.original)).output
+        row.settle(output)
         unedited = partial(result_of, row.original, prediction=self.goal.prediction(output))
         if self.goal.is_already_met(output, row.target):
             return unedited("skipped", queries=row.queries, reason="already misclassified")

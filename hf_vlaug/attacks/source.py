@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 
 from hf_vlaug.attacks.config import editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.version import __version__
 
 
@@ -24,6 +25,7 @@ class SourceInfo:
     name: str
     citation: str | None = None
     task: str = "text-classification"
+    labelling: Labelling = "class"
     verifies: bool = False
     needs_labels: bool = False
     class_names: Mapping[int, str] | None = None
@@ -54,7 +56,7 @@ class Source(Protocol):
 
     def __call__(
         self,
-        texts: Iterable[str | None],
+        texts: Iterable[Any],
         labels: Any,
         text_pairs: Iterable[str | None] | None = None,
         *,

@@ -1,28 +1,30 @@
 """The adapter between a source of examples, such as an attack, and `datasets.map`."""
 
-import warnings
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import pyarrow as pa
 from datasets import Dataset, DatasetDict
 
+from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, examples_in
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes, is_annotated, warn_of_kept_label
-from hf_vlaug.augment.numbers import NumbersSeen
+from hf_vlaug.augment.labelling import LabelReader, Labels, read_targets
 from hf_vlaug.augment.output_columns import annotated, rewritten
 from hf_vlaug.augment.repeats import without_repeats
+from hf_vlaug.augment.word_columns import columns_by_word
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
-from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages, nested
+from hf_vlaug.data.lists import words_in
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.dataset_pushing import push_dataset
 from hf_vlaug.hub.kinds import DATASET
 from hf_vlaug.internals.datasets import fingerprint_by
 from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
 from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.tagged import joined
 
 
 class Augmented(NamedTuple):
@@ -31,8 +33,7 @@ class Augmented(NamedTuple):
     output: dict[str, Any] | pa.Table
     originals: list[tuple[str | None, ...]]
     results: list[AttackResult]
-    labels: list[Any] | None
-    label_map: LabelMap | None
+    labels: Labels
 
 
 class Augmenter:
@@ -44,9 +45,13 @@ class Augmenter:
         keep: With "hardest", a row on which no edit fools the victim, or which it gets wrong already, has its hardest
             valid copy added. The column `is_hardest` marks those.
         pair_column: The second text, for tasks such as NLI.
-        label_column: In translation, the target. It and `text_column` may name languages of a "translation" column.
+        text_column: Strings or, for tagging, lists of words.
+        label_column: For tagging, each word's tag. In translation, the target; it and
+            `text_column` may name languages of a "translation" column.
         label_names: The names of the label numbers, to match with the model's. A `ClassLabel` gives them, except
             in a stream, or a dataset with a torch or NumPy format.
+        labels: With "predicted", no label is read: the victim's own answer serves as one.
+        target_column: The class that each row's success must reach.
     """
 
     def __init__(
@@ -59,6 +64,8 @@ class Augmenter:
         label_column: str = "label",
         label_names: Sequence[str] | None = None,
         keep: Keep = "successes",
+        labels: Literal["predicted"] | None = None,
+        target_column: str | None = None,
     ) -> None:
         if not isinstance(attack, Source):
             raise TypeError(
@@ -69,6 +76,12 @@ class Augmenter:
         if attack.info.num_examples > 1 and mode != "append":
             raise ValueError(f'mode "{mode}" has room for one example a row. Use mode="append", or num_examples=1.')
         check_keep(keep)
+        if labels not in (None, PREDICTED) or (labels and not (attack.info.verifies and attack.info.class_names)):
+            raise ValueError(
+                f'labels can only be "predicted", with an attack that asks a classifier, not {labels!r:.60}.'
+            )
+        if isinstance(attack.info.settings.get("target"), tuple):
+            raise ValueError("this attack has a list of targets, which batches cannot follow. Pass target_column.")
         if keep == "hardest" and mode == "annotate":
             raise ValueError('keep="hardest" is for training data. Use mode="append" or "replace".')
         fingerprint_by(type(self), _fingerprint)
@@ -80,7 +93,9 @@ class Augmenter:
         self.pair_column = pair_column
         self.label_column = label_column
         self.label_names = label_names
-        self._numbers_seen = NumbersSeen()
+        self.labels = labels
+        self.target_column = target_column
+        self._reader = LabelReader()
 
     @fit_for_a_worker()
     def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
@@ -88,15 +103,18 @@ class Augmenter:
         rows = Batch(batch)
         if is_nested := self.attack.info.task == "translation" and holds_languages(rows, self.text_column):
             flat = flattened(rows, self.text_column, self.label_column)
-            output = nested(augment_batch(self, flat, indices).output, rows, flat)
+            output, _, _, labels = augment_batch(self, flat, indices)
+            output = nested(output, rows, flat)
         else:
-            output = augment_batch(self, rows, indices).output
+            output, _, _, labels = augment_batch(self, rows, indices)
         if self.mode == "append" or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
         sides = [TRANSLATION] if is_nested else _sides(self, rows)
-        annotations = [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1)]
+        annotations = [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1), "adv_tags"]
+        if labels.are_for_words:
+            sides += [*filter(None, [labels.column]), *columns_by_word(rows, sides[0])]
         changed = [*sides, "is_adversarial", "is_hardest"] if self.mode == "replace" else annotations
         return {name: columns.values(name) for name in columns.names if name in changed}
 
@@ -114,12 +132,13 @@ class Augmenter:
 
 def _fingerprint(augmenter: Augmenter) -> tuple[object, ...]:
     source = augmenter.attack
-    settings = {name: value for name, value in vars(augmenter).items() if name != "_numbers_seen"}
+    settings = {name: value for name, value in vars(augmenter).items() if name != "_reader"}
     return type(augmenter), settings | {"attack": (type(source).__name__, source.info.fingerprint())}
 
 
 def column_settings(augmenter: Augmenter) -> dict[str, Any]:
-    return {name: getattr(augmenter, name) for name in ("mode", "keep", "text_column", "pair_column", "label_column")}
+    names = ("mode", "keep", "text_column", "pair_column", "label_column", "labels", "target_column")
+    return {name: getattr(augmenter, name) for name in names}
 
 
 def dataset_card(augmenter: Augmenter, results: Mapping[str, object], **about: str | None) -> Card:
@@ -150,20 +169,26 @@ def augment_batch(
             f'under this format, copying would round column "{inexact[0]}", or change it. '
             "Call dataset.with_format(None) first."
         )
-    labels, label_map = read_labels(augmenter, batch, all_labels)
+    labels = read_labels(augmenter, batch, all_labels)
     texts = [batch.values(name) for name in sides]
+    if labels.are_for_words:
+        texts[0] = list(map(words_in, texts[0]))
     options |= {"keep": augmenter.keep} if keeps_hardest(augmenter) else {}
-    results = augmenter.attack(texts[0], labels, *texts[1:], **options)
+    if augmenter.target_column is not None:
+        options["target"] = read_targets(augmenter.target_column, batch, labels, augmenter.attack.info)
+    results = augmenter.attack(texts[0], labels.values, *texts[1:], **options)
     if augmenter.mode == "annotate":
         if "adv_label" in batch.names and is_annotated(batch.names, batch.values):  # The command may have written it.
             warn_of_kept_label()
-        columns = annotated(batch, sides, results, label_map)
+        columns = annotated(batch, sides, results, labels, augmenter.attack.info.labelling)
     else:
         found, adds_rows = list(map(examples_in, results)), augmenter.mode == "append"
         if adds_rows and "source_id" in batch.names:
             found = without_repeats(batch, sides, found, following)
-        columns = rewritten(batch, sides, found, indices, adds_rows, keeps_hardest(augmenter))
-    return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels, label_map)
+        columns = rewritten(batch, sides, found, indices, adds_rows, keeps_hardest(augmenter), labels)
+    if labels.are_for_words:
+        texts[0] = list(map(joined, texts[0]))
+    return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels)
 
 
 def keeps_hardest(augmenter: Augmenter) -> bool:
@@ -183,32 +208,5 @@ def _sides(augmenter: Augmenter, batch: Batch) -> list[str]:
     return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
 
 
-def read_labels(
-    augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]
-) -> tuple[list[Any] | None, LabelMap | None]:
-    """Return the labels as the source takes them."""
-    info = augmenter.attack.info
-    if not info.needs_labels:
-        return None, None
-    column = find_column("label", augmenter.label_column, batch.names)
-    given = batch.labels(column)
-    if info.class_names is None:
-        return given, None
-    own_names = augmenter.label_names or batch.class_names(column)
-    if not own_names and any(isinstance(label, int) for label in given):
-        _warn_if_order_is_in_doubt(info.class_names, batch)
-    label_map = LabelMap(info.class_names, own_names)
-    labels = augmenter._numbers_seen.to_model(label_map, [*given, *([] if own_names else all_labels)])
-    return labels[: len(given)], label_map
-
-
-def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> None:
-    """Cover the mix-ups that would not bring accuracy far under chance."""
-    names = {index: str(name) for index, name in id2label.items()}
-    are_words = names[0] != "LABEL_0" and not names[0].lstrip("-").isdecimal()  # LabelMap speaks up for numbers.
-    if len(names) > 2 and are_words and not batch.has_features:
-        warnings.warn(
-            f"Labels are taken as the model's class numbers, {names}. If yours mean something else, give them as "
-            "names or pass label_names. A stream or a formatted dataset does not show its own class names.",
-            stacklevel=2,
-        )
+def read_labels(augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]) -> Labels:
+    return augmenter._reader.read(augmenter, batch, _sides(augmenter, batch)[0], all_labels)

@@ -84,7 +84,16 @@ def balanced(
     _check(dataset, augmenter, wanted)
     plain = dataset.with_format("arrow")
     batch = Batch(plain[:], dataset.features)
-    sides, (labels, label_map) = checked_sides(augmenter, batch), read_labels(augmenter, batch, ())
+    find_column("label", augmenter.label_column, batch.names)  # A model's own answers would not do.
+    sides, read = checked_sides(augmenter, batch), read_labels(augmenter, batch, ())
+    if (
+        read.are_for_words
+        or augmenter.attack.info.labelling == "classes"
+        or augmenter.labels
+        or augmenter.target_column
+    ):
+        raise ValueError("balance needs plain texts, each with one class of its own, and takes no column of targets.")
+    labels, label_map = read.values, read.label_map
     texts = [batch.values(name) for name in sides]
     names = [None if n is None else label_map.name_of(n) for n in labels or ()] if label_map else None
     members = _members(augmenter, batch, names)
@@ -117,7 +126,8 @@ def balanced(
 
     def with_copies(table: pa.Table, rows: list[int]) -> pa.Table:
         found = [copies.get(row, []) for row in rows]
-        return pa.table(rewritten(Batch(table, dataset.features), sides, found, rows, True, keeps_hardest(augmenter)))
+        originals = Batch(table, dataset.features)
+        return pa.table(rewritten(originals, sides, found, rows, True, keeps_hardest(augmenter), read))
 
     output = plain.map(with_copies, batched=True, with_indices=True, new_fingerprint=generate_random_fingerprint())
     sizes = [ClassSize(name, len(rows), len(rows) + len(top_ups[name].chosen())) for name, rows in members.items()]

@@ -3,15 +3,17 @@
 import random
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
+from itertools import zip_longest
 from math import nan
 from typing import Any
 
 import xxhash
 
 from hf_vlaug.attacks.config import Side, editable_sides
-from hf_vlaug.attacks.result import AttackResult, Keep, check_keep
+from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
+from hf_vlaug.data.lists import list_in, read_tagged
 from hf_vlaug.lexicon.spots import Spots
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.drawing import Drawer
@@ -19,8 +21,9 @@ from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.rows.skipping import MAX_CHARACTERS
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit, apply_edits
-from hf_vlaug.text.inputs import as_texts
+from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.text.protection import Protected, Protection
+from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.words import count_words, find_words
 
 _TRIES_AN_EXAMPLE = 5
@@ -39,6 +42,7 @@ class Noise:
         language: Chooses the list of real words, such as "de". None is for a language that has no list.
         keyboard: "qwerty", "qwertz" or "azerty". By default, the language's.
         thesaurus: For "synonyms": a mapping from a word to its synonyms, a file, or a `Thesaurus`.
+        misspell_entities: For lists of words with tags: whether a word inside an entity may be misspelt.
     """
 
     def __init__(
@@ -53,8 +57,11 @@ class Noise:
         language: str | None = "en",
         keyboard: str | None = None,
         thesaurus: Any = None,
+        misspell_entities: bool = True,
     ) -> None:
-        self._config = config = NoiseConfig(kinds, rate, num_examples, seed, protected_words, edit, language, keyboard)
+        self._config = config = NoiseConfig(
+            kinds, rate, num_examples, seed, protected_words, edit, language, keyboard, misspell_entities
+        )
         self._kinds = make_kinds(config.kinds, Writing(language, keyboard, thesaurus))
         self._protection = Protection(config.protected_words)
         self._drawer = Drawer(self._kinds, self._protection)
@@ -67,7 +74,7 @@ class Noise:
 
     def __call__(
         self,
-        texts: Iterable[str | None],
+        texts: Iterable[Any],
         labels: Any = None,
         text_pairs: Iterable[str | None] | None = None,
         *,
@@ -77,11 +84,18 @@ class Noise:
     ) -> list[AttackResult]:
         """Return one result a text: "unchecked", or "failed" where nothing can be edited.
 
-        `labels` are not read, and `keep` changes nothing, as every copy is kept.
+        A text may be a list of words, and `labels` then has its tags. Other labels are not read.
+        `keep` changes nothing, as every copy is kept.
         """
         check_keep(keep)
         config = self._config if num_examples is None else replace(self._config, num_examples=num_examples)
-        sides = [as_texts("texts", texts), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
+        tagged = self._tagged(given := as_list("texts", texts), labels)
+        if tagged and text_pairs is not None:
+            raise ValueError("lists of words take no text_pairs.")
+        sides = [
+            [row.text for row in tagged] or as_texts("texts", given),
+            *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)]),
+        ]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
         for kind in self._kinds:
@@ -89,23 +103,33 @@ class Noise:
             if kind.uses_models:
                 kind.learn(text[start:end] for text in usable for start, end, _ in find_words(text))
         results = []
-        for row in zip(*sides, strict=True):
-            results.append(self._noisy(row, config))
+        for row, words in zip_longest(zip(*sides, strict=True), tagged):
+            result = self._noisy(row, config, words)
+            results.append(with_words(result, words, labels is not None) if words else result)
             if progress:
                 progress()
         return results
 
-    def _noisy(self, texts: Texts, config: NoiseConfig) -> AttackResult:
+    def _tagged(self, texts: list[Any], labels: Any) -> list[Tagged]:
+        if not any(not isinstance(text, str) and list_in(text) is not None for text in texts):
+            return []
+        tags = [None] * len(texts) if labels is None else as_list("labels", labels)
+        if len(tags) != len(texts):
+            raise ValueError(f"there are {len(texts)} texts but {len(tags)} labels.")
+        return [read_tagged(*row, self._config.misspell_entities) for row in zip(texts, tags, strict=True)]
+
+    def _noisy(self, texts: Texts, config: NoiseConfig, tagged: Tagged | None) -> AttackResult:
         if (is_large := sum(map(len, texts)) > MAX_CHARACTERS) or not all(map(str.strip, texts)):
             return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
         sides = editable_sides(config.edit, len(texts))
-        spots = [Spots(texts[side], side, config.language, self._protection.spans(texts[side])) for side in sides]
+        closed = tagged.closed(to_slips=True) if tagged else []
+        spots = [Spots(texts[n], n, config.language, [*self._protection.spans(texts[n]), *closed]) for n in sides]
         rng = random.Random(xxhash.xxh3_64_intdigest("\0".join([str(config.seed), *texts]).encode()))
         edits = config.rate * sum(count_words(texts[side]) for side in sides)
         found: dict[tuple[str, str | None], AttackResult] = {}
         for _ in range(config.num_examples * _TRIES_AN_EXAMPLE):
             count = max(int(edits + rng.random()), 1)
-            result = _result(texts, tuple(self._drawer.edits(spots, count, rng)))
+            result = _result(texts, tuple(self._drawer.edits(spots, count, rng, tagged)))
             found.setdefault((result.text, result.pair), result)
             if len(found) == config.num_examples or not result.edits:
                 break

@@ -20,11 +20,13 @@ class NoiseConfig(Checked):
     edit: Side
     language: str | None
     keyboard: str | None
+    misspell_entities: bool
 
     def __post_init__(self) -> None:
         self.require("rate", is_between(self.rate, 0, 1) and self.rate > 0, "in (0, 1]")
         self.require_count("num_examples")
         self.require("seed", isinstance(self.seed, Integral), "a whole number")
+        self.require("misspell_entities", isinstance(self.misspell_entities, bool), "True or False")
         self.require_choice("edit", get_args(Side))
         check_writing(self.language, self.keyboard)
         object.__setattr__(self, "seed", int(self.seed))

@@ -6,6 +6,8 @@ from itertools import pairwise
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.lists import words_in
+from hf_vlaug.text.tagged import joined
 
 
 def without_repeats(
@@ -13,8 +15,9 @@ def without_repeats(
 ) -> list[list[AttackResult]]:
     """`found` holds each row's new copies. `following` has the next rows, which `map` does not show."""
     sources, marks = batch.values("source_id"), batch.values("is_adversarial")
+    has_words = any(copy.words for copies in found for copy in copies)
     present = {
-        row
+        (row[0], joined(words_in(row[1])), *row[2:]) if has_words else row
         for part in filter(None, [batch, following])
         for row in zip(part.values("source_id"), *map(part.values, sides), strict=True)
     }

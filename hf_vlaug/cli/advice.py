@@ -14,7 +14,6 @@ _AS_FLAGS = {
     r"verify=False": "--no-verify",
     r"Give the label names in order": "Pass --label-names, in order",
     r"In Python, pass victim= to from_pretrained": "Name the classifier itself with --model",
-    r", or load it and call VLAttack\(\.\.\.\)": "",
 }
 _PYTHON = re.compile(r"\bIn Python\b|\b[Pp]ass \w+=|\bwith_format\(")
 

@@ -6,7 +6,7 @@ from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, Precision, Side
+from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, PREDICTED, Precision, Side
 from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.lexicon.keyboards import KEYBOARDS
@@ -28,7 +28,8 @@ _FOR_A_VICTIM = {
     ),
     *("--max-queries", "--max-query-tokens", "--min-similarity", "--min-entailment", "--max-perplexity-ratio"),
     *("--max-confidence", "--masked-lm", "--word-vectors", "--similarity-model", "--meaning-model", "--fluency-model"),
-    *("--label-model", "--rewriter"),
+    *("--label-model", "--rewriter", "--target", "--target-column", "--labels"),
+    *("--class-names", "--prompt", "--multi-label"),
 }
 
 
@@ -49,6 +50,8 @@ def _find_clash(arguments: argparse.Namespace) -> str | None:
     given = {f"--{name.replace('_', '-')}" for name, value in vars(arguments).items() if value is not None}
     if arguments.command == "augment" and not (arguments.output or arguments.push_to_hub):
         return "the following arguments are required: --output (or --push-to-hub)"
+    if {"--target", "--target-column"} <= given:
+        return "give --target or --target-column, not both"
     if "--private" in given and not arguments.push_to_hub:
         return "--private is for --push-to-hub"
     if "--rows-per-class" in given and (arguments.mode != "append" or "--num-examples" in given):
@@ -139,7 +142,16 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None:
-    parser.add_argument("--model", help="a classifier or a saved attack: a Hub id or a folder (a generator's victim)")
+    parser.add_argument(
+        "--model", help="a model, a PEFT adapter or a saved attack, by Hub id or folder; or package.module:function"
+    )
+    parser.add_argument("--class-names", nargs="+", metavar="NAME", help="in order, where the model does not name them")
+    parser.add_argument(
+        "--prompt", metavar="TEXT", help="for a language model: holds {text}, and asks for a class's name"
+    )
+    parser.add_argument(
+        "--multi-label", action="store_true", default=None, help="a text may have several classes (as the model says)"
+    )
     parser.add_argument(
         "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: load and ask no classifier"
     )
@@ -151,6 +163,8 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None
     add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
     add("--label-column", default="label", metavar="C", help="class numbers or names (label)")
+    add("--labels", choices=[PREDICTED], help="take the model's own answers as labels (if there is no label column)")
+    add("--target-column", metavar="C", help="the class that each row's success must reach")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0 (the model's order)")
     add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a text file (utf-8)")
     add("--split", help=f"of a saved or Hub dataset ({default_split})")
@@ -216,6 +230,8 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--max-confidence", type=float, metavar="X", help="the victim's highest probability of the wrong class")
     add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
     add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for noise, both)")
+    add("--target", metavar="CLASS", help="the class that a success must reach; of several labels, the one to change")
+    add("--misspell-entities", action=argparse.BooleanOptionalAction, help="whether tagged words may be misspelt (yes)")
     add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
     add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
     add("--generator", metavar="PATH", help="for greybox: a folder or Hub id of a trained generator")

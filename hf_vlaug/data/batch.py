@@ -68,8 +68,18 @@ class Batch:
         return [None if value == -1 else value for value in values] if self.class_names(name) else values
 
     def class_names(self, name: str) -> list[str] | None:
+        """Those of a `ClassLabel` column, or of one with a list of them in each row."""
         feature = (self._features or {}).get(name)
+        feature = getattr(feature, "feature", feature)
         return feature.names if isinstance(feature, ClassLabel) else None
+
+    def may_hold_lists(self, name: str) -> bool:
+        kind = None if self._table is None else self._table[name].type
+        return kind is None or hasattr(kind, "value_field") or kind in (pa.string(), pa.large_string())
+
+    def like(self, name: str, values: list[Any]) -> Any:
+        """Give new values the type of a column."""
+        return values if self._table is None else pa.array(values, self._table[name].type)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

@@ -9,7 +9,8 @@ from hf_vlaug.text.listing import quoted_list
 _LIKELY_NAMES = {
     "text": ("text", "sentence", "premise", "review", "content", "tweet", "comment", "question"),
     "pair": ("hypothesis", "pair", "sentence2", "question2"),
-    "label": ("label", "sentiment", "class", "target", "category", "emotion"),
+    "target": ("target", "goal"),
+    "label": ("label", "sentiment", "class", "target", "category", "emotion", "intent", "tag", "rating", "star"),
 }
 _USUAL_CLASS = re.compile(r"[+-]?\d+(\.\d+)?|pos(itive)?|neg(ative)?|neutral|true|false|yes|no|spam|ham", re.IGNORECASE)
 _LONGEST_SHOWN = 60
@@ -35,7 +36,9 @@ class MissingColumnError(ValueError):
 
 
 def _looks_like_data(cells: Sequence[str]) -> bool:
-    if all(map(str.isdecimal, cells)) or any(is_likely(role, cell) for cell in cells for role in _LIKELY_NAMES):
+    if all(map(str.isdecimal, cells)) or any(
+        is_likely(role, cell) for cell in cells for role in ("text", "pair", "label")
+    ):
         return False
     has_text = len(cells) == 2 or any(" " in cell for cell in cells)
     return any(map(_is_sentence, cells)) or (has_text and any(map(is_usual_class, cells)))
@@ -107,3 +110,9 @@ def refuse_doubled(names: Iterable[str], place: str = "the header") -> None:
     for name, count in Counter(names).items():
         if count > 1:
             raise ValueError(f'{place} names "{name}" twice. Rename or remove one of them.')
+
+
+def lacks_labels(wanted: str, names: Sequence[str]) -> bool:
+    """Tell whether a table is plainly unlabelled: no label column was named, and none looks like one."""
+    is_doubtful = _looks_like_data(names) or _likely_name("label", names) or matching_columns(wanted, names)
+    return wanted == "label" and not is_doubtful

@@ -238,6 +238,6 @@ def _plain(label: Any) -> int | float | str:
         return _plain(label.item())
     if not isinstance(label, int | float | Decimal):
         raise ValueError(
-            f"a label must be one class number or name, not {label!r:.60}; multi-label data is not supported."
+            f"a label must be one class number or name, not {label!r:.60}. Several need a multi-label model."
         )
     return "" if label != label else float(label) if isinstance(label, Decimal) else label

@@ -1,7 +1,15 @@
-"""The goal for each task."""
+"""The goal for each kind of label."""
 
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.goals.base import Goal
+from hf_vlaug.goals.changed_entity import ChangedEntity
+from hf_vlaug.goals.changed_set import ChangedSet
 from hf_vlaug.goals.higher_loss import HigherLoss
 from hf_vlaug.goals.wrong_class import WrongClass
 
-GOALS: dict[str, type[Goal]] = {"text-classification": WrongClass, "translation": HigherLoss}
+GOALS: dict[Labelling, type[Goal]] = {
+    "class": WrongClass,
+    "classes": ChangedSet,
+    "tags": ChangedEntity,
+    "reference": HigherLoss,
+}

@@ -20,9 +20,9 @@ from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.prompted import HYPOTHESIS
 from hf_vlaug.victims.tokens import tokenize
 
-_HYPOTHESIS = "This example is {}."  # The default of transformers' zero-shot pipeline.
 _SHORTEST_FORM = 3
 _NEAR_TIE = 0.05  # Of the largest logit. Half precision may have turned a closer call.
 
@@ -186,7 +186,7 @@ def _place(name: str, others: list[str]) -> int | None:
 
 
 def _hypotheses(
-    class_names: Mapping[int, str], candidate_labels: Sequence[str] = (), hypothesis_template: str = _HYPOTHESIS
+    class_names: Mapping[int, str], candidate_labels: Sequence[str] = (), hypothesis_template: str = HYPOTHESIS
 ) -> dict[str, int | None]:
     """Return the victim's class for each hypothesis."""
     if candidate_labels:

@@ -41,8 +41,13 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     quieten("transformers")
     from hf_vlaug.jobs.working import work
 
-    if job.choice.needs_labels:
-        columns.read_labels(load_classes(job.choice))
+    if job.choice.needs_labels and (classes := load_classes(job.choice)):
+        columns.read_labels(classes)
+    if columns.is_predicted and not job.labels:
+        tell(
+            console,
+            "There is no label column (--label-column), so the model's own answers serve as labels.",
+        )
     # Work is kept beside what it will become. A run that only prints keeps none.
     path = job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name))
     folder = path.with_name(f".{path.name}.shards") if path else None

@@ -10,7 +10,7 @@ import huggingface_hub
 import pyarrow as pa
 
 from hf_vlaug.augment.clashes import check_clashes
-from hf_vlaug.data.columns import find_column, matching_columns
+from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.writing import check_fits
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob
@@ -26,6 +26,7 @@ class DataColumns(NamedTuple):
     labels: list[Any]
     label_names: Sequence[str] | None
     is_class_label: bool
+    is_predicted: bool = False
 
     def read_labels(self, classes: Mapping[int, str]) -> list[int | None]:
         """A `ClassLabel` stores a missing label as -1, even if it has a class called "-1"."""
@@ -39,9 +40,15 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     wanted = zip(("text", "pair"), job.data.text_columns, strict=False)
     texts = [find_column(role, name, names) for role, name in wanted]
     for name in texts:
-        if table[name].type not in _TEXT_TYPES:
+        if getattr(table[name].type, "value_type", table[name].type) not in _TEXT_TYPES or pa.types.is_dictionary(
+            table[name].type
+        ):
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
-    has_labels = (
+    may_predict = job.choice.needs_labels and job.choice.model and not job.rows_per_class
+    is_predicted = bool(job.labels or (may_predict and lacks_labels(job.data.label_column, names)))
+    if job.target_column:
+        find_column("target", job.target_column, names)
+    has_labels = not is_predicted and (
         job.choice.needs_labels
         or job.rows_per_class
         or job.data.label_column != "label"
@@ -54,9 +61,10 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     return DataColumns(
         texts,
         label,
-        _distinct(table[label]) if job.choice.needs_labels else [],
+        _distinct(table[label]) if job.choice.needs_labels and label else [],
         job.label_names or own_names.get(label),
         label in own_names,
+        is_predicted,
     )
 
 
@@ -71,6 +79,8 @@ def peek_at_classes(choice: AttackChoice) -> dict[int, str] | None:
     """Read a classifier's config.json without transformers. Return None if in any doubt: loading will say more."""
     with suppress(LookupError, TypeError, ValueError, AttributeError):
         name = choice.model or str(choice.generator)
+        if not choice.has_a_config:
+            return None
         config = _json_in(name, "config.json") or _json_in(
             _json_in(name, "attack_config.json")["victim"], "config.json"
         )
@@ -89,13 +99,15 @@ def _json_in(name: str, file: str) -> Any:
     return None
 
 
-def load_classes(choice: AttackChoice) -> Mapping[int, str]:
-    """Return the victim's classes, or refuse it, before its weights are fetched. This imports torch."""
+def load_classes(choice: AttackChoice) -> Mapping[int, str] | None:
+    """Return a plain classifier's classes, or refuse it, before its weights are fetched. This imports torch."""
     from hf_vlaug.hub.attack_files import read_saved
     from hf_vlaug.models.greybox.loading import load_generator_config
-    from hf_vlaug.victims.loading import load_classifier_config
+    from hf_vlaug.victims.loading import is_plain_classifier, load_classifier_config
 
     if not choice.model:
         return load_generator_config(str(choice.generator)).id2label
-    saved = read_saved(choice.model)
-    return load_classifier_config(saved.victim_beside(choice.model) if saved else choice.model).id2label
+    if not choice.has_a_config:
+        return None
+    name = saved.victim_beside(choice.model) if (saved := read_saved(choice.model)) else choice.model
+    return load_classifier_config(name).id2label if is_plain_classifier(name) else None

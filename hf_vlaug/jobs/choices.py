@@ -8,14 +8,14 @@ from typing import Any, ClassVar, NamedTuple
 from rich.console import Console
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET
-from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.methods import METHODS, VICTIM_ARGUMENTS
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import Mode
 from hf_vlaug.augment.noise import Noise
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.jobs.functions import NamedFunction, names_a_function
+from hf_vlaug.jobs.functions import NamedFunction, named_victim, names_a_function
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,12 @@ class AttackChoice:
     preset: str | None = None
     device: str | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
-    helpers: Mapping[str, str] = field(default_factory=dict)
+    helpers: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def has_a_config(self) -> bool:
+        """Tell whether the victim's classes are those of a config.json."""
+        return not names_a_function(self.model or "") and self.helpers.keys().isdisjoint(VICTIM_ARGUMENTS)
 
     def __post_init__(self) -> None:
         method = METHODS[self.method]
@@ -46,6 +51,9 @@ class AttackChoice:
         if self.generator:
             options["victim"] = self.model
         with Console(stderr=True, quiet=is_quiet).status("Loading and calibrating the models"):
+            if names_a_function(self.model or "") and not self.generator:
+                victim = named_victim(str(self.model))
+                return method.load_class()(victim, None, self.preset or DEFAULT_PRESET, **options)
             return method.load_class().from_pretrained(
                 self.generator or self.model, self.preset, device=device, **options
             )
@@ -76,3 +84,5 @@ class AttackJob(NamedTuple):
     fail_under: float | None = None
     keep: Keep | None = None
     rows_per_class: int | None = None
+    labels: str | None = None
+    target_column: str | None = None

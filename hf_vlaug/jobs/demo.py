@@ -21,13 +21,17 @@ from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import progress_bar, show_edits, show_summary
 from hf_vlaug.text.listing import quoted_list
 
-_SHOWN = {"safe": "mild edits, which guards have checked", "typos": "slips that leave the words plain to a reader"}
+_SHOWN = {
+    "safe": "synonyms, and words that a sentence can do without",
+    "typos": "slips that leave the words plain to a reader",
+}
 
 
 def run_demo(choice: AttackChoice, console: Console, scratch: Path) -> None:
     quieten("datasets", "transformers")
     sample = read_dataset(DataSource(str(files("hf_vlaug.jobs") / "demo_reviews.csv"), ["text"], "label"), scratch)
-    classes = load_classes(choice)
+    if (classes := load_classes(choice)) is None:
+        raise ValueError("demo needs a whole model with the classes negative and positive. Try hf-vlaug attack.")
     try:
         LabelMap(classes).to_model(sample["label"])
     except ValueError:

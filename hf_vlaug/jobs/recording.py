@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 from datasets import Dataset
@@ -13,8 +14,8 @@ from hf_vlaug.hub.card import public_name, source_settings
 from hf_vlaug.jobs.checks import DataColumns
 from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.sharded import ShardedRun
-from hf_vlaug.reports.notes import predictions_in
-from hf_vlaug.reports.record import Record, write_results
+from hf_vlaug.reports.notes import labels_in, predictions_in
+from hf_vlaug.reports.record import ORIGINAL_LABEL, Record, write_results
 
 
 def without_earlier_label(dataset: Dataset, columns: DataColumns, classes: Mapping[int, str]) -> Dataset:
@@ -42,6 +43,15 @@ def write_annotated(run: ShardedRun, job: AttackJob, columns: DataColumns, path:
     info = run.augmenter.attack.info
     classes = info.class_names or {}
     label_map = LabelMap(classes, columns.label_names)
+    settings: dict[str, Any] = {"data": public_name(job.data.name), "method": job.choice.method}
+    settings |= source_settings(info.name, info.preset, info.settings, info.model_names)
+    if info.labelling != "class" or run.augmenter.labels:
+        settings |= {"labelling": info.labelling, "labels": run.augmenter.labels}
+        record = Record(
+            columns.texts, ORIGINAL_LABEL, list(map(label_map.name_of, classes)), {}, settings, len(run.dataset)
+        )
+        write_results((_with_answers(*shard) for shard in run.results()), path, record)
+        return
     read = list(zip(columns.labels, columns.read_labels(classes), strict=True))
     # A class is spelled as the labels spell it, so that the two columns can be compared.
     names = {index: re.sub(r"^LABEL_(?=\d+$)", "", label_map.name_of(index)) for index in sorted(classes)}
@@ -58,13 +68,18 @@ def write_annotated(run: ShardedRun, job: AttackJob, columns: DataColumns, path:
 
     by_number = dict(enumerate(columns.label_names or ()))
     by_number |= {label_map.to_dataset(index): name for index, name in names.items()}
-    settings = {"data": public_name(job.data.name), "method": job.choice.method}
     record = Record(
         columns.texts,
         columns.label,
         [name for number, name in sorted(by_number.items()) if number >= 0],
         {spell_label(label): "" if index is None else names[index] for label, index in read},
-        settings | source_settings(info.name, info.preset, info.settings, info.model_names),
+        settings,
         len(run.dataset),
     )
     write_results((named(table, predictions_in(notes)) for table, notes in run.results()), path, record)
+
+
+def _with_answers(table: pa.Table, notes: dict[str, Any]) -> pa.Table:
+    for name, answers in ((ORIGINAL_LABEL, labels_in(notes)), ("adv_label", predictions_in(notes))):
+        table = table.append_column(name, pa.array([answer or None for answer in answers], pa.string()))
+    return table

@@ -65,6 +65,8 @@ def _read_runs(files: ResultFiles, scratch: Path) -> list[Run]:
     _require_distinct(paths)
     names = [path.name for path in paths] if len({path.name for path in paths}) == len(paths) else map(str, paths)
     runs = [read_run(name, path, columns, encoding, scratch) for name, path in zip(names, paths, strict=True)]
+    if others := [run.name for run in runs if run.terms != runs[0].terms]:
+        raise ValueError(f"{runs[0].name} and {others[0]} do not measure the same thing: their labels differ in kind.")
     # One file's names serve for the others' bare numbers.
     if lent := next((run.class_names for run in runs if not all(map(str.isdecimal, run.class_names))), None):
         runs = [run.with_class_names(lent) if _can_borrow(run, lent) else run for run in runs]

@@ -7,6 +7,7 @@ from typing import Any
 from datasets import Dataset
 from rich.console import Console
 
+from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.augmenter import Augmented, Augmenter, dataset_card
 from hf_vlaug.data.files import remove_partials
@@ -19,8 +20,10 @@ from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.recording import without_earlier_label, write_annotated
 from hf_vlaug.jobs.sharded import ShardedRun
+from hf_vlaug.reports.naming import terms_for
 from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.page import write_page
+from hf_vlaug.reports.record import ORIGINAL_LABEL
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import progress_bar, show_summary, summary_lines, tell
@@ -45,13 +48,20 @@ def work(
         raise ValueError("this attack was saved to ask no classifier, so it takes no --report or --fail-under.")
     sides: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
     sides |= {"label_column": job.data.label_column, "label_names": job.label_names}
+    sides |= {"labels": PREDICTED if columns.is_predicted else None, "target_column": job.target_column}
     augmenter = Augmenter(
         attack, job.mode, keep=job.keep or ("hardest" if job.rows_per_class else "successes"), **sides
     )
     if job.rows_per_class:
         top_up(job, dataset, augmenter, processes, console)
         return None
+    if job.mode == "annotate" and ORIGINAL_LABEL in dataset.column_names:  # An earlier attack's.
+        dataset = dataset.remove_columns(
+            [name for name in dataset.column_names if name in (ORIGINAL_LABEL, "adv_label")]
+        )
     if job.mode == "annotate" and "adv_label" in dataset.column_names:
+        if columns.is_predicted or attack.info.labelling != "class":
+            raise ValueError('this dataset has a column "adv_label", which would be overwritten. Rename it.')
         dataset = without_earlier_label(dataset, columns, attack.info.class_names or {})
     run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)
     if run.saved_rows:
@@ -91,7 +101,8 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
         kept = add_notes(summary, notes)
         examples += kept if job.report else []
         written += len(table)
-    console.print(show_summary(summary, info.verifies))
+    terms = terms_for(info.labelling, columns.is_predicted)
+    console.print(show_summary(summary, info.verifies, terms))
     if job.output:
         remove_partials(job.output)
         if job.mode == "annotate" and info.needs_labels:
@@ -100,24 +111,25 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
             write_tables((table for table, _ in run.results()), job.output)
         tell(console, f"Wrote {written} rows to {job.output}.")
     if job.report:
-        write_page([Run(job.choice.method, examples)], job.report, _facts(job, info, summary))
+        found = Run(job.choice.method, examples, labelling=info.labelling, is_predicted=columns.is_predicted)
+        write_page([found], job.report, _facts(job, info, summary))
         tell(console, f"Wrote the report to {job.report}.")
     if job.repo_id:
         split = str(run.dataset.split or "train")
-        results = {f"Rows in {split}": str(written), **summary_lines(summary, info.verifies)}
+        results = {f"Rows in {split}": str(written), **summary_lines(summary, info.verifies, terms)}
         about = {"data": job.data.name, "subset": job.data.subset, "generator": job.choice.generator}
         push_dataset(run.as_dataset(scratch), dataset_card(run.augmenter, results, **about), job.repo_id, split=split)
         tell(console, f"Pushed {written} rows to the dataset {job.repo_id}.")
-    return _gate(summary, job.fail_under)
+    return _gate(summary, job.fail_under, terms.under.lower())
 
 
-def _gate(summary: Summary, least: float | None) -> str | None:
+def _gate(summary: Summary, least: float | None, name: str) -> str | None:
     accuracy = summary.accuracy_under_attack
     if least is None or (accuracy is not None and accuracy >= least):
         return None
     if accuracy is None:
-        return "no row could be classified, so there is no accuracy under attack."
-    return f"accuracy under attack is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
+        return f"no row could be classified, so there is no {name}."
+    return f"{name} is {accuracy:.2%} ({summary.failures} of {summary.classified}), under {least:.2%}."
 
 
 def _facts(job: AttackJob, info: SourceInfo, summary: Summary) -> dict[str, str]:

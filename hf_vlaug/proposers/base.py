@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -12,7 +12,6 @@ from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
-from hf_vlaug.victims.base import ModelVictim
 
 Offer = dict[str, float]  # Words, the preferred first. A weight under 1 marks one that may fit less well.
 
@@ -20,7 +19,7 @@ Offer = dict[str, float]  # Words, the preferred first. A weight under 1 marks o
 class Supplies(NamedTuple):
     """What `VLAttack` makes a proposer from. `load_masked_lm` gives None where no word will be asked for."""
 
-    victim: ModelVictim
+    victim: Any
     top_k: int
     load_masked_lm: Callable[[], MaskedLM | None]
 

@@ -10,6 +10,7 @@ from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.proposers.kind import Kind, shuffled
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protection
+from hf_vlaug.text.tagged import Tagged
 
 
 class Drawer:
@@ -20,7 +21,7 @@ class Drawer:
         self._bounds = list(accumulate(share for kind in kinds for share in kind.styles.values()))
         self._protection = protection
 
-    def edits(self, sides: Sequence[Spots], count: int, rng: random.Random) -> list[Edit]:
+    def edits(self, sides: Sequence[Spots], count: int, rng: random.Random, tagged: Tagged | None = None) -> list[Edit]:
         """Draw up to `count` that do not meet. The style is drawn before the word, so that rare ones get a turn."""
         edits: list[Edit] = []
         claimed: tuple[set[int], set[int]] = set(), set()
@@ -32,7 +33,9 @@ class Drawer:
             kind, style = self._styles[number]
             for spot in untried.get(number) or untried.setdefault(number, _in_random_order(sides, kind, style, rng)):
                 edit = None if spot.start in claimed[spot.side] else self._draw(kind, style, spot, rng)
-                if edit and claimed[spot.side].isdisjoint(claim := spot.claim(edit)):
+                if not edit or not claimed[spot.side].isdisjoint(claim := spot.claim(edit)):
+                    continue
+                if not tagged or (tagged.allows(edit, kind.respells(spot, edit)) and tagged.after([*edits, edit])):
                     claimed[spot.side].update(claim)
                     edits.append(edit)
                     break

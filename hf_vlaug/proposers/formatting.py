@@ -7,6 +7,7 @@ from hf_vlaug.lexicon.fixed_words import is_fixed
 from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.kind import Kind, Variant, in_case_of
+from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.marks import APOSTROPHES, standard_marks
 
 _SUBJECTS = {
@@ -58,6 +59,10 @@ class Formatting(Kind):
 
     def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
         return getattr(self, f"_{style}")(spot)
+
+    def respells(self, spot: Spot, edit: Edit) -> bool:
+        old, new = (list(filter(str.isalnum, text.lower())) for text in (spot.text[edit.start : edit.end], edit.text))
+        return old == new
 
     def _case(self, spot: Spot) -> list[str]:
         word = spot.word

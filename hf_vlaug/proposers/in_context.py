@@ -32,15 +32,23 @@ class KindProposer:
             yield from ask(self._learn, [spot.word for spot in spots])
         for kind in self.kinds:
             styles = list(map(kind.edits, spots))
-            found = [[edit for edit in edits if self._is_allowed(row, edit)] for edits in styles]
+            found = [
+                [
+                    edit
+                    for edit in edits
+                    if self._is_allowed(row, edit, kind.respells(spot, edit) if row.tagged else True)
+                ]
+                for spot, edits in zip(spots, styles, strict=True)
+            ]
             if kind.uses_models and self.masked_lm:
                 found = yield from self._fitting(row, spots, found)
             for offer, edits, own in zip(offers, found, styles, strict=True):
                 offer |= {edit: own[edit] if kind.styles_differ else "" for edit in edits}
         return offers
 
-    def _is_allowed(self, row: TextRow, edit: Edit) -> bool:
-        return edit.kind in self._edit_kinds and row.rules.protection.allows_each(edit.text)
+    def _is_allowed(self, row: TextRow, edit: Edit, respells: bool) -> bool:
+        is_in_line = not row.tagged or row.tagged.allows(edit, respells)
+        return is_in_line and edit.kind in self._edit_kinds and row.rules.protection.allows_each(edit.text)
 
     def _fitting(self, row: TextRow, spots: Sequence[Spot], offers: list[list[Edit]]) -> Steps[list[list[Edit]]]:
         assert self.masked_lm

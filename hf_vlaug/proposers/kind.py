@@ -62,6 +62,10 @@ class Kind(ABC):
     def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
         """A variant that is listed twice is drawn twice as often."""
 
+    def respells(self, spot: Spot, edit: Edit) -> bool:
+        """Tell whether an edit leaves the same words, as a slip does. Only such edits may touch an entity."""
+        return True
+
     def accepts(self, spot: Spot, word: str) -> bool:
         """Make the checks that cost too much to make on every variant."""
         return True

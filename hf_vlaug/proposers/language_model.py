@@ -92,6 +92,10 @@ class MaskedLM:
     def has_word(self, word: str) -> bool:
         return word in self._numbers
 
+    def word_vectors(self) -> Tensor:
+        """Return the input embedding of each of `words`, on the host."""
+        return self.model.get_input_embeddings().weight.detach().to("cpu", torch.float32)[self._word_ids]
+
     def digest(self) -> str:
         return digest_model(self.model, self.tokenizer)
 

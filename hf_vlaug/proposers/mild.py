@@ -91,7 +91,8 @@ class MildProposer(MaskedLMProposer):
             return []
         is_verb = partial(self._index.is_mostly, forms=("verb",))
         found = (change for side in row.sides for change in asides([s for s in row.spots if s.side == side], is_verb))
-        return [change for change in found if row.rules.protection.allows_each(change[1])]
+        found = (change for change in found if row.rules.protection.allows_each(change[1]))
+        return [(at, new) for at, new in found if not row.tagged or row.tagged.allows(at.edit("", new), False)]
 
     def confirms(self, draft: Draft, change: Change) -> Steps[bool]:
         site, word = change

@@ -9,6 +9,7 @@ from hf_vlaug.proposers.kind import Kind, Variant, Writing, in_case_of
 from hf_vlaug.proposers.thesaurus.cached import CachedTable
 from hf_vlaug.proposers.thesaurus.forms import forms_after
 from hf_vlaug.proposers.thesaurus.tables import as_table
+from hf_vlaug.text.edits import Edit
 
 _SUBJECTS = ("i", "we", "they", "he", "she")  # Never objects, so a verb follows.
 _COPULAS = ("is", "are", "was", "were", "it's", "that's", "i'm", "they're", "you're", "we're")
@@ -36,6 +37,9 @@ class Synonyms(Kind):
 
     def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
         return self._words(spot) if style == "words" else [*_added(spot), *_left_out(spot)]
+
+    def respells(self, spot: Spot, edit: Edit) -> bool:
+        return False
 
     def _words(self, spot: Spot) -> list[str]:
         assert self._table

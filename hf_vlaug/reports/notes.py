@@ -6,8 +6,11 @@ from typing import Any
 
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.augmenter import Augmented
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.reports.naming import entities_in_words, set_in_words
 from hf_vlaug.reports.runs import Example
 from hf_vlaug.reports.summary import Score, Summary
+from hf_vlaug.text.tagged import TagList, located_words
 from hf_vlaug.text.words import count_words
 
 
@@ -36,14 +39,28 @@ def predictions_in(notes: dict[str, Any]) -> list[str]:
     return [prediction for *_, prediction in notes["examples"]]
 
 
+def labels_in(notes: dict[str, Any]) -> list[str]:
+    return [label for *_, label, _ in notes["examples"]]
+
+
 def _examples(augmented: Augmented, info: SourceInfo) -> Iterator[Example]:
-    classes, labels = augmented.label_map, augmented.labels or [None] * len(augmented.results)
+    given, classes = augmented.labels.values, augmented.labels.label_map
+    labels = given if isinstance(given, list) else [result.label for result in augmented.results]
     for originals, result, label in zip(augmented.originals, augmented.results, labels, strict=True):
         texts = tuple(text or "" for text in originals)
         sides = () if result.reason == "too large" else info.editable_sides(len(texts))
         words = sum(count_words(texts[side]) for side in sides)
-        names = [
-            classes.name_of(index) if classes and index is not None else "" for index in (label, result.prediction)
-        ]
+        if classes and isinstance(label, TagList):
+            label = classes.to_model(label)
+        names = [_in_words(*found, classes, info) for found in ((label, texts[0]), (result.prediction, result.text))]
         edited = (result.text, result.pair or "")[: len(texts)]
         yield Example(texts, edited, names[0], names[1], Score.of(result, words))
+
+
+def _in_words(answer: Any, text: str, classes: LabelMap | None, info: SourceInfo) -> str:
+    if classes is None or answer is None:
+        return ""
+    if info.labelling == "tags":
+        tags = [classes.name_of(index) if index >= 0 else "O" for index in answer]
+        return entities_in_words([word for _, word in located_words(text)], tags)
+    return set_in_words(map(classes.name_of, answer)) if info.labelling == "classes" else classes.name_of(answer)

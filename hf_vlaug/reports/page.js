@@ -5,6 +5,7 @@ const FILTERS = ["outcome", "label", "edits", "run"];
 const byId = (id) => document.getElementById(id);
 const examples = JSON.parse(byId("data").textContent);
 const fold = (text) => text.toLowerCase().replace(/\s+/g, " ");
+const valuesOf = (example, name) => (name === "label" ? example.classes : [String(example[name])]);
 let matches = examples;
 let page = 0;
 
@@ -50,13 +51,13 @@ function showPage(number) {
 function filter() {
   const wanted = fold(byId("search").value).trim();
   const chosen = FILTERS.map((name) => [name, byId(name).value]).filter(([, value]) => value);
-  const isChosen = (example) => chosen.every(([name, value]) => String(example[name]) === value);
+  const isChosen = (example) => chosen.every(([name, value]) => valuesOf(example, name).includes(value));
   matches = examples.filter((example) => isChosen(example) && (!wanted || searchable(example).includes(wanted)));
   showPage(0);
 }
 
 for (const name of FILTERS) {
-  const values = [...new Set(examples.map((example) => String(example[name])))].filter(Boolean);
+  const values = [...new Set(examples.flatMap((example) => valuesOf(example, name)))].filter(Boolean);
   values.sort(new Intl.Collator(undefined, { numeric: true }).compare);
   byId(name).append(new Option("all", ""), ...values.map((value) => new Option(value, value)));
   byId(name).addEventListener("change", filter);

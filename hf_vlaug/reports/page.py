@@ -13,6 +13,7 @@ from typing import Any
 from jinja2 import Environment, StrictUndefined
 
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.reports.naming import classes_named
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.reports.tables import class_grid, summary_grid, word_grid
 from hf_vlaug.text.disguises import revealed
@@ -64,6 +65,7 @@ def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
             "run": run.name,
             "row": row,
             "label": example.label,
+            "classes": classes_named(example.label, run.labelling),
             "prediction": example.prediction,
             "outcome": example.score.outcome,
             "edits": example.score.edits,

@@ -16,6 +16,7 @@ from hf_vlaug.data.writing import write_tables
 from hf_vlaug.version import __version__
 
 FORMAT_VERSION = 1
+ORIGINAL_LABEL = "adv_original_label"  # A column, where the label is no single class of the user's.
 _KEY = b"hf_vlaug"
 
 

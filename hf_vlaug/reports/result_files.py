@@ -10,16 +10,18 @@ from datasets import Dataset
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.fuzz import ratio
 
-from hf_vlaug.attacks.config import editable_sides
+from hf_vlaug.attacks.config import PREDICTED, editable_sides
 from hf_vlaug.augment.clashes import ANNOTATIONS
 from hf_vlaug.data.columns import find_column, matching_columns
 from hf_vlaug.data.labels import spell_label
+from hf_vlaug.data.lists import words_in
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.reports.record import Record, distrust, read_record
+from hf_vlaug.reports.record import ORIGINAL_LABEL, Record, distrust, read_record
 from hf_vlaug.reports.result_labels import Outcome, are_positions, read_labels
 from hf_vlaug.reports.runs import Example, Run, class_name
 from hf_vlaug.reports.summary import Score
+from hf_vlaug.text.tagged import joined
 from hf_vlaug.text.words import count_words
 
 _NUMBERS = {"adv_edits": int, "adv_prediction": int, "adv_similarity": float, "adv_queries": int}
@@ -38,6 +40,8 @@ class ResultColumns(NamedTuple):
 
 def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scratch: Path) -> Run:
     dataset = _read_results(path, columns, encoding, scratch)
+    if ORIGINAL_LABEL in dataset.column_names:
+        return _run_in_words(name, path, dataset)
     rows = dataset.select_columns(["adv_status", *_NUMBERS]).to_list()
     outcomes = [_outcome(row, f'row {index + 1} of "{path}"') for index, row in enumerate(rows)]
     record = _trusted_record(path, dataset)
@@ -72,6 +76,25 @@ def read_run(name: str, path: Path, columns: ResultColumns, encoding: str, scrat
         examples = [example._replace(prediction="") for example in examples]
     run = Run(name, examples, names, record.settings if record else {}, is_numbered)
     return run.with_class_names(columns.label_names) if record and columns.label_names and is_numbered else run
+
+
+def _run_in_words(name: str, path: Path, dataset: Dataset) -> Run:
+    """Several labels, tags and predicted labels are read from the columns that have them in words."""
+    if (record := read_record(path)) is None or not {*record.text_columns, "adv_label"} <= set(dataset.column_names):
+        raise ValueError(f'"{path}" can be read only with its record and its columns, as attack wrote them.')
+    settings, examples = record.settings, []
+    labelling = settings.get("labelling", "class")
+    for index, row in enumerate(dataset.to_list()):
+        outcome = _outcome(row | {"adv_prediction": -1}, f'row {index + 1} of "{path}"')
+        old, new = (
+            tuple(joined(words_in(row[column])) if labelling == "tags" else row[column] or "" for column in columns)
+            for columns in (record.text_columns, ["adv_text", "adv_pair"][: len(record.text_columns)])
+        )
+        words = sum(count_words(old[side]) for side in editable_sides(settings.get("edit", "both"), len(old)))
+        score = Score(outcome.status, outcome.edits, words, outcome.similarity, outcome.queries)
+        label, prediction = ("" if row[c] is None else str(row[c]) for c in (ORIGINAL_LABEL, "adv_label"))
+        examples.append(Example(old, new, label, prediction, score))
+    return Run(name, examples, record.class_names, settings, False, labelling, settings.get("labels") == PREDICTED)
 
 
 def _read_results(path: Path, columns: ResultColumns, encoding: str, scratch: Path) -> Dataset:
@@ -132,8 +155,9 @@ def _outcome(row: dict[str, Any], place: str) -> Outcome:
         raise ValueError(f'{place} has the adv_status "{row["adv_status"]}", not success, failed or skipped.')
     numbers = []
     for column, kind in _NUMBERS.items():
+        value = "nan" if kind is float and row[column] is None else row[column]  # Some presets measure no similarity.
         try:
-            numbers.append(kind(float(str(row[column]).replace(",", "."))))  # As a spreadsheet may have saved it.
+            numbers.append(kind(float(str(value).replace(",", "."))))  # As a spreadsheet may have saved it.
         except (ValueError, OverflowError):
             raise ValueError(f"{place} has {row[column]!r} for {column}, which is not a number.") from None
     was_classified = numbers[-1] > 0

@@ -8,6 +8,8 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hf_vlaug.data.labels import spell_label
+from hf_vlaug.data.lists import Labelling
+from hf_vlaug.reports.naming import Terms, classes_named, terms_for
 from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.text.diff import Hunk, diff
 from hf_vlaug.text.disguises import revealed
@@ -39,6 +41,12 @@ class Run:
     class_names: Sequence[str] = ()  # Classes that no row has are here too, where they are known.
     settings: Mapping[str, Any] = field(default_factory=dict)
     is_numbered: bool = False  # The labels are bare class numbers, so any names are only the model's.
+    labelling: Labelling = "class"
+    is_predicted: bool = False
+
+    @property
+    def terms(self) -> Terms:
+        return terms_for(self.labelling, self.is_predicted)
 
     def with_class_names(self, names: Sequence[str]) -> "Run":
         """Rename the classes of a numbered run."""
@@ -61,8 +69,8 @@ class Run:
     def by_class(self) -> dict[str, Summary]:
         summaries: defaultdict[str, Summary] = defaultdict(Summary)
         for example in self.examples:
-            if example.label:
-                summaries[example.label].count(example.score)
+            for name in classes_named(example.label, self.labelling):
+                summaries[name].count(example.score)
         return dict(summaries)
 
     @property

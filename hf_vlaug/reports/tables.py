@@ -15,20 +15,21 @@ def figure(value: float | None, spec: str) -> str:
 
 
 def summary_grid(runs: Sequence[Run]) -> Grid:
-    lines: dict[str, Callable[[Summary], str]] = {
+    terms = runs[0].terms
+    lines: dict[str | None, Callable[[Summary], str]] = {
         "Rows": lambda s: str(s.rows),
         "Succeeded": lambda s: str(s.successes),
         "Failed": lambda s: str(s.failures),
         "Already misclassified": lambda s: str(s.classified - s.attacked),
         "Skipped otherwise": lambda s: str(s.rows - s.classified),
-        "Accuracy before attack": lambda s: figure(s.accuracy_before, ".1%"),
-        "Accuracy under attack": lambda s: figure(s.accuracy_under_attack, ".1%"),
+        terms.before: lambda s: figure(s.accuracy_before, ".1%"),
+        terms.under: lambda s: figure(s.accuracy_under_attack, ".1%"),
         "Its 95% interval": lambda s: "{:.1%} to {:.1%}".format(*s.interval) if s.interval else "n/a",
         "Words edited": lambda s: figure(s.words_edited, ".1%"),
         "Similarity": lambda s: figure(s.similarity, ".3f"),
         "Queries a row": lambda s: figure(s.queries, ".1f"),
     }
-    rows = [[name, *(show(run.summary) for run in runs)] for name, show in lines.items()]
+    rows = [[name, *(show(run.summary) for run in runs)] for name, show in lines.items() if name]
     return [["", *(run.name for run in runs)], *rows]
 
 

@@ -10,6 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
+from hf_vlaug.reports.naming import ACCURACY, Terms
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.tables import Grid, figure
 from hf_vlaug.text.disguises import revealed
@@ -50,21 +51,21 @@ def show_edits(original: str, edits: Sequence[Edit]) -> Text:
     return shown.append(printable(original[cursor:]))
 
 
-def show_summary(summary: Summary, is_verified: bool = True) -> Table:
+def show_summary(summary: Summary, is_verified: bool = True, terms: Terms = ACCURACY) -> Table:
     table = Table.grid(padding=(0, 2))
     speed = {"Rows a second": figure(summary.rows_per_second, ".2f")}
-    for name, value in (summary_lines(summary, is_verified) | speed).items():
+    for name, value in (summary_lines(summary, is_verified, terms) | speed).items():
         table.add_row(Text(name, "bold"), Text(value))
     return table
 
 
-def summary_lines(summary: Summary, is_verified: bool) -> dict[str, str]:
+def summary_lines(summary: Summary, is_verified: bool, terms: Terms = ACCURACY) -> dict[str, str]:
     """Where no classifier was asked, there is no accuracy to give."""
     lines = {
         "Rows": f"{summary.rows}: {summary.successes} succeeded, {summary.failures} failed",
         "Rows skipped": _tally(summary.skipped, "{} {}"),
-        "Accuracy before attack": figure(summary.accuracy_before, ".1%"),
-        "Accuracy under attack": figure(summary.accuracy_under_attack, ".1%"),
+        **({terms.before: figure(summary.accuracy_before, ".1%")} if terms.before else {}),
+        terms.under: figure(summary.accuracy_under_attack, ".1%"),
         "Words edited": figure(summary.words_edited, ".1%"),
         "Similarity": figure(summary.similarity, ".3f"),
         "Edits refused": _tally(summary.refusals, "{} by {}"),

@@ -7,7 +7,7 @@ from hf_vlaug.text.draft import Draft, Texts
 
 
 class MildRow(Row):
-    """An aside stands at an exact site. Users' guards, `label_model` and the similarity floor still see it."""
+    """An aside has an exact site. Users' guards and limits, `label_model` and the similarity floor still see it."""
 
     def is_within_limits(self, draft: Draft) -> bool:
         """Each word of an aside counts against the budget. No two may be alike, as "honest" and "honestly"."""
@@ -30,6 +30,6 @@ class MildRow(Row):
         return (swaps or not self.rules.relative_confidence) and super().is_too_sure(draft, margin)
 
     def shown_to(self, guard: Guard, draft: Draft) -> Texts:
-        if not guard.is_built_in:
+        if not guard.is_usual:
             return draft.texts
         return Draft(draft.originals, {site: new for site, new in draft.changes.items() if site.case != "exact"}).texts

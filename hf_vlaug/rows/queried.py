@@ -39,12 +39,23 @@ class Row(TextRow):
         self._tried: dict[Texts, Draft] = {}
         self._shift = 0.0
 
+    @property
+    def label(self) -> Any:
+        return self.goal.label(self.target)
+
     @cached_property
     def unit(self) -> float:
         """Margins divided by this are the same whatever the scale of the logits."""
-        own, usual = abs(self._responses[self.original.texts].margin), self.rules.usual_margin
+        first, usual = self._responses.get(self.original.texts), self.rules.usual_margin
+        own = abs(first.margin) if first else 0  # A generator's training may only have estimated it.
         # A row that can be flipped is nearer the boundary than most. A victim may be unsure of all but its own kind.
         return (2 * own if usual is None else max(usual, own)) / STANDARD_MARGIN or 1.0
+
+    def settle(self, output: Output) -> None:
+        """Let the goal see the victim's exact output for the original."""
+        if (target := self.goal.settled(self.target, output)) != self.target:
+            self.target, self._first_gradient = target, None
+            self.remember(self.original, output)
 
     def move_boundary(self) -> None:
         """For a row that the victim gets wrong already: from now on, only a larger error counts as a success."""
@@ -66,16 +77,16 @@ class Row(TextRow):
     def is_long(self) -> bool:
         """Tell whether a pass over the text costs much more than one over a passage of it."""
         editable = sum(span is not None and span.side in self.sides for span in self.tokens.spans)
-        return editable >= max(_LONG_FROM_TOKENS, len(self.tokens.ids) / 2)
+        return self.goal.reads_excerpts and editable >= max(_LONG_FROM_TOKENS, len(self.tokens.ids) / 2)
 
-    def responses(self, drafts: Sequence[Draft]) -> Steps[list[Response | None]]:
-        """Return the victim's response to each draft, or None once queries run out."""
+    def responses(self, drafts: Sequence[Draft], are_probes: bool = False) -> Steps[list[Response | None]]:
+        """Return the victim's response to each draft, or None once queries run out. A probe is never a hardest copy."""
         fresh = list({draft.texts: draft for draft in drafts if draft.texts not in self._responses}.values())
         questions = list(map(self._question, fresh[: int(min(len(fresh), self.queries_left))]))
         self.spend(len(questions), sum(map(self._share_of_text, questions)))
         found = yield from ask(self.calls.responses, questions)
         self._responses.update(zip((question.texts for question in questions), found, strict=True))
-        self._note_tried(drafts)
+        self._note_tried(() if are_probes else drafts)
         return [self._known(draft) for draft in drafts]
 
     def margins(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
@@ -126,7 +137,7 @@ class Row(TextRow):
         return self.goal.confidence(margin) > self.rules.max_confidence
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:
-        if (response := self._known(draft)) and self.is_too_sure(draft, response.margin):
+        if (response := self._known(draft)) and self._is_graded(response) and self.is_too_sure(draft, response.margin):
             self.refuse(draft, "confidence")
         return (yield from super().passes_guards(draft))
 
@@ -167,6 +178,9 @@ class Row(TextRow):
             if self.is_within_limits(draft) and self.has_sites_of(draft) and (yield from self.passes_guards(draft)):
                 found.append(draft)
         return found
+
+    def _is_graded(self, response: Response) -> bool:
+        return self.calls.victim.tells_confidence(response.output)
 
     def _note_tried(self, drafts: Sequence[Draft]) -> None:
         for draft in drafts:

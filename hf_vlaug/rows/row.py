@@ -15,6 +15,7 @@ from hf_vlaug.rows.skipping import MAX_TOKENS, SkipReason
 from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site, find_sites
+from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.tokens import Span
 
@@ -24,6 +25,7 @@ class TextRow:
 
     def __init__(self, texts: Texts, target: Any, rules: Rules) -> None:
         self.original, self.target, self.rules = Draft(texts), target, rules
+        self.tagged: Tagged | None = getattr(target, "tagged", None)
         (self.tokens,) = rules.reader.tokenize([texts])
         self.size = max(len(self.tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
         self.rng = random.Random(repr((rules.seed, texts, target)))  # Seeding by a string ignores PYTHONHASHSEED.
@@ -34,6 +36,10 @@ class TextRow:
         is_blank = not any(self.tokens.spans)  # Nothing but characters that the tokenizer drops.
         is_large = len(self.tokens.ids) > MAX_TOKENS
         self.skip_reason: SkipReason | None = "too large" if is_large else "blank" if is_blank else None
+
+    @property
+    def label(self) -> Any:
+        return self.target
 
     def budget_for(self, words: int) -> int:
         by_ratio = max(math.floor(self.rules.max_edit_ratio * words + 1e-9), 1)
@@ -46,7 +52,8 @@ class TextRow:
         sites = []
         for side in self.sides:
             text, visible = self.original.texts[side], self.tokens.visible(side)
-            for site in find_sites(text, side, self.rules.protection.spans(text), self.rules.reserved):
+            closed = [*self.rules.protection.spans(text), *(self.tagged.closed(False) if self.tagged else ())]
+            for site in find_sites(text, side, closed, self.rules.reserved):
                 if visible.start <= site.start and site.end <= visible.end:
                     covering = self.tokens.covering(Span(side, site.start, site.end))
                     if text[site.start : site.end].isascii() or all(self.tokens.ids[i] != unknown for i in covering):
@@ -74,6 +81,7 @@ class TextRow:
         for side in self.sides:
             text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
             closed = [*rules.protection.spans(text), (0, start), (end, len(text))]
+            closed += self.tagged.closed(to_slips=True) if self.tagged else []
             spots += Spots(text, side, rules.language, closed, rules.reserved)
         return spots
 
@@ -102,7 +110,7 @@ class TextRow:
         return len(draft.changes) <= self.max_edits and self.is_sound(draft)
 
     def is_sound(self, draft: Draft) -> bool:
-        if not draft.changes or draft.has_clash:
+        if not draft.changes or draft.has_clash or (self.tagged and not self.tagged.after(draft.edits)):
             return False
         for site, edit in zip(sorted(draft.changes), draft.edits, strict=True):
             old = draft.originals[edit.side][edit.start : edit.end]
@@ -153,7 +161,7 @@ class TextRow:
 
     def refusing_guard(self, draft: Draft) -> Steps[str | None]:
         for name, guard in self.rules.named_guards.items():
-            candidate = Candidate(draft.originals, self.shown_to(guard, draft), self.target)
+            candidate = Candidate(draft.originals, self.shown_to(guard, draft), self.label)
             if candidate.edited and not all((yield from ask(guard, [candidate]))):
                 return name
         return None

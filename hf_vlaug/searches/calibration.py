@@ -1,17 +1,19 @@
 """What an attack learns about a victim once, from built-in sentences and never from the rows it attacks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, Self
 
+import numpy as np
 import torch
 from huggingface_hub import constants
 from torch import Tensor
 
 from hf_vlaug.goals.wrong_class import WrongClass
-from hf_vlaug.runtime.digests import digest_model, sample_weights
-from hf_vlaug.runtime.precision import searching_in
+from hf_vlaug.runtime.digests import sample_weights
+from hf_vlaug.runtime.host import to_device
+from hf_vlaug.runtime.precision import own_precision, searching_in
 from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
 from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -53,7 +55,7 @@ class Calibrations:
 def _stored_or_fitted(victim: ClassifierVictim) -> Calibration:
     if trained_blank(victim) is not None:
         return calibrate(victim)  # Nothing to fit, and training would leave a file a refresh.
-    name = f"{digest_model(victim.model, victim.tokenizer)}.safetensors"
+    name = f"{victim.identity()}.safetensors"
     path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"calibration-v{_FORMAT_VERSION}", name)
     with suppress(OSError):
         return Calibration.from_file(read_tensors(path, needs_checksum=True))
@@ -75,7 +77,9 @@ def average_gradients(victim: ClassifierVictim) -> Tensor:
 
     The gradient at one token holds for a tiny step, and a new word is a long one. The average holds further.
     """
-    classes = victim.model.config.num_labels
+    classes = len(victim.id2label)
+    if victim.labelling != "class":  # No one way leads out of a set of labels, or an entity.
+        return torch.zeros(classes, victim.width, device=victim.device)
     rows = victim.tokenize([(sentence,) for sentence in calibration_sentences()])
     sums = torch.zeros(classes, victim.width, device=victim.device)
     for first in range(0, max(len(rows), 2 * classes), len(rows)):
@@ -84,3 +88,12 @@ def average_gradients(victim: ClassifierVictim) -> Tensor:
             words = [index for index, span in enumerate(gradient.tokens.spans) if span]
             sums[label] += torch.nn.functional.normalize(gradient.values[words].sum(dim=0), dim=0)
     return sums - sums.mean(dim=0)
+
+
+def usual_gradients(class_gradients: Tensor, leanings: Sequence[Mapping[int, float]]) -> Tensor:
+    """Mix the classes' gradients as each row's goal leans. Shape: (rows, width)."""
+    weights = np.zeros((len(leanings), len(class_gradients)), np.float32)
+    for line, leaning in zip(weights, leanings, strict=True):
+        line[list(leaning)] = list(leaning.values())
+    with own_precision(class_gradients.device):
+        return to_device(weights, class_gradients.device) @ class_gradients

@@ -39,8 +39,8 @@ class GreedySearch(Search):
         return (self.proposer.digest(),)
 
 
-def _damages(row: Row, drafts: Sequence[Draft]) -> Steps[list[float]]:
-    responses = yield from row.responses(drafts)
+def _damages(row: Row, drafts: Sequence[Draft], are_probes: bool = False) -> Steps[list[float]]:
+    responses = yield from row.responses(drafts, are_probes)
     return [row.goal.damage(found, row.target, row.unit) if found else -math.inf for found in responses]
 
 
@@ -50,7 +50,7 @@ def _by_importance(row: Row) -> Steps[list[Site]]:
     if len(sites) < 2:
         return sites
     count = math.floor(min(len(sites), (row.queries + row.queries_left) / 2))
-    damages = yield from _damages(row, [row.original.changed(site, "") for site in sites[:count]])
+    damages = yield from _damages(row, [row.original.changed(site, "") for site in sites[:count]], True)
     return [site for _, site in sorted(zip(damages, sites, strict=False), key=lambda pair: -pair[0])] + sites[count:]
 
 

@@ -4,7 +4,7 @@ Each round ranks the edits of the most sensitive words by the gradient, runs the
 """
 
 import math
-from collections.abc import Sequence, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from itertools import islice
 from statistics import fmean
@@ -22,7 +22,7 @@ from hf_vlaug.runtime.digests import sample_weights
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.searches.base import Search
-from hf_vlaug.searches.calibration import average_gradients
+from hf_vlaug.searches.calibration import average_gradients, usual_gradients
 from hf_vlaug.searches.word_scores import Place, mean_gradients
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.edits import Edit
@@ -84,11 +84,11 @@ class LabelKeepingSearch(Search):
     def pieces(self, words: list[str]) -> list[list[int]]:
         return encode_words(self.victim.tokenizer, words)
 
-    def gains(self, asked: list[tuple[Place, int, list[Pieces]]]) -> list[np.ndarray]:
+    def gains(self, asked: list[tuple[Place, Mapping[int, float], list[Pieces]]]) -> list[np.ndarray]:
         """A word's own gradient holds for a tiny step. Its class's usual one, at the same length, holds further."""
-        places, targets, spellings = zip(*asked, strict=True)
+        places, leanings, spellings = zip(*asked, strict=True)
         own = mean_gradients(places)
-        usual = self._class_gradients[list(targets)].to(own.device, non_blocking=own.is_cuda)
+        usual = usual_gradients(self._class_gradients, leanings).to(own.device, non_blocking=own.is_cuda)
         return piece_gains(self.victim.embed, own + usual * own.norm(dim=1, keepdim=True), spellings)
 
 
@@ -121,7 +121,8 @@ class _Rounds:
     def _best_spots(self, gradient: Gradient) -> Steps[list[_Untried]]:
         """Return the spots whose edits promise most. Where there are few, one comes several times."""
         places = yield from self._sensitive_places(gradient)
-        asked = [(place, self._row.target, [self._present(c), *c.edits.values()]) for c, place in places]
+        leaning = self._row.goal.leaning(self._row.target)
+        asked = [(place, leaning, [self._present(c), *c.edits.values()]) for c, place in places]
         scored = []
         for (choices, _), gains in zip(places, (yield from ask(self._search.gains, asked)), strict=True):
             edits = list(choices.edits)

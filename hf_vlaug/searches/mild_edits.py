@@ -34,7 +34,7 @@ def mild_edits(ranker: Ranker, row: Row, draft: Draft, sites: Sequence[Site]) ->
         site for site in {site for site, _ in edits} if _ENDS_IN_ARTICLE.search(draft.surroundings(site, 1)[0])
     }
     doubtful = (change for change in edits if change[0] in after_articles or _ENDS_IN_ARTICLE.search(change[1]))
-    wrong = {change for change in doubtful if not _keeps_articles(draft, change)}
+    wrong = {change for change in doubtful if not keeps_articles(draft, change)}
     return {change: weight for change, weight in edits.items() if change not in wrong}
 
 
@@ -92,7 +92,7 @@ def is_editable(draft: Draft, site: Site) -> bool:
     )
 
 
-def _keeps_articles(draft: Draft, change: Change) -> bool:
+def keeps_articles(draft: Draft, change: Change) -> bool:
     site = change[0]
     before, after = (version.excerpt(site, 2)[site.side] for version in (draft, draft.changed(*change)))
     return wrong_articles(after) <= wrong_articles(before)

@@ -12,7 +12,7 @@ from hf_vlaug.proposers.base import Proposer
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.searches.calibration import Calibration, Calibrations
-from hf_vlaug.searches.word_scores import Place, Scored, WordScorer
+from hf_vlaug.searches.word_scores import Asked, Place, Scored, WordScorer
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.blank import mask_as_blank
@@ -44,7 +44,7 @@ class Ranker:
         calibration = self.calibrations.get(self.victim)
         self.blank = calibration.blank if mask is None else mask
         self._calibration = calibration._replace(blank=self.blank)
-        self._can_preview = bool(attention_products(self.victim.model))
+        self._can_preview = self.victim.pools_one_token and bool(attention_products(self.victim.model))
         if self._vocabulary_size != len(self.victim.tokenizer) or len(self._spellings["lower"]) > _MOST_REMEMBERED:
             self._scorer, self._vocabulary_size = WordScorer(self.victim), len(self.victim.tokenizer)
             self._spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)  # By letter case. "" is unusable.
@@ -67,11 +67,13 @@ class Ranker:
         return list(words)
 
     def _scored(self, row: Row, places: Sequence[Place], offers: Sequence[list[str]]) -> Steps[list[Scored]]:
-        asked = [(place, row.target, words) for place, words in zip(places, offers, strict=True) if words]
+        asked = [
+            (place, row.goal.leaning(row.target), words) for place, words in zip(places, offers, strict=True) if words
+        ]
         found = iter((yield from ask(self._scores, asked)))
         return [next(found) if words else Scored([], np.zeros(0), np.zeros(0)) for words in offers]
 
-    def _scores(self, asked: list[tuple[Place, int, list[str]]]) -> list[Scored]:
+    def _scores(self, asked: list[Asked]) -> list[Scored]:
         return self._scorer.scores(self._calibration, asked)
 
     def words(self, row: Row, draft: Draft, gradient: Gradient) -> list[Place]:

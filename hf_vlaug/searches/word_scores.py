@@ -1,6 +1,6 @@
 """First-order estimates of what a new word adds to the margin, for all the places of a wave at once."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from torch import Tensor
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.runtime.memory import affordable
-from hf_vlaug.searches.calibration import Calibration
+from hf_vlaug.searches.calibration import Calibration, usual_gradients
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 
@@ -31,6 +31,9 @@ class Place(NamedTuple):
             if self.indices[0] in self.gradient.tokens.blanks
             else sum(self.gradient.deletion_gains[i] for i in self.indices)
         )
+
+
+Asked = tuple[Place, Mapping[int, float], list[str]]  # A place, its goal's leaning, and `readable` words.
 
 
 class Scored(NamedTuple):
@@ -61,8 +64,7 @@ class WordScorer:
     def pieces(self, word: str) -> list[int]:
         return self._pieces[self._numbers[word]]
 
-    def scores(self, calibration: Calibration, asked: Sequence[tuple[Place, int, list[str]]]) -> list[Scored]:
-        """Each entry has a place, its row's class, and `readable` words."""
+    def scores(self, calibration: Calibration, asked: Sequence[Asked]) -> list[Scored]:
         most = max(len(words) for _, _, words in asked)
         at_once = max(affordable(self._victim.batch_tokens) * _WORDS_A_TOKEN // most, 1)
         parts = to_host(
@@ -73,7 +75,7 @@ class WordScorer:
             for (place, _, words), found in zip(asked, np.concatenate(parts), strict=True)
         ]
 
-    def _products(self, calibration: Calibration, asked: Sequence[tuple[Place, int, list[str]]], most: int) -> Tensor:
+    def _products(self, calibration: Calibration, asked: Sequence[Asked], most: int) -> Tensor:
         """A word's tokens are first blanked; the new word then takes their place, so it meets their mean gradient."""
         device, numbers = self._victim.device, np.empty((len(asked), most), np.int64)
         for line, (_, _, words) in zip(numbers, asked, strict=True):
@@ -81,7 +83,7 @@ class WordScorer:
             line[len(words) :] = line[0]
         distinct, places = np.unique(numbers, return_inverse=True)
         embeddings = self._victim.embed_words([self._pieces[number] for number in distinct.tolist()])
-        classes = calibration.class_gradients[to_device([target for _, target, _ in asked], device)]
+        classes = usual_gradients(calibration.class_gradients, [leaning for _, leaning, _ in asked])
         directions = torch.stack([mean_gradients([place for place, _, _ in asked]), classes], dim=1)
         chosen = to_device(places.reshape(len(asked), 1, most), device).expand(-1, 2, -1)
         return ((directions @ embeddings.T).gather(2, chosen) - directions @ calibration.blank[:, None]).mT

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.internals.torch import uncompiled
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.runtime import batching
@@ -26,7 +27,8 @@ Output = list[float]  # A classifier's logits, or a translation's loss.
 class Reader(Protocol):
     """Says what can be seen of a text. That is all that an unchecked attack needs."""
 
-    task: str  # The Hub's name for it, by which a goal is chosen.
+    task: str  # The Hub's name for it.
+    labelling: Labelling  # By which a goal is chosen.
 
     @property
     def device(self) -> torch.device: ...
@@ -51,6 +53,9 @@ class Victim(Reader, Protocol):
     @property
     def is_always_exact(self) -> bool:
         """Tell whether `outputs` takes no shortcut, so that nothing need be run again for the final check."""
+
+    def tells_confidence(self, output: Output) -> bool:
+        """A function may give a class alone."""
 
     def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
         """With `exact`, the model runs as it is: its own `forward`, in its own precision."""
@@ -97,6 +102,9 @@ class ModelVictim:
 
     def identity(self) -> object:
         return digest_model(self.model, self.tokenizer)
+
+    def tells_confidence(self, output: Output) -> bool:
+        return True
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:

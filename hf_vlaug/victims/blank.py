@@ -6,6 +6,7 @@ from importlib.resources import files
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from hf_vlaug.victims.base import ModelVictim
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -37,16 +38,14 @@ def fit_blank(victim: ClassifierVictim) -> Tensor:
     singles = victim.tokenize([(sentence,) for sentence in sentences])
     pairs = victim.tokenize([(sentence, rng.choice(sentences)) for sentence in sentences[::4]])
     rows = singles + pairs
-    targets = torch.tensor(victim.logits(rows), device=victim.device)
+    targets = pad_sequence(list(map(torch.tensor, victim.logits(rows))), batch_first=True).to(victim.device)
 
     def gradient_of_drift(blank: Tensor, chosen: list[int], blanked: list[Tokens]) -> Tensor:
         gradient = torch.zeros_like(blank)
         for batch, shape in victim.batches(blanked, with_gradients=True):
             with torch.enable_grad():
-                drift = (
-                    victim.forward([blanked[i] for i in batch], blank, shape=shape)
-                    - targets[[chosen[i] for i in batch]]
-                )
+                found = victim.forward([blanked[i] for i in batch], blank, shape=shape)
+                drift = found - targets[[chosen[i] for i in batch], : found.shape[1]]  # A tagger's rows differ.
                 loss = (drift - drift.mean(dim=1, keepdim=True)).abs().sum()
                 gradient += torch.autograd.grad(loss, blank)[0]
         return gradient

@@ -13,7 +13,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.internals.accelerate import has_autocast_forward
+from hf_vlaug.internals.torch import uncompiled
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape
 from hf_vlaug.runtime.host import to_device, to_host
@@ -53,26 +55,68 @@ def require_single_label(config: PreTrainedConfig) -> None:
     if config.num_labels < 2 or config.problem_type == "regression":
         raise ValueError("This model has a regression head. An attack needs a classifier with two or more classes.")
     if config.problem_type == "multi_label_classification":
-        raise ValueError("This model has a multi-label head. An attack needs a classifier that picks one class a text.")
+        raise ValueError("This model has a multi-label head. Here it must be a classifier that picks one class a text.")
+
+
+def head_of(model: Any) -> str:
+    """Return the name of a model's class, under any adapter or compiler."""
+    model = uncompiled(model)
+    return type(model.get_base_model() if hasattr(model, "get_base_model") else model).__name__
+
+
+def refuse_other_tasks(model: PreTrainedModel) -> None:
+    for ending, task in {"QuestionAnswering": "question answering", "MultipleChoice": "multiple choice"}.items():
+        if ending in head_of(model):
+            raise ValueError(
+                f"{head_of(model)} does not give one score a class: {task} is not supported. "
+                "Load a classifier with AutoModelForSequenceClassification."
+            )
 
 
 class ClassifierVictim(ModelVictim):
-    task = "text-classification"
+    """It picks one class a text. A subclass may read the text, or the model's output, in another way."""
 
-    def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
+    task = "text-classification"
+    labelling: Labelling = "class"
+    side_counts: tuple[int, ...] = (1, 2)  # How many texts a row may have.
+    pools_one_token = True  # Of the text as it is, which the shortcuts count on.
+
+    def __init__(
+        self,
+        model: PreTrainedModel,
+        tokenizer: PreTrainedTokenizerBase,
+        batch_tokens: int | None = None,
+        class_names: Sequence[str] | None = None,
+    ) -> None:
         if not hasattr(model, "config") or tokenizer is None:
             raise TypeError(
                 "this attack needs a transformers classifier and its tokenizer. To load them by name, use "
-                "from_pretrained. Only TextFooler and BertAttack also take a function from texts to probabilities."
+                "from_pretrained. VLAttack, TextFooler and BertAttack also take a pipeline or a function."
             )
-        require_single_label(model.config)
+        self._check_head(model)
         super().__init__(model, tokenizer, batch_tokens)
+        self._class_names = class_names and dict(enumerate(class_names))
         self._padding: Literal["right", "left", None] = None
+        self._shortcut: Any = None
         with self.borrowed():
             self._padding = self._find_harmless_padding()
-            (probe,) = self.tokenize([_PROBES[1]])
-            run = partial(self.forward, [probe], exact=True)
-            self._shortcut = checked_products(self.model, run, torch.zeros(1, dtype=torch.long), len(probe.ids))
+            if self.pools_one_token:
+                (probe,) = self.tokenize([_PROBES[1]])
+                run = partial(self.forward, [probe], exact=True)
+                self._shortcut = checked_products(self.model, run, torch.zeros(1, dtype=torch.long), len(probe.ids))
+
+    def _check_head(self, model: PreTrainedModel) -> None:
+        refuse_other_tasks(model)
+        require_single_label(model.config)
+
+    def _encode(self, rows: Sequence[Texts], locates: bool) -> list[Tokens]:
+        return tokenize(self.tokenizer, rows, self.window, locates)
+
+    def _scores(self, rows: Sequence[Tokens], inputs: dict[str, Tensor]) -> Tensor:
+        return self.model(**inputs, return_dict=True).logits.float()
+
+    def _has_a_score_a_class(self, scores: Tensor) -> bool:
+        return scores.shape == (1, len(self.id2label))
 
     @property
     def is_always_exact(self) -> bool:
@@ -80,13 +124,13 @@ class ClassifierVictim(ModelVictim):
 
     @property
     def id2label(self) -> Mapping[int, str]:
-        return self.model.config.id2label
+        return self._class_names or self.model.config.id2label
 
     def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
-        return self.logits(tokenize(self.tokenizer, rows, self.window, locates=False), exact)
+        return self.logits(self._encode(rows, locates=False), exact)
 
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
-        return tokenize(self.tokenizer, rows, self.window)
+        return self._encode(rows, locates=True)
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:
         batches = list(self.batches(rows))
@@ -203,7 +247,7 @@ class ClassifierVictim(ModelVictim):
             if takes_shortcut and self._shortcut and not has_adapter(self.model):
                 stack.enter_context(computed_only_at(self._shortcut, ids.new_zeros(len(rows)), ids.shape[1]))
                 inputs["attention_mask"] = ready_mask(self.model, inputs["attention_mask"], self.batch_tokens)
-            return self.model(**inputs, return_dict=True).logits.float()
+            return self._scores(rows, inputs)
 
     @contextmanager
     def _pad_id(self, rows: Sequence[Tokens]) -> Iterator[int]:
@@ -222,11 +266,10 @@ class ClassifierVictim(ModelVictim):
     def _find_harmless_padding(self) -> Literal["right", "left", None]:
         """Find the side on which padding leaves logits alone. With none, only rows of one length share a batch."""
         short, long = self.tokenize(_PROBES)
-        is_other_task = type(self.model).__name__.endswith(("ForQuestionAnswering", "ForMultipleChoice"))
-        if is_other_task or (alone := self.forward([short], exact=True)).shape != (1, self.model.config.num_labels):
+        if not self._has_a_score_a_class(alone := self.forward([short], exact=True)):
             raise ValueError(
-                f"{type(self.model).__name__} does not give one score a class. "
-                "Load the model with AutoModelForSequenceClassification."
+                f"{type(self.model).__name__} does not give one score for each of {len(self.id2label)} classes. "
+                "Load the model with AutoModelForSequenceClassification, and name as many classes as it has."
             )
         is_full_precision = next(self.model.parameters()).itemsize >= 4 and not has_autocast_forward(self.model)
         tolerance = alone.abs().max() * (1e-4 if is_full_precision else 3e-2)
@@ -236,5 +279,5 @@ class ClassifierVictim(ModelVictim):
         reads_last = getattr(self.model.config, "summary_type", None) == "last"
         side: Literal["right", "left"] = "left" if reads_last else "right"
         self._padding = side
-        padded = self.forward([short, long], exact=True)[:1]
+        padded = self.forward([short, long], exact=True)[:1, : alone.shape[1]]
         return side if (padded - alone).abs().max() <= tolerance else None

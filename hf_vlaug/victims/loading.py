@@ -1,12 +1,15 @@
 """Load a victim by name."""
 
 import os
+from pathlib import Path
 
 import torch
 from transformers import (
     AutoConfig,
+    AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
     PreTrainedConfig,
     PreTrainedModel,
     PreTrainedTokenizerBase,
@@ -17,8 +20,15 @@ from transformers.utils import find_adapter_config_file
 from hf_vlaug.models import MaskPredictForConditionalGeneration  # That also tells the Auto classes of our models.
 from hf_vlaug.runtime.checkpoints import require_task
 from hf_vlaug.runtime.loading import ModelName, load_trained, naming_failures, usable_device
+from hf_vlaug.victims.adapters import adapter_role, load_adapted
 from hf_vlaug.victims.classifier import require_single_label
 
+_AUTO_CLASSES = {
+    "classifier": AutoModelForSequenceClassification,
+    "token classifier": AutoModelForTokenClassification,
+    "causal LM": AutoModelForCausalLM,
+    "seq2seq": AutoModelForSeq2SeqLM,
+}
 _OURS = MaskPredictForConditionalGeneration.__name__
 
 
@@ -27,12 +37,12 @@ def load_classifier_config(name: ModelName) -> PreTrainedConfig:
     with naming_failures(name):
         if find_adapter_config_file(os.fspath(name)):
             raise ValueError(
-                "it is a PEFT adapter. Save it with merge_and_unload(), or load it and call VLAttack(...)."
+                "it is a PEFT adapter, which only an attack's victim may be. Save it with merge_and_unload()."
             )
         config = AutoConfig.from_pretrained(name, trust_remote_code=False)
     if is_translators(config):
         raise ValueError(
-            f'"{name}" is not a trained classifier: it writes text. In Python, VLAttack takes such a model.'
+            f'"{name}" is not a trained classifier: it writes text. To classify with it, give prompt (--prompt).'
         )
     require_task(name, config.architectures, "classifier")
     require_single_label(config)
@@ -68,4 +78,42 @@ def load_classifier(
     device = usable_device(device)
     config = load_classifier_config(name)
     model, tokenizer = load_trained(AutoModelForSequenceClassification, name, "classifier", config=config)
+    return model.to(device), tokenizer
+
+
+def is_plain_classifier(name: ModelName) -> bool:
+    """Tell whether a name holds a whole model that picks one class a text, or else something that is refused as one."""
+    with naming_failures(name):
+        if find_adapter_config_file(os.fspath(name)):
+            return False
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+    is_other = config.num_labels == 1 or config.problem_type == "multi_label_classification"
+    return not any(
+        head.endswith("ForTokenClassification") or (is_other and head.endswith("ForSequenceClassification"))
+        for head in config.architectures or ()
+    )
+
+
+def load_victim(
+    name: ModelName, device: str | torch.device | None = None, is_prompted: bool = False
+) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """Load any model that `as_victim` takes, or an adapter for one."""
+    device = usable_device(device)
+    with naming_failures(name):
+        if Path(name, "model_head.pkl").exists():  # Unpickling runs code, so that is left to the user.
+            raise ValueError("it is a SetFit model. Load it with SetFitModel, and give that or its predict_proba.")
+        is_adapter = bool(find_adapter_config_file(os.fspath(name)))
+    if is_adapter:
+        role = adapter_role(name)[0]
+        model, tokenizer = load_adapted(_AUTO_CLASSES[role], name, role)
+    elif not is_prompted and is_plain_classifier(name):
+        return load_classifier(name, device)
+    else:
+        with naming_failures(name):
+            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        tags = any(head.endswith("ForTokenClassification") for head in config.architectures or ())
+        role = "token classifier" if tags else "classifier"
+        if is_prompted:
+            role = "seq2seq" if config.is_encoder_decoder else "causal LM"
+        model, tokenizer = load_trained(_AUTO_CLASSES[role], name, role)
     return model.to(device), tokenizer

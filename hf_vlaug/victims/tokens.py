@@ -24,12 +24,16 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Tokens:
-    """`spans` has None for the tokenizer's own tokens, such as `[CLS]`. `blanks` lists where blanks were put."""
+    """`spans` has None for the tokenizer's own tokens, such as `[CLS]`. `blanks` lists where blanks were put.
+
+    `words` is for a tagger: the index of each word's first token, or -1 for a word that has none.
+    """
 
     ids: list[int]
     type_ids: list[int] | None
     spans: list[Span | None]
     blanks: tuple[int, ...] = ()
+    words: tuple[int, ...] = ()
 
     @cached_property
     def _located(self) -> tuple[list[int], list[tuple[int, int]], list[tuple[int, int]]]:
@@ -69,11 +73,13 @@ class Tokens:
             + [(index, False, number) for number, index in enumerate(gaps)]
         )
         blanks = sorted((number, new) for new, (_, is_old, number) in enumerate(order) if not is_old)
+        moved = {index: new for new, (index, is_old, _) in enumerate(order) if is_old}
         return Tokens(
             ids=[self.ids[index] if is_old else placeholder for index, is_old, _ in order],
             type_ids=self.type_ids and [self.type_ids[min(index, len(self.ids) - 1)] for index, _, _ in order],
             spans=[self.spans[index] if is_old else None for index, is_old, _ in order],
             blanks=tuple(new for _, new in blanks),
+            words=tuple(moved.get(first, -1) for first in self.words),
         )
 
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.host import to_host
@@ -49,6 +50,7 @@ class Translator(ModelVictim):
     """A row's texts are its source and its target."""
 
     task = "translation"
+    labelling: Labelling = "reference"
     prefix = ""  # Names the task before each source, as T5's do. It is no part of the sentence.
 
     def prefix_length(self, source: str) -> int:

@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 import regex
 import torch
 
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.runtime.batching import default_token_budget
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.tokens import Span, Tokens
@@ -15,6 +16,7 @@ class WordReader:
     """Its tokens are whitespace-separated words, and it reads the whole text. `device` is for the helper models."""
 
     task = "text-classification"
+    labelling: Labelling = "class"
     unknown_id = None
 
     def __init__(

@@ -95,6 +95,7 @@ ATTACKS = {
     "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),
     "tyc": (Classification, _capped(TYC, max_steps=8), ["wordpiece", "decoder"]),
     "greybox": (Classification, _capped(GreyBoxAttack), ["wordpiece", "bpe"]),
+    "blind": (Function, {"preset": "strong", "max_queries": 40}, ["wordpiece"]),
     "function": (Function, _capped(TextFooler), ["wordpiece"]),
     "unchecked": (Unchecked, _capped(GreyBoxAttack, verify=False, min_similarity=0.5), ["bpe"]),
     "bart": (Translation, {"max_edit_ratio": 0.3, "max_edits": 2}, ["bpe"]),

@@ -33,9 +33,9 @@ def test_a_tuned_prompt_narrows_the_window(make_attack, make_victim):
     assert result.prediction is not None
 
 
-def test_an_adapter_folder_is_refused_with_the_way_out(make_victim, tmp_path):
+def test_an_adapter_with_no_base_is_refused_with_the_way_out(make_victim, tmp_path):
     get_peft_model(make_victim()[0], LoraConfig(**LORA)).save_pretrained(tmp_path)
-    with pytest.raises(OSError, match="PEFT adapter"):
+    with pytest.raises(ValueError, match="needs a base"):
         VLAttack.from_pretrained(tmp_path)
 
 

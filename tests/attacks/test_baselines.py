@@ -103,8 +103,8 @@ def test_a_function_goes_through_map_and_its_cache_follows_the_function(fooler):
     [
         (lambda texts: [[2.5, -1.0]] * len(texts), "apply softmax"),
         (lambda texts: [[math.nan, 0.5]] * len(texts), "not .nan"),
-        (lambda texts: [0.7] * len(texts), r"shape \(1,\)"),
-        (lambda texts: [{"label": "POSITIVE", "score": 0.9}] * len(texts), "probability of every class, not .*label"),
+        (lambda texts: [[0.3, 0.7]] * 2, r"shape \(2,"),
+        (lambda texts: [{"label": "POSITIVE", "score": 0.9}] * len(texts), "Give class_names"),
         ("a-hub/name", "use from_pretrained"),
     ],
 )
@@ -139,7 +139,7 @@ def test_tyc_never_tries_a_word_twice_in_one_place(make_attack):
 
 
 def test_a_white_box_attack_refuses_a_function(make_attack):
-    with pytest.raises(TypeError, match="Only TextFooler and BertAttack"):
+    with pytest.raises(TypeError, match="TextFooler and BertAttack also take"):
         make_attack(victim=(by_lexicon, None), attack_class=TYC)
 
 

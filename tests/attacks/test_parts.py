@@ -54,7 +54,7 @@ def test_a_new_goal(make_attack, monkeypatch):
         return attack
 
     usual = margins(confident_attack())
-    monkeypatch.setitem(GOALS, "text-classification", PARTS["FarWrong"])
+    monkeypatch.setitem(GOALS, "class", PARTS["FarWrong"])
     assert min(usual) < 2 < min(margins(confident_attack()))
 
 

@@ -9,8 +9,8 @@ from tests import tiny
 def make_quick(make_victim, encoder):
     def make(family="wordpiece", **options):
         helpers = {"masked_lm": tiny.masked_lm(family), "meaning_model": tiny.lenient_nli()}
-        helpers["thesaurus"] = tiny.ANY_FOR_ANY
-        return quick_attack(*make_victim(family), similarity_model=encoder, **helpers, **options)
+        helpers["thesaurus"] = dict.fromkeys(tiny.THINGS, tiny.THINGS)
+        return quick_attack(*make_victim(family), similarity_model=encoder, **helpers | options)
 
     return make
 
@@ -28,7 +28,8 @@ def margin(attack, text, label):
 @pytest.mark.full_precision
 @pytest.mark.parametrize("family", ["wordpiece", "decoder"])
 def test_a_success_fools_the_victim_and_a_near_miss_only_moves_it(make_quick, family):
-    attack, (texts, labels) = make_quick(family, max_confidence=1.0), tiny.reviews(40, length=16)
+    thesaurus = dict.fromkeys(tiny.THINGS, tiny.THINGS) | dict.fromkeys(tiny.GOOD, tiny.BAD)
+    attack, (texts, labels) = make_quick(family, max_confidence=1.0, thesaurus=thesaurus), tiny.reviews(40, length=16)
     statuses = set()
     for text, label, result in zip(texts, labels, attack(texts, labels), strict=True):
         for found in examples_of(result):

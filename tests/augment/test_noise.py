@@ -61,7 +61,7 @@ def test_protected_words_are_neither_edited_nor_written():
         ({"rate": 10}, "rate must be"),
         ({"language": "sv"}, "language=None"),
         ({"keyboard": "dvorak"}, "keyboard must be"),
-        ({"thesaurus": {"a": ["b"]}}, 'for the kind "synonyms"'),
+        ({"thesaurus": {"a": ["b"]}}, 'the kind "synonyms"'),
         ({"kinds": "formatting.shorthand", "language": "de"}, "English alone"),
         ({"kinds": "synonyms", "language": None}, "a table of your own"),
     ],

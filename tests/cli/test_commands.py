@@ -233,7 +233,7 @@ def test_a_script_registers_our_models_whatever_its_arguments(tmp_path):
 
 
 def test_the_summary_counts_each_guards_refusals(run):
-    code, out, _ = run("attack", "--preset=safe", "--max-confidence=1", "--max-perplexity-ratio=0.01", "--limit=2")
+    code, out, _ = run("attack", "--preset=strong", "--max-queries=20", "--max-perplexity-ratio=0.01", "--limit=2")
     assert code == 0
     assert "0 succeeded, 2 failed" in out
     assert re.search(r"Edits refused (\d+): \1 by fluency", out)

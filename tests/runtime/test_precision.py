@@ -113,7 +113,7 @@ def test_helpers_are_loaded_once_in_silence_and_serve_two_threads(model_folders,
 
     def models(attack):
         recipe = attack.recipe
-        return [recipe.encoder, attack._masked_lm, *(guard._check.model for guard in recipe.guards)]
+        return [recipe.encoder, attack._masked_lm, *(guard.check.model for guard in recipe.guards)]
 
     assert models(attacks[0]) == models(attacks[1])
     with ThreadPoolExecutor(2) as threads:

@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from transformers import AutoModelForTokenClassification, DataCollatorForTokenClassification, default_data_collator
+from transformers import AutoModelForMaskedLM, DataCollatorForTokenClassification, default_data_collator
 
 from hf_vlaug import AdversarialCallback
 from hf_vlaug.training.callback import host
@@ -17,9 +17,9 @@ def assert_refused(trainer, message):
 
 
 @pytest.mark.parametrize("ratio", [0, 0.5])
-def test_token_level_labels(make_trainer, make_callback, ratio):
+def test_a_language_models_labels(make_trainer, make_callback, ratio):
     tokenizer = tiny.make_tokenizer("wordpiece")
-    model = AutoModelForTokenClassification.from_config(tiny.make_config("bert", tokenizer))
+    model = AutoModelForMaskedLM.from_config(tiny.make_config("bert", tokenizer))
     dataset = tokenised(tokenizer).map(lambda row: {"labels": [0] * len(row["input_ids"])}, remove_columns="label")
     collator = {"data_collator": DataCollatorForTokenClassification(tokenizer)}
     callbacks = [make_callback(adversarial_ratio=ratio)]
@@ -84,11 +84,10 @@ def test_a_bad_argument_is_named(name, value):
         AdversarialCallback(**{name: value})
 
 
-def test_robust_accuracy_that_cannot_be_measured(make_trainer, make_callback, make_victim):
-    victim = make_victim()
-    victim[0].config.problem_type = "multi_label_classification"
+def test_robust_accuracy_that_cannot_be_measured(make_trainer, make_callback):
+    victim = tiny.untrained_victim("bert", "wordpiece", num_labels=1, problem_type="regression")
     trainer = make_trainer([make_callback(adversarial_ratio=0, robust_eval_rows=4)], victim)
-    with pytest.raises(ValueError, match="multi-label head"):
+    with pytest.raises(ValueError, match="regression head"):
         trainer.train()
     assert trainer.state.global_step == 0
 

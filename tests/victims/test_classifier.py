@@ -73,7 +73,7 @@ def test_scores_match_finite_differences(victim, monkeypatch):
     scorer = WordScorer(victim)
     words = scorer.readable([ROWS[2][0][7:11]])
     assert [scorer.pieces(word) for word in words] == [[new]]
-    (replacement,) = scorer.scores(Calibration(blank, blank[None]), [(Place(None, gradient, [index]), 0, words)])[
+    (replacement,) = scorer.scores(Calibration(blank, blank[None]), [(Place(None, gradient, [index]), {0: 1}, words)])[
         0
     ].gains
     assert abs(replacement) > 5e-4

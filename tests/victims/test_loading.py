@@ -21,7 +21,6 @@ def folder(model_folders, tmp_path):
 @pytest.mark.parametrize(
     ("head", "task"),
     [
-        ("TokenClassification", "token classifier"),
         ("QuestionAnswering", "question-answering"),
         ("MultipleChoice", "multiple-choice"),
     ],

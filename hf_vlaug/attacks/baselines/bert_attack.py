@@ -11,14 +11,15 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.proposers.unmasked import UnmaskedProposer
 from hf_vlaug.runtime.loading import ModelSource
 from hf_vlaug.searches.greedy import GreedySearch
-from hf_vlaug.victims.function import Predict, classifier_or_function
+from hf_vlaug.victims.function import Predict
+from hf_vlaug.victims.holding import as_victim
 
 
 class BertAttack(Attack):
     """The black-box attack of Li et al. (2020), on whole words. It takes the presets and guards of `VLAttack`.
 
     Args:
-        model: A sequence classifier or, with no `tokenizer`, a function from texts to probabilities.
+        model: A model with its `tokenizer`, a pipeline, or a function, as for `VLAttack`.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
         class_names: The names of a function's classes, in order.
     """
@@ -36,7 +37,7 @@ class BertAttack(Attack):
         **options: Any,
     ) -> None:
         config = self._configure(preset, options)
-        victim = classifier_or_function(model, tokenizer, class_names, config.batch_tokens)
+        victim = as_victim(model, tokenizer, config.batch_tokens, class_names)
         super().__init__(victim, preset, config, options)
         with victim.borrowed():
             self._masked_lm = self._load_masked_lm(masked_lm)

@@ -13,14 +13,15 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.lexicon.word_table import WordTable
 from hf_vlaug.proposers.neighbours import NeighbourProposer
 from hf_vlaug.searches.greedy import GreedySearch
-from hf_vlaug.victims.function import Predict, classifier_or_function
+from hf_vlaug.victims.function import Predict
+from hf_vlaug.victims.holding import as_victim
 
 
 class TextFooler(Attack):
     """The black-box attack of Jin et al. (2020). It takes the presets and guards of `VLAttack`.
 
     Args:
-        model: A sequence classifier or, with no `tokenizer`, a function from texts to probabilities.
+        model: A model with its `tokenizer`, a pipeline, or a function, as for `VLAttack`.
         word_vectors: Counter-fitted vectors, or their text file. By default, the sentence encoder's own words.
         class_names: The names of a function's classes, in order.
     """
@@ -38,7 +39,7 @@ class TextFooler(Attack):
         **options: Any,
     ) -> None:
         config = self._configure(preset, options)
-        victim = classifier_or_function(model, tokenizer, class_names, config.batch_tokens)
+        victim = as_victim(model, tokenizer, config.batch_tokens, class_names)
         super().__init__(victim, preset, config, options)
         self._record(word_vectors=word_vectors)
         if word_vectors is None:

@@ -45,6 +45,7 @@ class GreyBoxAttack(Attack):
     """
 
     _method = METHODS["greybox"]
+    _takes_a_target = False
 
     def __init__(
         self,
@@ -78,6 +79,10 @@ class GreyBoxAttack(Attack):
 
     def _assemble(self) -> None:
         self.recipe.search = GeneratorSearch(self._rewriter, self.config.num_candidates)
+
+    @staticmethod
+    def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:
+        return load_classifier(name, device)
 
     @classmethod
     def _load(

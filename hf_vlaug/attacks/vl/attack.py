@@ -20,13 +20,18 @@ from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.in_context import KindProposer
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.language_model import MaskedLM
+from hf_vlaug.proposers.masked_lm import MaskedLMProposer
 from hf_vlaug.proposers.mild import MildProposer
 from hf_vlaug.proposers.table import PROPOSERS
 from hf_vlaug.proposers.thesaurus.tables import as_table
+from hf_vlaug.rows.mild import MildRow
+from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
 from hf_vlaug.runtime.memory import within_memory
 from hf_vlaug.runtime.workers import gradients_would_break_workers
 from hf_vlaug.searches.base import Search
+from hf_vlaug.searches.blind import BlindSearch
+from hf_vlaug.searches.blind_edits import SlipEdits, WordEdits
 from hf_vlaug.searches.calibration import Calibration
 from hf_vlaug.searches.gradient import GradientSearch
 from hf_vlaug.searches.guarded import GuardedSearch
@@ -36,7 +41,9 @@ from hf_vlaug.searches.ranking import Ranker, RankingSettings
 from hf_vlaug.searches.rewrites import Rewriter, RewriteSearch
 from hf_vlaug.searches.verified import VerifiedSearch
 from hf_vlaug.victims.classifier import ClassifierVictim
-from hf_vlaug.victims.loading import load_classifier, load_translator, names_a_translator
+from hf_vlaug.victims.function import FunctionVictim
+from hf_vlaug.victims.holding import ClassNames, as_victim
+from hf_vlaug.victims.loading import load_translator, load_victim, names_a_translator
 from hf_vlaug.victims.translator import Translator, translates
 
 _QUICK: dict[str, Any] = {
@@ -51,9 +58,15 @@ class VLAttack(Attack):
     """The variable-length attack of Guo et al. (2021), on whole words.
 
     Args:
-        model: Any single-label sequence classifier, or a translation model. It is left as it was found.
+        model: A classifier, a tagger, a prompted language model or a translation model, with its `tokenizer`. Or, with
+            none: a pipeline, a SetFit or scikit-learn model, or a function from texts to probabilities or classes.
+            It is left as it was found.
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
             "typos", "synonyms" and "evasion" make only edits that keep the label by construction.
+        class_names: The classes in order, where the victim does not name them. With a prompt or a zero-shot pipeline
+            they are its words, or a mapping from each class to its word.
+        prompt: For a language model: a text that holds "{text}", after which the model should write a class's word.
+        multi_label: Whether a text may have several classes. By default, as the model's config says.
         masked_lm: A model name, a folder, or a (model, tokenizer) pair. By default, one that suits the victim.
         similarity_model: A sentence-transformers model (name, folder or instance), or a TF-Hub handle or folder.
             By default MiniLM, or a multilingual one for a translation model. The label-keeping presets load none.
@@ -71,10 +84,13 @@ class VLAttack(Attack):
 
     def __init__(
         self,
-        model: PreTrainedModel,
-        tokenizer: PreTrainedTokenizerBase,
+        model: Any,
+        tokenizer: PreTrainedTokenizerBase | None = None,
         preset: str = DEFAULT_PRESET,
         *,
+        class_names: ClassNames | None = None,
+        prompt: str | None = None,
+        multi_label: bool | None = None,
         masked_lm: ModelSource | None = None,
         similarity_model: EncoderSource | None = "auto",
         meaning_model: ModelSource = DEFAULT_NLI_MODEL,
@@ -85,23 +101,28 @@ class VLAttack(Attack):
         guards: Iterable[PairCheck] = (),
         **options: Any,
     ) -> None:
-        kind, victim_class, encoder = (
-            (TranslationConfig, Translator, MULTILINGUAL_ENCODER)
-            if translates(model)
-            else (VLAttackConfig, ClassifierVictim, DEFAULT_ENCODER)
+        is_translator = prompt is None and tokenizer is not None and translates(model)
+        kind, encoder = (
+            (TranslationConfig, MULTILINGUAL_ENCODER) if is_translator else (VLAttackConfig, DEFAULT_ENCODER)
         )
         if rewriter is not None:  # A paraphrase may change every word.
             options.setdefault("max_edit_ratio", 1.0)
         config = self._configure(preset, options, kind)
-        if rewriter is not None and (config.kinds or kind is TranslationConfig):
+        victim: Any = (
+            Translator(model, tokenizer, config.batch_tokens)
+            if is_translator
+            else as_victim(model, tokenizer, config.batch_tokens, class_names, prompt, multi_label)
+        )
+        if rewriter is not None and (config.kinds or victim.labelling in ("reference", "tags")):
             raise ValueError('rewriter is for a classifier, under the guards of "safe", "strong" or "paper".')
         options |= {"meaning_model": meaning_model, "fluency_model": fluency_model, "guards": guards}
         if similarity_model == "auto":
             similarity_model = None if config.kinds and config.min_similarity == -1 else encoder
         options |= {"similarity_model": similarity_model, "label_model": label_model}
-        super().__init__(victim_class(model, tokenizer, config.batch_tokens), preset, config, options)
+        super().__init__(victim, preset, config, options)
         self._masked_lm_source, self._thesaurus, self._rewriter = masked_lm, thesaurus, rewriter
-        self._unsaved += ["rewriter"] * (rewriter is not None)
+        given = {"rewriter": rewriter, "class_names": class_names, "prompt": prompt, "multi_label": multi_label}
+        self._unsaved += [name for name, value in given.items() if value is not None]
         if thesaurus is not None:
             self._record(thesaurus=thesaurus)
         self._masked_lm: MaskedLM | None = None
@@ -117,12 +138,16 @@ class VLAttack(Attack):
 
         thesaurus = None if config.is_mild and not config.kinds and self._rewriter is None else self._thesaurus
         kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, thesaurus))
+        is_blind = isinstance(victim, FunctionVictim)
         with victim.borrowed():
             if self._rewriter is not None:
                 self.recipe.search = RewriteSearch(self._rewriter)
             elif kinds:
                 judge = load_masked_lm() if any(kind.uses_models for kind in kinds) else None
-                self.recipe.search = LabelKeepingSearch(victim, KindProposer(kinds, config.edit_kinds, judge, victim))
+                slips = KindProposer(kinds, config.edit_kinds, judge, victim)
+                self.recipe.search = BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips)
+            elif is_blind:
+                self.recipe.search = self._blind_search(Supplies(victim, config.top_k, load_masked_lm))
             elif isinstance(victim, Translator):
                 is_needed = config.candidates == "masked_lm" and (masked_lm or not victim.is_mask_predict)
                 self.recipe.search = SourceSearch(
@@ -143,6 +168,14 @@ class VLAttack(Attack):
         ranker = Ranker(victim, proposer, settings, Calibration.from_file(self._saved_fit) if self._saved_fit else None)
         return (GuardedSearch if is_mild else GradientSearch if config.search == "gradient" else VerifiedSearch)(ranker)
 
+    def _blind_search(self, supplies: Supplies) -> Search:
+        config = self.config
+        if config.candidates != "masked_lm":
+            raise ValueError(f'candidates="{config.candidates}" needs gradients, and a function has none.')
+        proposer = self._mild_proposer(supplies) if config.is_mild else MaskedLMProposer(supplies)
+        edits = WordEdits(proposer, supplies.load_masked_lm(), config.edit_kinds, config.is_mild)
+        return BlindSearch(edits, MildRow if config.is_mild else Row)
+
     def _mild_proposer(self, supplies: Supplies) -> MildProposer:
         checks = (guard.check for guard in reversed(self.recipe.guards) if isinstance(guard, PairGuard))
         judge = next((check for check in checks if isinstance(check, MeaningGuard)), None)
@@ -154,8 +187,11 @@ class VLAttack(Attack):
         return super()._configure(preset, options, kind or (TranslationConfig if "prefix" in options else None))
 
     @staticmethod
-    def _load_victim(name: ModelName, device: Device) -> tuple[Any, Any]:
-        return (load_translator if names_a_translator(name) else load_classifier)(name, device)
+    def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:
+        is_prompted = options.get("prompt") is not None
+        if not is_prompted and names_a_translator(name):
+            return load_translator(name, device)
+        return load_victim(name, device, is_prompted)
 
 
 def quick_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any) -> VLAttack:

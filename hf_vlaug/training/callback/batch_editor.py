@@ -15,7 +15,7 @@ from transformers.trainer_utils import has_length
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.training.callback.batches import TokenRow, join_batch, with_blanks
 from hf_vlaug.training.callback.blank_token import blank_id
-from hf_vlaug.training.callback.host import pad_id_of, randomness_kept, tokenizer_of
+from hf_vlaug.training.callback.host import label_name_of, pad_id_of, randomness_kept, tokenizer_of
 from hf_vlaug.training.callback.round_trip import framing_ids
 from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
 from hf_vlaug.victims.tokens import model_window
@@ -103,4 +103,5 @@ class BatchEditor(ABC):
         multiple = getattr(self._trainer.data_collator, "pad_to_multiple_of", None) or 1
         if self._window and self._window % multiple:
             multiple = 1
-        return join_batch(batch, rows, self._pad_id, self._tokenizer.padding_side == "left", multiple)
+        pads_left = self._tokenizer.padding_side == "left"
+        return join_batch(batch, rows, self._pad_id, pads_left, multiple, label_name_of(self._trainer))

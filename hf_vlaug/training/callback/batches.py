@@ -11,18 +11,24 @@ from torch import Tensor
 from hf_vlaug.runtime.batching import pad
 
 _TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids")
+IGNORED = -100  # The tag that the loss passes over.
 OFFLINE = "Add adversarial rows before training, with Augmenter, and leave the callback out."
 
 
 class TokenRow(NamedTuple):
-    """One row without its padding. `type_ids` is empty if the model takes none; `label` is -1 if there is none."""
+    """One row without its padding. `type_ids` is empty if the model takes none; `label` is -1 if there is none.
+
+    `tags` has a tagger's label for each token, and `scores` a row's number for each class. No pool holds such rows.
+    """
 
     ids: tuple[int, ...]
     type_ids: tuple[int, ...]
     label: int
+    tags: tuple[int, ...] = ()
+    scores: tuple[float, ...] = ()
 
 
-def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool) -> None:
+def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool, takes_tags: bool = False) -> None:
     """Refuse a batch whose rows cannot be lengthened or, with `needs_classes`, attacked."""
     ids, labels = batch.get("input_ids"), batch.get(label_name)
     if not isinstance(ids, Tensor) or ids.ndim != 2:
@@ -35,19 +41,19 @@ def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool) 
                 f'The batch has "{name}" for each token, which an edit would put out of step. '
                 "Drop that column, or use a collator that only pads."
             )
-        if not values.is_floating_point():  # Otherwise they are scores for classes, as many as tokens by chance.
+        if not values.is_floating_point() and not takes_tags:  # Floats are scores, as many as tokens by chance.
             raise ValueError(
-                "AdversarialCallback cannot work with token-level labels, as an edit would put them out of step. "
-                "It is for models that give each text one label; for other tasks, leave the callback out."
+                "AdversarialCallback cannot work with a language model's token-level labels, as an edit would put "
+                "them out of step. It is for classifiers and taggers; for other tasks, leave the callback out."
             )
     if "start_positions" in batch:
         raise ValueError(
-            "AdversarialCallback cannot work with token-level labels such as start_positions, which an edit would "
-            "move. It is for models that give each text one label; for other tasks, leave the callback out."
+            "AdversarialCallback does not support question answering: an edit would move token-level labels such as "
+            "start_positions. It is for classifiers and taggers; for other tasks, leave the callback out."
         )
     if needs_classes and not _are_classes(labels):
         raise ValueError(
-            f'An attack needs one class number a row in "{label_name}". For regression, soft or multiple labels, '
+            f'An attack needs one class number a row in "{label_name}". For tags, regression, soft or multiple labels, '
             "leave out attack, refresh_steps and refresh_rows: the edits of each step need no classes."
         )
 
@@ -60,15 +66,30 @@ def split_batch(batch: Mapping[str, Any], label_name: str, pad_id: int) -> list[
     ids, type_ids, labels = batch["input_ids"], batch.get("token_type_ids"), batch.get(label_name)
     masks = real_tokens(batch, pad_id)
     classes = batch[label_name].flatten().tolist() if _are_classes(labels) else [-1] * len(ids)
-    ids, type_ids = ids.cpu(), None if type_ids is None else type_ids.cpu()
-    return [
-        TokenRow(tuple(ids[row, mask].tolist()), () if type_ids is None else tuple(type_ids[row, mask].tolist()), label)
-        for row, (mask, label) in enumerate(zip(masks, classes, strict=True))
-    ]
+    tags = labels.cpu() if has_tags(batch, label_name) else None  # type: ignore[union-attr]
+    is_scored = isinstance(labels, Tensor) and labels.is_floating_point()
+    scores = batch[label_name].reshape(len(ids), -1).tolist() if is_scored else [()] * len(ids)
+    by_token = [None if column is None else column.cpu() for column in (ids, type_ids, tags)]
+    rows = []
+    for row, mask in enumerate(masks):
+        own = [() if column is None else tuple(column[row, mask].tolist()) for column in by_token]
+        rows.append(TokenRow(own[0], own[1], classes[row], own[2], tuple(scores[row])))
+    return rows
+
+
+def has_tags(batch: Mapping[str, Any], label_name: str) -> bool:
+    labels = batch.get(label_name)
+    is_by_token = isinstance(labels, Tensor) and labels.shape == batch["input_ids"].shape
+    return is_by_token and not batch[label_name].is_floating_point() and not _are_classes(labels)
 
 
 def join_batch(
-    batch: Mapping[str, Any], rows: Sequence[TokenRow], pad_id: int, pads_left: bool, multiple: int
+    batch: Mapping[str, Any],
+    rows: Sequence[TokenRow],
+    pad_id: int,
+    pads_left: bool,
+    multiple: int,
+    label_name: str = "labels",
 ) -> dict[str, Any]:
     """Return `batch` with the tokens of `rows`. It keeps its width if they fit, and else grows to a `multiple`."""
     masks = real_tokens(batch, pad_id)
@@ -81,6 +102,8 @@ def join_batch(
         "attention_mask": ([[1] * len(row.ids) for row in rows], 0),
         "token_type_ids": ([row.type_ids for row in rows], 0),
     }
+    if any(row.tags for row in rows):
+        columns[label_name] = [row.tags for row in rows], IGNORED
     joined = dict(batch)
     for name, (values, fill) in columns.items():
         if batch.get(name) is not None:
@@ -108,11 +131,12 @@ def with_blanks(
         count -= excess - len(dropped)
         places = sorted(set(places) - set(dropped))
     blanked = set(rng.sample(places, min(count, len(places))))
-    ids, type_ids = list(row.ids), list(row.type_ids)
+    ids, type_ids, tags = list(row.ids), list(row.type_ids), list(row.tags)
     for place in sorted([*blanked, *dropped], reverse=True):
         ids[place : place + 1] = [blank, ids[place]] if place in blanked else []
         type_ids[place : place + 1] = type_ids[place : place + 1] * (2 if place in blanked else 0)
-    return TokenRow(tuple(ids), tuple(type_ids), row.label)
+        tags[place : place + 1] = [IGNORED, tags[place]] if tags and place in blanked else []
+    return row._replace(ids=tuple(ids), type_ids=tuple(type_ids), tags=tuple(tags))
 
 
 def cut_to(row: TokenRow, window: int | None, framing: Set[int]) -> TokenRow:
@@ -121,8 +145,8 @@ def cut_to(row: TokenRow, window: int | None, framing: Set[int]) -> TokenRow:
         if not (places := [place for place, token in enumerate(row.ids) if token not in framing]):
             break
         dropped = _longest_run(places)[-excess:]
-        ids, type_ids = (values[: dropped[0]] + values[dropped[-1] + 1 :] for values in (row.ids, row.type_ids))
-        row = TokenRow(ids, type_ids, row.label)
+        ids, type_ids, tags = (own[: dropped[0]] + own[dropped[-1] + 1 :] for own in (row.ids, row.type_ids, row.tags))
+        row = row._replace(ids=ids, type_ids=type_ids, tags=tags)
     return row
 
 

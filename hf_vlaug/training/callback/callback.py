@@ -41,7 +41,8 @@ class AdversarialCallback(TrainerCallback):
     first one's gradient points. A translation model has a share of each batch attacked instead.
 
     Args:
-        kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus` and `protected_words` are as there too.
+        kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus`, `protected_words` and, for a tagger,
+            `misspell_entities` are as there too.
         adversarial_ratio: The second pass's share of the gradient (0.5); in translation, of the rows (0.3). 0 leaves
             only `[BLK]`.
         blank_probability: The chance of a `[BLK]` before each token of an edited row. At 0 the token is not added.
@@ -71,13 +72,14 @@ class AdversarialCallback(TrainerCallback):
         keyboard: str | None = None,
         thesaurus: Any = None,
         protected_words: Collection[Protected] = (),
+        misspell_entities: bool = True,
     ) -> None:
         self._has_own_kinds = kinds is not _KINDS
         if kinds is _KINDS and language is None and thesaurus is None:  # Models cannot find its synonyms.
             kinds = [kind for kind in kinds if kind != "synonyms"]
         self._settings = settings = CallbackSettings(
             *(blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows),
-            *(kinds, language, keyboard, protected_words),
+            *(kinds, language, keyboard, protected_words, misspell_entities),
         )
         self._writing = Writing(language, keyboard, thesaurus)
         self._kinds = make_kinds(settings.kinds, self._writing)
@@ -222,6 +224,7 @@ class AdversarialCallback(TrainerCallback):
     ) -> Attack:
         if preset in KIND_PRESETS:
             options |= self._writing._asdict() | ({} if preset == "synonyms" else {"thesaurus": None})
+        options["misspell_entities"] = self._settings.misspell_entities
         return VLAttack(model, tokenizer, preset, protected_words=self._settings.protected_words, **options)
 
     def _safe_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:

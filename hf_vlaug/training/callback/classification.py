@@ -24,7 +24,9 @@ from hf_vlaug.training.callback.saved_pool import SavedPool
 from hf_vlaug.training.callback.schedule import CallbackSettings
 from hf_vlaug.training.callback.step_edits import EditedRow, StepEditor
 from hf_vlaug.training.callback.tally import Tally
+from hf_vlaug.training.callback.token_tags import tag_names
 from hf_vlaug.victims.base import evaluating
+from hf_vlaug.victims.classifier import head_of
 from hf_vlaug.victims.tokens import settings_kept
 
 _MANY_ROWS = 64
@@ -47,7 +49,8 @@ class ClassifierBatchEditor(BatchEditor):
         self._is_sharded, self._rows_without_edit = has_sharded_weights(trainer), 0
         self._faults_told: set[str] = set()
         with settings_kept(self._tokenizer), randomness_kept(trainer.args.device):
-            self._editor = StepEditor(self._tokenizer, kinds, settings.language, settings.protected_words)
+            tagging = tag_names(trainer.model, trainer.train_dataset), settings.misspell_entities
+            self._editor = StepEditor(self._tokenizer, kinds, settings.language, settings.protected_words, *tagging)
             for kind in kinds:
                 if kind.uses_models and self._schedule.ratio:
                     kind.learn(self._commonest_words())
@@ -70,7 +73,9 @@ class ClassifierBatchEditor(BatchEditor):
         return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
-        check_batch(batch, self._label_name, needs_classes=bool(self._make_attack and self._schedule.ratio))
+        model = self._trainer.model
+        takes_tags = not model.can_generate() and not head_of(model).endswith(("MaskedLM", "PreTraining"))
+        check_batch(batch, self._label_name, bool(self._make_attack and self._schedule.ratio), takes_tags)
 
     def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:
         trainer, rows = self._trainer, split_batch(batch, self._label_name, self._pad_id)

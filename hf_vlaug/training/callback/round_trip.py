@@ -45,4 +45,4 @@ def to_texts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts | None:
 def to_example(tokenizer: PreTrainedTokenizerBase, texts: Texts, like: TokenRow, window: int | None) -> TokenRow:
     (tokens,) = tokenize(tokenizer, [texts], window)
     type_ids = (tokens.type_ids or [0] * len(tokens.ids)) if like.type_ids else ()
-    return TokenRow(tuple(tokens.ids), tuple(type_ids), like.label)
+    return like._replace(ids=tuple(tokens.ids), type_ids=tuple(type_ids))

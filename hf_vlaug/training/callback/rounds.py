@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Any, NamedTuple
 
 from accelerate.utils import gather_object
@@ -15,8 +15,9 @@ from hf_vlaug.attacks.source import Source, SourceInfo
 from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.tagged import joined
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.batches import TokenRow, split_batch
+from hf_vlaug.training.callback.batches import IGNORED, TokenRow, split_batch
 from hf_vlaug.training.callback.host import counted_on_its_bar, tokenizer_of
 from hf_vlaug.training.callback.pool import key_of
 from hf_vlaug.training.callback.round_trip import to_example, to_texts
@@ -63,7 +64,7 @@ def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow])
     tokenizer, args, info = tokenizer_of(trainer), trainer.args, attack.info
     window = model_window(trainer.model, tokenizer)
     with settings_kept(tokenizer):
-        decoded = [(row, to_texts(tokenizer, row)) for row in share]
+        decoded = [(row, _words(tokenizer, row) if row.tags else to_texts(tokenizer, row)) for row in share]
     outcomes = [AttackedRow(key_of(row), "unreadable") for row, texts in decoded if texts is None]
     with (
         counted_on_its_bar(trainer, len(share) - len(outcomes)) as tick,
@@ -72,7 +73,7 @@ def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow])
         for sides in (1, 2):
             if group := [(row, texts) for row, texts in decoded if texts and len(texts) == sides]:
                 first, *second = zip(*(texts for _, texts in group), strict=True)
-                labels = [ClassIndex(row.label) if row.label >= 0 else None for row, _ in group]
+                labels = [_label(row, tokenizer, info) for row, _ in group]
                 results = attack(first, labels, *second, progress=tick)
                 with settings_kept(tokenizer):
                     for (row, texts), result in zip(group, results, strict=True):
@@ -87,6 +88,33 @@ def accuracy_under(attack: Source, trainer: Trainer, share: Sequence[TokenRow]) 
             "robust_eval_rows found no evaluation row to attack. Each needs a class number, and ids that decode."
         )
     return counts["failed"] / classified
+
+
+def _word_starts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> list[int]:
+    """Some scripts tag every token of a word, and others its first alone."""
+    tagged = [at for at, tag in enumerate(row.tags) if tag != IGNORED]
+    return tagged[:1] + [
+        at
+        for at in tagged[1:]
+        if " " in tokenizer.decode(row.ids[at - 1 : at + 1], clean_up_tokenization_spaces=False).strip()
+    ]
+
+
+def _words(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts:
+    spans = pairwise([*_word_starts(tokenizer, row), len(row.ids)])
+    words = (tokenizer.decode(row.ids[start:end], skip_special_tokens=True) for start, end in spans)
+    return (joined(word.replace(" ", "") for word in words),)
+
+
+def _label(row: TokenRow, tokenizer: PreTrainedTokenizerBase, info: SourceInfo) -> Any:
+    """Of soft labels, the likeliest class counts."""
+    if row.tags:
+        return [ClassIndex(row.tags[at]) for at in _word_starts(tokenizer, row)]
+    if info.labelling == "classes":
+        return [ClassIndex(index) for index, score in enumerate(row.scores) if score > 0.5]
+    if row.scores:
+        return ClassIndex(row.scores.index(max(row.scores)) if len(row.scores) > 1 else row.scores[0] > 0.5)
+    return ClassIndex(row.label) if row.label >= 0 else None
 
 
 def _outcome(

@@ -39,10 +39,12 @@ class SavedPool:
 
     def keep_pool(self, pool: Pool, step: int) -> None:
         self.pool = pool
-        self._stored.update(refreshed_at=step, pool=_pack(pool.entries.items()), recent=[])
+        self._stored.update(
+            refreshed_at=step, pool=_pack((key, row[:3]) for key, row in pool.entries.items()), recent=[]
+        )
 
     def add_recent(self, rows: Iterable[TokenRow]) -> None:
-        self._stored["recent"].append(_pack(rows))
+        self._stored["recent"].append(_pack(row[:3] for row in rows))
 
     def recent(self) -> list[TokenRow]:
         return [_token_row(*row) for chunk in self._stored["recent"] for row in _unpack(chunk)]

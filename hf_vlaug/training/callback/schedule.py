@@ -31,6 +31,7 @@ class CallbackSettings(Checked):
     language: str | None
     keyboard: str | None
     protected_words: Collection[Protected]
+    misspell_entities: bool = True
 
     def __post_init__(self) -> None:
         self.require("blank_probability", is_between(self.blank_probability, 0, 1), "in [0, 1]")

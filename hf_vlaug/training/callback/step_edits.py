@@ -3,7 +3,7 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +18,7 @@ from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.token_tags import TagKeeper
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, spliced
 from hf_vlaug.victims.piece_gains import piece_gains
 
@@ -49,12 +50,15 @@ class StepEditor:
         kinds: Sequence[Kind],
         language: str | None,
         protected: Collection[Protected],
+        tag_names: Mapping[int, str] = {},
+        misspells_entities: bool = True,
     ) -> None:
         self._text, self._language = TokenText(tokenizer), language
+        self._keeper = TagKeeper(tag_names, misspells_entities, self._text.starts_a_word)
         # Rows are read as the tokenizer left them, maybe without accents.
         as_read = [self._text.as_read(phrase) for phrase in protected if isinstance(phrase, str)]
         self._protection = protection = Protection([*protected, *filter(None, as_read)])
-        self._drawers = [Drawer([kind], protection) for kind in kinds]
+        self._drawers = [(kind, Drawer([kind], protection)) for kind in kinds]
 
     def count_words(self, rows: Iterable[TokenRow]) -> Counter[str]:
         return Counter(spot.word.lower() for row in rows for spot in self._spots(self._text.read(row)))
@@ -77,7 +81,7 @@ class StepEditor:
             drawn += [(number, *found) for found in self._draw(text, spots, own, rng)]
         splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
         draws = [
-            _Draws(number, tokens, list(filter(None, [next(splices) for _ in edits])))
+            _Draws(number, tokens, self._usable(rows[number], [(next(splices), slip) for slip in edits.values()]))
             for number, tokens, edits in drawn
         ]
         draws = [draw for draw in draws if draw.splices]
@@ -88,7 +92,7 @@ class StepEditor:
         chosen: list[list[Splice]] = [[] for _ in rows]
         room = [width + max(_LEAST_ROOM, int(_ROOM * width)) - len(row.ids) for row in rows]
         for (number, _, options), place in zip(draws, best, strict=True):
-            start, end, ids = options[place]
+            start, end, ids, _ = options[place]
             growth = len(ids) - (end - start)
             if growth <= room[number] and all(other.end <= start or end <= other.start for other in chosen[number]):
                 chosen[number].append(options[place])
@@ -102,7 +106,7 @@ class StepEditor:
 
     def _draw(
         self, text: RowText, spots: list[Spot], norms: list[float], rng: random.Random
-    ) -> list[tuple[slice, list[Edit]]]:
+    ) -> list[tuple[slice, dict[Edit, bool]]]:
         """A word's chance grows as the square of its gradient."""
         places = [text.tokens(spot.start, spot.end) for spot in spots]
         # The least of these exponential waiting times is a draw by weight.
@@ -116,13 +120,20 @@ class StepEditor:
                     break
         return found
 
-    def _edits(self, spot: Spot, rng: random.Random) -> list[Edit]:
-        """Draw a few edits of one kind."""
-        for drawer in shuffled(self._drawers, rng):
+    def _edits(self, spot: Spot, rng: random.Random) -> dict[Edit, bool]:
+        """Draw a few edits of one kind. Each comes with whether it only respells its words."""
+        for kind, drawer in shuffled(self._drawers, rng):
             if first := drawer.edit_at(spot, rng):
                 others = (drawer.edit_at(spot, rng) for _ in range(_DRAWS - 1))
-                return list(dict.fromkeys([first, *filter(None, others)]))
-        return []
+                return {edit: kind.respells(spot, edit) for edit in [first, *filter(None, others)]}
+        return {}
+
+    def _usable(self, row: TokenRow, splices: list[tuple[Splice | None, bool]]) -> list[Splice]:
+        found = (
+            self._keeper.tagged(row, splice, respells) if splice and row.tags else splice
+            for splice, respells in splices
+        )
+        return list(filter(None, found))
 
 
 @torch.no_grad()
@@ -139,7 +150,7 @@ def _most_harmful(
     directions = torch.nn.functional.embedding_bag(to_device(tokens, device), gradients, to_device(starts, device))
     # Edits may reach over different tokens, so each is scored against what it replaces.
     spellings = [
-        [ids for start, end, new in options for ids in (new, rows[number].ids[start:end])]
+        [ids for start, end, new, _ in options for ids in (new, rows[number].ids[start:end])]
         for number, _, options in draws
     ]
     return [int((gains[::2] - gains[1::2]).argmax()) for gains in piece_gains(embed, directions, spellings)]

@@ -30,6 +30,7 @@ class Splice(NamedTuple):
     start: int
     end: int
     ids: tuple[int, ...]
+    tags: tuple[int, ...] = ()
 
 
 class RowText(NamedTuple):
@@ -81,6 +82,9 @@ class TokenText:
         text = "".join(word + gap for word, gap in zip(words, [*gaps, ""], strict=False))
         return RowText(row.ids, text, list(accumulate((len(word) + 1 for word in words), initial=0)), spans)
 
+    def starts_a_word(self, token: int) -> bool:
+        return self._edges(token)[0]
+
     def as_read(self, text: str) -> str:
         return self.read(TokenRow(tuple(encode_words(self._tokenizer, [text])[0]), (), -1)).text
 
@@ -114,10 +118,11 @@ class TokenText:
 
 def spliced(row: TokenRow, splices: Sequence[Splice]) -> TokenRow:
     """`splices` must not overlap."""
-    ids, type_ids = list(row.ids), list(row.type_ids)
-    for start, end, new in sorted(splices, reverse=True):
+    ids, type_ids, tags = list(row.ids), list(row.type_ids), list(row.tags)
+    for start, end, new, new_tags in sorted(splices, reverse=True):
         ids[start:end], type_ids[start:end] = new, type_ids[start : start + 1] * len(new)
-    return TokenRow(tuple(ids), tuple(type_ids), row.label)
+        tags[start:end] = new_tags
+    return row._replace(ids=tuple(ids), type_ids=tuple(type_ids), tags=tuple(tags))
 
 
 def _with_marks_joined(words: list[str], spans: list[tuple[int, int]]) -> tuple[list[str], list[tuple[int, int]]]:

@@ -1,0 +1,220 @@
+"""Attack through a function and towards a target, and train a tagger and a multi-label model with the callback.
+
+One thread. Models and figures are kept in --runs, and what is there is not redone.
+"""
+
+import argparse
+import random
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+import torch
+from datasets import Dataset
+from sklearn.metrics import f1_score
+from transformers import (
+    AutoModelForSequenceClassification,
+    AutoModelForTokenClassification,
+    AutoTokenizer,
+    DataCollatorForTokenClassification,
+    Trainer,
+    TrainingArguments,
+    pipeline,
+)
+
+from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, sampled
+from benchmarks.rows import NLI_VICTIM, SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
+from benchmarks.store import Store, run_parts, show
+from hf_vlaug import AdversarialCallback, Noise, VLAttack
+
+TRAINING_ROWS = 3000
+KINDS = ("typos", "formatting", "synonyms", "lookalikes", "invisible")
+TWO_TYPOS: dict[str, Any] = {"preset": "typos", "max_edits": 2, "max_edit_ratio": 1.0}
+PROMPTS = {
+    "google/flan-t5-small": "Review: {text}\nIs this review negative or positive?",
+    "HuggingFaceTB/SmolLM2-135M-Instruct": "Review: {text}\nIs this review negative or positive? It is",
+}
+
+
+class Tasks(Store):
+    def read(self, name: str, limit: int | None = None) -> Rows:
+        return read_rows(data_file(self.arguments.data_dir, name), limit)
+
+    def scored(self, test: str, dev: str, limit: int) -> Rows:
+        return self.read(dev if self.arguments.size == "tuning" else test, limit)
+
+    def report(self, name: str, measure: Callable[[], dict[str, float]]) -> None:
+        show(name, self.stored(name.replace("/", "-").replace(" ", "-"), measure))
+
+
+def outcomes(results: list[Any]) -> dict[str, float]:
+    attacked = [result for result in results if result.status != "skipped"]
+    return {
+        "before": len(attacked) / len(results),
+        "accuracy": sum(result.status == "failed" for result in results) / len(results),
+        "success": mean(result.status == "success" for result in attacked),
+        "queries": mean(result.queries for result in attacked),
+    }
+
+
+def function(tasks: Tasks) -> None:
+    """Compare the queries with BAE's, which benchmarks.attack prints."""
+    pipe = pipeline("text-classification", SENTIMENT_VICTIM, device="cpu", top_k=None, batch_size=16)
+
+    def measure(predict: Callable[[list[str]], Any]) -> dict[str, float]:
+        attack = VLAttack(predict, preset="strong", class_names=["NEGATIVE", "POSITIVE"])
+        return outcomes(attack(*attack_arguments(tasks.scored("attack/mr", "sst2/dev", 100))))
+
+    tasks.report("function", partial(measure, pipe.__call__))
+
+
+def prompted(tasks: Tasks) -> None:
+    def measure(name: str) -> dict[str, float]:
+        attack = VLAttack.from_pretrained(name, "strong", prompt=PROMPTS[name], class_names=["negative", "positive"])
+        return outcomes(attack(*attack_arguments(tasks.scored("attack/mr", "sst2/dev", 20))))
+
+    for name in PROMPTS:
+        tasks.report(name, partial(measure, name))
+
+
+def targeted(tasks: Tasks) -> None:
+    def measure(victim: Any, rows: Rows) -> dict[str, float]:
+        attack, rng = VLAttack.from_pretrained(victim, "strong"), random.Random(0)
+        names = [name.lower() for name in attack.model.config.id2label.values()]
+        wanted = [rng.choice([name for name in names if name != row["label"]]) for row in rows]
+        return outcomes(attack(*attack_arguments(rows), target=wanted))
+
+    tasks.report("targeted NLI", partial(measure, NLI_VICTIM, tasks.scored("attack/snli", "snli/dev", 100)))
+    rows = first_of_each_class(tasks.read("clinc/train"), 20)
+    intents = tasks.built("clinc", partial(fine_tune, rows, epochs=10, learning_rate=3e-4))
+    tasks.report("targeted CLINC", partial(measure, intents, tasks.scored("clinc/test", "clinc/dev", 100)))
+
+
+def entities(tags: list[str]) -> list[tuple[str, int, int]]:
+    """Read BIO tags as seqeval does, with none of the package's code."""
+    found: list[tuple[str, int, int]] = []
+    for place, (before, tag) in enumerate(zip(["O", *tags], tags, strict=False)):
+        if tag.startswith("I-") and tag[2:] == before[2:]:
+            found[-1] = (*found[-1][:2], place + 1)
+        elif tag != "O":
+            found.append((tag[2:], place, place + 1))
+    return found
+
+
+def alignment(tasks: Tasks) -> None:
+    """A row is out of line if its entities differ in type or order, or hold words that came from elsewhere."""
+    rows = tasks.read("snips/train")
+
+    def measure(kind: str) -> dict[str, float]:
+        results = Noise([kind], rate=0.3)([row["tokens"] for row in rows], [row["tags"] for row in rows])
+        faults = 0
+        for row, result in zip(rows, results, strict=True):
+            old, new = entities(row["tags"]), entities(result.tags)
+            faults += (
+                len(result.words) != len(result.tags)
+                or len(old) != len(new)
+                or not all(
+                    was == now and result.origins[first] == start and result.origins[last - 1] in range(start, end)
+                    for (was, start, end), (now, first, last) in zip(old, new, strict=True)
+                )
+            )
+        return {"rows": len(rows), "edited": sum(bool(result.edits) for result in results), "out of line": faults}
+
+    for kind in KINDS:
+        tasks.report(f"alignment {kind}", partial(measure, kind))
+
+
+def train(model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, **options: Any) -> None:
+    settings = {"num_train_epochs": 5, "learning_rate": 2e-4, "per_device_train_batch_size": 32, "warmup_steps": 0.06}
+    arguments = TrainingArguments(folder, save_strategy="no", report_to=[], disable_tqdm=True, **settings)
+    callbacks = [AdversarialCallback()] * is_hardened
+    trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer, callbacks=callbacks, **options)
+    trainer.train()
+    trainer.save_model()
+
+
+def tagging(tasks: Tasks) -> None:
+    """A row that the attack fails on counts as it is."""
+    everything, rows = tasks.read("snips/train"), tasks.scored("snips/test", "snips/dev", 700)
+    names = sorted({tag for row in (*everything, *rows) for tag in row["tags"]})
+
+    def build(is_hardened: bool, folder: Path) -> None:
+        tokenizer, chosen = AutoTokenizer.from_pretrained(MINILM), sampled(everything, TRAINING_ROWS)
+        model = AutoModelForTokenClassification.from_pretrained(MINILM, id2label=dict(enumerate(names)))
+        batch = tokenizer([row["tokens"] for row in chosen], is_split_into_words=True)
+        labels = [
+            [
+                -100 if word in (None, before) else names.index(row["tags"][word])
+                for before, word in zip([None, *batch.word_ids(number)], batch.word_ids(number), strict=False)
+            ]
+            for number, row in enumerate(chosen)
+        ]
+        collator = DataCollatorForTokenClassification(tokenizer)
+        train(
+            model,
+            tokenizer,
+            Dataset.from_dict({**batch, "labels": labels}),
+            is_hardened,
+            folder,
+            data_collator=collator,
+        )
+
+    def f1(results: list[Any]) -> float:
+        gold = {(n, *entity) for n, r in enumerate(results) for entity in entities(r.tags)}
+        found = {(n, *entity) for n, r in enumerate(results) for entity in entities([names[i] for i in r.prediction])}
+        return 2 * len(gold & found) / (len(gold) + len(found))
+
+    def measure(folder: Path) -> dict[str, float]:
+        columns = [row["tokens"] for row in rows], [row["tags"] for row in rows]
+        budgets = {"clean F1": 1, "F1 under typos": 100}  # One query is the original's.
+        return {
+            k: f1(VLAttack.from_pretrained(folder, max_queries=n, **TWO_TYPOS)(*columns)) for k, n in budgets.items()
+        }
+
+    for name, is_hardened in {"plain": False, "callback": True}.items():
+        tasks.report(
+            f"tagger {name} figures", partial(measure, tasks.built(f"tagger-{name}", partial(build, is_hardened)))
+        )
+
+
+def emotions(tasks: Tasks) -> None:
+    """A row whose labels are wrong already counts as its hardest copy."""
+    chosen = sampled(tasks.read("goemotions/train"), TRAINING_ROWS)
+    rows = tasks.scored("goemotions/test", "goemotions/dev", 1000)
+    names = sorted({label for row in chosen for label in row["labels"]})
+
+    def flags(own: Rows) -> list[list[float]]:
+        return [[float(name in row["labels"]) for name in names] for row in own]
+
+    def build(is_hardened: bool, folder: Path) -> None:
+        tokenizer, head = AutoTokenizer.from_pretrained(MINILM), {"problem_type": "multi_label_classification"}
+        model = AutoModelForSequenceClassification.from_pretrained(MINILM, id2label=dict(enumerate(names)), **head)
+        batch = tokenizer([row["text"] for row in chosen], truncation=True)
+        train(model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder)
+
+    def f1(results: list[Any]) -> float:
+        found = [[number in result.prediction for number in range(len(names))] for result in results]
+        return f1_score(flags(rows), torch.tensor(found).float(), average="micro")
+
+    def measure(folder: Path) -> dict[str, float]:
+        columns = [row["text"] for row in rows], flags(rows)
+        clean = VLAttack.from_pretrained(folder, max_queries=1, **TWO_TYPOS)(*columns)
+        attacked = VLAttack.from_pretrained(folder, **TWO_TYPOS)(*columns, keep="hardest")
+        return {"clean F1": f1(clean), "F1 under typos": f1([(*result.hardest, result)[0] for result in attacked])}
+
+    for name, is_hardened in {"plain": False, "callback": True}.items():
+        folder = tasks.built(f"emotions-{name}", partial(build, is_hardened))
+        tasks.report(f"emotions {name} figures", partial(measure, folder))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data-dir", type=Path, required=True)
+    parser.add_argument("--size", choices=("test", "tuning"), default="test", help="tuning scores on dev rows")
+    run_parts("tasks", parser, Tasks, [function, prompted, targeted, alignment, tagging, emotions])
+
+
+if __name__ == "__main__":
+    main()

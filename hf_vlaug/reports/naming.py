@@ -1,0 +1,48 @@
+"""Put each kind of label, and each kind of figure, into words."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from hf_vlaug.data.lists import Labelling
+from hf_vlaug.text.tagged import Tagged, entity_type
+
+_NONE = "(none)"
+_TYPE = re.compile(r"\(([^()]*)\)(?=; |$)")
+
+
+class Terms(NamedTuple):
+    """What the share of rows that hold is called. `before` is None where it is all rows."""
+
+    noun: str = "Accuracy"
+    before: str | None = "Accuracy before attack"
+    under: str = "Accuracy under attack"
+
+
+ACCURACY = Terms()
+
+
+def terms_for(labelling: Labelling, is_predicted: bool) -> Terms:
+    if is_predicted:
+        return Terms("Consistency", None, "Consistency under attack")
+    if labelling == "tags":
+        return Terms("Rows intact", "Rows with an entity right", "Rows that keep all those under attack")
+    return ACCURACY
+
+
+def set_in_words(names: Iterable[str]) -> str:
+    return "; ".join(names) or _NONE
+
+
+def entities_in_words(words: Sequence[str], tags: Sequence[str]) -> str:
+    """Tags stop where the victim stopped reading."""
+    row = Tagged(tuple(words[: len(tags)]), tuple(tags), tuple((tag, tag) for tag in tags))
+    kinds = ((entity, row.tags[entity.start]) for entity in row.entities)
+    return set_in_words(f"{' '.join(words[e.start : e.stop])} ({entity_type(tag) or tag})" for e, tag in kinds)
+
+
+def classes_named(label: str, labelling: Labelling) -> list[str]:
+    """Return the classes that a row counts towards, given its label in words."""
+    if not label or labelling not in ("classes", "tags"):
+        return [label] * bool(label)
+    return label.split("; ") if labelling == "classes" else list(dict.fromkeys(_TYPE.findall(label)))

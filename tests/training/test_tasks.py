@@ -1,0 +1,70 @@
+"""The callback beside single labels."""
+
+import copy
+import random
+
+import pytest
+from datasets import Dataset
+from transformers import DataCollatorForTokenClassification
+
+from hf_vlaug import AdversarialCallback
+from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.step_edits import StepEditor
+from tests import tiny
+from tests.training.scripts import make_trainer
+
+
+@pytest.mark.parametrize("family", ["wordpiece", "sentencepiece"])
+@pytest.mark.parametrize("misspells", [True, False])
+def test_a_step_keeps_each_tokens_tag_in_line(family, misspells):
+    tokenizer, (rows, tags) = tiny.make_tokenizer(family), tiny.tagged_reviews(60)
+    batch = tiny.encode_tagged(tokenizer, rows, tags)
+    clean = [TokenRow(tuple(ids), (), -1, tuple(own)) for ids, own in zip(batch.input_ids, batch.labels, strict=True)]
+    kinds = make_kinds(["typos", "formatting", "synonyms"], Writing(thesaurus=tiny.ANY_FOR_ANY))
+    editor = StepEditor(tokenizer, kinds, "en", (), dict(enumerate(tiny.TAGS)), misspells)
+    changed = set()
+    for (row, _, _), words, own in zip(editor.edit(clean, None, None, random.Random(0)), rows, tags, strict=True):
+        assert len(row.ids) == len(row.tags)
+        starts = [at for at, tag in enumerate(row.tags) if tag != -100]
+        edited = [tokenizer.decode(row.ids[a:b]).strip() for a, b in zip(starts, [*starts[1:], -1], strict=True)]
+        before, after = tiny.entities(words, own), tiny.entities(edited, [tiny.TAGS[row.tags[at]] for at in starts])
+        assert [kind for kind, _ in before] == [kind for kind, _ in after]
+        changed |= {word.lower() for _, found in after for word in found} - {w for _, found in before for w in found}
+    assert bool(changed) == misspells
+    assert changed.isdisjoint(tiny.ANY_FOR_ANY)
+
+
+def evaluating(make_attack, monkeypatch):
+    def slips(_, model, tokenizer):
+        return make_attack(victim=(model, tokenizer), preset="typos")
+
+    monkeypatch.setattr(AdversarialCallback, "_safe_attack", slips)
+    return AdversarialCallback(thesaurus=tiny.ANY_FOR_ANY, robust_eval_rows=6)
+
+
+def test_a_tagger_trains_on_edited_rows_and_is_attacked_at_evaluation(make_attack, tmp_path, monkeypatch):
+    model, tokenizer = copy.deepcopy(tiny.trained_tagger())
+    rows = Dataset.from_dict(dict(tiny.encode_tagged(tokenizer, *tiny.tagged_reviews(24))))
+    options = {"data_collator": DataCollatorForTokenClassification(tokenizer), "eval_dataset": rows}
+    seen = []
+    model.register_forward_pre_hook(lambda _, __, inputs: seen.append(inputs), with_kwargs=True)
+    trainer = make_trainer((model, tokenizer), tmp_path, [evaluating(make_attack, monkeypatch)], rows, options)
+    trainer.train()
+    blanks = [batch["labels"][batch["input_ids"] == len(tokenizer) - 1] for batch in seen if "labels" in batch]
+    assert {tag for found in blanks for tag in found.tolist()} == {-100}
+    assert sum(entry.get("adv/pool_size", 0) for entry in trainer.state.log_history)
+    scores = trainer.evaluate()
+    assert scores["eval_robust_accuracy_typos"] < scores["eval_robust_accuracy_synonyms"]
+
+
+def test_several_labels_are_attacked_at_evaluation(make_victim, make_attack, tmp_path, monkeypatch):
+    (model, tokenizer), (texts, labels) = make_victim(), tiny.reviews(16)
+    model.config.problem_type = "multi_label_classification"
+    rows = Dataset.from_dict({**tokenizer(texts), "labels": [[1.0 - label, float(label)] for label in labels]})
+    trainer = make_trainer(
+        (model, tokenizer), tmp_path, [evaluating(make_attack, monkeypatch)], rows, {"eval_dataset": rows}
+    )
+    trainer.train()
+    assert trainer.evaluate()["eval_robust_accuracy_synonyms"] < 0.5
