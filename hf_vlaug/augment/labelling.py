@@ -13,7 +13,7 @@ from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.lists import items_in, read_label_sets
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.tagged import TagList
+from hf_vlaug.text.tagged import TagList, are_bio
 
 
 class Labels(NamedTuple):
@@ -32,7 +32,7 @@ class LabelReader:
     def read(self, settings: Any, batch: Batch, text: str, all_labels: Sequence[Any]) -> Labels:
         """`settings` is the `Augmenter`, and `text` its first text column."""
         info: SourceInfo = settings.attack.info
-        has_words = info.labelling == "tags" or (not info.needs_labels and holds_words(batch, text))
+        has_words = info.labelling == "tags" or (not info.needs_labels and _has_words(settings, batch, text))
         if not info.needs_labels:
             return _tags_for_noise(settings, batch, text) if has_words else Labels()
         if info.class_names and info.verifies and _are_predicted(settings, batch):
@@ -45,7 +45,8 @@ class LabelReader:
         if has_words:
             return Labels(_tag_lists(given, own_names), label_map, column, True)
         if info.labelling == "classes":
-            return Labels(read_label_sets(label_map, given, len(own_names or info.class_names)), label_map, column)
+            flags = None if batch.class_names(column) else len(own_names or info.class_names)
+            return Labels(read_label_sets(label_map, given, flags), label_map, column)
         if not own_names and any(isinstance(label, int) for label in given):
             _warn_if_order_is_in_doubt(info.class_names, batch)
         labels = self._numbers_seen.to_model(label_map, [*given, *([] if own_names else all_labels)])
@@ -72,10 +73,20 @@ def _are_predicted(settings: Any, batch: Batch) -> bool:
     return settings.labels == PREDICTED
 
 
+def _has_words(settings: Any, batch: Batch, text: str) -> bool:
+    """Words and their BIO tags may also be plain strings, with spaces between."""
+    for column in matching_columns(settings.label_column, batch.names):
+        rows = [cell.split() for cell in batch.values(column) if isinstance(cell, str)]
+        if any(len(tags) > 1 for tags in rows) and all(map(are_bio, rows)):
+            return True
+    return holds_words(batch, text)
+
+
 def _tags_for_noise(settings: Any, batch: Batch, text: str) -> Labels:
     """Tags that went unnoticed would be left out of line."""
     by_word = columns_by_word(batch, text)
     is_named = settings.label_column != "label" or set(matching_columns("label", batch.names)) & set(by_word)
+    is_named = is_named or not holds_words(batch, text)
     if not is_named and by_word:
         raise ValueError(
             f'column "{by_word[0]}" has a value for each word. Name the tags in label_column (--label-column).'

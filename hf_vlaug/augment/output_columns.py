@@ -7,6 +7,7 @@ import pyarrow as pa
 import xxhash
 
 from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.augment.clashes import is_annotated
 from hf_vlaug.augment.labelling import Labels
 from hf_vlaug.augment.word_columns import edited_columns
 from hf_vlaug.data.batch import Batch
@@ -59,6 +60,10 @@ def annotated(
     if labels.are_for_words:
         edited = edited_columns(batch, sides[0], labels.column, rows, [r if r.edits else None for r in results])
         texts = {"adv_text": edited[sides[0]]} | ({"adv_tags": edited[labels.column]} if labels.column else {})
+        if "adv_tags" in batch.names:  # An earlier attack's would be out of line.
+            if not is_annotated(batch.names, batch.values):
+                raise ValueError('this dataset has a column "adv_tags" of its own. Rename it, or it would be lost.')
+            texts.setdefault("adv_tags", batch.like("adv_tags", [None] * len(results)))
     number = label_map.to_dataset if label_map else lambda _: -1
     if labelling in ("classes", "tags"):
         lists = [None if r.prediction is None else list(map(number, r.prediction)) for r in results]

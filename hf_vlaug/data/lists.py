@@ -13,6 +13,7 @@ from hf_vlaug.text.tagged import Tagged
 
 # What a row's label is: one class, a set of classes, a tag for each word, or a translation.
 Labelling = Literal["class", "classes", "tags", "reference"]
+_ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,]+""")  # NumPy writes no commas.
 
 
 def list_in(cell: Any) -> list[Any] | None:
@@ -20,7 +21,9 @@ def list_in(cell: Any) -> list[Any] | None:
     cell = cell.as_py() if hasattr(cell, "as_py") else cell.tolist() if hasattr(cell, "tolist") else cell
     if isinstance(cell, str) and re.fullmatch(r"\[.*\]", cell := cell.strip(), re.DOTALL):
         with suppress(ValueError, SyntaxError, RecursionError, TypeError):
-            return json.loads(cell) if cell.startswith('["') else list(ast.literal_eval(cell))
+            return [
+                json.loads(item) if item[0] == '"' else ast.literal_eval(item) for item in _ITEM.findall(cell[1:-1])
+            ]
     return list(cell) if isinstance(cell, list | tuple | set | frozenset) else None
 
 
@@ -52,13 +55,13 @@ def read_tagged(words: Any, tags: Any, misspells_entities: bool) -> Tagged:
     return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities)
 
 
-def read_label_sets(label_map: LabelMap, cells: Sequence[Any], count: int) -> list[list[int] | None]:
-    """Return each row's classes, of `count`. A cell lists them, or has a 0 or 1 for each class."""
+def read_label_sets(label_map: LabelMap, cells: Sequence[Any], count: int | None) -> list[list[int] | None]:
+    """Return each row's classes. A cell lists them, or may have a 0 or 1 for each of `count` classes."""
     rows = [None if cell is None or cell != cell else _listed(cell) for cell in map(_plain, cells)]
     are_all_full = all(len(row) == count for row in rows if row is not None)  # [0, 1] could be either, for two classes.
     found: list[list[int] | None] = []
     for row in rows:
-        if row and len(row) == count and (count > 2 or are_all_full) and all(map(_is_a_flag, row)):
+        if row and len(row) == count and (len(row) > 2 or are_all_full) and all(map(_is_a_flag, row)):
             row = [number for number, flag in enumerate(row) if spell_label(flag) in ("1", "true")]
         elif row and any(isinstance(label, float) and not label.is_integer() for label in row):
             raise ValueError(f"a row's labels must be classes, or a 0 or 1 for each class, not {row!r:.60}.")

@@ -62,9 +62,10 @@ class ChangedEntity(ScoredGoal):
     def margin(outputs: Tensor, targets: Sequence[Entities]) -> Tensor:
         """How far a tag that would change an entity is ahead, at the word where it is furthest."""
         logits = outputs.unflatten(1, (-1, len(targets[0].names)))
-        is_right = to_device(np.stack([_right_tags(target, logits.shape[1]) for target in targets]), logits.device)
-        right, wrong = (logits.masked_fill(mask, -torch.inf).amax(dim=2) for mask in (~is_right, is_right))
-        return (wrong - right).masked_fill((logits == 0).all(dim=2), -torch.inf).amax(dim=1)
+        masks = to_device(np.stack([_changing_tags(target, logits.shape[1]) for target in targets], 1), logits.device)
+        marked, others = (logits.masked_fill(mask, -torch.inf).amax(dim=-1) for mask in (~masks, masks))
+        alone, leading, following = (marked - others).masked_fill((logits == 0).all(dim=2), -torch.inf)
+        return torch.cat([alone, torch.minimum(leading[:, :-1], following[:, 1:])], dim=1).amax(dim=1)
 
     def prediction(self, output: Output) -> tuple[int, ...]:
         logits = np.reshape(output, (-1, len(self.class_names)))
@@ -93,16 +94,22 @@ def _scheme(classes: tuple[str, ...], own: tuple[str, ...]) -> tuple[LabelMap, t
     return label_map, names, {name: number for name, number in numbers.items() if number >= 0}
 
 
-def _right_tags(target: Entities, words: int) -> np.ndarray:
-    """Return, for each word and tag, whether the tag leaves the guarded entities as they are."""
+def _changing_tags(target: Entities, words: int) -> np.ndarray:
+    """Return three masks over words and tags. A tag of the first changes a guarded entity by itself.
+
+    One of the second does so if the next word has one of the third: the entity then begins too early. By itself, an
+    entity that begins with I is the same entity, as seqeval reads it.
+    """
     tags, names = target.tagged.tags, np.array(target.names)
-    is_right = np.ones((max(words, len(tags) + 1), len(names)), bool)
+    masks = np.zeros((3, max(words, len(tags) + 1), len(names)), bool)
+    alone, leading, following = masks
     for entity in (target.tagged.entities[number] for number in target.guarded):
         kind = entity_type(tags[entity.start])
         is_kin = np.array([kind is not None and entity_type(name) == kind for name in target.names])
         goes_on = is_kin & np.array(list(map(is_inside, target.names)))
-        follows_kin = entity.start > 0 and entity_type(tags[entity.start - 1]) == kind
-        for word in entity:  # An entity that begins with I is the same entity, as seqeval reads it.
-            is_right[word] &= (names == tags[word]) | (is_kin & (word == entity.start and not follows_kin))
-        is_right[entity.stop] &= ~goes_on
-    return is_right[:words]
+        for word in entity:
+            alone[word] |= (names != tags[word]) & ~(is_kin & (word == entity.start))
+        alone[entity.stop] |= goes_on
+        if entity.start:
+            leading[entity.start - 1], following[entity.start] = is_kin, goes_on
+    return masks[:, :words]

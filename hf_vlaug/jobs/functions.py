@@ -33,7 +33,8 @@ def named_victim(name: str) -> Any:
     found = _imported(name)
     if is_pipeline(found):
         return found
-    return NamedFunction(f"{name}.predict_proba" if hasattr(found, "predict_proba") else name)
+    methods = [method for method in ("predict_proba", "__call__", "predict") if hasattr(found, method)]
+    return NamedFunction(name if methods[:1] in ([], ["__call__"]) else f"{name}.{methods[0]}")
 
 
 class NamedFunction:

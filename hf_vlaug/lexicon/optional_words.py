@@ -19,6 +19,11 @@ OPTIONAL = EMPHATIC | _words(
     " terribly awfully immensely hugely tremendously enormously profoundly intensely consistently perfectly wholly"
     " purely extraordinarily downright rather fairly pretty somewhat reasonably relatively generally mostly largely"
 )
+# Before a participle these say how it was done, as in "terribly written".
+_OF_MANNER = _words(
+    "terribly awfully perfectly reasonably fairly clearly plainly seriously simply consistently thoroughly"
+)
+_PARTICIPLE = re.compile(r"(?:ed|en|wn|made|done|built|shot|told|cast|put|set|paid)$")
 _ALSO_ADJECTIVES = ("just", "pretty")
 # After these an adverb changes the claim, as in "not entirely bad", or cannot stand at all.
 GRADERS = _words("as so too how more most less least almost nearly well much far even only bit little")
@@ -45,7 +50,8 @@ def may_stand_between(before: str, after: str) -> frozenset[str]:
     is_content = following[:1].isalpha() and not (
         is_stop_word(following) or following.endswith("ly") or following in _LINKS
     )
-    return OPTIONAL if is_content and following not in OPTIONAL | GRADERS else frozenset()
+    unfit = _OF_MANNER if _PARTICIPLE.search(following) else _words("rather" * previous.endswith(("would", "'d", "’d")))
+    return OPTIONAL - unfit if is_content and following not in OPTIONAL | GRADERS else frozenset()
 
 
 def may_be_left_out(before: str, word: str, after: str) -> bool:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import regex
+
 from hf_vlaug.lexicon.grammar import is_stop_word
 from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.lexicon.spots import Spot
@@ -35,18 +37,22 @@ _SENTENCE = re.compile(
     r"(\w(?:[^.!?\n]|\.(?=\w))*\w)"
     r"(?= ?[.!?]+(?:\s+[^\s'\"’”.]|\s*$)|\s*$)"  # It ends neither in a quotation nor in spaced dots.
 )
+_ABBREVIATION = regex.compile(  # Its full stop ends no sentence.
+    r"(?<=\b(?i:mrs?|ms|dr|prof|st|mt|jr|sr|vs|etc|approx|inc|ltd|co|no|vol|\p{L}) ?)\."
+    r"|(?<=\p{Lu}[^.]{0,80})\.(?= \p{Ll})"
+)
 _NEW_CLAUSE = re.compile(r"(?:, but|;) (?=(?:it|the|this|that|there|he|she|they|we|you|his|her|its)\b)")
 _IS_TOKENISED = re.compile(r" (?:[,.]|'s|n't)(?: |$)")
 _FEWEST_WORDS = 3
 
 
-def asides(spots: list[Spot], is_verb: Callable[[str], bool]) -> Iterator[Change]:
+def asides(spots: list[Spot], is_verb: Callable[[str], bool], is_tokenised: bool = False) -> Iterator[Change]:
     """Yield the asides that suit each sentence of one text, whose `spots` are given."""
     if not spots or (text := spots[0].text).isupper():
         return
     starts, ends = {spot.start: spot for spot in spots}, {spot.end: spot for spot in spots}
-    comma = " ," if _IS_TOKENISED.search(text) else ","
-    for sentence in _SENTENCE.finditer(text):
+    comma = " ," if is_tokenised or _IS_TOKENISED.search(text) else ","
+    for sentence in _SENTENCE.finditer(_ABBREVIATION.sub("_", text)):
         words = sentence[1].lower().split()
         if len(words) < _FEWEST_WORDS or not any(is_stop_word(word) for word in words):
             continue

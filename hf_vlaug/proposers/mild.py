@@ -90,7 +90,11 @@ class MildProposer(MaskedLMProposer):
         if not self._has_asides:
             return []
         is_verb = partial(self._index.is_mostly, forms=("verb",))
-        found = (change for side in row.sides for change in asides([s for s in row.spots if s.side == side], is_verb))
+        found = (
+            change
+            for side in row.sides
+            for change in asides([s for s in row.spots if s.side == side], is_verb, bool(row.tagged))
+        )
         found = (change for change in found if row.rules.protection.allows_each(change[1]))
         return [(at, new) for at, new in found if not row.tagged or row.tagged.allows(at.edit("", new), False)]
 

@@ -1,6 +1,7 @@
 """Read what a user's function answers: probabilities, a pipeline's records, or classes alone."""
 
 import math
+import re
 import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -28,7 +29,7 @@ def as_rows(answer: Any, count: int) -> list[Any]:
 def classes_shown(row: Any) -> list[str]:
     """Name the classes from one answer."""
     if isinstance(row, Mapping) and len(row) > 1:
-        return sorted(map(str, row))
+        return sorted(map(str, row), key=lambda name: re.sub(r"\d+", lambda digits: digits[0].zfill(9), name))
     if isinstance(row, Mapping | str | Integral):
         raise ValueError(
             "the function gives one class a text, so the others are unknown. Give class_names (--class-names)."

@@ -47,8 +47,11 @@ def as_victim(
     if tokenizer is None and not hasattr(model, "get_input_embeddings") and (predict := _function_of(model)):
         own = getattr(predict, "__self__", model)
         is_multi_label = bool(getattr(own, "multi_target_strategy", None)) if multi_label is None else multi_label
-        return FunctionVictim(predict, names or _classes_of(own), batch_tokens, is_multi_label)
-    return _class_for(model, names, multi_label)(model, tokenizer, batch_tokens, names)
+        return FunctionVictim(
+            predict, _in_own_order(names, _classes_of(own)) or _classes_of(own), batch_tokens, is_multi_label
+        )
+    own = [str(name) for _, name in sorted((getattr(getattr(model, "config", None), "id2label", None) or {}).items())]
+    return _class_for(model, names, multi_label)(model, tokenizer, batch_tokens, _in_own_order(names, own))
 
 
 def is_pipeline(model: Any) -> bool:
@@ -76,6 +79,13 @@ def _class_for(model: Any, names: list[str] | None, multi_label: bool | None) ->
         return SingleLogitVictim
     is_multi_label = config.problem_type == "multi_label_classification" if multi_label is None else multi_label
     return MultiLabelVictim if is_multi_label else ClassifierVictim
+
+
+def _in_own_order(names: list[str] | None, own: list[str] | None) -> list[str] | None:
+    """The victim's own names in another order would swap its classes."""
+    given = {name.casefold(): name for name in names or ()}
+    is_reordered = own and sorted(given) == sorted(map(str.casefold, own))
+    return [given[name.casefold()] for name in own or ()] if is_reordered else names
 
 
 def _read_names(class_names: ClassNames | None) -> dict[str, str]:

@@ -60,6 +60,7 @@ def test_function_words_stay_and_asides_count_word_by_word(make_attack):
         ("Bill liked the soup.", {"Bill liked the soup, really."}, "bill"),
         ("It is long, but it is good.", {"It is long, but frankly, it is good."}, "It is long, but F"),
         ("Well, it is good, really.", set(), "."),
+        ("We met with Dr. Okafor in the hall.", {"We met with Dr. Okafor in the hall, really."}, r"Dr,|\. \w+, Ok"),
         ("THE SOUP WAS COLD", set(), "."),
     ],
 )
@@ -74,7 +75,13 @@ def test_an_adverb_is_optional_only_where_it_leaves_the_claim_alone():
     assert "quite" in may_stand_between("it was ", "cold")
     for before, after in [("not ", "bad"), ("isn't all that ", "bad"), ("as ", "bad as"), ("what is ", "the time")]:
         assert not may_stand_between(before, after)
-    for parts in [("not ", "entirely", " bad"), ("a ", "pretty", " girl"), ("walk ", "rather", " than run")]:
+    for parts in [
+        ("not ", "entirely", " bad"),
+        ("a ", "pretty", " girl"),
+        ("walk ", "rather", " than run"),
+        ("it is ", "terribly", " written"),
+        ("i would ", "rather", " stay"),
+    ]:
         assert not may_be_left_out(*parts)
 
 

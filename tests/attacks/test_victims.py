@@ -155,7 +155,10 @@ def test_scikit_learn_names_its_own_classes(make_attack, form):
     model = pipeline.make_pipeline(feature_extraction.text.CountVectorizer(), head).fit(
         texts, [WORDS[n] for n in labels]
     )
-    attack = make_attack(victim=[model.predict_proba if form == "method" else model])
+    attack = make_attack(
+        victim=[model.predict_proba if form == "method" else model],
+        class_names=WORDS[::-1] if form == "model" else None,
+    )
     results = attack(texts[:4], [WORDS[n] for n in labels[:4]])
     assert list(model.predict([result.text for result in results])) == [WORDS[1 - n] for n in labels[:4]]
 

@@ -3,10 +3,14 @@
 import copy
 import json
 
+import numpy as np
 import pytest
+import torch
 from datasets import ClassLabel, Dataset, Features, List, Value
 
 from hf_vlaug import Augmenter, Noise
+from hf_vlaug.data.lists import items_in
+from hf_vlaug.goals.changed_entity import ChangedEntity, Entities
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.tagged import Tagged
 from tests import tiny
@@ -104,3 +108,26 @@ def test_a_success_changes_an_entity_that_was_right(make_attack, options):
             assert any(old in first and new not in last for old, new in zip(gold, carried, strict=True))
     with pytest.raises(ValueError, match="2 words have 1 tags"):
         attack([["we", "were"]], [["O"]])
+
+
+@pytest.mark.parametrize("write", [" ".join, lambda items: str(np.array(items))], ids=["spaces", "numpy"])
+def test_other_ways_of_writing_words_and_tags(write):
+    augmenter = Augmenter(Noise(rate=0.5, num_examples=20), label_column="tags")
+    found = augmenter({"text": [write(WORDS[:9])], "tags": [write(TAGS[:9])]})
+    lengths = [
+        (len(items_in(words)), len(items_in(tags))) for words, tags in zip(found["text"], found["tags"], strict=True)
+    ]
+    assert len(set(lengths)) > 1
+    assert all(words == tags for words, tags in lengths)
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_changed"),
+    [("O O B-x O", False), ("O O I-x O", False), ("O B-x B-x O", False), ("O B-x I-x O", True), ("O O B-x I-x", True)],
+)
+def test_an_entity_changes_where_it_begins_or_ends(answer, is_changed):
+    names = ("O", "B-x", "I-x")
+    logits = torch.tensor([[1.0 + (name == tag) for tag in answer.split() for name in names]])
+    assert (
+        ChangedEntity.margin(logits, [Entities(row("in old rome now", "O O B-x O"), names, (0,))]) > 0
+    ) == is_changed

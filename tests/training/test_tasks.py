@@ -2,9 +2,10 @@
 
 import copy
 import random
+from types import SimpleNamespace
 
 import pytest
-from datasets import Dataset
+from datasets import ClassLabel, Dataset, Features, List
 from transformers import DataCollatorForTokenClassification
 
 from hf_vlaug import AdversarialCallback
@@ -12,6 +13,7 @@ from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.step_edits import StepEditor
+from hf_vlaug.training.callback.token_tags import tag_names
 from tests import tiny
 from tests.training.scripts import make_trainer
 
@@ -68,3 +70,10 @@ def test_several_labels_are_attacked_at_evaluation(make_victim, make_attack, tmp
     )
     trainer.train()
     assert trainer.evaluate()["eval_robust_accuracy_synonyms"] < 0.5
+
+
+def test_tags_are_looked_for_without_tripping_on_a_classifiers_data():
+    model = SimpleNamespace(config=SimpleNamespace(id2label={0: 0, 1: 1}))
+    assert tag_names(model, SimpleNamespace(features=[[1, 2]])) == {}
+    rows = Dataset.from_dict({"tags": [[0]]}, Features(tags=List(ClassLabel(names=["O", "B-x"]))))
+    assert tag_names(model, rows) == {0: "O", 1: "B-x"}

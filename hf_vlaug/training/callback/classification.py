@@ -74,7 +74,8 @@ class ClassifierBatchEditor(BatchEditor):
 
     def _check(self, batch: Mapping[str, Any]) -> None:
         model = self._trainer.model
-        takes_tags = not model.can_generate() and not head_of(model).endswith(("MaskedLM", "PreTraining"))
+        writes = hasattr(model, "can_generate") and model.can_generate()
+        takes_tags = not writes and not head_of(model).endswith(("MaskedLM", "PreTraining"))
         check_batch(batch, self._label_name, bool(self._make_attack and self._schedule.ratio), takes_tags)
 
     def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:

@@ -10,10 +10,11 @@ from hf_vlaug.training.callback.token_text import Splice
 
 def tag_names(model: Any, dataset: Any) -> dict[int, str]:
     """A model that was given only `num_labels` has no names, but its dataset may."""
-    features = (getattr(dataset, "features", None) or {}).values()
-    lists = (getattr(getattr(feature, "feature", None), "names", None) for feature in features)
-    own = [dict(enumerate(names)) for names in lists if names and len(names) == model.config.num_labels]
-    return next((names for names in (model.config.id2label, *own) if are_bio(names.values())), {})
+    features, classes = getattr(dataset, "features", None), getattr(model.config, "id2label", None) or {}
+    columns = features.values() if isinstance(features, Mapping) else ()
+    lists = (getattr(getattr(column, "feature", None), "names", None) for column in columns)
+    own = [dict(enumerate(names)) for names in lists if names and len(names) == len(classes)]
+    return next((names for names in (classes, *own) if are_bio(map(str, names.values()))), {})
 
 
 class TagKeeper:
