@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from hf_vlaug.data.training_rows import number_labels as number_labels
     from hf_vlaug.data.training_rows import read_rows as read_rows
     from hf_vlaug.guards.meaning import MeaningGuard as MeaningGuard
+    from hf_vlaug.jobs.audit.function import audit as audit
     from hf_vlaug.lexicon.word_table import WordTable as WordTable
     from hf_vlaug.metrics.loading import load_metric as load_metric
     from hf_vlaug.models.cnn_classifier.configuration import CNNClassifierConfig as CNNClassifierConfig
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from hf_vlaug.models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
     from hf_vlaug.proposers.language_model import choose_masked_lm as choose_masked_lm
     from hf_vlaug.proposers.thesaurus.cached import Thesaurus as Thesaurus
+    from hf_vlaug.reports.audit.result import AuditResult as AuditResult
     from hf_vlaug.text.edits import Edit as Edit
     from hf_vlaug.training.callback.blank_token import prepare as prepare
     from hf_vlaug.training.callback.callback import AdversarialCallback as AdversarialCallback
@@ -52,6 +54,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AdversarialCallback": "training.callback.callback",
     "AttackResult": "attacks.result",
+    "AuditResult": "reports.audit.result",
     "Augmenter": "augment.augmenter",
     "CNNClassifierConfig": "models.cnn_classifier.configuration",
     "CNNForSequenceClassification": "models.cnn_classifier.modeling",
@@ -71,6 +74,7 @@ _HOMES = {
     "Thesaurus": "proposers.thesaurus.cached",
     "TrainerHubMixin": "training.sharing",
     "WordTable": "lexicon.word_table",
+    "audit": "jobs.audit.function",
     "average_checkpoints": "training.translation.averaging",
     "balance": "augment.balancing",
     "choose_masked_lm": "proposers.language_model",

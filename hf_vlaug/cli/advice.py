@@ -9,6 +9,7 @@ _AS_FLAGS = {
     r"(?:, in Python,)? give Augmenter label_names": " pass --label-names",
     r"give them as strings": "list the names of the numbers from 0 with --label-names",
     r"label_names(?: to Augmenter)?": "--label-names",
+    r'labels=("") \(--labels predicted\)': r"--labels \1",
     r"batch_tokens": "--batch-tokens",
     r'precision=""': '--precision ""',
     r"verify=False": "--no-verify",

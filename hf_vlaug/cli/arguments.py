@@ -2,13 +2,14 @@
 
 import argparse
 from collections.abc import Sequence
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import NoReturn, get_args
 
 from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, PREDICTED, Precision, Side
 from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.attacks.result import Keep
+from hf_vlaug.attacks.vl import audit_tests
+from hf_vlaug.cli import values
 from hf_vlaug.lexicon.keyboards import KEYBOARDS
 from hf_vlaug.proposers.table import KINDS
 from hf_vlaug.text.edits import EDIT_KINDS
@@ -41,6 +42,8 @@ class _Parser(argparse.ArgumentParser):
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = build_parser()
     arguments = parser.parse_args(argv)
+    if vars(arguments).get("target") is not None and vars(arguments).get("target_column") is not None:
+        parser.error("give --target or --target-column, not both")
     if "method" in arguments and (fault := _find_clash(arguments)):
         parser.error(fault)
     return arguments
@@ -50,8 +53,6 @@ def _find_clash(arguments: argparse.Namespace) -> str | None:
     given = {f"--{name.replace('_', '-')}" for name, value in vars(arguments).items() if value is not None}
     if arguments.command == "augment" and not (arguments.output or arguments.push_to_hub):
         return "the following arguments are required: --output (or --push-to-hub)"
-    if {"--target", "--target-column"} <= given:
-        return "give --target or --target-column, not both"
     if "--private" in given and not arguments.push_to_hub:
         return "--private is for --push-to-hub"
     if "--rows-per-class" in given and (arguments.mode != "append" or "--num-examples" in given):
@@ -94,12 +95,17 @@ def build_parser() -> argparse.ArgumentParser:
     demo.add_argument("--model", default=DEMO_MODEL, help="a classifier with the classes negative and positive")
     _add_attack_flags(demo)
 
+    _add_audit_flags(add_command("audit", "Find where a model breaks, and fail if it is worse than a baseline."))
+
     attack = add_command("attack", "Attack each row, and add the outcome to it as adv_* columns.")
     _add_data_flags(attack, default_split="validation, else test, else train")
     _add_attack_flags(attack)
     attack.add_argument("--report", type=Path, metavar="FILE", help="also write an .html page of the results")
     attack.add_argument(
-        "--fail-under", type=_share, metavar="X", help="exit with 3 if accuracy under attack is below X, as 0.4 or 40%%"
+        "--fail-under",
+        type=values.share,
+        metavar="X",
+        help="exit with 3 if accuracy under attack is below X, as 0.4 or 40%%",
     )
     attack.set_defaults(keep=None, rows_per_class=None)
     attack.set_defaults(mode="annotate", splits=("validation", "test", "train"), push_to_hub=None, private=None)
@@ -109,12 +115,17 @@ def build_parser() -> argparse.ArgumentParser:
     augment.add_argument(
         "--mode", choices=("append", "replace"), default="append", help="replace swaps texts and adds no rows"
     )
-    _add_attack_flags(augment).add_argument("--num-examples", type=_count, metavar="N", help="most copies a row (1)")
+    _add_attack_flags(augment).add_argument(
+        "--num-examples", type=values.count, metavar="N", help="most copies a row (1)"
+    )
     augment.add_argument(
         "--keep", choices=get_args(Keep), help="hardest also copies the rows that no edit flips (successes)"
     )
     augment.add_argument(
-        "--rows-per-class", type=_count, metavar="N", help="only top up the smaller classes to N rows (--keep hardest)"
+        "--rows-per-class",
+        type=values.count,
+        metavar="N",
+        help="only top up the smaller classes to N rows (--keep hardest)",
     )
     augment.add_argument("--push-to-hub", metavar="REPO", help="push the rows to this dataset, with a card")
     augment.add_argument("--private", action="store_true", default=None, help="if that repository is new")
@@ -129,21 +140,57 @@ def build_parser() -> argparse.ArgumentParser:
     export = add_command("export-sheet", "Write a blind, shuffled sheet of successes for people to rate, and its key.")
     _add_result_flags(export)
     export.add_argument("--output", type=Path, required=True, help="an .xlsx or .csv file; the key goes beside it")
-    export.add_argument("--rows", type=_count, default=100, metavar="N", help="most successes from each file (100)")
+    export.add_argument(
+        "--rows", type=values.count, default=100, metavar="N", help="most successes from each file (100)"
+    )
     export.add_argument("--seed", type=int, default=0, metavar="N", help="(0)")
 
     score = add_command("score-sheet", "Sum up filled-in sheets.")
     score.add_argument("sheets", nargs="+", type=Path, metavar="SHEET", help="one filled-in copy for each rater")
     score.add_argument("--key", type=Path, required=True, help="the .key.json file that export-sheet wrote")
-    score.add_argument("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a CSV sheet (utf-8)")
+    score.add_argument("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of a CSV sheet (utf-8)")
     for command in commands.choices.values():
         command.set_defaults(format_usage=command.format_usage)
     return parser
 
 
-def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None:
+def _add_audit_flags(parser: argparse.ArgumentParser) -> None:
+    _add_data_flags(parser, default_split="validation, else test, else train", is_audit=True)
+    parser.set_defaults(splits=("validation", "test", "train"))
+    add = parser.add_argument_group("results").add_argument
+    add("--output", type=Path, metavar="FILE", help="a .json file of the figures, to serve as a baseline")
+    add("--report", type=Path, metavar="FILE", help="an .html page: the verdict, the weak spots and examples")
+    add("--summary", type=Path, metavar="FILE", help="a short Markdown summary, as for a pull request")
+    add("--model-card", type=Path, metavar="FILE", help="a model's README.md, whose results get the figures")
+    add = parser.add_argument_group("the gate, which fails with exit code 3").add_argument
+    add("--baseline", type=Path, metavar="FILE", help="an earlier --output: no figure may be worse beyond chance")
+    add(
+        "--fail-under",
+        type=values.floor,
+        nargs="+",
+        action="extend",
+        metavar="FLOOR",
+        help="0.4 for every figure, typos=40%% for one, typos:each=0.2 for each class, or typos:CLASS=0.2 for one",
+    )
+    group = parser.add_argument_group("tests")
+    add = group.add_argument
+    add("--tests", nargs="+", type=str.lower, choices=audit_tests.TESTS, help="(all)")
+    add("--rows", type=values.count, default=audit_tests.ROWS, metavar="N", help="most rows, sampled by class (500)")
+    add("--max-edits", type=values.count, metavar="N", help=f"a row, in each search ({audit_tests.MAX_EDITS})")
+    add(
+        "--max-queries",
+        type=values.count,
+        metavar="N",
+        help=f"a row, in each search ({audit_tests.QUERIES}; for a function, {audit_tests.QUERIES_WITHOUT_GRADIENTS})",
+    )
+    _add_editing_flags(group)
+
+
+def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audit: bool = False) -> None:
     parser.add_argument(
-        "--model", help="a model, a PEFT adapter or a saved attack, by Hub id or folder; or package.module:function"
+        "--model",
+        required=is_audit,
+        help="a model, a PEFT adapter or a saved attack, by Hub id or folder; or package.module:function",
     )
     parser.add_argument("--class-names", nargs="+", metavar="NAME", help="in order, where the model does not name them")
     parser.add_argument(
@@ -153,12 +200,13 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None
         "--multi-label", action="store_true", default=None, help="a text may have several classes (as the model says)"
     )
     parser.add_argument(
-        "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: load and ask no classifier"
-    )
-    parser.add_argument(
         "--data", required=True, help="a CSV, TSV, JSON, Excel or Parquet file (or .gz), a saved dataset, or a Hub id"
     )
-    parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv or .parquet file")
+    if not is_audit:
+        parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv or .parquet file")
+        parser.add_argument(
+            "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: ask no classifier"
+        )
     add = parser.add_argument_group("data").add_argument
     add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
@@ -166,10 +214,10 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str) -> None
     add("--labels", choices=[PREDICTED], help="take the model's own answers as labels (if there is no label column)")
     add("--target-column", metavar="C", help="the class that each row's success must reach")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0 (the model's order)")
-    add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of a text file (utf-8)")
+    add("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of a text file (utf-8)")
     add("--split", help=f"of a saved or Hub dataset ({default_split})")
     add("--subset", help="of a Hub dataset, such as sst2 for nyu-mll/glue")
-    add("--limit", type=_count, metavar="N", help="use the first N rows")
+    add("--limit", type=values.count, metavar="N", help="use the first N rows")
 
 
 def _add_translation_flags(parser: argparse.ArgumentParser) -> None:
@@ -181,9 +229,9 @@ def _add_translation_flags(parser: argparse.ArgumentParser) -> None:
     )
     source.add_argument("--input", "--data", metavar="FILE", help="the same")
     add("--output", type=Path, metavar="FILE", help="(standard output)")
-    add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of the input (utf-8)")
-    add("--num-beams", type=_count, metavar="N", help="for mask-predict, the lengths tried (5)")
-    add("--num-iterations", type=_count, metavar="N", help="mask-predict's passes (10)")
+    add("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of the input (utf-8)")
+    add("--num-beams", type=values.count, metavar="N", help="for mask-predict, the lengths tried (5)")
+    add("--num-iterations", type=values.count, metavar="N", help="mask-predict's passes (10)")
     add("--prefix", default="", metavar="TEXT", help="put before each line, as T5 needs")
     _add_device_flags(parser)
 
@@ -191,7 +239,7 @@ def _add_translation_flags(parser: argparse.ArgumentParser) -> None:
 def _add_device_flags(parser: argparse._ActionsContainer) -> None:
     parser.add_argument("--device", help="such as cpu, cuda:1 or mps (a GPU, if there is one)")
     parser.add_argument(
-        "--batch-tokens", type=_count, metavar="N", help="most tokens a forward pass; lower it to save memory"
+        "--batch-tokens", type=values.count, metavar="N", help="most tokens a forward pass; lower it to save memory"
     )
 
 
@@ -202,7 +250,7 @@ def _add_result_flags(parser: argparse.ArgumentParser) -> None:
     add("--pair-column", metavar="C", help="(the one that adv_pair was made from)")
     add("--label-column", metavar="C", help="(the one recorded, else label)")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0")
-    add("--encoding", default="utf-8", type=_encoding, metavar="E", help="of the files (utf-8)")
+    add("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of the files (utf-8)")
 
 
 def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
@@ -215,60 +263,40 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
         help=f"typos, synonyms and evasion keep the label; safe checks it; strong is the worst case ({DEFAULT_PRESET})",
     )
     add("--kinds", nargs="+", metavar="KIND", help=f"for noise (typos formatting) and vl: any of {' '.join(KINDS)}")
-    add("--rate", type=_share, metavar="X", help="for noise: edits a word (0.1)")
-    add("--language", type=str.lower, metavar="CODE", help="of the texts, for --kinds: such as de, or other (en)")
-    add("--keyboard", type=str.lower, choices=KEYBOARDS, help="for typos (the language's)")
-    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (found by models)")
+    add("--rate", type=values.share, metavar="X", help="for noise: edits a word (0.1)")
     add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")
     add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
-    add("--max-edits", type=_count, metavar="N", help="most edits a row")
-    add("--max-queries", type=_count, metavar="N", help="most victim passes a row")
-    add("--max-query-tokens", type=_count, metavar="N", help="the same in tokens (40000, without --max-queries)")
+    add("--max-edits", type=values.count, metavar="N", help="most edits a row")
+    add("--max-queries", type=values.count, metavar="N", help="most victim passes a row")
+    add("--max-query-tokens", type=values.count, metavar="N", help="the same in tokens (40000, without --max-queries)")
     add("--min-similarity", type=float, metavar="X", help="lowest cosine similarity to the original")
     add("--min-entailment", type=float, metavar="X", help="the meaning guard's lowest probability of entailment")
     add("--max-perplexity-ratio", type=float, metavar="X", help="the fluency guard's limit")
     add("--max-confidence", type=float, metavar="X", help="the victim's highest probability of the wrong class")
-    add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
-    add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for noise, both)")
-    add("--target", metavar="CLASS", help="the class that a success must reach; of several labels, the one to change")
-    add("--misspell-entities", action=argparse.BooleanOptionalAction, help="whether tagged words may be misspelt (yes)")
-    add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
     add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
     add("--generator", metavar="PATH", help="for greybox: a folder or Hub id of a trained generator")
-    add("--num-candidates", type=_count, metavar="N", help="for greybox: texts checked from each decoding (16)")
+    add("--num-candidates", type=values.count, metavar="N", help="for greybox: texts checked from each decoding (16)")
     add("--similarity-model", metavar="M", help="a sentence-transformers or TF-Hub model (all-MiniLM-L6-v2)")
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
     add("--label-model", metavar="M", help="must still give the label: a classifier, an NLI model or module:function")
     add("--rewriter", metavar="MODULE:FUNCTION", help="for vl: gives rewrites of texts, in place of our edits")
+    _add_editing_flags(group)
+    return group
+
+
+def _add_editing_flags(group: argparse._ArgumentGroup) -> None:
+    add = group.add_argument
+    add("--language", type=str.lower, metavar="CODE", help="of the texts: such as de, or other (en)")
+    add("--keyboard", type=str.lower, choices=KEYBOARDS, help="for typos (the language's)")
+    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (found by models)")
+    add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
+    add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for --method noise, both)")
+    add("--target", metavar="CLASS", help="the class that a success must reach; of several labels, the one to change")
+    add("--misspell-entities", action=argparse.BooleanOptionalAction, help="whether tagged words may be misspelt (yes)")
+    add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
     add(
         "--precision", choices=get_args(Precision), help="of the search; outcomes are checked in the model's own (auto)"
     )
     add("--seed", type=int, metavar="N", help="(0)")
     _add_device_flags(group)
-    return group
-
-
-def _count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f'"{text}" is not a whole number of at least 1')
-    return int(text)
-
-
-def _share(text: str) -> float:
-    """A number above 1 can only be a percentage."""
-    try:
-        number = Decimal(text.strip().removesuffix("%").replace(",", "."))
-        if 0 <= number <= 100:
-            return float(number / 100 if number > 1 or "%" in text else number)
-    except InvalidOperation:
-        pass
-    raise argparse.ArgumentTypeError(f'"{text}" is not a share, such as 0.4 or 40%')
-
-
-def _encoding(name: str) -> str:
-    try:
-        "a".encode(name)
-    except LookupError:
-        raise argparse.ArgumentTypeError(f'"{name}" is not a text encoding') from None
-    return name

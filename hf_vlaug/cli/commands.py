@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import fields
 from pathlib import Path
+from typing import Any
 
 from rich.console import Console
 
@@ -13,13 +14,26 @@ from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
 
 def run(flags: Namespace, scratch: Path) -> str | None:
     """Return why a gate failed, if one did."""
-    command = {"attack": _attack, "augment": _attack, "demo": _demo, "translate": _translate}.get(flags.command, _read)
-    return command(flags, Console(highlight=False, markup=False, emoji=False), scratch)
+    commands = {"audit": _audit, "attack": _attack, "augment": _attack, "demo": _demo, "translate": _translate}
+    return commands.get(flags.command, _read)(flags, Console(highlight=False, markup=False, emoji=False), scratch)
 
 
-def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
-    choice = _choice(flags)
-    source = DataSource(
+def _audit(flags: Namespace, console: Console, scratch: Path) -> str | None:
+    from hf_vlaug.jobs.audit.command import AuditFiles, run_audit
+    from hf_vlaug.jobs.audit.plan import OPTIONS, AuditChoice, AuditPlan
+
+    options = {name: value for name, value in _given(flags).items() if name in OPTIONS}
+    choice = AuditChoice.of(flags.model, flags.device, flags.tests, options, None)
+    columns = {name: vars(flags)[name] for name in ("label_names", "labels", "target_column")}
+    job = AttackJob(choice, _source(flags), **columns)
+    plan = AuditPlan.checked(job, flags.rows, flags.baseline, dict(flags.fail_under or ()))
+    files = AuditFiles(flags.output, flags.report, flags.summary, flags.model_card)
+    files.check(Path(flags.data), flags.baseline)
+    return run_audit(plan, files, console, scratch)
+
+
+def _source(flags: Namespace) -> DataSource:
+    return DataSource(
         flags.data,
         text_columns=[name for name in (flags.text_column, flags.pair_column) if name is not None],
         label_column=flags.label_column,
@@ -28,6 +42,10 @@ def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
         encoding=flags.encoding,
         limit=flags.limit,
     )
+
+
+def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
+    choice, source = _choice(flags), _source(flags)
     from hf_vlaug.jobs.attacking import run_job
 
     job = AttackJob(
@@ -78,9 +96,7 @@ def _read(flags: Namespace, console: Console, scratch: Path) -> None:
 
 def _choice(flags: Namespace) -> AttackChoice:
     """Another method's helpers are passed over, so that one set of flags serves all the methods of a comparison."""
-    given = {name: value for name, value in vars(flags).items() if value is not None}
-    if flags.language == "other":
-        given["language"] = None
+    given = _given(flags)
     if flags.method == NOISE:
         return NoiseChoice(None, NOISE, settings={name: given[name] for name in NoiseChoice.OPTIONS if name in given})
     method = METHODS[flags.method]
@@ -91,3 +107,8 @@ def _choice(flags: Namespace) -> AttackChoice:
     if unusable := [name for name in VICTIM_ARGUMENTS if name in helpers and name not in method.own_arguments]:
         raise ValueError(f"--method {flags.method} takes no --{unusable[0].replace('_', '-')}.")
     return AttackChoice(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)
+
+
+def _given(flags: Namespace) -> dict[str, Any]:
+    given = {name: value for name, value in vars(flags).items() if value is not None}
+    return given | {"language": None} if flags.language == "other" else given

@@ -13,6 +13,7 @@ from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED, check_growth
 from hf_vlaug.text.listing import quoted_list
 
 ROWS_AT_ONCE = 1000
+HELD_OUT = ("validation", "test", "train")  # The splits that a model is measured on, the best first.
 Item = TypeVar("Item")
 
 

@@ -1,8 +1,10 @@
 """`attack` and `augment`. Each check comes before the slow imports that it can do without."""
 
 import warnings
-from contextlib import nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
@@ -18,6 +20,9 @@ from hf_vlaug.jobs.shards import claimed
 from hf_vlaug.reports.page import PAGE_SUFFIXES
 from hf_vlaug.reports.terminal import tell
 
+if TYPE_CHECKING:
+    from datasets import Dataset
+
 _ROWS_PREVIEWED = 1000
 
 
@@ -29,6 +34,16 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
         check_writable("--report", job.report, [Path(data.name)], PAGE_SUFFIXES)
     if job.output:
         check_output(job.output, Path(data.name))
+    dataset, columns = read_checked(job, console, scratch)
+    from hf_vlaug.jobs.working import work
+
+    check_against_model(job, columns, console)
+    with work_folder(job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name)), processes) as folder:
+        return work(job, dataset, columns, folder, processes, console, scratch)
+
+
+def read_checked(job: AttackJob, console: Console, scratch: Path) -> tuple["Dataset", DataColumns]:
+    data = job.data
     if (preview := preview_file(data, _ROWS_PREVIEWED)) is not None:
         _check_labels(checked_columns(preview, job, class_names_in(preview.schema)), job.choice)
 
@@ -37,22 +52,23 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     columns = checked_columns(dataset.with_format("arrow")[:], job, class_names_in(dataset.features.arrow_schema))
     tell(console, f"Read {len(dataset)} rows from {data.name}{f', split {dataset.split}' * bool(dataset.split)}.")
     _check_labels(columns, job.choice)
-
     quieten("transformers")
-    from hf_vlaug.jobs.working import work
+    return dataset, columns
 
+
+def check_against_model(job: AttackJob, columns: DataColumns, console: Console) -> None:
     if job.choice.needs_labels and (classes := load_classes(job.choice)):
         columns.read_labels(classes)
     if columns.is_predicted and not job.labels:
-        tell(
-            console,
-            "There is no label column (--label-column), so the model's own answers serve as labels.",
-        )
-    # Work is kept beside what it will become. A run that only prints keeps none.
-    path = job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name))
-    folder = path.with_name(f".{path.name}.shards") if path else None
+        tell(console, "There is no label column (--label-column), so the model's own answers serve as labels.")
+
+
+@contextmanager
+def work_folder(path: Path | str | None, processes: Processes) -> Iterator[Path | None]:
+    """Work is kept beside the file that it will become. A run that only prints keeps none."""
+    folder = Path(path).with_name(f".{Path(path).name}.shards") if path else None
     with claimed(folder) if folder and processes.is_main else nullcontext():
-        return work(job, dataset, columns, folder, processes, console, scratch)
+        yield folder
 
 
 def _check_labels(columns: DataColumns, choice: AttackChoice) -> None:

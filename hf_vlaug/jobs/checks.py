@@ -55,7 +55,8 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
         or matching_columns("label", names)
     )
     label = find_column("label", job.data.label_column, names) if has_labels else ""
-    check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, job.keep == "hardest")
+    if job.choice.writes_rows:
+        check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, job.keep == "hardest")
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
     return DataColumns(

@@ -23,6 +23,7 @@ class AttackChoice:
     """`model` names a victim or a saved attack. The preset supplies what `settings` leaves out."""
 
     needs_labels: ClassVar[bool] = True
+    writes_rows: ClassVar[bool] = True
 
     model: str | None
     method: str = "vl"
@@ -53,10 +54,13 @@ class AttackChoice:
         with Console(stderr=True, quiet=is_quiet).status("Loading and calibrating the models"):
             if names_a_function(self.model or "") and not self.generator:
                 victim = named_victim(str(self.model))
-                return method.load_class()(victim, None, self.preset or DEFAULT_PRESET, **options)
-            return method.load_class().from_pretrained(
+                return self._attack_class()(victim, None, self.preset or DEFAULT_PRESET, **options)
+            return self._attack_class().from_pretrained(
                 self.generator or self.model, self.preset, device=device, **options
             )
+
+    def _attack_class(self) -> Any:
+        return METHODS[self.method].load_class()
 
 
 class NoiseChoice(AttackChoice):

@@ -12,10 +12,10 @@ _PATIENCE = timedelta(days=30)  # One process may end its share long before anot
 class Processes:
     """They talk through the CPU, and only before and after the work, so no GPU waits for another."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_alone: bool = False) -> None:
         self.rank, self.local_rank, self.count = 0, 0, 1
-        if any(int(os.environ.get(name, 1)) > 1 for name in _COUNTS):  # A lone process need not wait for torch yet.
-            from accelerate import PartialState
+        if not is_alone and any(int(os.environ.get(name, 1)) > 1 for name in _COUNTS):
+            from accelerate import PartialState  # A lone process need not wait for torch yet.
 
             self._state = state = PartialState(cpu=True, timeout=_PATIENCE)
             self.rank, self.local_rank, self.count = state.process_index, state.local_process_index, state.num_processes

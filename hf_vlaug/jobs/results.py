@@ -36,6 +36,8 @@ def compare(files: ResultFiles, report: Path | None, console: Console, scratch: 
         facts["Caution"] = f"{others[0]} does not hold the same rows as {runs[0].name}, so the terms are not equal."
         warnings.warn(facts["Caution"], stacklevel=1)
     console.print(show_grid(summary_grid(runs)), "", show_grid(class_grid(runs)))
+    for run in (run for run in runs if run.caution):
+        tell(console, f"{run.name}: {run.caution}")
     if len(settings := settings_grid(runs)) > 1:
         console.print("", show_grid(settings))
         facts["Settings that differ"] = "; ".join(f"{name}: {' / '.join(values)}" for name, *values in settings[1:])

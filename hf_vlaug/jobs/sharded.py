@@ -1,12 +1,14 @@
 """Pass a whole dataset through an augmenter, in shards that several processes share and that outlast a kill."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import xxhash
 from datasets import Dataset, Features
+from rich.console import Console
 
 from hf_vlaug.augment.augmenter import Augmented, Augmenter, augment_batch, column_settings
 from hf_vlaug.data.batch import Batch
@@ -14,6 +16,7 @@ from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.reading import stored
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.shards import Shards, difference
+from hf_vlaug.reports.terminal import tell
 
 # A smaller shard loses less to a kill, and a larger one fills its batches better.
 _USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048, 8, 8192
@@ -78,9 +81,21 @@ class ShardedRun:
         batches = (batch for table, _ in self.results() for batch in table.to_batches())
         return stored(batches, self.shards.read(0)[0].schema, scratch)
 
-    def finish(self) -> None:
-        """Delete the shards, once the main process has used them."""
-        self._processes.gather(None)
+    @contextmanager
+    def resumable(self, console: Console, is_kept: bool) -> Iterator[None]:
+        """Delete the shards once the main process has used them, or else say where they are."""
+        folder = self.shards.folder
+        if self.saved_rows:
+            tell(console, f"Going on from {self.saved_rows} rows, saved in {folder}.")
+        try:
+            yield
+            self._processes.gather(None)
+        except BaseException as error:
+            if is_kept and any(folder.glob("*.arrow")):
+                error.add_note(f'The work so far is saved in "{folder}"; the same command goes on from there.')
+            elif self._processes.count == 1:
+                self.shards.discard()
+            raise
         if self._processes.local_rank == 0:
             self.shards.discard()
 

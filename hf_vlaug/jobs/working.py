@@ -20,7 +20,7 @@ from hf_vlaug.jobs.choices import AttackJob
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.recording import without_earlier_label, write_annotated
 from hf_vlaug.jobs.sharded import ShardedRun
-from hf_vlaug.reports.naming import terms_for
+from hf_vlaug.reports.naming import caution_for, terms_for
 from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.page import write_page
 from hf_vlaug.reports.record import ORIGINAL_LABEL
@@ -64,18 +64,9 @@ def work(
             raise ValueError('this dataset has a column "adv_label", which would be overwritten. Rename it.')
         dataset = without_earlier_label(dataset, columns, attack.info.class_names or {})
     run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)
-    if run.saved_rows:
-        tell(console, f"Going on from {run.saved_rows} rows, saved in {folder}.")
-    try:
+    with run.resumable(console, is_kept=bool(folder)):
         _fill_shards(run, processes, columns.labels)
         failure = _deliver(run, job, columns, console, scratch) if processes.is_main else None
-        run.finish()
-    except BaseException as error:
-        if folder and any(folder.glob("*.arrow")):
-            error.add_note(f'The work so far is saved in "{folder}"; the same command goes on from there.')
-        elif folder and processes.count == 1:
-            run.shards.discard()
-        raise
     processes.close()
     return failure
 
@@ -103,6 +94,9 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
         written += len(table)
     terms = terms_for(info.labelling, columns.is_predicted)
     console.print(show_summary(summary, info.verifies, terms))
+    settings = {**info.settings, **info.model_names, **job.choice.helpers}
+    if job.mode == "annotate" and info.verifies and (caution := caution_for(settings)):
+        console.print(caution)
     if job.output:
         remove_partials(job.output)
         if job.mode == "annotate" and info.needs_labels:
@@ -111,7 +105,9 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
             write_tables((table for table, _ in run.results()), job.output)
         tell(console, f"Wrote {written} rows to {job.output}.")
     if job.report:
-        found = Run(job.choice.method, examples, labelling=info.labelling, is_predicted=columns.is_predicted)
+        found = Run(
+            job.choice.method, examples, settings=settings, labelling=info.labelling, is_predicted=columns.is_predicted
+        )
         write_page([found], job.report, _facts(job, info, summary))
         tell(console, f"Wrote the report to {job.report}.")
     if job.repo_id:

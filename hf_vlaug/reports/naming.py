@@ -1,8 +1,8 @@
 """Put each kind of label, and each kind of figure, into words."""
 
 import re
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.text.tagged import Tagged, entity_type
@@ -28,6 +28,17 @@ def terms_for(labelling: Labelling, is_predicted: bool) -> Terms:
     if labelling == "tags":
         return Terms("Rows intact", "Rows with an entity right", "Rows that keep all those under attack")
     return ACCURACY
+
+
+def caution_for(settings: Mapping[str, Any]) -> str | None:
+    """Warn of an attack in which nothing sees to it that the label holds."""
+    is_checked = settings.get("kinds") or settings.get("min_entailment", 0) is not None or settings.get("label_model")
+    if is_checked or "prefix" in settings:
+        return None
+    return (
+        "This attack may put in any word, so many of its successes change the true label, through no fault of the "
+        "model. To judge or gate a model, use hf-vlaug audit."
+    )
 
 
 def set_in_words(names: Iterable[str]) -> str:

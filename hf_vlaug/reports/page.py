@@ -10,11 +10,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, StrictUndefined
+from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.data.lists import Labelling
 from hf_vlaug.reports.naming import classes_named
-from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.runs import Example, Run
 from hf_vlaug.reports.tables import class_grid, summary_grid, word_grid
 from hf_vlaug.text.disguises import revealed
 from hf_vlaug.version import __version__
@@ -24,14 +25,9 @@ _MOST_TICKS = 10
 
 
 def write_page(runs: Sequence[Run], path: Path, facts: Mapping[str, str]) -> None:
-    template, style, script = (_asset(suffix) for suffix in ("html", "css", "js"))
-    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    page = environment.from_string(template).render(
-        style=style,
-        script=script,
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
+    write_rendered(
+        "attack",
+        path,
         facts=facts,
         runs=runs,
         summary=summary_grid(runs),
@@ -40,12 +36,26 @@ def write_page(runs: Sequence[Run], path: Path, facts: Mapping[str, str]) -> Non
         chart=_chart(runs),
         examples=_examples(runs),
     )
+
+
+def write_rendered(template: str, path: Path, **values: Any) -> None:
+    style, script = _asset("page.css"), _asset("page.js")
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    page = render(template, style=style, script=script, script_hash=script_hash, version=__version__, **values)
     with appearing_whole(path) as file:
         file.write(page.encode(errors="replace"))  # A file's name need not be valid Unicode.
 
 
-def _asset(suffix: str) -> str:
-    return files("hf_vlaug.reports").joinpath(f"page.{suffix}").read_text("utf-8")
+def render(template: str, **values: Any) -> str:
+    environment = Environment(
+        loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    return environment.get_template(f"{template}.html").render(**values)
+
+
+def _asset(name: str) -> str:
+    return files("hf_vlaug.reports.pages").joinpath(name).read_text("utf-8")
 
 
 def _chart(runs: Sequence[Run]) -> dict[str, Any]:
@@ -55,25 +65,26 @@ def _chart(runs: Sequence[Run]) -> dict[str, Any]:
 
 
 def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
-    """Put a text's versions together, in the first run's order. An unchanged hunk is one string."""
+    """Put a text's versions together, in the first run's order."""
     versions = defaultdict(list)
     for run in runs:
         for row, example in enumerate(run.examples, start=1):
             versions[example.texts if len(runs) > 1 else row].append((run, row, example))
-    return [
-        {
-            "run": run.name,
-            "row": row,
-            "label": example.label,
-            "classes": classes_named(example.label, run.labelling),
-            "prediction": example.prediction,
-            "outcome": example.score.outcome,
-            "edits": example.score.edits,
-            "similarity": round(example.score.similarity, 3) if math.isfinite(example.score.similarity) else None,
-            "queries": example.score.queries,
-            "sides": [
-                [old if old == new else (old, revealed(old, new)) for old, new in side] for side in example.hunks()
-            ],
-        }
-        for run, row, example in chain.from_iterable(versions.values())
-    ]
+    ordered = chain.from_iterable(versions.values())
+    return [listed_example(example, row, run.name, run.labelling) for run, row, example in ordered]
+
+
+def listed_example(example: Example, row: int, run: str, labelling: Labelling) -> dict[str, Any]:
+    """An unchanged hunk is one string."""
+    return {
+        "run": run,
+        "row": row,
+        "label": example.label,
+        "classes": classes_named(example.label, labelling),
+        "prediction": example.prediction,
+        "outcome": example.score.outcome,
+        "edits": example.score.edits,
+        "similarity": round(example.score.similarity, 3) if math.isfinite(example.score.similarity) else None,
+        "queries": example.score.queries,
+        "sides": [[old if old == new else (old, revealed(old, new)) for old, new in side] for side in example.hunks()],
+    }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hf_vlaug.data.labels import spell_label
 from hf_vlaug.data.lists import Labelling
-from hf_vlaug.reports.naming import Terms, classes_named, terms_for
+from hf_vlaug.reports.naming import Terms, caution_for, classes_named, terms_for
 from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.text.diff import Hunk, diff
 from hf_vlaug.text.disguises import revealed
@@ -47,6 +47,10 @@ class Run:
     @property
     def terms(self) -> Terms:
         return terms_for(self.labelling, self.is_predicted)
+
+    @property
+    def caution(self) -> str | None:
+        return caution_for(self.settings)
 
     def with_class_names(self, names: Sequence[str]) -> "Run":
         """Rename the classes of a numbered run."""

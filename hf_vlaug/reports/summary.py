@@ -81,11 +81,7 @@ class Summary:
     @property
     def interval(self) -> tuple[float, float] | None:
         """The 95% Wilson interval of the accuracy under attack."""
-        if not (rows := self.classified):
-            return None
-        middle = (self.failures + _Z**2 / 2) / (rows + _Z**2)
-        reach = _Z * math.sqrt(self.failures * (rows - self.failures) / rows + _Z**2 / 4) / (rows + _Z**2)
-        return max(middle - reach, 0), min(middle + reach, 1)
+        return wilson(self.failures, self.classified) if self.classified else None
 
     @property
     def words_edited(self) -> float | None:
@@ -107,3 +103,10 @@ class Summary:
 
 def _ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
+
+
+def wilson(right: int, rows: int) -> tuple[float, float]:
+    """Return the 95% interval of a share."""
+    middle = (right + _Z**2 / 2) / (rows + _Z**2)
+    reach = _Z * math.sqrt(right * (rows - right) / rows + _Z**2 / 4) / (rows + _Z**2)
+    return max(middle - reach, 0) if right else 0.0, min(middle + reach, 1) if right < rows else 1.0

@@ -29,7 +29,9 @@ def tell(console: Console, line: str) -> None:
 @contextmanager
 def progress_bar(title: str, rows: int, is_quiet: bool = False) -> Iterator[Callable[[], None]]:
     columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True, quiet=is_quiet), speed_estimate_period=300) as progress:
+    with Progress(
+        *columns, console=Console(stderr=True, quiet=is_quiet, force_jupyter=False), speed_estimate_period=300
+    ) as progress:
         task = progress.add_task(title, total=rows)
         yield lambda: progress.advance(task)
 

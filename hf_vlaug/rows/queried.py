@@ -1,10 +1,12 @@
 """One row under attack: what a search may ask the victim about it, within its cap on queries."""
 
 import math
+import random
 from collections.abc import Collection, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 from hf_vlaug.goals.base import Response
 from hf_vlaug.rows.questions import Question, VictimCalls
@@ -56,6 +58,15 @@ class Row(TextRow):
         if (target := self.goal.settled(self.target, output)) != self.target:
             self.target, self._first_gradient = target, None
             self.remember(self.original, output)
+
+    def afresh(self) -> Self:
+        """Return a row for another search, which knows the answers about the original and nothing else."""
+        row, texts = copy(self), self.original.texts
+        row.rng, row._tried, row._objections = random.Random(repr((self.rules.seed, texts))), {}, {}
+        row._responses = {texts: self._responses[texts]}
+        is_exact = self._exact_responses is self._responses
+        row._exact_responses = row._responses if is_exact else {texts: self._exact_responses[texts]}
+        return row
 
     def move_boundary(self) -> None:
         """For a row that the victim gets wrong already: from now on, only a larger error counts as a success."""

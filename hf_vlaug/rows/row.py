@@ -74,16 +74,19 @@ class TextRow:
         )
 
     @cached_property
-    def spots(self) -> list[Spot]:
+    def spots_by_side(self) -> list[Spots]:
         """The words that the label-keeping kinds may edit, as far as the victim reads."""
-        rules = self.rules
-        spots: list[Spot] = []
+        rules, found = self.rules, []
         for side in self.sides:
             text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
             closed = [*rules.protection.spans(text), (0, start), (end, len(text))]
             closed += self.tagged.closed(to_slips=True) if self.tagged else []
-            spots += Spots(text, side, rules.language, closed, rules.reserved)
-        return spots
+            found.append(Spots(text, side, rules.language, closed, rules.reserved))
+        return found
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        return [spot for side in self.spots_by_side for spot in side]
 
     def open_gaps(self, draft: Draft) -> list[Site]:
         """Return the gaps that could still take a word."""

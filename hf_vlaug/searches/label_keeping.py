@@ -59,10 +59,21 @@ class _Taken(NamedTuple):
     worth: float
 
 
+class ClassGradients:
+    """Each class's usual gradient, at unit length. It is found again when the weights have changed."""
+
+    def __init__(self, victim: ClassifierVictim) -> None:
+        self._victim, self._weights = victim, b""
+
+    def refresh(self) -> None:
+        if self._weights != (weights := sample_weights(self._victim.model)):
+            with searching_in("float32"):
+                self.values, self._weights = normalize(average_gradients(self._victim)).cpu(), weights
+
+
 class LabelKeepingSearch(Search):
-    def __init__(self, victim: ClassifierVictim, proposer: KindProposer) -> None:
-        self.victim, self.proposer = victim, proposer
-        self._weights = b""
+    def __init__(self, victim: ClassifierVictim, proposer: KindProposer, shared: ClassGradients | None = None) -> None:
+        self.victim, self.proposer, self._class_gradients = victim, proposer, shared or ClassGradients(victim)
 
     def first_pass(self, row: Row) -> Steps[object]:
         return row.gradient(row.original)
@@ -71,9 +82,7 @@ class LabelKeepingSearch(Search):
         return _Rounds(self, row, spent).run()
 
     def reset(self, device: torch.device) -> None:
-        if self._weights != (weights := sample_weights(self.victim.model)):
-            with searching_in("float32"):
-                self._class_gradients, self._weights = normalize(average_gradients(self.victim)).cpu(), weights
+        self._class_gradients.refresh()
         if self.proposer.masked_lm:
             self.proposer.masked_lm.model.to(device)
 
@@ -88,7 +97,7 @@ class LabelKeepingSearch(Search):
         """A word's own gradient holds for a tiny step. Its class's usual one, at the same length, holds further."""
         places, leanings, spellings = zip(*asked, strict=True)
         own = mean_gradients(places)
-        usual = usual_gradients(self._class_gradients, leanings).to(own.device, non_blocking=own.is_cuda)
+        usual = usual_gradients(self._class_gradients.values, leanings).to(own.device, non_blocking=own.is_cuda)
         return piece_gains(self.victim.embed, own + usual * own.norm(dim=1, keepdim=True), spellings)
 
 
@@ -210,7 +219,7 @@ class _Rounds:
         claim = set(spot.claim(edit))
         if any(other.side == spot.side and not claim.isdisjoint(other.claim(own)) for other, own in kept):
             return None
-        draft = Draft(self._draft.originals, {_site(own): own.text for _, own in (*kept, (spot, edit))})
+        draft = Draft.of_edits(self._draft.originals, [*(own for _, own in kept), edit])
         return draft if self._row.is_within_limits(draft) else None
 
 

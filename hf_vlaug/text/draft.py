@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -22,6 +22,10 @@ class Draft:
 
     originals: Texts
     changes: Mapping[Site, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_edits(cls, originals: Texts, edits: Iterable[Edit]) -> "Draft":
+        return cls(originals, {Site(edit.side, edit.start, edit.end, "exact"): edit.text for edit in edits})
 
     def changed(self, site: Site, word: str) -> "Draft":
         """Return a copy with `word` at `site`, in place of any earlier change there."""

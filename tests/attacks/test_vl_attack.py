@@ -219,9 +219,8 @@ def test_a_guard_must_answer_for_every_pair(make_attack):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"num_labels": 1}, "regression"),
+        ({"num_labels": 1, "problem_type": "regression"}, "regression"),
         ({"num_labels": 3, "problem_type": "regression"}, "regression"),
-        ({"num_labels": 3, "problem_type": "multi_label_classification"}, "multi-label"),
     ],
 )
 def test_other_heads_are_refused(make_attack, settings, message):

@@ -66,3 +66,12 @@ def test_a_multi_label_adapter_loads_from_its_folder(attack):
     for row in rows:
         logits = adapted(**tokenizer(row["adv_text"], return_tensors="pt")).logits[0]
         assert row["adv_prediction"] == (logits > 0).nonzero()[:, 0].tolist()
+
+
+@pytest.mark.parametrize("preset", ["strong", "typos"])
+def test_a_figure_from_strong_carries_its_warning(attack, model_folders, preset):
+    helpers = [f"--{name.replace('_', '-')}={model_folders[name]}" for name in ("masked_lm", "similarity_model")]
+    _, shown = attack(
+        tiny.trained_victim("wordpiece"), [{"text": text} for text in TEXTS], f"--preset={preset}", *helpers
+    )
+    assert ["may put in any word" in " ".join(text.split()) for text in shown] == [preset == "strong"] * 3

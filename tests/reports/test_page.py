@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from hf_vlaug import audit
+
 HOSTILE = '</script><img src=x onerror="document.title=1"><!-- =1+1 {{ 7 * 7 }}'
 
 
@@ -51,4 +53,40 @@ def test_ten_thousand_rows_can_be_paged_searched_and_filtered(cli, write_results
     assert not find("img, b, i")
     assert browser.title == "Robustness report"
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []
+    assert browser.get_log("browser") == []
+
+
+def test_an_audit_of_150_classes_fits_a_phone(browser, tmp_path):
+    labels = {f"Where is my parcel number {n}, {HOSTILE}": f"a_rather_long_name_of_intent_{n}" for n in range(150)}
+    names = list(labels.values())
+
+    def predict(texts):
+        return [labels.get(text, names[0]) for text in texts]
+
+    rows, options = (
+        {"text": list(labels), "label": names},
+        {"class_names": names, "tests": ["typos"], "progress": False},
+    )
+    baseline = audit(lambda texts: names[:1] * len(texts), rows, **options)
+    audit(predict, rows, baseline=baseline, **options).save_report(tmp_path / "page.html")
+    size = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", size)
+    browser.get((tmp_path / "page.html").as_uri())
+
+    def shown(selector):
+        return browser.execute_script(
+            "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility())", selector
+        )
+
+    assert browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    assert shown("h1")[0].text == "The model breaks under typos."
+    assert [len(shown(part)) for part in (".bar", "#classes tbody tr", "#examples li", "dl", "img")] == [
+        4,
+        10,
+        10,
+        0,
+        0,
+    ]
+    gap = "const e = document.querySelector('del'), [a, b] = [e, e.nextSibling].map(e => e.getBoundingClientRect());"
+    assert browser.execute_script(f"{gap} return b.left - a.right > 3 || b.top > a.top")
     assert browser.get_log("browser") == []

@@ -8,12 +8,13 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, TrainerState
 
-from hf_vlaug import VLAttack, WordTable
+from hf_vlaug import VLAttack, WordTable, audit
 from hf_vlaug.cli.main import main
 from hf_vlaug.jobs.shards import Shards
 from hf_vlaug.reports.notes import add_notes
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.runtime.loading import load_trained
+from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.saved_pool import SavedPool
 
 V1 = Path(__file__).parent / "v1"
@@ -61,7 +62,7 @@ def test_a_shard(version):
 
 def test_a_checkpoints_pool():
     memory = SavedPool(TrainerState.load_from_json(V1 / "trainer_state.json"))
-    assert (memory.refreshed_at, memory.pool.entries) == (5, {7: ((2, 9, 3), (0, 0, 0), 1)})
+    assert (memory.refreshed_at, memory.pool.entries) == (5, {7: TokenRow((2, 9, 3), (0, 0, 0), 1)})
 
 
 def test_word_vectors():
@@ -80,3 +81,14 @@ def test_a_result_file_and_a_rating_sheet(capsys):
     assert "33.3%" in capsys.readouterr().out
     assert main(["score-sheet", str(V1 / "sheet.csv"), f"--key={V1 / 'sheet.key.json'}"]) == 0
     assert "4.00" in capsys.readouterr().out
+
+
+@pytest.mark.filterwarnings("ignore:The baseline was made by")
+def test_an_audit_serves_as_a_baseline():
+    rows = {"text": [f"The soup number {n} was {('cold', 'tasty')[n % 2]}." for n in range(16)], "label": [0, 1] * 8}
+    options = {"class_names": ["bad", "good"], "tests": ["noise", "typos"], "progress": False}
+    result = audit(
+        lambda texts: ["bad"] * len(texts), rows, baseline=V1.with_name("audit-v1") / "audit.json", **options
+    )
+    fall = "fell from 100.0% to 50.0%, which is more than chance (8 rows lost, 0 gained)."
+    assert result.failures == [f"clean {fall}", f"noise {fall}"]

@@ -1,8 +1,9 @@
 "use strict";
 // Only one page of examples is ever in the document, and users' text enters it as text nodes.
-const PAGE_SIZE = 100;
 const FILTERS = ["outcome", "label", "edits", "run"];
 const byId = (id) => document.getElementById(id);
+const isBrief = "brief" in byId("examples").dataset; // Then every example is a success.
+const PAGE_SIZE = isBrief ? 10 : 100;
 const examples = JSON.parse(byId("data").textContent);
 const fold = (text) => text.toLowerCase().replace(/\s+/g, " ");
 const valuesOf = (example, name) => (name === "label" ? example.classes : [String(example[name])]);
@@ -22,6 +23,7 @@ function searchable(example) {
 
 function describe({ row, run, outcome, label, prediction, edits, similarity, queries }) {
   const isChanged = prediction && prediction !== label;
+  if (isBrief) return [`Row ${row}`, run, `${label} → ${prediction}`].join(" · ");
   const parts = [`Row ${row}`, byId("run").length > 2 && run, outcome, isChanged ? `${label} → ${prediction}` : label];
   if (outcome === "success") parts.push(`edits: ${edits}`, similarity !== null && `similarity: ${similarity}`);
   return [...parts, queries && `queries: ${queries}`].filter(Boolean).join(" · ");

@@ -1,0 +1,1 @@
+"""The audit, as a command and as a function."""

@@ -1,0 +1,61 @@
+"""`hf-vlaug audit`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from rich.console import Console
+
+from hf_vlaug.data.files import appearing_whole, check_writable
+from hf_vlaug.jobs.attacking import check_against_model, read_checked, work_folder
+from hf_vlaug.jobs.audit.plan import AuditPlan
+from hf_vlaug.jobs.processes import Processes
+from hf_vlaug.reports.audit.card import read_metadata
+from hf_vlaug.reports.audit.result import AuditResult
+from hf_vlaug.reports.page import PAGE_SUFFIXES
+from hf_vlaug.reports.terminal import tell
+
+
+class AuditFiles(NamedTuple):
+    output: Path | None = None
+    report: Path | None = None
+    summary: Path | None = None
+    model_card: Path | None = None
+
+    def check(self, data: Path, baseline: Path | None) -> None:
+        """A failed audit must not become the baseline, so that is an input too."""
+        inputs = [data, *filter(None, [baseline])]
+        for (name, path), suffixes in zip(self._asdict().items(), ((".json",), PAGE_SUFFIXES, (), ()), strict=True):
+            if path:
+                check_writable(f"--{name.replace('_', '-')}", path, inputs, suffixes)
+        paths = [path.resolve() for path in self if path]
+        if len(set(paths)) < len(paths):
+            raise ValueError("two outputs name the same file. Give each its own.")
+        if self.model_card:
+            read_metadata(self.model_card)
+
+
+def run_audit(plan: AuditPlan, files: AuditFiles, console: Console, scratch: Path) -> str | None:
+    """Return why the gate failed, if it did."""
+    processes = Processes()
+    console.quiet = not processes.is_main
+    dataset, columns = read_checked(plan.job, console, scratch)
+    from hf_vlaug.jobs.audit.running import run_tests
+
+    def deliver(result: AuditResult) -> None:
+        console.print("", result, "")
+        writers = result.save, result.save_report, lambda path: _write(path, result.to_markdown()), result.save_to_card
+        for path, write in zip(files, writers, strict=True):
+            if path:
+                write(path)
+                tell(console, f"Wrote {path}.")
+
+    check_against_model(plan.job, columns, console)
+    with work_folder(files.output or files.report or files.summary, processes) as folder:
+        result = run_tests(plan, dataset, columns, folder, processes, console, scratch, deliver)
+    processes.close()
+    return " ".join(result.failures) or None if result else None
+
+
+def _write(path: Path, text: str) -> None:
+    with appearing_whole(path) as file:
+        file.write(text.encode())

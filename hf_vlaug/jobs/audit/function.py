@@ -1,0 +1,121 @@
+"""`hf_vlaug.audit`."""
+
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Literal
+
+from datasets import Dataset, DatasetDict, IterableDataset
+from rich.console import Console
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.attacks.config import PREDICTED
+from hf_vlaug.attacks.vl.audit_tests import ROWS
+from hf_vlaug.data.files import check_writable
+from hf_vlaug.data.reading import read_dataset
+from hf_vlaug.data.source import HELD_OUT, DataSource, choose_split
+from hf_vlaug.internals.datasets import class_names_in
+from hf_vlaug.jobs.attacking import work_folder
+from hf_vlaug.jobs.audit.plan import AuditChoice, AuditPlan
+from hf_vlaug.jobs.audit.running import run_tests
+from hf_vlaug.jobs.checks import checked_columns
+from hf_vlaug.jobs.choices import AttackJob
+from hf_vlaug.jobs.processes import Processes
+from hf_vlaug.reports.audit.result import AuditResult
+from hf_vlaug.runtime.loading import Device
+
+Name = str | os.PathLike[str]
+
+
+def audit(
+    model: Any,
+    tokenizer: Any = None,
+    data: Any = None,
+    *,
+    baseline: AuditResult | Name | Mapping[str, Any] | None = None,
+    fail_under: float | Mapping[str, float] | None = None,
+    rows: int = ROWS,
+    tests: Sequence[str] | None = None,
+    text_column: str = "text",
+    pair_column: str | None = None,
+    label_column: str = "label",
+    label_names: Sequence[str] | None = None,
+    labels: Literal["predicted"] | None = None,
+    target_column: str | None = None,
+    output: Name | None = None,
+    device: Device = None,
+    progress: bool = True,
+    **options: Any,
+) -> AuditResult:
+    """Measure a model under random noise, and under the worst typos, synonyms and evasion within a small budget.
+
+    Args:
+        model: Any victim that `VLAttack` takes, or its Hub id or folder. One that needs no `tokenizer` may be followed
+            by `data` at once.
+        data: A `Dataset`, a data frame, a mapping of columns, a list of rows or of texts, or a file's name.
+        baseline: An earlier audit of the same rows, or its file. A figure that is worse by more than chance fails.
+        fail_under: A floor for every figure, or floors by "TEST", "TEST:CLASS" or "TEST:each".
+        rows: The most rows audited. More are sampled by class.
+        tests: Some of "noise", "typos", "synonyms" and "evasion". By default, all.
+        labels: With "predicted", the model's own answers serve as labels.
+        output: Writes `audit.json` here. An interrupted audit then goes on from where it was.
+        device: For a model that is given by name.
+        **options: Those of `VLAttack` that suit an audit, such as `class_names`, `language` and `max_edits`.
+    """
+    if data is None and not isinstance(tokenizer, PreTrainedTokenizerBase):
+        tokenizer, data = None, tokenizer
+    if labels not in (None, PREDICTED):
+        raise ValueError('labels can only be "predicted". Give your own labels as a column of data.')
+    is_named = isinstance(model, str | os.PathLike)
+    if is_named and tokenizer is not None:
+        raise TypeError("a model that is given by name brings its own tokenizer. Call audit(name, data).")
+    name = os.fspath(model) if is_named else type(model).__name__
+    choice = AuditChoice.of(name, device, tests, options, None if is_named else (model, tokenizer))
+    file = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
+    source = DataSource(file, [text_column, *filter(None, [pair_column])], label_column, HELD_OUT)
+    job = AttackJob(choice, source, label_names=label_names, labels=labels, target_column=target_column)
+    earlier = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
+    plan = AuditPlan.checked(job, rows, earlier.to_dict() if isinstance(earlier, AuditResult) else earlier, fail_under)
+    if output is not None:
+        inputs = [Path(path) for path in (file, earlier) if path and isinstance(path, str | Path)]
+        check_writable("output", Path(output), inputs, (".json",))
+
+    # A training script may call this in one process alone, so it never waits for the others.
+    processes, console = (
+        Processes(is_alone=True),
+        Console(stderr=True, quiet=not progress, force_jupyter=False, markup=False),
+    )
+    with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
+        dataset = read_dataset(source, Path(scratch)) if file else _as_dataset(data, source)
+        columns = checked_columns(dataset.with_format("arrow")[:], job, class_names_in(dataset.features.arrow_schema))
+        if columns.is_predicted and not labels and dataset.num_columns > len(columns.texts):
+            warnings.warn("There is no label column, so the model's own answers serve as labels.", stacklevel=2)
+        with work_folder(output and Path(output), processes) as folder:
+            deliver = (lambda result: result.save(output)) if output else (lambda _: None)
+            result = run_tests(plan, dataset, columns, folder, processes, console, Path(scratch), deliver)
+    assert result
+    return result
+
+
+def _as_dataset(data: Any, source: DataSource) -> Dataset:
+    if isinstance(data, DatasetDict):
+        data = data[choose_split(data, source)]
+    if isinstance(data, IterableDataset):
+        raise TypeError("a stream cannot be sampled by class. Pass some of its rows, as list(stream.take(5000)).")
+    if isinstance(data, Dataset):
+        dataset = data.with_format(None)
+    elif isinstance(data, Mapping):
+        dataset = Dataset.from_dict(dict(data))
+    elif hasattr(data, "columns") and hasattr(data, "iloc"):
+        dataset = Dataset.from_pandas(data, preserve_index=False)
+    elif hasattr(data, "__iter__"):
+        dataset = Dataset.from_list(
+            [dict(row) if isinstance(row, Mapping) else {source.text_columns[0]: row} for row in data]
+        )
+    else:
+        raise TypeError(f"audit needs data, such as a Dataset, a list of texts or a file's name, not {data!r:.60}.")
+    if not len(dataset):
+        raise ValueError("the data has no rows.")
+    return dataset

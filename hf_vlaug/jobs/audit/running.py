@@ -1,0 +1,126 @@
+"""Pass an audit's rows through all its tests, in shards that processes share and that outlast a kill."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from hf_vlaug.attacks.config import PREDICTED
+from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.attacks.vl.audit_tests import CLEAN
+from hf_vlaug.augment.augmenter import Augmented, Augmenter
+from hf_vlaug.data.columns import find_column
+from hf_vlaug.hub.card import public_name
+from hf_vlaug.jobs.audit.plan import COMPARED, AuditPlan
+from hf_vlaug.jobs.audit.sampling import Sample, sample
+from hf_vlaug.jobs.checks import DataColumns
+from hf_vlaug.jobs.processes import Processes
+from hf_vlaug.jobs.sharded import ShardedRun
+from hf_vlaug.reports.audit.figures import UNCOUNTED, Figures
+from hf_vlaug.reports.audit.gate import check_classes
+from hf_vlaug.reports.audit.result import AuditResult
+from hf_vlaug.reports.notes import add_notes, notes_on
+from hf_vlaug.reports.runs import Example
+from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.terminal import progress_bar, tell
+from hf_vlaug.text.tagged import entity_type
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+
+def choose_rows(plan: AuditPlan, dataset: "Dataset", columns: DataColumns) -> tuple["Dataset", Sample]:
+    job = plan.job
+    target = job.target_column and find_column("target", job.target_column, dataset.column_names)
+    answers = [name for name in (columns.label, target) if name]
+    names = columns.label_names or getattr(getattr(dataset.features.get(columns.label), "feature", None), "names", None)
+    chosen = sample(dataset, columns.texts, answers, names, plan.rows, job.choice.settings.get("seed", 0))
+    if plan.baseline:
+        plan.baseline.check_rows(chosen.digest, len(chosen.indices))
+    rows = dataset.select_columns(list(dict.fromkeys([*columns.texts, *answers])))
+    return rows.select(chosen.indices, keep_in_memory=True), chosen
+
+
+def run_tests(
+    plan: AuditPlan,
+    dataset: "Dataset",
+    columns: DataColumns,
+    folder: Path | None,
+    processes: Processes,
+    console: Console,
+    scratch: Path,
+    deliver: Callable[[AuditResult], None],
+) -> AuditResult | None:
+    """Only the main process gets the result. The shards stay until `deliver` has written it."""
+    job, (rows, chosen) = plan.job, choose_rows(plan, dataset, columns)
+    if len(rows) < len(dataset):
+        why = "sampled by class" if len(rows) == plan.rows else "as the others lack a text or a label"
+        tell(console, f"Auditing {len(rows)} of the {len(dataset)} rows, {why}.")
+    battery = job.choice.load(processes.device(job.choice.device), console.quiet)
+    info, settings = battery.info, _settings(battery.info, plan, columns)
+    if plan.baseline:
+        plan.baseline.check_settings(settings)
+    classes = [str(name) for name in (*(info.class_names or {}).values(), *(columns.label_names or ()))]
+    check_classes(
+        plan.floors, sorted({entity_type(n) or n for n in classes} if info.labelling == "tags" else set(classes))
+    )
+
+    names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
+    names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.label}
+    names["target_column"] = job.target_column and find_column("target", job.target_column, dataset.column_names)
+    augmenter = Augmenter(battery, "annotate", label_names=job.label_names, **names)
+    run, result = ShardedRun(rows, augmenter, folder or scratch / "shards", processes), None
+    with run.resumable(console, is_kept=bool(folder)):
+        with progress_bar("Auditing", run.own_rows, console.quiet) as tick:
+            run.work(lambda augmented: _notes_by_test(augmented, info), progress=tick, all_labels=columns.labels)
+        run.collect()
+        if processes.is_main:
+            about = _about(plan, info, len(dataset))
+            figures = Figures(_examples(run), [index + 1 for index in chosen.indices], chosen.digest, settings, about)
+            _account_for_skipped(figures, console)
+            deliver(result := AuditResult(figures, plan.baseline, plan.floors))
+    return result
+
+
+def _settings(info: SourceInfo, plan: AuditPlan, columns: DataColumns) -> dict[str, Any]:
+    own = {name: info.settings[name] for name in ("tests", "noise_rate", *COMPARED, "thesaurus")}
+    target = "a column" if plan.job.target_column else info.settings["target"]
+    measure = "consistency" if columns.is_predicted else "accuracy"
+    return {"measure": measure, "labelling": info.labelling, **own, "target": target}
+
+
+def _about(plan: AuditPlan, info: SourceInfo, rows: int) -> dict[str, Any]:
+    name = info.model_names["victim"] if plan.job.choice.held else plan.job.choice.model  # type: ignore[attr-defined]
+    names = {"model": public_name(name), "data": public_name(plan.job.data.name or None)}
+    return names | {"rows_in_data": rows, "task": info.task, "has_gradients": info.settings["has_gradients"]}
+
+
+def _notes_by_test(augmented: Augmented, info: SourceInfo) -> dict[str, Any]:
+    by_test = {CLEAN: augmented.results}
+    for number, test in enumerate(info.settings["tests"]):
+        by_test[test] = [
+            replace(r.alternatives[number], label=r.label) if r.alternatives else r for r in by_test[CLEAN]
+        ]
+    return {test: notes_on(augmented._replace(results=own), info, 0, keeps_texts=True) for test, own in by_test.items()}
+
+
+def _examples(run: ShardedRun) -> dict[str, list[Example]]:
+    examples: dict[str, list[Example]] = {}
+    for _, by_test in run.results():
+        for test, notes in by_test.items():
+            examples.setdefault(test, []).extend(add_notes(Summary(), notes))
+    return examples
+
+
+def _account_for_skipped(figures: Figures, console: Console) -> None:
+    rows = zip(figures.examples[CLEAN], figures.outcomes[CLEAN], strict=True)
+    reasons = Counter(example.score.outcome for example, mark in rows if mark == UNCOUNTED)
+    tally = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+    if not figures.shares[CLEAN].rows:
+        advice = ' To go by the model\'s own answers, pass labels="predicted" (--labels predicted).'
+        raise ValueError(f"no row could be audited ({tally}).{advice * ('unlabelled' in reasons)}")
+    if reasons:
+        tell(console, f"Rows that do not count: {tally}.")

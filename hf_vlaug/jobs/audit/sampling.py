@@ -1,0 +1,64 @@
+"""Choose an audit's rows. The choice goes by what the rows hold, so their order and the file's format do not matter."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import xxhash
+
+from hf_vlaug.data.labels import spell_label
+from hf_vlaug.data.lists import list_in
+
+if TYPE_CHECKING:
+    from datasets import Dataset
+
+
+class Sample(NamedTuple):
+    indices: list[int]
+    digest: str
+
+
+def sample(
+    dataset: "Dataset", texts: Sequence[str], answers: Sequence[str], names: Sequence[str] | None, most: int, seed: int
+) -> Sample:
+    """Each class keeps its share of the rows, and gets one at least where there is room.
+
+    Args:
+        answers: The label column, if there is one, and the target column likewise.
+        names: Those of the label numbers, if known.
+    """
+    groups: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+    tables = dataset.select_columns(list(dict.fromkeys([*texts, *answers]))).with_format("arrow").iter(1000)
+    for index, row in enumerate(row for table in tables for row in table.to_pylist()):
+        sides = [_as_text(row[name]) for name in texts]
+        labels = [_spelt(row[name], names) for name in answers]
+        if all(map(str.strip, sides)) and labels[:1] != [""]:
+            key = xxhash.xxh3_128_hexdigest(json.dumps([int(seed), sides, labels]).encode())
+            groups[labels[0] if labels and isinstance(labels[0], str) else ""].append((key, index))
+    if not groups:
+        advice = ' To go by the model\'s own answers, pass labels="predicted" (--labels predicted).' * bool(answers)
+        raise ValueError(f"no row has a text{' and a label' * bool(answers)}.{advice}")
+    has_room = len(groups) <= most / 2
+    queue = (
+        (0 if has_room and not place else (place + 0.5) / len(rows), key, index)
+        for rows in groups.values()
+        for place, (key, index) in enumerate(sorted(rows))
+    )
+    chosen = sorted((key, index) for _, key, index in sorted(queue)[:most])
+    digest = xxhash.xxh3_128_hexdigest("".join(key for key, _ in chosen).encode())
+    return Sample([index for _, index in chosen], digest)
+
+
+def _as_text(cell: Any) -> str:
+    words = list_in(cell)
+    return (cell or "").replace("\r\n", "\n") if words is None else " ".join(map(str, words))
+
+
+def _spelt(cell: Any, names: Sequence[str] | None) -> Any:
+    if (items := list_in(cell)) is not None:
+        return [_spelt(item, names) for item in items]
+    label = spell_label(cell)
+    if names and label == "-1" and label not in map(spell_label, names):
+        return ""
+    return spell_label(names[int(label)]) if names and label.isdecimal() and int(label) < len(names) else label

@@ -1,0 +1,249 @@
+import copy
+import json
+import random
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from datasets import ClassLabel, Dataset
+from huggingface_hub import ModelCard
+from markdown_it import MarkdownIt
+from scipy.stats import binom
+
+from hf_vlaug import audit
+from hf_vlaug.attacks.vl.battery import Battery
+from hf_vlaug.cli.main import main
+from hf_vlaug.jobs.audit.sampling import sample
+from hf_vlaug.jobs.shards import Shards
+from hf_vlaug.reports.audit.gate import chance_of_at_most
+from tests import tiny
+
+TEXTS, LABELS = tiny.reviews(40)
+ROWS = {"text": TEXTS, "label": LABELS}
+NAMES = ["bad", "good"]
+QUICK = {"thesaurus": {word: ["fine", "bland"] for word in (*tiny.GOOD, *tiny.BAD)}, "progress": False}
+KNOWN = dict(zip(TEXTS, LABELS, strict=True))
+
+
+def brittle(texts):
+    """Right on the rows as they are, and "bad" for any other text."""
+    return [NAMES[KNOWN.get(text, 0)] for text in texts]
+
+
+def always_bad(texts):
+    return ["bad"] * len(texts)
+
+
+def audited(predict, rows=ROWS, **options):
+    return audit(predict, rows, **{"class_names": NAMES, "tests": ["noise", "typos"], "progress": False} | options)
+
+
+@pytest.fixture(scope="module")
+def result():
+    return audit(*tiny.trained_victim("wordpiece"), ROWS, **QUICK)
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch, capsys, model_folders):
+    monkeypatch.chdir(tmp_path)
+    pd.DataFrame(ROWS).to_csv("dev.csv", index=False)
+
+    def run(*flags):
+        code = main(["audit", "--model", model_folders["model"], "--data", "dev.csv", "--tests", "typos", *flags])
+        return code, *capsys.readouterr()
+
+    return run
+
+
+def test_the_figures_are_those_of_plain_transformers(result):
+    model, tokenizer = tiny.trained_victim("wordpiece")
+
+    def answer(text):
+        return model.config.id2label[model(**tokenizer(text, return_tensors="pt")).logits.argmax().item()]
+
+    stored, figures = result.to_dict(), result._figures
+    assert (stored["format_version"], stored["rows"], list(stored["tests"])) == (
+        1,
+        40,
+        ["noise", "typos", "synonyms", "evasion"],
+    )
+    right = [answer(text) == model.config.id2label[label] for text, label in KNOWN.items()]
+    assert stored["clean"]["accuracy"] == sum(right) / len(right)
+    for test, entry in stored["tests"].items():
+        examples = figures.examples[test]
+        assert (
+            entry["accuracy"]
+            == sum(answer(e.edited[0]) == e.label for e in examples) / 40
+            < stored["clean"]["accuracy"]
+        )
+        assert entry["interval"][0] <= entry["accuracy"] < entry["interval"][1]
+        assert all(e.score.queries <= 8 and (e.score.edits <= 2 or test == "noise") for e in examples)
+        assert [TEXTS[number - 1] for number in figures.row_numbers] == [e.texts[0] for e in examples]
+    assert not any(text in json.dumps(stored) for text in TEXTS)
+
+
+def test_larger_logits_and_another_order_of_rows_change_no_figure(result):
+    model, tokenizer = copy.deepcopy(tiny.trained_victim("wordpiece"))
+    with torch.no_grad():
+        for parameter in model.classifier.parameters():
+            parameter *= 10
+    again = audit(model, tokenizer, pd.DataFrame(ROWS)[::-1], baseline=result, **QUICK)
+    assert again.passed
+    assert again._figures.outcomes == result._figures.outcomes
+    assert "No figure differs" in repr(again)
+
+
+def test_a_test_gives_the_same_alone(result):
+    alone = audit(*tiny.trained_victim("wordpiece"), ROWS, tests=["evasion"], progress=False)
+    assert alone.to_dict()["tests"] == {"evasion": result.to_dict()["tests"]["evasion"]}
+
+
+def test_the_gate_fails_a_worse_model_and_passes_a_better_one():
+    weak, weaker = audited(brittle), audited(always_bad)
+    assert [entry["accuracy"] for entry in (weak.to_dict()["clean"], weak.to_dict()["tests"]["typos"])] == [1, 0.5]
+    (failure,) = audited(always_bad, baseline=weak).failures
+    assert failure.startswith("clean fell from 100.0% to 50.0%")
+    better = audited(brittle, baseline=weaker.to_dict())
+    assert better.passed
+    assert better.to_dict()["clean"]["baseline"] == {"accuracy": 0.5, "lost": 0, "gained": 20, "verdict": "better"}
+
+
+@pytest.mark.parametrize(("count", "passes"), [(5, True), (6, False)])
+def test_a_few_lost_rows_are_chance(count, passes):
+    missed = [text for text, label in KNOWN.items() if label][:count]
+
+    def forgetful(texts):
+        return brittle(["" if text in missed else text for text in texts])
+
+    assert audited(forgetful, baseline=audited(brittle)).passed == passes
+
+
+@pytest.mark.parametrize(("heads", "tosses"), [(0, 0), (0, 7), (12, 40), (2400, 5000)])
+def test_the_paired_test_is_the_binomial_one(heads, tosses):
+    assert chance_of_at_most(heads, tosses) == pytest.approx(binom.cdf(heads, tosses, 0.5))
+
+
+@pytest.mark.parametrize(
+    ("floors", "failed"),
+    [
+        (0.5, []),
+        ({"Typos": 0.51}, ["typos is 50.0% (20 of 40), under 51.0%."]),
+        ({"typos:each": 0.1, "clean:each": 1}, ['typos is under 10.0% for "good" (0 of 20).']),
+        ({"typos:BAD": 1}, []),
+    ],
+)
+def test_floors(floors, failed):
+    assert audited(brittle, fail_under=floors).failures == failed
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"rows": 39}, r"other rows \(40 there, and 39 here\)"),
+        ({"data": ROWS | {"label": LABELS[::-1]}}, "other rows"),
+        ({"max_edits": 3}, "max_edits is 2 there, and 3 here"),
+        ({"protected_words": ["soup"]}, "protected_words is"),
+        ({"tests": ["typos"]}, "tests is"),
+        ({"baseline": {"format_version": 2}}, "later release"),
+        ({"baseline": {"format_version": 1}}, "damaged"),
+        ({"fail_under": {"typo": 0.1}}, 'not "typo"'),
+        ({"fail_under": {"typos:fair": 0.1}}, 'names the class "fair"'),
+        ({"fail_under": 40}, "from 0 to 1"),
+        ({"data": ROWS | {"label": [None] * 40}}, "no row has a text and a label"),
+    ],
+)
+def test_what_cannot_be_compared_is_refused_before_any_query(options, message):
+    usual = {"data": ROWS, "class_names": NAMES, "tests": ["noise", "typos"], "baseline": audited(brittle)}
+    with pytest.raises(ValueError, match=message):
+        audit(lambda _: pytest.fail("asked"), **usual | options)
+
+
+def test_a_sample_keeps_each_class_and_ignores_order_and_spelling():
+    labels = ["a"] * 900 + ["b"] * 98 + ["c", "d"]
+    rows = [{"text": f"row {number}", "label": label} for number, label in enumerate(labels)]
+    chosen = sample(Dataset.from_list(rows), ["text"], ["label"], None, 52, 0)
+    assert [[labels[index] for index in chosen.indices].count(name) for name in "abcd"] == [45, 5, 1, 1]
+    random.Random(0).shuffle(rows)
+    numbered = Dataset.from_list([*rows, {"text": " ", "label": "a"}]).cast_column(
+        "label", ClassLabel(names=list("dcba"))
+    )
+    assert sample(numbered, ["text"], ["label"], list("DCBA"), 52, 0).digest == chosen.digest
+    assert sample(numbered, ["text"], ["label"], list("dcba"), 52, 1).digest != chosen.digest
+
+
+def test_unlabelled_text_gives_consistency():
+    found = audited(brittle, TEXTS)
+    assert found.to_dict()["tests"]["typos"]["accuracy"] == 0.5
+    assert "Consistency" in repr(found)
+    assert "ccuracy" not in repr(found)
+
+
+def test_a_tagger_is_right_on_a_row_only_with_all_its_entities(tmp_path):
+    words = tiny.tagged_reviews(8)[0]
+    tags = [tiny.tag(*tiny.trained_tagger(), row) for row in words]
+    options = {"text_column": "words", "label_column": "tags", **QUICK}
+    whole = audit(*tiny.trained_tagger(), {"words": words, "tags": tags}, **options)
+    whole.save_report(tmp_path / "page.html")
+    assert whole.to_dict()["tests"]["typos"]["accuracy"] < whole.to_dict()["clean"]["accuracy"] == 1
+    kind = next(tag for tag in tags[0] if tag != "O")
+    tags[0][tags[0].index("O")] = kind
+    assert audit(*tiny.trained_tagger(), {"words": words, "tags": tags}, **options).to_dict()["clean"]["right"] == 7
+
+
+def test_several_labels_pairs_and_a_target():
+    model = tiny.trained_victim("wordpiece")
+    rows = {"text": TEXTS[:6], "label": [[label] for label in LABELS[:6]], "second": TEXTS[:6]}
+    several = audit(*model, rows, multi_label=True, pair_column="second", **QUICK).to_dict()
+    assert (several["settings"]["labelling"], several["rows"]) == ("classes", 6)
+    assert audited(brittle, target="bad").to_dict()["rows_by_class"] == {"good": 20}
+
+
+def test_a_class_name_stays_text(tmp_path):
+    names = ["<b>a|b</b> @all", "[x](http://x.y) *z*"]
+    found = audited(
+        lambda texts: [names[KNOWN.get(text, 0)] for text in texts], class_names=names, fail_under={":each": 1}
+    )
+    found.save_report(tmp_path / "page.html")
+    markdown = MarkdownIt().enable("table").render(found.to_markdown())
+    assert "&lt;b&gt;a|b&lt;/b&gt;" in markdown
+    for shown in (markdown, found._repr_html_(), (tmp_path / "page.html").read_text("utf-8")):
+        assert not any(markup in shown for markup in ("<b>a", "<a ", "<em>"))
+
+
+def test_the_command_writes_its_files_and_gates(cli):
+    Path("README.md").write_text("---\nlicense: mit\n---\n# Mine\n")
+    outputs = "--output=audit.json", "--report=audit.html", "--summary=audit.md", "--model-card=README.md"
+    assert cli(*outputs)[0] == 0
+    stored = json.loads(Path("audit.json").read_text())
+    code, said, errors = cli("--baseline=audit.json", *outputs[1:], "--fail-under", "clean=10%", "typos=100%")
+    assert (code, errors.count("failed: typos is")) == (3, 1)
+    assert "within chance" in said
+    assert "audit: failed" in Path("audit.md").read_text()
+    card = ModelCard.load("README.md")
+    assert (card.data.license, card.text.strip()) == ("mit", "# Mine")
+    assert [r.metric_value for r in card.data.eval_results] == [
+        e["accuracy"] for e in (stored["clean"], stored["tests"]["typos"])
+    ]
+    assert "would change the input" in cli("--baseline=audit.json", "--output=audit.json")[2]
+    assert "other rows" in cli("--baseline=audit.json", "--limit=9")[2]
+    assert not list(Path().glob(".*shards"))
+
+
+def test_an_interrupted_audit_goes_on(cli, monkeypatch):
+    cli("--output=whole.json")
+    write, attack, counts = Shards.write, Battery.__call__, []
+
+    def stop_after_one(*arguments):
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Shards, "write", stop_after_one)
+        assert cli("--output=audit.json")[0] == 130
+    monkeypatch.setattr(
+        Battery, "__call__", lambda self, texts, *a, **k: counts.append(len(texts)) or attack(self, texts, *a, **k)
+    )
+    assert "Going on from 20 rows" in cli("--output=audit.json")[1]
+    assert counts == [20]
+    assert Path("audit.json").read_text() == Path("whole.json").read_text()
