@@ -75,8 +75,9 @@ def run_ours(attacker: str, earlier: Path | None, data: Path, limit: int, output
     }
 
 
-def run_peer(recipe: str, data: Path, limit: int, output: Path, peer: list[str]) -> dict[str, Any]:
-    printed = subprocess.check_output([*peer, recipe, data, output, "--limit", str(limit)], text=True)
+def run_peer(recipe: str, data: Path, limit: int, output: Path, python: str) -> dict[str, Any]:
+    command = [python, "-m", "benchmarks.peer", recipe, data, output, "--limit", str(limit)]
+    printed = subprocess.check_output(command, text=True)
     queries = [row["adv_queries"] for row in read_rows(output) if row["adv_status"] != "skipped"]
     return {**json.loads(printed.splitlines()[-1]), "queries": mean(queries)}
 
@@ -99,7 +100,7 @@ def measure(attacker: str, name: str, limit: int, arguments: argparse.Namespace)
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True, help="holds attack/{mr,imdb,snli}.jsonl.gz")
-    parser.add_argument("--peer", nargs=2, metavar=("PYTHON", "SCRIPT"), help="TextAttack's Python, and its driver")
+    parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
     parser.add_argument("--earlier", type=Path, help="a checkout of an earlier release, for safe-speed")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/attack"))

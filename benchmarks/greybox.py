@@ -134,7 +134,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data-dir", type=Path, required=True, help="holds yelp_short/ and lexical/")
-    add("--judge", type=Path, required=True, help="a script that defines judge(rows)")
     add("--size", choices=SIZES, default="small", help="smoke only shows that the script runs")
     add("--bf16", action="store_true", help="train against the Hub classifier so; only some CPUs gain by it")
     run_parts("greybox", parser, Workshop, [classifiers, reconstruction, variants, attacks, defences, speed, hub])

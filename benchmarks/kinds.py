@@ -48,7 +48,7 @@ class KindStore(Store):
     def is_tuning(self) -> bool:
         return self.arguments.size == "dev"
 
-    def peer(self) -> list[str]:
+    def peer(self) -> str:
         if not self.arguments.peer:
             raise SystemExit("this part needs --peer")
         return self.arguments.peer
@@ -118,7 +118,7 @@ def noise(store: KindStore) -> None:
         started = time.process_time()
         Noise(seed=seed)(texts)
         speeds["Noise"].append(len(texts) / (time.process_time() - started))
-        printed = subprocess.check_output([store.peer()[0], "-c", NLPAUG], input=json.dumps(texts), text=True)
+        printed = subprocess.check_output([store.peer(), "-c", NLPAUG], input=json.dumps(texts), text=True)
         for name, speed in zip(("KeyboardAug", "at our rate"), printed.splitlines()[-2:], strict=True):
             speeds[name].append(float(speed))
     show("sentences a second, median of 5", {name: median(values) for name, values in speeds.items()})
@@ -141,9 +141,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=["test", "dev"], default="test", help="dev rows are for tuning")
-    parser.add_argument(
-        "--peer", nargs=2, metavar=("PYTHON", "SCRIPT"), help="TextAttack's and nlpaug's Python; driver"
-    )
+    parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
     run_parts("kinds", parser, KindStore, [typos, examples, thesaurus, noise, evasion])
 
 

@@ -139,7 +139,7 @@ def main() -> None:
     add("--victim", help="for all of --sets (a Hub model for each task)")
     add("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
     add("--word-vectors", type=Path, help="for TextFooler (BERT's, counter-fitted here)")
-    add("--peer", nargs=2, metavar=("PYTHON", "SCRIPT"), help="TextAttack's Python, and its driver")
+    add("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
     add("--runs", type=Path, default=Path("benchmarks/runs/paper_table"))
     arguments = parser.parse_args()
     if "peer" in arguments.parts and not arguments.peer:

@@ -7,7 +7,6 @@ import argparse
 import json
 import math
 import os
-import runpy
 import time
 from collections import Counter
 from dataclasses import replace
@@ -18,6 +17,8 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from benchmarks.attack import run_peer
+from benchmarks.judge import judge
 from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
 from hf_vlaug import MeaningGuard, VLAttack
 
@@ -61,13 +62,13 @@ def median_perplexity_ratio(successes: list[dict[str, Any]]) -> float:
     return median(math.exp(loss(row["adv_text"]) - loss(row["text"])) for row in successes)
 
 
-def judged(stored: Path, judge: Path) -> dict[str, Any]:
+def judged(stored: Path) -> dict[str, Any]:
     """Add the judge's figures to those stored for a run, whose rows lie beside them."""
     figures = json.loads(stored.read_text())
     if "kept" not in figures:
         rows = read_rows(stored.with_suffix(".jsonl"))
         successes = [row for row in rows if row["adv_status"] == "success"]
-        figures |= runpy.run_path(str(judge))["judge"](rows)
+        figures |= judge(rows)
         figures["perplexity_ratio"] = median_perplexity_ratio(successes)
         figures["kept_per_second"] = len(successes) * figures["kept"] / figures["cpu_seconds"]
         stored.write_text(json.dumps(figures))
@@ -80,7 +81,20 @@ def measure(name: str, data: str, limit: int, options: dict[str, Any], arguments
     if not stored.exists():
         rows = read_rows(data_file(arguments.data_dir, data), limit)
         stored.write_text(json.dumps(run_attack(rows, stored.with_suffix(".jsonl"), options)))
-    return judged(stored, arguments.judge)
+    return judged(stored)
+
+
+def beside_the_peer(arguments: argparse.Namespace) -> None:
+    """The README's table: the same rows, one after another."""
+    if not (stored := arguments.runs / "bae-attack-mr-100.json").exists():
+        if not arguments.peer:
+            raise SystemExit("this part needs --peer")
+        data = data_file(arguments.data_dir, SETS["mr"])
+        stored.write_text(json.dumps(run_peer("bae", data, 100, stored.with_suffix(".jsonl"), arguments.peer)))
+    theirs = judged(stored)["kept_per_second"]
+    for preset in ("safe", "typos", "strong"):
+        ours = measure(preset, SETS["mr"], 100, {"preset": preset}, arguments)["kept_per_second"]
+        print(f"{preset}: {ours / theirs:.1f} times BAE's label-keeping examples a second", flush=True)
 
 
 def measure_guard(data_dir: Path) -> None:
@@ -112,9 +126,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = [*SETS, "hardest", "label-model", "guard", "trade"]
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--judge", type=Path, required=True, help="a script with a function judge(rows)")
-    parser.add_argument("--bae", type=Path, help="bae-mr-100.json, as benchmarks.attack stores it")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack, for the part peer")
+    parser.add_argument("--parts", nargs="+", choices=[*parts, "peer"], default=parts)
     parser.add_argument("--limit", type=int, default=300)
     parser.add_argument("--trade-limit", type=int, default=100)
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/validity"))
@@ -134,11 +147,10 @@ def main() -> None:
             limit = arguments.trade_limit
             points = {name: measure(name, "sst2/dev", limit, options, arguments) for name, options in TRADE.items()}
             plot_trade(points, f"First {limit} rows of SST-2 dev, judged by FLAN-T5", arguments.plot)
+        elif part == "peer":
+            beside_the_peer(arguments)
         else:
-            ours = measure("safe", SETS[part], arguments.limit, {}, arguments)
-            if part == "mr" and arguments.bae:
-                ratio = ours["kept_per_second"] / judged(arguments.bae, arguments.judge)["kept_per_second"]
-                print(f"label-keeping examples a CPU second: {ratio:.1f} times BAE's", flush=True)
+            measure("safe", SETS[part], arguments.limit, {}, arguments)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Attacks the benchmark's rows, and scores the examples as the paper does."""
 
-import runpy
 from functools import cache
 from pathlib import Path
 from statistics import fmean
@@ -9,6 +8,7 @@ from typing import Any
 from datasets import Dataset
 
 from benchmarks.greybox_parts.workshop import TARGET_ACCURACY, Workshop
+from benchmarks.judge import judge
 from benchmarks.paper_table import fitted_vectors
 from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack, load_metric
 from hf_vlaug.attacks.base import Attack
@@ -90,5 +90,5 @@ def scores(shop: Workshop, name: str, run: dict[str, Any], victim: Path | str) -
 
 def judged(shop: Workshop, rows: Rows) -> dict[str, Any]:
     successes = [row for row in rows if row["adv_status"] == "success"]
-    verdict = runpy.run_path(str(shop.arguments.judge))["judge"](successes[: shop.sizes.judged_rows])
+    verdict = judge(successes[: shop.sizes.judged_rows])
     return {"kept": verdict["kept"], "judged": verdict["judged"]}
