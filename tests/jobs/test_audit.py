@@ -78,7 +78,7 @@ def test_the_figures_are_those_of_plain_transformers(result):
             < stored["clean"]["accuracy"]
         )
         assert entry["interval"][0] <= entry["accuracy"] < entry["interval"][1]
-        assert all(e.score.queries <= 8 and (e.score.edits <= 2 or test == "noise") for e in examples)
+        assert all(e.score.queries <= 6 and (e.score.edits <= 2 or test == "noise") for e in examples)
         assert [TEXTS[number - 1] for number in figures.row_numbers] == [e.texts[0] for e in examples]
     assert not any(text in json.dumps(stored) for text in TEXTS)
 

@@ -13,7 +13,7 @@ TESTS: dict[str, tuple[str, ...]] = {
 NOISE_RATE = 0.1
 MAX_EDITS = 2
 # A row's queries in each test. Without gradients, most go on finding the words that matter.
-QUERIES, QUERIES_WITHOUT_GRADIENTS = 8, 40
+QUERIES, QUERIES_WITHOUT_GRADIENTS = 6, 40
 ROWS = 500
 
 
