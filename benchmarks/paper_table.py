@@ -34,13 +34,14 @@ ATTACKS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "safe": (VLAttack, "safe", {}),
     "paper": (VLAttack, "paper", {}),
     "hotflip": (VLAttack, "strong", HOTFLIP),
+    "hotflip-as-paper": (VLAttack, "paper", HOTFLIP),
     "bert-attack": (BertAttack, "strong", {}),
     "textfooler": (TextFooler, "strong", {}),
     "tyc": (TYC, "strong", {}),
 }
 VARIANTS: dict[str, tuple[Any, str, dict[str, Any]]] = {
-    "mask-as-blank": (VLAttack, "strong", {"blank": "mask"}),
-    "random-deletion": (VLAttack, "strong", {"deletion": "random"}),
+    "mask-as-blank": (VLAttack, "paper", {"blank": "mask"}),
+    "random-deletion": (VLAttack, "paper", {"deletion": "random"}),
     "replace-only": (VLAttack, "strong", {"edit_kinds": ["replace"]}),
     "bert-attack-as-peer": (BertAttack, "paper", {"top_k": 8}),  # TextAttack's recipe has 8, not the paper's 48.
 }
@@ -131,7 +132,7 @@ def main() -> None:
     add = parser.add_argument
     add("--data-dir", type=Path, required=True)
     add("--parts", nargs="+", choices=parts, default=parts[:-1])
-    add("--sets", nargs="+", choices=ROWS, default=list(ROWS))
+    add("--sets", nargs="+", choices=[*ROWS, "mr"], default=list(ROWS))
     add("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
     add("--max-queries", type=int, default=300, help="the cap for every attack")
     add("--rows", type=int, help="for each cell (20 long reviews, 100 NLI pairs)")
@@ -153,13 +154,13 @@ def main() -> None:
     cap, sets = arguments.max_queries, arguments.sets
     cells = {
         "table": [(name, data, cap) for data in sets for name in arguments.attacks],
-        "ablations": [(name, "imdb", cap) for name in ("strong", "mask-as-blank", "random-deletion")],
+        "ablations": [(name, data, cap) for data in sets for name in ("paper", "mask-as-blank", "random-deletion")],
         "kinds": [(name, data, most) for data in sets for most in EQUAL_QUERIES for name in ("strong", "replace-only")],
     }
     print("| Set (rows, clean) | Attack | Cap | Accuracy (95%) | Edited | Similarity | Queries | Seconds | The paper |")
     for part in arguments.parts:
         for name, data, most in cells.get(part, []):
-            cell(name, data, None if arguments.full else arguments.rows or ROWS[data], most, arguments)
+            cell(name, data, None if arguments.full else arguments.rows or ROWS.get(data), most, arguments)
     if "peer" in arguments.parts:
         beside_textattack(arguments)
 

@@ -39,7 +39,11 @@ DEFAULT_PRESET = "safe"
 PREDICTED = "predicted"  # In place of labels.
 _CHARACTER = ("min_entailment", "max_perplexity_ratio", "max_confidence", "search", "kinds")  # Sets presets apart.
 # A user's own cap replaces ours whole.
-_GOES_WITH = {"max_queries": "max_query_tokens", "max_confidence": "relative_confidence"}
+_GOES_WITH = {
+    "max_queries": "max_query_tokens",
+    "max_confidence": "relative_confidence",
+    "max_edit_ratio": "pair_as_one",
+}
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 
 
@@ -73,6 +77,7 @@ class AttackConfig(Checked):
     max_perplexity_ratio: float | None = None
     max_confidence: float = 1.0
     relative_confidence: bool = False
+    pair_as_one: bool = False
     protected_words: Collection[Protected] = ()
     num_examples: int = 1
     edit: Side = "second"
@@ -94,6 +99,7 @@ class AttackConfig(Checked):
             "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
         )
         self.require("relative_confidence", isinstance(self.relative_confidence, bool), "True or False")
+        self.require("pair_as_one", isinstance(self.pair_as_one, bool), "True or False")
         self.require("misspell_entities", isinstance(self.misspell_entities, bool), "True or False")
         object.__setattr__(self, "target", read_target(self.target))
         self.require("seed", isinstance(self.seed, Integral), "a whole number")

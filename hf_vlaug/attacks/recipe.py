@@ -28,6 +28,7 @@ _LIMITS = (
     "min_similarity",
     "max_confidence",
     "relative_confidence",
+    "pair_as_one",
     "seed",
     "editable_sides",
 )

@@ -30,7 +30,8 @@ class TextRow:
         self.size = max(len(self.tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
         self.rng = random.Random(repr((rules.seed, texts, target)))  # Seeding by a string ignores PYTHONHASHSEED.
         self.sides = rules.editable_sides(len(texts))
-        self.max_edits = self.budget_for(sum(count_words(texts[side]) for side in self.sides))
+        counted = range(len(texts)) if rules.pair_as_one else self.sides
+        self.max_edits = self.budget_for(sum(count_words(texts[side]) for side in counted))
         self._answers: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
         self._objections: dict[Texts, str | None] = {}
         is_blank = not any(self.tokens.spans)  # Nothing but characters that the tokenizer drops.
@@ -148,9 +149,11 @@ class TextRow:
         """Pair each edited side with its original, without the text beyond the victim's window, which is the same."""
         parts = []
         for side, (original, text) in enumerate(zip(draft.originals, draft.texts, strict=True)):
-            if text != original:
+            if text != original or (self.rules.pair_as_one and draft.changes):
                 _, start, end = self.tokens.visible(side)
                 parts.append((original[start:end], text[start : len(text) - (len(original) - end)]))
+        if self.rules.pair_as_one and parts:
+            return [(" ".join(old for old, _ in parts), " ".join(new for _, new in parts))]
         return parts
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:

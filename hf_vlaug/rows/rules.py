@@ -27,6 +27,7 @@ class Rules:
     min_similarity: float
     max_confidence: float
     relative_confidence: bool
+    pair_as_one: bool
     seed: int
     language: str | None
 

@@ -16,17 +16,18 @@ _MOST_GAPS = 32  # In one step.
 
 class GradientSearch(RankedSearch):
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
-        draft, refused = row.original, set(spent)
-        for _ in range(row.max_edits):
+        draft, tried = row.original, set(spent)
+        pieces = sum(bool(span and (row.rules.pair_as_one or span.side in row.sides)) for span in row.tokens.spans)
+        for _ in range(row.budget_for(pieces)):  # A step may edit a word again, so there are more steps than edits.
             kind = row.rng.choice(list(self.ranker.settings.edit_kinds))
             ranked = yield from _rank(self.ranker, row, draft, kind)
-            change = next((c for c in ranked if c not in refused and row.is_within_limits(draft.changed(*c))), None)
+            change = next((c for c in ranked if c not in tried and row.is_within_limits(draft.changed(*c))), None)
             if change is None:
                 continue
             edited = draft.changed(*change)
+            tried.add(change)
             yield from row.margins([edited])  # The limit on confidence needs it.
             if not (yield from row.passes_guards(edited)):
-                refused.add(change)
                 continue
             draft = edited
             if (yield from row.is_success(draft)):
@@ -39,8 +40,7 @@ def _rank(ranker: Ranker, row: Row, draft: Draft, kind: str) -> Steps[list[Chang
         places = yield from _blanked_gaps(ranker, row, draft)
     else:
         gradient = yield from row.gradient(draft)
-        words = ranker.words(row, draft, gradient) if gradient else []
-        places = [place for place in words if place.site not in draft.changes]
+        places = ranker.words(row, draft, gradient) if gradient else []
         if kind == "delete":
             return [(site, "") for site in ranker.deletions(row, places)]
         places = places[: ranker.proposer.most_sites]

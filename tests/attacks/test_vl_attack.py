@@ -295,3 +295,19 @@ def test_no_gradient_is_taken_of_a_row_that_is_wrong_already(attack, monkeypatch
     with pytest.warns(UserWarning, match="under chance"):
         results = attack(texts, [1 - label for label in labels])
     assert [(result.reason, result.queries) for result in results] == [("already misclassified", 1)] * 4
+
+
+def test_the_paper_preset_measures_a_pair_as_one_text(make_attack):
+    texts, labels = tiny.reviews(12)
+    premises = ["the " * 30] * len(texts)
+    rows = [
+        make_attack(preset="paper", **options).recipe.row_maker()((premises[0], "so very good"), 1)
+        for options in ({}, {"max_edit_ratio": 0.3})
+    ]
+    assert [row.max_edits for row in rows] == [9, 1]
+    attack = make_attack(preset="paper", min_similarity=-1)
+    results = attack(premises, labels, texts)
+    found = [(f"{a} {b}", f"{r.text} {r.pair}", r) for a, b, r in zip(premises, texts, results, strict=True) if r.edits]
+    assert found
+    for old, new, result in found:
+        assert result.similarity == pytest.approx(attack.recipe.encoder([old], [new], 1024)[0], abs=0.02)

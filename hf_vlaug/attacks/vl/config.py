@@ -20,7 +20,7 @@ HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary
 class VLAttackConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {
         "safe": {"search": "guarded"},
-        "paper": {"search": "gradient", "top_k": 50, **TOKEN_CAP},
+        "paper": {"search": "gradient", "pair_as_one": True, **TOKEN_CAP},
         **KIND_PRESETS,
     }
 
