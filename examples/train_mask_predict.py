@@ -216,6 +216,9 @@ def main(flags, args):
     decoding = {"num_beams": flags.num_beams, "num_iterations": flags.num_iterations}
     model.generation_config.update(**{name: count for name, count in decoding.items() if count})
 
+    if flags.source_prefix:  # Attacks find it here, as they find T5's, and leave it alone.
+        model.config.task_specific_params = {"translation": {"prefix": flags.source_prefix}}
+
     options = {}
     if args.predict_with_generate:
         options["compute_metrics"] = lambda output: {"bleu": bleu(decoded(output, validation, tokenizer), validation)}

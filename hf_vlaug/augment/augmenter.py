@@ -101,12 +101,8 @@ class Augmenter:
     def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
         rows = Batch(batch)
-        if is_nested := self.attack.info.task == "translation" and holds_languages(rows, self.text_column):
-            flat = flattened(rows, self.text_column, self.label_column)
-            output, _, _, labels = augment_batch(self, flat, indices)
-            output = nested(output, rows, flat)
-        else:
-            output, _, _, labels = augment_batch(self, rows, indices)
+        is_nested = _is_nested(self, rows)
+        output, _, _, labels = augment_batch(self, rows, indices)
         if self.mode == "append" or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
@@ -163,6 +159,11 @@ def augment_batch(
         all_labels: Those of the whole column, if known. They can settle how a number is read.
         following: The next rows, if known. They may hold earlier copies of this batch's last row.
     """
+    if _is_nested(augmenter, batch):
+        flat = flattened(batch, augmenter.text_column, augmenter.label_column)
+        following = following and flattened(following, augmenter.text_column, augmenter.label_column)
+        found_flat = augment_batch(augmenter, flat, indices, all_labels, following, **options)
+        return found_flat._replace(output=nested(found_flat.output, batch, flat))
     sides = checked_sides(augmenter, batch)
     if augmenter.mode == "append" and (inexact := batch.inexact_columns()):
         raise ValueError(
@@ -189,6 +190,10 @@ def augment_batch(
     if labels.are_for_words:
         texts[0] = list(map(joined, texts[0]))
     return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels)
+
+
+def _is_nested(augmenter: Augmenter, batch: Batch) -> bool:
+    return augmenter.attack.info.task == "translation" and holds_languages(batch, augmenter.text_column)
 
 
 def keeps_hardest(augmenter: Augmenter) -> bool:

@@ -30,7 +30,7 @@ _FOR_A_VICTIM = {
     *("--max-queries", "--max-query-tokens", "--min-similarity", "--min-entailment", "--max-perplexity-ratio"),
     *("--max-confidence", "--masked-lm", "--word-vectors", "--similarity-model", "--meaning-model", "--fluency-model"),
     *("--label-model", "--rewriter", "--target", "--target-column", "--labels"),
-    *("--class-names", "--prompt", "--multi-label"),
+    *("--class-names", "--prompt", "--multi-label", "--prefix"),
 }
 
 
@@ -210,7 +210,7 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audi
     add = parser.add_argument_group("data").add_argument
     add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
-    add("--label-column", default="label", metavar="C", help="class numbers or names (label)")
+    add("--label-column", default="label", metavar="C", help="class numbers or names, or translations (label)")
     add("--labels", choices=[PREDICTED], help="take the model's own answers as labels (if there is no label column)")
     add("--target-column", metavar="C", help="the class that each row's success must reach")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0 (the model's order)")
@@ -273,6 +273,7 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
     add("--min-entailment", type=float, metavar="X", help="the meaning guard's lowest probability of entailment")
     add("--max-perplexity-ratio", type=float, metavar="X", help="the fluency guard's limit")
     add("--max-confidence", type=float, metavar="X", help="the victim's highest probability of the wrong class")
+    add("--prefix", metavar="TEXT", help="for a translation model: where a source opens with this, it is not edited")
     add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
     add("--generator", metavar="PATH", help="for greybox: a folder or Hub id of a trained generator")
     add("--num-candidates", type=values.count, metavar="N", help="for greybox: texts checked from each decoding (16)")

@@ -103,7 +103,9 @@ def _choice(flags: Namespace) -> AttackChoice:
     settings = {field.name: given[field.name] for field in fields(method.config_class) if field.name in given}
     if "edit_kinds" not in settings and flags.edit_kinds not in (None, ["replace"]):
         raise ValueError(f"--method {flags.method} only replaces words, so it takes no other --edit-kinds.")
-    helpers = {name: given[name] for name in (*method.helpers, "rewriter", *VICTIM_ARGUMENTS) if given.get(name)}
+    helpers = {
+        name: given[name] for name in (*method.helpers, "rewriter", "prefix", *VICTIM_ARGUMENTS) if given.get(name)
+    }
     if unusable := [name for name in VICTIM_ARGUMENTS if name in helpers and name not in method.own_arguments]:
         raise ValueError(f"--method {flags.method} takes no --{unusable[0].replace('_', '-')}.")
     return AttackChoice(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)

@@ -36,6 +36,7 @@ class DataColumns(NamedTuple):
 
 def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Sequence[str]]) -> DataColumns:
     """`own_names` are those of each `ClassLabel` column."""
+    table = _with_languages(table, job.data.text_columns[0])
     names = table.column_names
     wanted = zip(("text", "pair"), job.data.text_columns, strict=False)
     texts = [find_column(role, name, names) for role, name in wanted]
@@ -69,6 +70,19 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
     )
 
 
+def _with_languages(table: pa.Table, text_column: str) -> pa.Table:
+    """Each language of a "translation" column counts as a column."""
+    names = table.column_names
+    if (
+        "translation" in names
+        and pa.types.is_struct(table["translation"].type)
+        and not matching_columns(text_column, names)
+    ):
+        for language, texts in zip(table["translation"].type.names, table["translation"].flatten(), strict=True):
+            table = table.append_column(language, texts)
+    return table
+
+
 def _distinct(column: pa.ChunkedArray) -> list[Any]:
     try:
         return column.unique().to_pylist()
@@ -100,15 +114,32 @@ def _json_in(name: str, file: str) -> Any:
     return None
 
 
-def load_classes(choice: AttackChoice) -> Mapping[int, str] | None:
+def load_classes(job: AttackJob) -> Mapping[int, str] | None:
     """Return a plain classifier's classes, or refuse it, before its weights are fetched. This imports torch."""
     from hf_vlaug.hub.attack_files import read_saved
     from hf_vlaug.models.greybox.loading import load_generator_config
-    from hf_vlaug.victims.loading import is_plain_classifier, load_classifier_config
+    from hf_vlaug.victims.loading import is_plain_classifier, load_classifier_config, names_a_translator
 
+    choice = job.choice
     if not choice.model:
         return load_generator_config(str(choice.generator)).id2label
     if not choice.has_a_config:
         return None
     name = saved.victim_beside(choice.model) if (saved := read_saved(choice.model)) else choice.model
+    if choice.takes_translators and names_a_translator(name):
+        _check_translation(job, name)
+        return None
+    if "prefix" in choice.helpers:
+        raise ValueError(f'--prefix is for a translation model, and "{name}" is none.')
     return load_classifier_config(name).id2label if is_plain_classifier(name) else None
+
+
+def _check_translation(job: AttackJob, name: str) -> None:
+    """Class names in a column "label" must not pass for translations."""
+    if job.data.label_column == "label" or job.labels:
+        raise ValueError(
+            f'"{name}" writes text. To attack its translations, name the column of references with --label-column. '
+            "To classify with it, give --prompt and --class-names."
+        )
+    if job.fail_under is not None or job.rows_per_class:
+        raise ValueError("a translation has no class, so --fail-under and --rows-per-class do not apply.")

@@ -38,6 +38,10 @@ class AttackChoice:
         """Tell whether the victim's classes are those of a config.json."""
         return not names_a_function(self.model or "") and self.helpers.keys().isdisjoint(VICTIM_ARGUMENTS)
 
+    @property
+    def takes_translators(self) -> bool:
+        return self.writes_rows and self.method in ("vl", "hotflip")
+
     def __post_init__(self) -> None:
         method = METHODS[self.method]
         method.config_class.from_preset(self.preset or DEFAULT_PRESET, **{**method.settings, **self.settings})

@@ -99,7 +99,7 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
         console.print(caution)
     if job.output:
         remove_partials(job.output)
-        if job.mode == "annotate" and info.needs_labels:
+        if job.mode == "annotate" and info.class_names:
             write_annotated(run, job, columns, job.output)
         else:
             write_tables((table for table, _ in run.results()), job.output)

@@ -27,7 +27,9 @@ def terms_for(labelling: Labelling, is_predicted: bool) -> Terms:
         return Terms("Consistency", None, "Consistency under attack")
     if labelling == "tags":
         return Terms("Rows intact", "Rows with an entity right", "Rows that keep all those under attack")
-    return ACCURACY
+    return (
+        Terms("Rows unharmed", None, "Rows on which no edit raised the loss") if labelling == "reference" else ACCURACY
+    )
 
 
 def caution_for(settings: Mapping[str, Any]) -> str | None:

@@ -1,4 +1,5 @@
 import io
+import json
 import sys
 from pathlib import Path
 
@@ -52,3 +53,24 @@ def test_a_wrong_model_or_output_is_refused(run, model_folders):
     Path("in.txt").write_text("hund")
     assert "not a translation model" in run("in.txt", f"--model={model_folders['model']}")[2]
     assert "would change the input" in run("in.txt", "--output=in.txt")[2]
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_attack_and_augment_take_a_translation_model(run, model_folders, capfd, is_nested):
+    pairs = [{"de": f"rot {source}", "en": target} for source, target in zip(*tiny.pairs(4), strict=True)]
+    Path("rows.jsonl").write_text("".join(json.dumps({"translation": p} if is_nested else p) + "\n" for p in pairs))
+    flags = ["--model=model", "--data=rows.jsonl", "--text-column=de", "--preset=strong", "--prefix=rot "]
+    flags += ["--output=out.jsonl", f"--similarity-model={model_folders['similarity_model']}", "--min-similarity=-1"]
+
+    def written():
+        return [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+
+    assert main(["attack", *flags, "--label-column=en", "--report=page.html"]) == 0
+    edited = [row["adv_text"] for row in written() if row["adv_status"] == "success"]
+    assert edited
+    assert all(text.startswith("rot ") for text in edited)
+    assert "no edit raised the loss" in capfd.readouterr().out
+    assert main(["augment", *flags, "--label-column=en"]) == 0
+    assert [row.get("translation", row)["de"] for row in written() if row["is_adversarial"]] == edited
+    assert main(["attack", *flags]) == 1
+    assert "--label-column" in capfd.readouterr().err

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 
+from hf_vlaug import VLAttack
 from tests import tiny_translation as tiny
 
 SCRIPT = str(Path(__file__).parents[3] / "examples/train_mask_predict.py")
@@ -68,3 +69,11 @@ def test_it_scores_and_translates_with_a_trained_model(run_example):
 def test_a_mistake_gives_one_line(run_example, flag, message):
     with pytest.raises(SystemExit, match=message):
         run_example("--train_file=rows.jsonl", *flag.split())
+
+
+def test_the_source_prefix_is_saved_and_never_edited(run_example):
+    prefix = "rot und klein "
+    run_example("--train_file=rows.csv", "--model_name_or_path=trained", "--max_steps=1", f"--source_prefix={prefix}")
+    attack = VLAttack.from_pretrained("out", "strong", min_similarity=-1, similarity_model=None, max_edit_ratio=1)
+    results = attack([prefix + source for source, _ in PAIRS[:4]], [target for _, target in PAIRS[:4]])
+    assert min(edit.start for result in results for edit in result.edits) >= len(prefix)
