@@ -26,7 +26,7 @@ def _audit(flags: Namespace, console: Console, scratch: Path) -> str | None:
     choice = AuditChoice.of(flags.model, flags.device, flags.tests, options, None)
     columns = {name: vars(flags)[name] for name in ("label_names", "labels", "target_column")}
     job = AttackJob(choice, _source(flags), **columns)
-    plan = AuditPlan.checked(job, flags.rows, flags.baseline, dict(flags.fail_under or ()))
+    plan = AuditPlan.checked(job, flags.rows, flags.baseline, dict(sorted(flags.fail_under or ())))  # The highest wins.
     files = AuditFiles(flags.output, flags.report, flags.summary, flags.model_card)
     files.check(Path(flags.data), flags.baseline)
     return run_audit(plan, files, console, scratch)

@@ -24,10 +24,11 @@ from hf_vlaug.victims.tokens import model_window
 
 _ENGLISH = "distilbert/distilbert-base-uncased"
 # A token and its id identify a family's vocabulary, even after tokens were added to it.
+MULTILINGUAL_MASKED_LM = "distilbert/distilbert-base-multilingual-cased"
 _BY_VOCABULARY = {
     ("the", 1996): _ENGLISH,
     ("the", 1103): "distilbert/distilbert-base-cased",
-    ("the", 10105): "distilbert/distilbert-base-multilingual-cased",
+    ("the", 10105): MULTILINGUAL_MASKED_LM,
     ("Ġthe", 5): "distilbert/distilroberta-base",
     ("▁the", 70): "FacebookAI/xlm-roberta-base",
 }
@@ -41,7 +42,7 @@ def choose_masked_lm(tokenizer: PreTrainedTokenizerBase | None) -> str:
     for (token, token_id), name in _BY_VOCABULARY.items():
         if vocabulary.get(token) == token_id:
             return name
-    return _ENGLISH if reads_english(tokenizer) else "distilbert/distilbert-base-multilingual-cased"
+    return _ENGLISH if reads_english(tokenizer) else MULTILINGUAL_MASKED_LM
 
 
 class Cloze(NamedTuple):

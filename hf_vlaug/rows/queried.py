@@ -190,6 +190,11 @@ class Row(TextRow):
                 found.append(draft)
         return found
 
+    def unanswered(self) -> Draft | None:
+        """Return a valid draft, of those that were run, to which the victim gave no class."""
+        drafts = (draft for texts, draft in self._tried.items() if self._responses[texts].margin == -math.inf)
+        return next((draft for draft in drafts if self.is_within_limits(draft) and self.has_sites_of(draft)), None)
+
     def _is_graded(self, response: Response) -> bool:
         return self.calls.victim.tells_confidence(response.output)
 

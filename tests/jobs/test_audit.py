@@ -3,6 +3,7 @@ import json
 import random
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -35,8 +36,8 @@ def always_bad(texts):
     return ["bad"] * len(texts)
 
 
-def audited(predict, rows=ROWS, **options):
-    return audit(predict, rows, **{"class_names": NAMES, "tests": ["noise", "typos"], "progress": False} | options)
+def audited(predict, data=ROWS, **options):
+    return audit(predict, data, **{"class_names": NAMES, "tests": ["noise", "typos"], "progress": False} | options)
 
 
 @pytest.fixture(scope="module")
@@ -131,6 +132,7 @@ def test_the_paired_test_is_the_binomial_one(heads, tosses):
         ({"Typos": 0.51}, ["typos is 50.0% (20 of 40), under 51.0%."]),
         ({"typos:each": 0.1, "clean:each": 1}, ['typos is under 10.0% for "good" (0 of 20).']),
         ({"typos:BAD": 1}, []),
+        ({"typos:1": 0.1}, ['typos is under 10.0% for "good" (0 of 20).']),
     ],
 )
 def test_floors(floors, failed):
@@ -149,6 +151,9 @@ def test_floors(floors, failed):
         ({"baseline": {"format_version": 1}}, "damaged"),
         ({"fail_under": {"typo": 0.1}}, 'not "typo"'),
         ({"fail_under": {"typos:fair": 0.1}}, 'names the class "fair"'),
+        ({"data": TEXTS, "baseline": None, "fail_under": {"clean": 0.9}}, "could never fail"),
+        ({"data": {"text": ["a", 1], "label": [0, 1]}}, "mixes kinds"),
+        ({"labels": LABELS}, "as a column"),
         ({"fail_under": 40}, "from 0 to 1"),
         ({"data": ROWS | {"label": [None] * 40}}, "no row has a text and a label"),
     ],
@@ -212,14 +217,18 @@ def test_a_class_name_stays_text(tmp_path):
 
 
 def test_the_command_writes_its_files_and_gates(cli):
-    Path("README.md").write_text("---\nlicense: mit\n---\n# Mine\n")
+    Path("README.md").write_text("---\nlicense: mit  # Ours.\nversion: 1.10\n---\n# Mine\n")
     outputs = "--output=audit.json", "--report=audit.html", "--summary=audit.md", "--model-card=README.md"
     assert cli(*outputs)[0] == 0
     stored = json.loads(Path("audit.json").read_text())
-    code, said, errors = cli("--baseline=audit.json", *outputs[1:], "--fail-under", "clean=10%", "typos=100%")
+    code, said, errors = cli(
+        "--baseline=audit.json", *outputs[1:], "--fail-under", "clean=10%", "typos=100%", "typos=0"
+    )
     assert (code, errors.count("failed: typos is")) == (3, 1)
     assert "within chance" in said
     assert "audit: failed" in Path("audit.md").read_text()
+    assert Path("README.md").read_text().startswith("---\nlicense: mit  # Ours.\nversion: 1.10\nmodel-index:")
+    assert "would replace" in cli("--summary=README.md")[2]
     card = ModelCard.load("README.md")
     assert (card.data.license, card.text.strip()) == ("mit", "# Mine")
     assert [r.metric_value for r in card.data.eval_results] == [
@@ -247,3 +256,30 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
     assert "Going on from 20 rows" in cli("--output=audit.json")[1]
     assert counts == [20]
     assert Path("audit.json").read_text() == Path("whole.json").read_text()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_answer_that_is_no_class_is_wrong():
+    def unsure(texts):
+        return [NAMES[KNOWN[text]] if text in KNOWN else "I cannot say" for text in texts]
+
+    assert [entry["accuracy"] for entry in audited(unsure).to_dict()["tests"].values()] == [0, 0]
+    mute = audited(lambda texts: unsure([t * (t in TEXTS[:4]) for t in texts]), TEXTS)
+    assert (mute.to_dict()["rows"], mute.to_dict()["clean"]["right"]) == (40, 4)
+
+
+def test_one_answer_for_all_is_no_gain_in_consistency():
+    assert "same answer" in audited(always_bad, TEXTS, baseline=audited(brittle, TEXTS)).failures[0]
+
+
+def test_a_function_is_not_compared_with_a_model(result):
+    with pytest.raises(ValueError, match="is of a model"):
+        audit(brittle, ROWS, class_names=NAMES, baseline=result, **QUICK)
+
+
+def test_untidy_rows_give_the_same_audit():
+    rows = [{"text": text, "label": label, "note": [1, "a"][label]} for text, label in KNOWN.items()]
+    untidy = [{"text": "No label here."}, {"text": float("nan"), "label": 0}, *rows]
+    untidy += [{"text": f"Row {n} is unlabelled.", "label": -1} for n in range(99)]
+    found = audited(brittle, untidy, rows=40, text_column=1, label_column=2, seed=np.int64(0))
+    assert found.to_dict()["tests"] == audited(brittle).to_dict()["tests"]

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.result import AttackResult
+from hf_vlaug.attacks.result import AttackResult, result_of
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.attacks.vl.audit_tests import MAX_EDITS, NOISE_RATE, QUERIES, QUERIES_WITHOUT_GRADIENTS, TESTS
@@ -16,7 +16,7 @@ from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.in_context import KindProposer
 from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.proposers.language_model import choose_masked_lm
+from hf_vlaug.proposers.language_model import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.base import Search
@@ -59,15 +59,23 @@ class Battery(VLAttack):
                 searches.append(ChanceSearch(Drawer(kinds, Protection(config.protected_words)), NOISE_RATE))
                 continue
             judge = None
-            if kinds[0].uses_models:  # The same for every English victim, so that their audits compare.
-                english = choose_masked_lm(None) if config.language == "en" else None
-                judge = self._load_masked_lm(self._masked_lm_source or english)
+            if kinds[0].uses_models:
+                judge = self._judge_of_synonyms()
             elif thesaurus is not None:
                 self._thesaurus_digest = kinds[0].digest()
             slips = KindProposer(kinds, config.edit_kinds, judge, victim)
             searches.append(BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips, shared))
         self.recipe = _EachInTurn(victim, self.recipe.goal, config, self.recipe.encoder, self.recipe.guards)
         self.recipe.search = _Searches(searches)
+
+    def _judge_of_synonyms(self) -> MaskedLM:
+        """It goes by the language and not by the victim, so that all audits compare."""
+        usual = choose_masked_lm(None) if self.config.language == "en" else MULTILINGUAL_MASKED_LM
+        try:
+            return self._load_masked_lm(self._masked_lm_source or usual)
+        except OSError as error:
+            error.add_note("The test of synonyms needs it. Give a thesaurus, or leave that one out of the tests.")
+            raise
 
     @classmethod
     def _configure(cls, preset: str, options: Mapping[str, Any], kind: Any = None) -> Any:
@@ -105,5 +113,8 @@ class _EachInTurn(Recipe):
         for search in self.search.parts if clean.status == "failed" else ():
             recipe = copy(self)
             recipe.search = search
-            results.append((yield from recipe._outcome(row.afresh())))
+            result = yield from recipe._outcome(own := row.afresh())
+            if result.status == "failed" and (draft := own.unanswered()):  # No answer is not the right one.
+                result = result_of(draft, "success", queries=own.queries)
+            results.append(result)
         return replace(clean, alternatives=tuple(results))

@@ -9,7 +9,7 @@ from hf_vlaug.data.files import appearing_whole, check_writable
 from hf_vlaug.jobs.attacking import check_against_model, read_checked, work_folder
 from hf_vlaug.jobs.audit.plan import AuditPlan
 from hf_vlaug.jobs.processes import Processes
-from hf_vlaug.reports.audit.card import read_metadata
+from hf_vlaug.reports.audit.card import read_index
 from hf_vlaug.reports.audit.result import AuditResult
 from hf_vlaug.reports.page import PAGE_SUFFIXES
 from hf_vlaug.reports.terminal import tell
@@ -30,8 +30,10 @@ class AuditFiles(NamedTuple):
         paths = [path.resolve() for path in self if path]
         if len(set(paths)) < len(paths):
             raise ValueError("two outputs name the same file. Give each its own.")
+        if self.summary and self.summary.name.lower() == "readme.md" and self.summary.exists():
+            raise ValueError(f'--summary would replace "{self.summary}". To add to a card, use --model-card.')
         if self.model_card:
-            read_metadata(self.model_card)
+            read_index(self.model_card)
 
 
 def run_audit(plan: AuditPlan, files: AuditFiles, console: Console, scratch: Path) -> str | None:

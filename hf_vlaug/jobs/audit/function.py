@@ -7,12 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
+import pyarrow as pa
 from datasets import Dataset, DatasetDict, IterableDataset
 from rich.console import Console
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.vl.audit_tests import ROWS
+from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.files import check_writable
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import HELD_OUT, DataSource, choose_split
@@ -66,15 +68,15 @@ def audit(
     """
     if data is None and not isinstance(tokenizer, PreTrainedTokenizerBase):
         tokenizer, data = None, tokenizer
-    if labels not in (None, PREDICTED):
-        raise ValueError('labels can only be "predicted". Give your own labels as a column of data.')
+    if (labels is not None and str(labels) != PREDICTED) or isinstance(tokenizer, list | tuple):
+        raise ValueError('give the labels as a column of the data, as in {"text": texts, "label": labels}.')
     is_named = isinstance(model, str | os.PathLike)
     if is_named and tokenizer is not None:
         raise TypeError("a model that is given by name brings its own tokenizer. Call audit(name, data).")
     name = os.fspath(model) if is_named else type(model).__name__
     choice = AuditChoice.of(name, device, tests, options, None if is_named else (model, tokenizer))
     file = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
-    source = DataSource(file, [text_column, *filter(None, [pair_column])], label_column, HELD_OUT)
+    source = DataSource(file, [str(name) for name in (text_column, pair_column) if name], str(label_column), HELD_OUT)
     job = AttackJob(choice, source, label_names=label_names, labels=labels, target_column=target_column)
     earlier = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
     plan = AuditPlan.checked(job, rows, earlier.to_dict() if isinstance(earlier, AuditResult) else earlier, fail_under)
@@ -106,16 +108,32 @@ def _as_dataset(data: Any, source: DataSource) -> Dataset:
         raise TypeError("a stream cannot be sampled by class. Pass some of its rows, as list(stream.take(5000)).")
     if isinstance(data, Dataset):
         dataset = data.with_format(None)
-    elif isinstance(data, Mapping):
-        dataset = Dataset.from_dict(dict(data))
     elif hasattr(data, "columns") and hasattr(data, "iloc"):
-        dataset = Dataset.from_pandas(data, preserve_index=False)
+        dataset = _of_columns(data.to_dict("list"), source)
+    elif isinstance(data, Mapping):
+        dataset = _of_columns(data, source)
     elif hasattr(data, "__iter__"):
-        dataset = Dataset.from_list(
-            [dict(row) if isinstance(row, Mapping) else {source.text_columns[0]: row} for row in data]
-        )
+        rows = [row if isinstance(row, Mapping) else {source.text_columns[0]: row} for row in data]
+        names = dict.fromkeys(name for row in rows for name in row)
+        dataset = _of_columns({name: [row.get(name) for row in rows] for name in names}, source)
     else:
         raise TypeError(f"audit needs data, such as a Dataset, a list of texts or a file's name, not {data!r:.60}.")
     if not len(dataset):
         raise ValueError("the data has no rows.")
     return dataset
+
+
+def _of_columns(columns: Mapping[Any, Any], source: DataSource) -> Dataset:
+    """A column that mixes types is no obstacle unless it is read."""
+    names, arrays = list(map(str, columns)), []
+    read = {
+        name for wanted in (*source.text_columns, source.label_column) for name in matching_columns(wanted, names, True)
+    }
+    for name, values in zip(names, columns.values(), strict=True):
+        try:
+            arrays.append(pa.array(list(values), from_pandas=True))
+        except pa.ArrowException as error:
+            if name in read:
+                raise ValueError(f'column "{name}" mixes kinds of value ({error}).') from None
+            arrays.append(pa.array(map(str, values)))
+    return Dataset(pa.table(arrays, names))

@@ -6,6 +6,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from hf_vlaug.attacks.methods import VICTIM_ARGUMENTS
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.attacks.vl.audit_tests import MAX_EDITS, read_tests
@@ -32,10 +34,15 @@ class AuditChoice(AttackChoice):
         if unknown := [name for name in options if name not in OPTIONS]:
             raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(OPTIONS)}.")
         known = {field.name for field in fields(VLAttackConfig)}
-        settings = {name: value for name, value in options.items() if name in known}
+        settings = {
+            name: value.item() if isinstance(value, np.generic) else value
+            for name, value in options.items()
+            if name in known
+        }
+        settings |= {"language": None} if settings.get("language") == "other" else {}
         settings["max_edits"] = MAX_EDITS if settings.get("max_edits") is None else settings["max_edits"]
         helpers = {name: value for name, value in options.items() if name not in known and value is not None}
-        has_synonyms = "thesaurus" in helpers or options.get("language", "en") is not None
+        has_synonyms = "thesaurus" in helpers or settings.get("language", "en") is not None
         helpers["tests"] = read_tests(tests, has_synonyms)
         return cls(model, preset="typos", device=device, settings=settings, helpers=helpers, held=held)
 
@@ -68,7 +75,5 @@ class AuditPlan(NamedTuple):
             raise ValueError(f"rows must be a whole number of at least 1, not {rows!r}.")
         tests, earlier = job.choice.helpers["tests"], None if baseline is None else read_baseline(baseline)
         if earlier:  # The rest is known only once the model is.
-            given = {name: job.choice.settings.get(name) for name in ("max_edits", "max_queries")}
-            known = {"tests": tests, "seed": job.choice.settings.get("seed", 0), **given}
-            earlier.check_settings({name: value for name, value in known.items() if value is not None})
+            earlier.check_settings({"tests": tests, "max_edits": job.choice.settings["max_edits"]})
         return cls(job, int(rows), earlier, read_floors(floors, tests))

@@ -1,7 +1,8 @@
 """Pass an audit's rows through all its tests, in shards that processes share and that outlast a kill."""
 
+import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.attacks.vl.audit_tests import CLEAN
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
 from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.hub.card import public_name
 from hf_vlaug.jobs.audit.plan import COMPARED, AuditPlan
 from hf_vlaug.jobs.audit.sampling import Sample, sample
@@ -20,7 +22,7 @@ from hf_vlaug.jobs.checks import DataColumns
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.sharded import ShardedRun
 from hf_vlaug.reports.audit.figures import UNCOUNTED, Figures
-from hf_vlaug.reports.audit.gate import check_classes
+from hf_vlaug.reports.audit.gate import resolved
 from hf_vlaug.reports.audit.result import AuditResult
 from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.runs import Example
@@ -32,12 +34,17 @@ if TYPE_CHECKING:
     from datasets import Dataset
 
 
-def choose_rows(plan: AuditPlan, dataset: "Dataset", columns: DataColumns) -> tuple["Dataset", Sample]:
+def choose_rows(
+    plan: AuditPlan, dataset: "Dataset", columns: DataColumns, info: SourceInfo
+) -> tuple["Dataset", Sample]:
     job = plan.job
     target = job.target_column and find_column("target", job.target_column, dataset.column_names)
     answers = [name for name in (columns.label, target) if name]
-    names = columns.label_names or getattr(getattr(dataset.features.get(columns.label), "feature", None), "names", None)
-    chosen = sample(dataset, columns.texts, answers, names, plan.rows, job.choice.settings.get("seed", 0))
+    names = _label_names(dataset, columns)
+    classes = map(spell_label, (*(info.class_names or {}).values(), *(names or ())))
+    unusable = {"o"} if info.labelling == "tags" else {"-1", "nan", "<na>"}.difference(classes)
+    seed = info.settings["seed"]
+    chosen = sample(dataset, columns.texts, answers, names, plan.rows, seed, unusable if columns.label else ())
     if plan.baseline:
         plan.baseline.check_rows(chosen.digest, len(chosen.indices))
     rows = dataset.select_columns(list(dict.fromkeys([*columns.texts, *answers])))
@@ -55,47 +62,66 @@ def run_tests(
     deliver: Callable[[AuditResult], None],
 ) -> AuditResult | None:
     """Only the main process gets the result. The shards stay until `deliver` has written it."""
-    job, (rows, chosen) = plan.job, choose_rows(plan, dataset, columns)
+    job = plan.job
+    battery = job.choice.load(processes.device(job.choice.device), console.quiet)
+    info, settings = battery.info, _settings(battery.info, plan, columns)
+    rows, chosen = choose_rows(plan, dataset, columns, info)
+    if plan.baseline:
+        plan.baseline.check_settings(settings)
+    floors = resolved(plan.floors, _classes(info, _label_names(dataset, columns)), columns.is_predicted)
     if len(rows) < len(dataset):
         why = "sampled by class" if len(rows) == plan.rows else "as the others lack a text or a label"
         tell(console, f"Auditing {len(rows)} of the {len(dataset)} rows, {why}.")
-    battery = job.choice.load(processes.device(job.choice.device), console.quiet)
-    info, settings = battery.info, _settings(battery.info, plan, columns)
-    if plan.baseline:
-        plan.baseline.check_settings(settings)
-    classes = [str(name) for name in (*(info.class_names or {}).values(), *(columns.label_names or ()))]
-    check_classes(
-        plan.floors, sorted({entity_type(n) or n for n in classes} if info.labelling == "tags" else set(classes))
-    )
 
     names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
     names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.label}
     names["target_column"] = job.target_column and find_column("target", job.target_column, dataset.column_names)
     augmenter = Augmenter(battery, "annotate", label_names=job.label_names, **names)
     run, result = ShardedRun(rows, augmenter, folder or scratch / "shards", processes), None
+    if run.saved_rows and not info.settings["has_gradients"]:
+        warnings.warn(f'If the model behind the function has changed, delete "{folder}" and start again.', stacklevel=1)
     with run.resumable(console, is_kept=bool(folder)):
         with progress_bar("Auditing", run.own_rows, console.quiet) as tick:
             run.work(lambda augmented: _notes_by_test(augmented, info), progress=tick, all_labels=columns.labels)
         run.collect()
         if processes.is_main:
-            about = _about(plan, info, len(dataset))
+            about = _about(plan, info, dataset)
             figures = Figures(_examples(run), [index + 1 for index in chosen.indices], chosen.digest, settings, about)
             _account_for_skipped(figures, console)
-            deliver(result := AuditResult(figures, plan.baseline, plan.floors))
+            deliver(result := AuditResult(figures, plan.baseline, floors))
     return result
 
 
+def _label_names(dataset: "Dataset", columns: DataColumns) -> Sequence[str] | None:
+    return columns.label_names or getattr(getattr(dataset.features.get(columns.label), "feature", None), "names", None)
+
+
+def _classes(info: SourceInfo, label_names: Sequence[str] | None) -> LabelMap:
+    """A tagger's figures go by type of entity."""
+    if info.labelling != "tags":
+        return LabelMap(info.class_names or {}, label_names)
+    tags = label_names or (info.class_names or {}).values()
+    return LabelMap(dict(enumerate(sorted({entity_type(tag) or tag for tag in map(str, tags)}))))
+
+
 def _settings(info: SourceInfo, plan: AuditPlan, columns: DataColumns) -> dict[str, Any]:
-    own = {name: info.settings[name] for name in ("tests", "noise_rate", *COMPARED, "thesaurus")}
+    own = {name: info.settings[name] for name in ("has_gradients", "tests", "noise_rate", *COMPARED, "thesaurus")}
     target = "a column" if plan.job.target_column else info.settings["target"]
     measure = "consistency" if columns.is_predicted else "accuracy"
-    return {"measure": measure, "labelling": info.labelling, **own, "target": target}
+    return {
+        "measure": measure,
+        "labelling": info.labelling,
+        **own,
+        "target": target,
+        "masked_lm": public_name(info.model_names.get("masked_lm")),
+    }
 
 
-def _about(plan: AuditPlan, info: SourceInfo, rows: int) -> dict[str, Any]:
+def _about(plan: AuditPlan, info: SourceInfo, dataset: "Dataset") -> dict[str, Any]:
     name = info.model_names["victim"] if plan.job.choice.held else plan.job.choice.model  # type: ignore[attr-defined]
     names = {"model": public_name(name), "data": public_name(plan.job.data.name or None)}
-    return names | {"rows_in_data": rows, "task": info.task, "has_gradients": info.settings["has_gradients"]}
+    names |= {"subset": plan.job.data.subset, "split": dataset.split and str(dataset.split)}
+    return names | {"rows_in_data": len(dataset), "task": info.task}
 
 
 def _notes_by_test(augmented: Augmented, info: SourceInfo) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xxhash
@@ -20,20 +20,28 @@ class Sample(NamedTuple):
 
 
 def sample(
-    dataset: "Dataset", texts: Sequence[str], answers: Sequence[str], names: Sequence[str] | None, most: int, seed: int
+    dataset: "Dataset",
+    texts: Sequence[str],
+    answers: Sequence[str],
+    names: Sequence[str] | None,
+    most: int,
+    seed: int,
+    unusable: Collection[str] = (),
 ) -> Sample:
     """Each class keeps its share of the rows, and gets one at least where there is room.
 
     Args:
         answers: The label column, if there is one, and the target column likewise.
         names: Those of the label numbers, if known.
+        unusable: Labels that leave nothing to test, also where a list holds nothing else.
     """
     groups: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
     tables = dataset.select_columns(list(dict.fromkeys([*texts, *answers]))).with_format("arrow").iter(1000)
     for index, row in enumerate(row for table in tables for row in table.to_pylist()):
         sides = [_as_text(row[name]) for name in texts]
         labels = [_spelt(row[name], names) for name in answers]
-        if all(map(str.strip, sides)) and labels[:1] != [""]:
+        own = labels[0] if labels and isinstance(labels[0], list) else labels[:1]
+        if all(map(str.strip, sides)) and not (own and all(label in ("", *unusable) for label in own)):
             key = xxhash.xxh3_128_hexdigest(json.dumps([int(seed), sides, labels]).encode())
             groups[labels[0] if labels and isinstance(labels[0], str) else ""].append((key, index))
     if not groups:

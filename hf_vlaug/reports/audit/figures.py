@@ -100,6 +100,8 @@ class Figures:
         return {row: self.examples[test][row] for row, pair in enumerate(pairs) if pair == (HELD, LOST)}
 
     def _clean_outcome(self, example: Example) -> str:
-        if example.score.outcome == "failed":  # A tagger is attacked if it has even one entity right.
-            return HELD if self.labelling != "tags" or example.prediction == example.label else LOST
-        return LOST if example.score.outcome == "already misclassified" else UNCOUNTED
+        outcome = example.score.outcome
+        if outcome == "failed":  # A row that is partly wrong is attacked too, for its right entities or its target.
+            return HELD if example.prediction == example.label else LOST
+        gave_no_class = outcome == "unlabelled" and self.measure == "consistency"
+        return LOST if outcome == "already misclassified" or gave_no_class else UNCOUNTED

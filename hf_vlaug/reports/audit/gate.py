@@ -1,12 +1,13 @@
 """Decide whether an audit passes: beside a baseline by a paired test, and above its floors."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from numbers import Real
 from typing import Literal, NamedTuple
 
 from hf_vlaug.attacks.vl.audit_tests import CLEAN
-from hf_vlaug.data.labels import spell_label
+from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.reports.audit.figures import HELD, LOST, Figures, Share
 from hf_vlaug.reports.audit.stored import Baseline
 from hf_vlaug.text.listing import quoted_list
@@ -67,19 +68,32 @@ def read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str])
     return floors
 
 
-def check_classes(floors: Sequence[Floor], classes: Collection[str]) -> None:
-    known = {"", EACH, *map(spell_label, classes)}
-    if unknown := [floor.of_class for floor in floors if spell_label(floor.of_class) not in known]:
-        raise ValueError(f'a floor names the class "{unknown[0]}", but there are only {quoted_list(classes)}.')
+def resolved(floors: Sequence[Floor], classes: LabelMap, is_consistency: bool) -> list[Floor]:
+    """Name each floor's class as the figures do. It may be written in any way that a label may."""
+    if is_consistency:
+        if {floor.test for floor in floors} == {CLEAN}:
+            raise ValueError("there are no labels, so a floor for clean could never fail. Name the label column.")
+        floors = [floor for floor in floors if floor.test != CLEAN]
+
+    def name(given: str) -> str:
+        with suppress(ValueError):
+            if (number := classes.to_model([given])[0]) is not None:
+                return classes.name_of(number)
+        raise ValueError(f'a floor names the class "{given}", which the model does not have.')
+
+    return [f if spell_label(f.of_class) in ("", EACH) else f._replace(of_class=name(f.of_class)) for f in floors]
 
 
-def failures(figures: Figures, moved: Mapping[str, Shift], floors: Sequence[Floor]) -> list[str]:
+def failures(figures: Figures, baseline: Baseline | None, floors: Sequence[Floor]) -> list[str]:
+    moved = shifts(figures, baseline) if baseline else {}
     found = [
         f"{test} fell from {shift.before.value:.1%} to {figures.shares[test].value:.1%}, which is more than chance "
         f"({shift.lost} rows lost, {shift.gained} gained)."
         for test, shift in moved.items()
         if shift.verdict == "worse"
     ]
+    if baseline and figures.measure == "consistency" and len(figures.by_class) <= 1 < len(baseline.classes):
+        found.append("The model now gives every row the same answer, so its consistency means nothing.")
     return found + [fault for floor in floors if (fault := _fault(figures, floor))]
 
 

@@ -39,7 +39,7 @@ def confusions(figures: Figures) -> Grid:
     rows = defaultdict(set)
     for test in figures.tests if figures.labelling == "class" else ():
         for row, example in figures.turned(test).items():
-            rows[example.label, example.prediction].add(row)
+            rows[example.label, example.prediction or "(no class)"].add(row)
     ranked = sorted(rows, key=lambda pair: (-len(rows[pair]), pair))[:_MOST_LISTED]
     lines = [[old, new, f"{len(rows[old, new])} of {figures.by_class[old][CLEAN].right}"] for old, new in ranked]
     return [["Class", "Turns into", "Rows, of those it had right"], *lines]

@@ -22,6 +22,7 @@ from hf_vlaug.reports.tables import Grid
 from hf_vlaug.reports.terminal import printable, show_grid
 
 _CLASSES_IN_BRIEF = 5
+_ROWS_A_CLASS = 10  # With fewer, their order is mostly chance.
 
 
 class AuditResult:
@@ -34,7 +35,7 @@ class AuditResult:
     def __init__(self, figures: Figures, baseline: Baseline | None, floors: Sequence[gate.Floor]) -> None:
         self._figures, self._is_gated = figures, bool(baseline or floors)
         self._shifts = gate.shifts(figures, baseline) if baseline else {}
-        self.failures = gate.failures(figures, self._shifts, floors)
+        self.failures = gate.failures(figures, baseline, floors)
 
     @property
     def passed(self) -> bool:
@@ -57,10 +58,10 @@ class AuditResult:
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML page. It holds the texts of the rows that a test turned."""
         figures = self._figures
-        examples = [
-            listed_example(example, figures.row_numbers[row], test, figures.labelling)
-            for test in sorted(figures.tests, key=lambda test: -verdict.share_turned(test, figures))
-            for row, example in figures.turned(test).items()
+        examples = [  # The tests take turns, so that the first page shows some of each.
+            (place, listed_example(example, figures.row_numbers[row], test, figures.labelling))
+            for test in sorted(figures.tests, key=lambda test: test != "typos")
+            for place, (row, example) in enumerate(sorted(figures.turned(test).items(), key=lambda e: e[1].score.edits))
         ]
         bars = [(t, verdict.described(t, figures), figures.shares[t], self._shifts.get(t)) for t in figures.shown]
         facts = {**figures.about, **figures.settings}
@@ -70,11 +71,13 @@ class AuditResult:
             **self._in_brief(),
             measure=figures.measure,
             bars=bars,
+            has_small_classes=figures.shares[CLEAN].rows < _ROWS_A_CLASS * len(figures.by_class),
+            labelling=figures.labelling,
             grades=verdict.GRADES,
             classes=grids.weakest_classes(figures),
             confusions=grids.confusions(figures),
             words=grids.words_leant_on(figures),
-            examples=sorted(examples, key=lambda example: example["edits"]),
+            examples=[example for _, example in sorted(examples, key=lambda entry: entry[0])],
             remedies=verdict.remedies(figures),
             facts={name: json.dumps(value, ensure_ascii=False).strip('"') for name, value in facts.items() if value},
         )

@@ -40,6 +40,7 @@ class Baseline(NamedTuple):
     rows_digest: str
     settings: Mapping[str, Any]
     outcomes: Mapping[str, str]
+    classes: list[str]
 
     def check_rows(self, digest: str, count: int) -> None:
         if (own := len(self.outcomes[CLEAN])) != count or digest != self.rows_digest:
@@ -48,6 +49,12 @@ class Baseline(NamedTuple):
 
     def check_settings(self, settings: Mapping[str, Any]) -> None:
         """A setting that only one has came with another release, or is not known yet."""
+        has_gradients = self.settings.get("has_gradients")
+        if settings.get("has_gradients", has_gradients) != has_gradients:
+            raise ValueError(
+                f"{self.name} is of a {'model' if has_gradients else 'function'}, and this victim is not. Models and "
+                "functions meet different searches, so give both in the same form."
+            )
         for name, value in json.loads(json.dumps(settings)).items():
             if (own := self.settings.get(name, value)) != value:
                 raise ValueError(
@@ -70,7 +77,9 @@ def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
         is_later = given["format_version"] > FORMAT_VERSION
         if not is_later:
             outcomes = {test: entry["outcomes"] for test, entry in {CLEAN: given[CLEAN], **given["tests"]}.items()}
-            baseline = Baseline(name, given["rows_digest"], dict(given["settings"]), outcomes)
+            baseline = Baseline(
+                name, given["rows_digest"], dict(given["settings"]), outcomes, list(given["rows_by_class"])
+            )
             marks = {
                 (len(own), own.strip(HELD + LOST + UNCOUNTED), Share.of(own).rows > 0) for own in outcomes.values()
             }

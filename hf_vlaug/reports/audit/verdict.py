@@ -40,7 +40,8 @@ def sentences(figures: Figures, moved: Mapping[str, Shift]) -> list[str]:
         return [f"The model gets none of the {clean.rows} rows right, so nothing was tested.", "Check the labels."]
     graded = {name: [test for test in figures.tests if grade(test, figures) == name] for name in reversed(GRADES)}
     found = [f"The model {'; it '.join(f'{name} under {_and(tests)}' for name, tests in graded.items() if tests)}."]
-    worst = max(figures.tests, key=lambda test: share_turned(test, figures))
+    usual = [test for test in figures.tests if test != "evasion" and grade(test, figures) == "breaks"]
+    worst = max(usual or figures.tests, key=lambda test: share_turned(test, figures))  # Slips matter to more people.
     under = f"With {described(worst, figures)}"
     if figures.measure == "consistency":
         found.append(f"The {clean.rows} rows have no labels, so each figure is how often it keeps its own answer.")
@@ -51,7 +52,7 @@ def sentences(figures: Figures, moved: Mapping[str, Shift]) -> list[str]:
         if figures.shares[worst].right < clean.right:
             found.append(f"{under}, that falls to {figures.shares[worst].value:.0%}.")
     if figures.settings["target"] is not None:
-        found.append("An edited row counts as lost only if it reached its target.")
+        found.append("Rows of the target's own class do not count, and an edit counts only if it reached the target.")
     return found + _beside_the_baseline(figures, moved)
 
 
@@ -79,7 +80,7 @@ class Remedy(NamedTuple):
 
 def remedies(figures: Figures) -> list[Remedy]:
     weak = [test for test in figures.tests if grade(test, figures) in ("slips", "breaks")]
-    found, can_train = [], figures.about["has_gradients"]
+    found, can_train = [], figures.settings["has_gradients"]
     if slips := [test for test in weak if test != "evasion"]:
         train = "trainer = Trainer(..., callbacks=[AdversarialCallback()])"
         found.append(
@@ -94,8 +95,10 @@ def remedies(figures: Figures) -> list[Remedy]:
         found.append(
             Remedy(
                 "Against evasion, if people will try to fool this model: let its tokenizer undo look-alike and "
-                "invisible characters. That needs no training, but does not cover spaced letters or digits.",
-                "from hf_vlaug import harden_tokenizer\n\ntokenizer = harden_tokenizer(tokenizer)",
+                "invisible characters. That needs no training. Spaced letters and digits do need it.",
+                "from hf_vlaug import AdversarialCallback, harden_tokenizer\n\n"
+                "tokenizer = harden_tokenizer(tokenizer)\n"
+                'callback = AdversarialCallback(kinds=["typos", "synonyms", "lookalikes"])',
             )
         )
     elif "evasion" in weak:

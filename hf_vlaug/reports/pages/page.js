@@ -23,7 +23,7 @@ function searchable(example) {
 
 function describe({ row, run, outcome, label, prediction, edits, similarity, queries }) {
   const isChanged = prediction && prediction !== label;
-  if (isBrief) return [`Row ${row}`, run, `${label} → ${prediction}`].join(" · ");
+  if (isBrief) return [`Row ${row}`, run, `${label} → ${prediction || "(no class)"}`].join(" · ");
   const parts = [`Row ${row}`, byId("run").length > 2 && run, outcome, isChanged ? `${label} → ${prediction}` : label];
   if (outcome === "success") parts.push(`edits: ${edits}`, similarity !== null && `similarity: ${similarity}`);
   return [...parts, queries && `queries: ${queries}`].filter(Boolean).join(" · ");
