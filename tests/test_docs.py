@@ -35,7 +35,9 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
         assert any(entry.get("adv/rows") for entry in names["trainer"].state.log_history)
     if "lines" in names:
         assert names["lines"] == names["english"]
-    if "scores" in names:
+    if page.name == "audit.md":
+        assert names["found"].to_dict()["rows"] == 2
+    elif "scores" in names:
         assert 0 < names["scores"]["bleu"] < 100
     elif page.name != "training.md":
         assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"

@@ -57,7 +57,7 @@ def read_checked(job: AttackJob, console: Console, scratch: Path) -> tuple["Data
 
 
 def check_against_model(job: AttackJob, columns: DataColumns, console: Console) -> None:
-    if job.choice.needs_labels and (classes := load_classes(job)):
+    if job.choice.needs_labels and (classes := load_classes(job.choice, job)):
         columns.read_labels(classes)
     if columns.is_predicted and not job.labels:
         tell(console, "There is no label column (--label-column), so the model's own answers serve as labels.")

@@ -114,20 +114,19 @@ def _json_in(name: str, file: str) -> Any:
     return None
 
 
-def load_classes(job: AttackJob) -> Mapping[int, str] | None:
+def load_classes(choice: AttackChoice, job: AttackJob | None = None) -> Mapping[int, str] | None:
     """Return a plain classifier's classes, or refuse it, before its weights are fetched. This imports torch."""
     from hf_vlaug.hub.attack_files import read_saved
     from hf_vlaug.models.greybox.loading import load_generator_config
     from hf_vlaug.victims.loading import is_plain_classifier, load_classifier_config, names_a_translator
 
-    choice = job.choice
     if not choice.model:
         return load_generator_config(str(choice.generator)).id2label
     if not choice.has_a_config:
         return None
     name = saved.victim_beside(choice.model) if (saved := read_saved(choice.model)) else choice.model
-    if choice.takes_translators and names_a_translator(name):
-        _check_translation(job, name)
+    if job and choice.takes_translators and names_a_translator(name):
+        _check_translation(job, str(name))
         return None
     if "prefix" in choice.helpers:
         raise ValueError(f'--prefix is for a translation model, and "{name}" is none.')

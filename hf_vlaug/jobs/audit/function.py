@@ -94,7 +94,7 @@ def audit(
         columns = checked_columns(dataset.with_format("arrow")[:], job, class_names_in(dataset.features.arrow_schema))
         if columns.is_predicted and not labels and dataset.num_columns > len(columns.texts):
             warnings.warn("There is no label column, so the model's own answers serve as labels.", stacklevel=2)
-        with work_folder(output and Path(output), processes) as folder:
+        with work_folder(Path(output) if output else None, processes) as folder:
             deliver = (lambda result: result.save(output)) if output else (lambda _: None)
             result = run_tests(plan, dataset, columns, folder, processes, console, Path(scratch), deliver)
     assert result

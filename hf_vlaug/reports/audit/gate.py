@@ -57,7 +57,7 @@ class Floor(NamedTuple):
 
 def read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str]) -> list[Floor]:
     """A key is "TEST", "TEST:CLASS" or "TEST:each". With no test, as in "" or ":each", it is for every figure."""
-    floors = []
+    floors: list[Floor] = []
     for key, least in ({} if given is None else given if isinstance(given, Mapping) else {"": given}).items():
         test, _, of_class = (part.strip() for part in str(key).partition(":"))
         if test.lower() not in ("", CLEAN, *tests):

@@ -43,7 +43,7 @@ class AuditResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `audit.json` holds."""
-        stored = as_stored(self._figures) | {"failures": self.failures}
+        stored: dict[str, Any] = as_stored(self._figures) | {"failures": self.failures}
         for test, shift in self._shifts.items():
             entry = stored[CLEAN] if test == CLEAN else stored["tests"][test]
             entry["baseline"] = {"accuracy": shift.before.value, "lost": shift.lost, "gained": shift.gained}
