@@ -126,8 +126,11 @@ def alignment(tasks: Tasks) -> None:
         tasks.report(f"alignment {kind}", partial(measure, kind))
 
 
-def train(model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, **options: Any) -> None:
-    settings = {"num_train_epochs": 5, "learning_rate": 2e-4, "per_device_train_batch_size": 32, "warmup_steps": 0.06}
+def train(
+    model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, epochs: int, **options: Any
+) -> None:
+    settings = {"num_train_epochs": epochs, "learning_rate": 2e-4, "warmup_steps": 0.06}
+    settings |= {"per_device_train_batch_size": 32, "train_sampling_strategy": "group_by_length"}
     arguments = TrainingArguments(folder, save_strategy="no", report_to=[], disable_tqdm=True, **settings)
     callbacks = [AdversarialCallback()] * is_hardened
     trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer, callbacks=callbacks, **options)
@@ -158,6 +161,7 @@ def tagging(tasks: Tasks) -> None:
             Dataset.from_dict({**batch, "labels": labels}),
             is_hardened,
             folder,
+            epochs=10,
             data_collator=collator,
         )
 
@@ -192,7 +196,7 @@ def emotions(tasks: Tasks) -> None:
         tokenizer, head = AutoTokenizer.from_pretrained(MINILM), {"problem_type": "multi_label_classification"}
         model = AutoModelForSequenceClassification.from_pretrained(MINILM, id2label=dict(enumerate(names)), **head)
         batch = tokenizer([row["text"] for row in chosen], truncation=True)
-        train(model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder)
+        train(model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder, epochs=5)
 
     def f1(results: list[Any]) -> float:
         found = [[number in result.prediction for number in range(len(names))] for result in results]
