@@ -10,28 +10,13 @@ from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.attacks.vl import audit_tests
 from hf_vlaug.cli import values
+from hf_vlaug.cli.clashes import find_clash
 from hf_vlaug.lexicon.keyboards import KEYBOARDS
 from hf_vlaug.proposers.table import KINDS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
-_FOR_A_VICTIM = {
-    *(
-        "--model",
-        "--generator",
-        "--preset",
-        "--report",
-        "--fail-under",
-        "--edit-kinds",
-        "--max-edit-ratio",
-        "--max-edits",
-    ),
-    *("--max-queries", "--max-query-tokens", "--min-similarity", "--min-entailment", "--max-perplexity-ratio"),
-    *("--max-confidence", "--masked-lm", "--word-vectors", "--similarity-model", "--meaning-model", "--fluency-model"),
-    *("--label-model", "--rewriter", "--target", "--target-column", "--labels"),
-    *("--class-names", "--prompt", "--multi-label", "--prefix"),
-}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -42,45 +27,9 @@ class _Parser(argparse.ArgumentParser):
 def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser = build_parser()
     arguments = parser.parse_args(argv)
-    if vars(arguments).get("target") is not None and vars(arguments).get("target_column") is not None:
-        parser.error("give --target or --target-column, not both")
-    if "method" in arguments and (fault := _find_clash(arguments)):
+    if fault := find_clash(arguments):
         parser.error(fault)
     return arguments
-
-
-def _find_clash(arguments: argparse.Namespace) -> str | None:
-    given = {f"--{name.replace('_', '-')}" for name, value in vars(arguments).items() if value is not None}
-    if arguments.command == "augment" and not (arguments.output or arguments.push_to_hub):
-        return "the following arguments are required: --output (or --push-to-hub)"
-    if "--private" in given and not arguments.push_to_hub:
-        return "--private is for --push-to-hub"
-    if "--rows-per-class" in given and (arguments.mode != "append" or "--num-examples" in given):
-        return "--rows-per-class decides how many copies are added, so it takes no --mode or --num-examples"
-    if arguments.method == NOISE:
-        if arguments.command == "demo":
-            return "demo attacks a model, so it takes no --method noise"
-        unusable = sorted(given & _FOR_A_VICTIM)
-        return f"--method noise asks no classifier, so it takes no {unusable[0]}" if unusable else None
-    if "--rate" in given:
-        return "--rate is for --method noise"
-    if arguments.method != "vl" and (
-        unusable := sorted(given & {"--kinds", "--keyboard", "--thesaurus", "--language"})
-    ):
-        return f"{unusable[0]} is for --method vl or noise"
-    if arguments.method != "vl" and "--rewriter" in given:
-        return "--rewriter is for --method vl"
-    if arguments.method != "greybox":
-        if arguments.generator is not None:
-            return "--generator needs --method greybox"
-        if arguments.model is None:
-            return "the following arguments are required: --model"
-        return "--no-verify is for --method greybox" if "--verify" in given else None
-    if arguments.generator is None:
-        return "--method greybox needs --generator"
-    if "--verify" in given and (unusable := sorted(given & {"--model", "--report", "--fail-under"})):
-        return f"--no-verify asks no classifier, so it takes no {unusable[0]}"
-    return None
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -17,7 +17,7 @@ from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.hub.card import public_name
 from hf_vlaug.jobs.audit.plan import COMPARED, AuditPlan
-from hf_vlaug.jobs.audit.sampling import Sample, sample
+from hf_vlaug.jobs.audit.sampling import WITHOUT_LABELS, Sample, sample
 from hf_vlaug.jobs.checks import DataColumns
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.sharded import ShardedRun
@@ -146,7 +146,6 @@ def _account_for_skipped(figures: Figures, console: Console) -> None:
     reasons = Counter(example.score.outcome for example, mark in rows if mark == UNCOUNTED)
     tally = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
     if not figures.shares[CLEAN].rows:
-        advice = ' To go by the model\'s own answers, pass labels="predicted" (--labels predicted).'
-        raise ValueError(f"no row could be audited ({tally}).{advice * ('unlabelled' in reasons)}")
+        raise ValueError(f"no row could be audited ({tally}).{WITHOUT_LABELS * ('unlabelled' in reasons)}")
     if reasons:
         tell(console, f"Rows that do not count: {tally}.")

@@ -13,6 +13,8 @@ from hf_vlaug.data.lists import list_in
 if TYPE_CHECKING:
     from datasets import Dataset
 
+WITHOUT_LABELS = ' To go by the model\'s own answers, pass labels="predicted" (--labels predicted).'
+
 
 class Sample(NamedTuple):
     indices: list[int]
@@ -45,8 +47,7 @@ def sample(
             key = xxhash.xxh3_128_hexdigest(json.dumps([int(seed), sides, labels]).encode())
             groups[labels[0] if labels and isinstance(labels[0], str) else ""].append((key, index))
     if not groups:
-        advice = ' To go by the model\'s own answers, pass labels="predicted" (--labels predicted).' * bool(answers)
-        raise ValueError(f"no row has a text{' and a label' * bool(answers)}.{advice}")
+        raise ValueError(f"no row has a text{' and a label' * bool(answers)}.{WITHOUT_LABELS * bool(answers)}")
     has_room = len(groups) <= most / 2
     queue = (
         (0 if has_room and not place else (place + 0.5) / len(rows), key, index)
