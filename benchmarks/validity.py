@@ -25,11 +25,6 @@ from hf_vlaug import MeaningGuard, VLAttack
 PERPLEXITY_MODEL = "distilbert/distilgpt2"
 SETS = {"mr": "attack/mr", "uci": "uci/sentences"}
 PAIR_SETS = ("yelp_flipped", "imdb_flipped", "sst2_kept", "snli_flipped", "mnli_kept")
-TRADE = {
-    "strong": {"preset": "strong"},
-    "strong, under the guards of safe": {"search": "verified"},
-    "safe": {},
-}
 WITH_LABEL_MODEL = {"preset": "strong", "label_model": "facebook/bart-large-mnli"}
 
 
@@ -106,32 +101,14 @@ def measure_guard(data_dir: Path) -> None:
         print(f"{name}: {sum(verdicts)} of {len(rows)} accepted ({sum(verdicts) / len(rows):.1%})", flush=True)
 
 
-def plot_trade(points: dict[str, dict[str, Any]], title: str, output: Path) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6.4, 4), layout="constrained")
-    axes = figure.subplots()
-    for name, figures in points.items():
-        share, count = figures["kept"], figures["judged"]
-        error = 100 * math.sqrt(share * (1 - share) / count)
-        axes.errorbar(100 * figures["success"], 100 * share, error, fmt="o", capsize=3, label=name)
-    axes.set(xlim=(0, 104), ylim=(0, 100), title=title, xlabel="Success (%)")
-    axes.set_ylabel("Successes that keep the label (%, ± standard error)")
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower left")
-    figure.savefig(output, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parts = [*SETS, "hardest", "label-model", "guard", "trade"]
+    parts = [*SETS, "hardest", "label-model", "guard"]
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack, for the part peer")
     parser.add_argument("--parts", nargs="+", choices=[*parts, "peer"], default=parts)
     parser.add_argument("--limit", type=int, default=300)
-    parser.add_argument("--trade-limit", type=int, default=100)
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/validity"))
-    parser.add_argument("--plot", type=Path, default=Path("docs/success-against-kept.png"))
     arguments = parser.parse_args()
     os.environ["TOKENIZERS_PARALLELISM"] = "false"
     torch.set_num_threads(1)
@@ -143,10 +120,6 @@ def main() -> None:
             measure("hardest", SETS["mr"], 100, {"keep": "hardest"}, arguments)
         elif part == "label-model":
             measure("strong with a label model", SETS["mr"], 50, WITH_LABEL_MODEL, arguments)
-        elif part == "trade":
-            limit = arguments.trade_limit
-            points = {name: measure(name, "sst2/dev", limit, options, arguments) for name, options in TRADE.items()}
-            plot_trade(points, f"First {limit} rows of SST-2 dev, judged by FLAN-T5", arguments.plot)
         elif part == "peer":
             beside_the_peer(arguments)
         else:
