@@ -12,6 +12,7 @@ from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.victims.blank import TOKENS_PER_BLANK
 
 _MOST_GAPS = 32  # In one step.
+_BEST_A_PLACE = 16  # A step takes only the first that is allowed.
 
 
 class GradientSearch(RankedSearch):
@@ -46,9 +47,9 @@ def _rank(ranker: Ranker, row: Row, draft: Draft, kind: str) -> Steps[list[Chang
         places = places[: ranker.proposer.most_sites]
     offers = yield from ranker.candidates(row, draft, places)
     scored = [
-        (gain, (place.site, word))
+        (float(offer.gains[best]), (place.site, offer.words[best]))
         for place, offer in zip(places, offers, strict=True)
-        for word, gain in zip(offer.words, offer.gains.tolist(), strict=True)
+        for best in (-offer.gains).argsort(kind="stable")[:_BEST_A_PLACE]
     ]
     return [change for _, change in sorted(scored, reverse=True)]
 
