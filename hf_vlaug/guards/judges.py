@@ -18,6 +18,7 @@ from hf_vlaug.internals.transformers import zero_shot_settings
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.victims.answers import class_written
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 from hf_vlaug.victims.prompted import HYPOTHESIS
@@ -131,9 +132,8 @@ class _FunctionJudge(LabelJudge):
             return None if any(map(math.isnan, answer)) else answer.index(max(answer))
         if not isinstance(answer, str):
             return _class_of(self._labels, answer)
-        for spelling in (answer, answer.strip().strip("\"'.*`")):
-            with suppress(ValueError):
-                return self._labels.to_model([spelling])[0]
+        with suppress(ValueError):
+            return class_written(self._labels, answer)
         if not self._has_warned:  # A prompted model may say anything, which should not end a long run.
             self._has_warned = True
             warnings.warn(

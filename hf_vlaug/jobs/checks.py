@@ -27,6 +27,7 @@ class DataColumns(NamedTuple):
     label_names: Sequence[str] | None
     is_class_label: bool
     is_predicted: bool = False
+    target: str | None = None
 
     def read_labels(self, classes: Mapping[int, str]) -> list[int | None]:
         """A `ClassLabel` stores a missing label as -1, even if it has a class called "-1"."""
@@ -47,8 +48,7 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
     may_predict = job.choice.needs_labels and job.choice.model and not job.rows_per_class
     is_predicted = bool(job.labels or (may_predict and lacks_labels(job.data.label_column, names)))
-    if job.target_column:
-        find_column("target", job.target_column, names)
+    target = job.target_column and find_column("target", job.target_column, names)
     has_labels = not is_predicted and (
         job.choice.needs_labels
         or job.rows_per_class
@@ -67,6 +67,7 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
         job.label_names or own_names.get(label),
         label in own_names,
         is_predicted,
+        target,
     )
 
 

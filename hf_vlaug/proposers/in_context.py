@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Sequence
 
+import torch
+
 from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.proposers.language_model import Cloze, MaskedLM, Suggestions
@@ -15,8 +17,6 @@ from hf_vlaug.victims.base import Reader
 _CONTEXT_WORDS = 10
 _LIKELIEST = 1000
 _MOST_ODDNESS = 3.0
-_RARE_WORD = -9.0
-_LIKELY_WORD = -2.5  # A word need not be likelier than this, however sure the masked LM is of the old one.
 
 
 class KindProposer:
@@ -46,6 +46,13 @@ class KindProposer:
                 offer |= {edit: own[edit] if kind.styles_differ else "" for edit in edits}
         return offers
 
+    def reset(self, device: torch.device) -> None:
+        if self.masked_lm:
+            self.masked_lm.model.to(device)
+
+    def digests(self) -> tuple[object, ...]:
+        return *(kind.digest() for kind in self.kinds), self.masked_lm and self.masked_lm.digest()
+
     def _is_allowed(self, row: TextRow, edit: Edit, respells: bool) -> bool:
         is_in_line = not row.tagged or row.tagged.allows(edit, respells)
         return is_in_line and edit.kind in self._edit_kinds and row.rules.protection.allows_each(edit.text)
@@ -58,7 +65,7 @@ class KindProposer:
                 context = row.original.surroundings(Site(spot.side, spot.start, spot.end, "exact"), _CONTEXT_WORDS)
                 clozes[number] = Cloze(*context, _LIKELIEST, spot.word)
         for number, found in zip(clozes, (yield from ask(self._suggest, list(clozes.values()))), strict=True):
-            least = min(max(found.own or _RARE_WORD, _RARE_WORD), _LIKELY_WORD) - _MOST_ODDNESS
+            least = found.par - _MOST_ODDNESS
             fit = {word.lower() for word in found.words[: (found.log_probabilities >= least).sum()]}
             offers[number] = [e for e in offers[number] if e.text.lower() in fit or not has_word(e.text.lower())]
         return offers

@@ -23,8 +23,10 @@ from hf_vlaug.victims.shortcuts.masks import ready_mask
 from hf_vlaug.victims.tokens import model_window
 
 _ENGLISH = "distilbert/distilbert-base-uncased"
-# A token and its id identify a family's vocabulary, even after tokens were added to it.
 MULTILINGUAL_MASKED_LM = "distilbert/distilbert-base-multilingual-cased"
+_RARE_WORD = -9.0  # Stands for the log-probability of a word that the vocabulary lacks.
+LIKELY_WORD = -2.5  # A word need not be likelier than this, however sure the masked LM is of the old one.
+# A token and its id identify a family's vocabulary, even after tokens were added to it.
 _BY_VOCABULARY = {
     ("the", 1996): _ENGLISH,
     ("the", 1103): "distilbert/distilbert-base-cased",
@@ -69,6 +71,11 @@ class Suggestions(NamedTuple):
     numbers: np.ndarray
     log_probabilities: np.ndarray
     own: float | None = None
+
+    @property
+    def par(self) -> float:
+        """The log-probability at which a new word fits as well as the old one."""
+        return min(max(self.own or _RARE_WORD, _RARE_WORD), LIKELY_WORD)
 
 
 class MaskedLM:

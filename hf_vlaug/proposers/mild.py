@@ -13,7 +13,7 @@ from hf_vlaug.lexicon.optional_words import EMPHATIC, GRADERS, OPTIONAL, may_be_
 from hf_vlaug.lexicon.vocabulary import reads_other_languages
 from hf_vlaug.proposers.asides import asides
 from hf_vlaug.proposers.base import Offer, Supplies
-from hf_vlaug.proposers.language_model import Suggestions
+from hf_vlaug.proposers.language_model import LIKELY_WORD, Suggestions
 from hf_vlaug.proposers.masked_lm import MaskedLMProposer
 from hf_vlaug.proposers.thesaurus.forms import forms_after
 from hf_vlaug.proposers.thesaurus.pairing import Pairing, entailed, shared_index
@@ -30,8 +30,6 @@ _LEAST_COSINE = 0.47
 _LENIENCY = 0.2  # For words that only describe, how much less sure the judge may be.
 _MOST_ODDNESS = 4.0
 _ODDNESS_PENALTY = 0.15
-_RARE_WORD = -9.0  # Stands for the log-probability of a word that the vocabulary lacks.
-_LIKELY_WORD = -2.5  # A word need not be likelier than this, however sure the masked LM is of the old one.
 _LEAST_ADVERB_SHARE = 0.15  # A masked LM must fill its mask. Where no adverb belongs, it guesses at other words.
 _MOST_ODDNESS_OF_ADVERBS = 4.0
 _NEAR_WORDS = 3
@@ -142,9 +140,9 @@ class MildProposer(MaskedLMProposer):
         if site.is_gap:
             if sum(map(math.exp, chances.values())) < _LEAST_ADVERB_SHARE:
                 return {}
-            usual, most = _LIKELY_WORD, _MOST_ODDNESS_OF_ADVERBS
+            usual, most = LIKELY_WORD, _MOST_ODDNESS_OF_ADVERBS
         else:
-            usual, most = min(max(found.own or _RARE_WORD, _RARE_WORD), _LIKELY_WORD), _MOST_ODDNESS
+            usual, most = found.par, _MOST_ODDNESS
             if self._table:  # The masked LM has no say on a word that it lacks.
                 chances |= {word: usual for word in sorted(words) if not self._masked_lm.has_word(word)}
         oddness = {word: max(usual - chance, 0) for word, chance in chances.items()}

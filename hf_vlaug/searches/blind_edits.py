@@ -14,7 +14,7 @@ from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.mild_edits import is_editable, keeps_articles
-from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.draft import Change, Draft, exact_site
 from hf_vlaug.text.sites import Site
 
 # Tuned on SST-2's dev rows. Gains are shares of the original margin.
@@ -64,15 +64,13 @@ class SlipEdits(BlindEdits):
     def changes(self, row: Row, draft: Draft, place: Site) -> Steps[list[Change]]:
         spots = [spot for spot in row.spots if (spot.side, spot.start) == place[:2]]
         (edits,) = yield from self._proposer.propose(row, spots)
-        return [(Site(e.side, e.start, e.end, "exact"), e.text) for e in row.rng.sample(list(edits), len(edits))]
+        return [(exact_site(e), e.text) for e in row.rng.sample(list(edits), len(edits))]
 
     def reset(self, device: torch.device) -> None:
-        if self._proposer.masked_lm:
-            self._proposer.masked_lm.model.to(device)
+        self._proposer.reset(device)
 
     def digests(self) -> tuple[object, ...]:
-        masked_lm = self._proposer.masked_lm
-        return *(kind.digest() for kind in self._proposer.kinds), masked_lm and masked_lm.digest()
+        return self._proposer.digests()
 
 
 class WordEdits(BlindEdits):

@@ -24,7 +24,7 @@ from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.searches.base import Search
 from hf_vlaug.searches.calibration import average_gradients, usual_gradients
 from hf_vlaug.searches.word_scores import Place, mean_gradients
-from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.draft import Change, Draft, exact_site
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
@@ -83,12 +83,10 @@ class LabelKeepingSearch(Search):
 
     def reset(self, device: torch.device) -> None:
         self._class_gradients.refresh()
-        if self.proposer.masked_lm:
-            self.proposer.masked_lm.model.to(device)
+        self.proposer.reset(device)
 
     def digests(self) -> tuple[object, ...]:
-        masked_lm = self.proposer.masked_lm
-        return *(kind.digest() for kind in self.proposer.kinds), masked_lm and masked_lm.digest()
+        return self.proposer.digests()
 
     def pieces(self, words: list[str]) -> list[list[int]]:
         return encode_words(self.victim.tokenizer, words)
@@ -151,7 +149,7 @@ class _Rounds:
             known = self._choices.get((spot.side, spot.start))
             taken = known and self._taken.get(known)
             site = Site(spot.side, spot.start, spot.end, "exact")
-            start, end = draft.locate(_site(taken.edit) if taken else site)
+            start, end = draft.locate(exact_site(taken.edit) if taken else site)
             if indices := gradient.tokens.covering(Span(spot.side, start, max(end, start + 1))):
                 places.append((spot, Place(site, gradient, indices)))
         waiting = iter(sorted(places, key=lambda entry: -sum(gradient.norms[index] for index in entry[1].indices)))
@@ -166,7 +164,7 @@ class _Rounds:
         offers = []
         for groups in (yield from self._search.proposer.propose(self._row, spots)):
             self._groups |= groups
-            edits = [edit for edit in groups if (_site(edit), edit.text) not in self._spent]
+            edits = [edit for edit in groups if (exact_site(edit), edit.text) not in self._spent]
             offers.append(self._row.rng.sample(edits, _EDITS_A_SPOT) if len(edits) > _EDITS_A_SPOT else edits)
         # Each spelling covers the spot's whole reach, so that edits of different widths compare.
         ends = [max([spot.end, *(edit.end for edit in edits)]) for spot, edits in zip(spots, offers, strict=True)]
@@ -221,7 +219,3 @@ class _Rounds:
             return None
         draft = Draft.of_edits(self._draft.originals, [*(own for _, own in kept), edit])
         return draft if self._row.is_within_limits(draft) else None
-
-
-def _site(edit: Edit) -> Site:
-    return Site(edit.side, edit.start, edit.end, "exact")

@@ -16,6 +16,10 @@ _WORD_AND_SPACE, _SPACE_AND_WORD = re.compile(r"\S+\s*"), re.compile(r"\s*\S+")
 _LONGEST_WORD = 30  # Bounds how much of a long text is searched for a site's neighbours.
 
 
+def exact_site(edit: Edit) -> Site:
+    return Site(edit.side, edit.start, edit.end, "exact")
+
+
 @dataclass(frozen=True)
 class Draft:
     """`changes` maps a site to its new word; the empty word deletes. Sites always refer to `originals`."""
@@ -25,7 +29,7 @@ class Draft:
 
     @classmethod
     def of_edits(cls, originals: Texts, edits: Iterable[Edit]) -> "Draft":
-        return cls(originals, {Site(edit.side, edit.start, edit.end, "exact"): edit.text for edit in edits})
+        return cls(originals, {exact_site(edit): edit.text for edit in edits})
 
     def changed(self, site: Site, word: str) -> "Draft":
         """Return a copy with `word` at `site`, in place of any earlier change there."""

@@ -37,6 +37,14 @@ def classes_shown(row: Any) -> list[str]:
     return [f"LABEL_{index}" for index in range(max(len(row), 2) if isinstance(row, list | tuple) else 2)]
 
 
+def class_written(labels: LabelMap, answer: str) -> int | None:
+    """Read a class's name, also inside the quotation marks or emphasis that a language model may add."""
+    try:
+        return labels.to_model([answer])[0]
+    except ValueError:
+        return labels.to_model([answer.strip().strip("\"'.*`")])[0]
+
+
 class AnswerReader:
     def __init__(self, id2label: Mapping[int, str], is_multi_label: bool) -> None:
         self._names, self._labels, self._is_multi_label = id2label, LabelMap(id2label), is_multi_label
@@ -75,9 +83,9 @@ class AnswerReader:
         if isinstance(answer, Integral):
             is_name = all(name.lstrip("-").isdecimal() for name in self._names.values())  # Such as stars.
             return self._labels.to_model([str(int(answer)) if is_name else answer])[0]
-        for spelling in (answer, answer.strip().strip("\"'.*`")) if answer else ():
+        if answer:
             with suppress(ValueError):
-                return self._labels.to_model([spelling])[0]
+                return class_written(self._labels, answer)
         if not self._has_warned:  # A prompted model may say anything, which should not end a long run.
             self._has_warned = True
             warnings.warn(

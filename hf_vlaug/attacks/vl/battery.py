@@ -36,8 +36,8 @@ class Battery(VLAttack):
         self.tests = tuple(tests)
         self._thesaurus_digest: object = None
         self._is_capped = options.get("max_queries") is not None
-        fixed = {"max_edit_ratio": 1.0, "similarity_model": None, "label_model": None}
-        super().__init__(model, tokenizer, preset, **{"max_edits": MAX_EDITS, **options, **fixed})
+        fixed: dict[str, Any] = {"max_edit_ratio": 1.0, "similarity_model": None, "label_model": None}
+        super().__init__(model, tokenizer, preset, **options | fixed)
 
     @property
     def info(self) -> SourceInfo:

@@ -13,7 +13,6 @@ from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.attacks.vl.audit_tests import CLEAN
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
-from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.hub.card import public_name
 from hf_vlaug.jobs.audit.plan import COMPARED, AuditPlan
@@ -37,9 +36,7 @@ if TYPE_CHECKING:
 def choose_rows(
     plan: AuditPlan, dataset: "Dataset", columns: DataColumns, info: SourceInfo
 ) -> tuple["Dataset", Sample]:
-    job = plan.job
-    target = job.target_column and find_column("target", job.target_column, dataset.column_names)
-    answers = [name for name in (columns.label, target) if name]
+    answers = [name for name in (columns.label, columns.target) if name]
     names = _label_names(dataset, columns)
     classes = map(spell_label, (*(info.class_names or {}).values(), *(names or ())))
     unusable = {"o"} if info.labelling == "tags" else {"-1", "nan", "<na>"}.difference(classes)
@@ -64,7 +61,8 @@ def run_tests(
     """Only the main process gets the result. The shards stay until `deliver` has written it."""
     job = plan.job
     battery = job.choice.load(processes.device(job.choice.device), console.quiet)
-    info, settings = battery.info, _settings(battery.info, plan, columns)
+    info = battery.info
+    settings = _settings(info, plan, columns)
     rows, chosen = choose_rows(plan, dataset, columns, info)
     if plan.baseline:
         plan.baseline.check_settings(settings)
@@ -75,7 +73,7 @@ def run_tests(
 
     names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
     names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.label}
-    names["target_column"] = job.target_column and find_column("target", job.target_column, dataset.column_names)
+    names["target_column"] = columns.target
     augmenter = Augmenter(battery, "annotate", label_names=job.label_names, **names)
     run, result = ShardedRun(rows, augmenter, folder or scratch / "shards", processes), None
     if run.saved_rows and not info.settings["has_gradients"]:

@@ -84,8 +84,9 @@ def resolved(floors: Sequence[Floor], classes: LabelMap, is_consistency: bool) -
     return [f if spell_label(f.of_class) in ("", EACH) else f._replace(of_class=name(f.of_class)) for f in floors]
 
 
-def failures(figures: Figures, baseline: Baseline | None, floors: Sequence[Floor]) -> list[str]:
-    moved = shifts(figures, baseline) if baseline else {}
+def failures(
+    figures: Figures, baseline: Baseline | None, moved: Mapping[str, Shift], floors: Sequence[Floor]
+) -> list[str]:
     found = [
         f"{test} fell from {shift.before.value:.1%} to {figures.shares[test].value:.1%}, which is more than chance "
         f"({shift.lost} rows lost, {shift.gained} gained)."

@@ -35,7 +35,7 @@ class AuditResult:
     def __init__(self, figures: Figures, baseline: Baseline | None, floors: Sequence[gate.Floor]) -> None:
         self._figures, self._is_gated = figures, bool(baseline or floors)
         self._shifts = gate.shifts(figures, baseline) if baseline else {}
-        self.failures = gate.failures(figures, baseline, floors)
+        self.failures = gate.failures(figures, baseline, self._shifts, floors)
 
     @property
     def passed(self) -> bool:
