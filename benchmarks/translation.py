@@ -1,9 +1,10 @@
-"""Mask-predict on Multi30k, German to English: BLEU, adversarial fine-tuning, fresh attacks and latency.
+"""Mask-predict on Multi30k, German to English: BLEU, distillation, adversarial training, fresh attacks and latency.
 
 One thread; times are CPU seconds. Models, rows and figures are kept in --runs, and what is there is not redone.
 """
 
 import argparse
+import random
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -16,7 +17,6 @@ from benchmarks.store import run_parts, show
 from benchmarks.translation_parts.models import SIZES, Models
 from hf_vlaug import AdversarialCallback, VLAttack
 from hf_vlaug.attacks.vl.config import HOTFLIP
-from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.victims.generation import translate
 from hf_vlaug.victims.loading import load_translator
 from hf_vlaug.victims.translator import Translator
@@ -26,12 +26,18 @@ THREE_STEPS = {"max_edits": 3, "max_edit_ratio": 1}
 ATTACKS = {"vl": UNGUARDED, "hotflip": UNGUARDED | HOTFLIP}
 RECIPES = {
     "clean": lambda: [],
-    "vl": lambda: [AdversarialCallback(warmup_steps=0.1)],
+    "vl": lambda: [AdversarialCallback(warmup_steps=0.1, attack=partial(VLAttack, **UNGUARDED))],
     "hotflip": lambda: [
         AdversarialCallback(warmup_steps=0.1, blank_probability=0, attack=partial(VLAttack, **ATTACKS["hotflip"]))
     ],
 }
+MEANING_KEPT: dict[str, dict[str, Any]] = {
+    "typos": {"preset": "typos", "language": "de"},
+    "insertions": UNGUARDED | {"edit_kinds": ["insert"]},
+}
+PARTICLES = ("eben", "halt", "eigentlich", "übrigens", "wohl", "ja", "doch", "nun", "quasi", "sozusagen", "also")
 PASSES, LENGTHS = (1, 2, 4, 10), (1, 5)
+QUICK = {"num_iterations": 4, "num_beams": 1}
 _TIMED_ROWS, _RESAMPLES = 40, 1000
 
 
@@ -112,27 +118,54 @@ def attacks(models: Models) -> None:
             show(f"{recipe} under {attack}; interval less clean", scores | interval(lost[recipe] - lost["clean"]))
 
 
-def kinds(models: Models) -> None:
-    """On dev rows: three steps of one kind of edit. An insertion takes nothing from the source; the others do."""
-    pairs = models.pairs("dev", models.sizes.attacked_rows)
-    sources, references = ([pair[language] for pair in pairs] for language in ("de", "en"))
+def distillation(models: Models) -> None:
+    sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
+    greedy = translated(models, models.autoregressive(), "test-1", sources, num_beams=1)
+    show("greedy", {"bleu": bleu(greedy, references)})
+    for name, options in {"test": {}, "test-quick": QUICK}.items():
+        lines = translated(models, models.distilled(), name, sources, **options)
+        compare(f"distilled, {options or 'as by default'}, less greedy", lines, greedy, references)
 
-    def measure(folder: Path) -> dict[str, float]:
-        translator = Translator(*load_translator(folder, models.arguments.device))
-        scores = {"clean": bleu(translate(translator, sources), references)}
-        for kind in EDIT_KINDS:
-            attack = VLAttack(translator.model, translator.tokenizer, **UNGUARDED | THREE_STEPS, edit_kinds=[kind])
-            scores[kind] = bleu(translate(translator, [r.text for r in attack(sources, references)]), references)
-        return scores
 
-    for recipe in ("clean", "vl"):
-        show(recipe, models.stored(f"kinds-{recipe}", partial(measure, models.fine_tuned(recipe, RECIPES[recipe]))))
+def with_particles(source: str) -> str:
+    """Put in three German words that English leaves untranslated. No model and no training chose them."""
+    rng, words = random.Random(source), source.split()
+    for particle in rng.sample(PARTICLES, 3):
+        words.insert(rng.randint(1, max(len(words) - 1, 1)), particle)
+    return " ".join(words)
+
+
+def hardening(models: Models) -> None:
+    """Each model is attacked afresh, with three edits that take nothing from the source."""
+    sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
+    folders, count = (models.distilled(), models.hardened()), models.sizes.attacked_rows
+    clean = {folder: translated(models, folder, "test", sources) for folder in folders}
+    compare("hardened, less distilled", clean[folders[1]], clean[folders[0]], references)
+    sources, references = sources[:count], references[:count]
+    rows = resamples(len(references))
+
+    def edited(folder: Path, name: str) -> list[str]:
+        if name == "particles":
+            return list(map(with_particles, sources))
+        attack = VLAttack.from_pretrained(folder, device=models.arguments.device, **MEANING_KEPT[name] | THREE_STEPS)
+        return [result.text for result in attack(sources, references)]
+
+    for name in (*MEANING_KEPT, "particles"):
+        lost = []
+        for folder in folders:
+            texts = models.stored(f"sources-{folder.name}-{name}", partial(edited, folder, name))
+            before, after = clean[folder][:count], translated(models, folder, name, texts)
+            lost.append(1 - bleu(after, references, rows) / bleu(before, references, rows).clip(min=1e-9))
+            scores = {"before": bleu(before, references), "after": bleu(after, references)}
+            scores["lost"] = 1 - scores["after"] / max(scores["before"], 1e-9)
+            show(f"{folder.name} under {name}", scores | interval(lost[-1]))
+        show(f"{name}: hardened's loss as a share of distilled's", interval(lost[1] / lost[0].clip(min=1e-9)))
 
 
 def latency(models: Models) -> None:
     """The settings take turns on each sentence, so that all meet the same load."""
     sources, references = (side(models, language, models.sizes.attacked_rows) for language in ("de", "en"))
-    ours, theirs = models.mask_predict(), models.autoregressive()
+    ours, theirs = models.distilled(), models.autoregressive()
     settings = {f"{p}x{n}": (ours, {"num_iterations": p, "num_beams": n}) for n in LENGTHS for p in PASSES}
     settings |= {
         "greedy": (theirs, {"num_beams": 1, "max_length": 256}),
@@ -187,7 +220,7 @@ def main() -> None:
     add("--data-dir", type=Path, required=True, help="holds multi30k/")
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
-    run_parts("translation", parser, Models, [quality, fine_tuning, attacks, kinds, latency])
+    run_parts("translation", parser, Models, [quality, distillation, hardening, latency, fine_tuning, attacks])
 
 
 if __name__ == "__main__":

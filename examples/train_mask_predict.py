@@ -17,6 +17,7 @@ import sacrebleu
 import transformers as hf
 from accelerate.utils import gather_object
 from datasets import load_dataset
+from spellchecker import SpellChecker
 
 from hf_vlaug import (
     AdversarialCallback,
@@ -48,7 +49,7 @@ class Flags:
     vocab_size: int = flag("the most pieces of a new vocabulary", 5_000)
     config_name: str | None = flag("in place of the preset")
     tokenizer_name: str | None = flag("in place of a new vocabulary")
-    adversarial: bool = flag("add [BLK] and VL-Attack; a new model is attacked in the last tenth of its steps", False)
+    adversarial: bool = flag("put typos, stray words and [BLK] into half of the sources", False)
     teacher: str | None = flag("a translation model whose output replaces the training targets")
     teacher_prefix: str = flag("put before the teacher's sources, as T5 needs", "")
     average_checkpoints: int = flag("save the mean of so many last checkpoints", 1)
@@ -223,7 +224,8 @@ def main(flags, args):
     if args.predict_with_generate:
         options["compute_metrics"] = lambda output: {"bleu": bleu(decoded(output, validation, tokenizer), validation)}
     if flags.adversarial and args.do_train:
-        options["callbacks"] = [AdversarialCallback(warmup_steps=0.1 if flags.model_name_or_path else 0.9)]
+        language = flags.source_lang if flags.source_lang in set(SpellChecker.languages()) else None
+        options["callbacks"] = [AdversarialCallback(language=language)]
     trainer = Trainer(model, args, MaskPredictCollator(tokenizer), train, validation, tokenizer, **options)
     if args.do_train:
         trainer.save_metrics("train", trainer.train(args.resume_from_checkpoint).metrics)

@@ -114,7 +114,7 @@ class AttackConfig(Checked):
     @classmethod
     def from_preset(cls, preset: str, **options: Any) -> Self:
         if preset not in (presets := PRESETS | cls._OWN_PRESETS):
-            hint = " That one is for VLAttack (--method vl) on a classifier." * (preset in KIND_PRESETS)
+            hint = " That one is for VLAttack (--method vl)." * (preset in KIND_PRESETS)
             raise ValueError(f"preset must be one of {quoted_list(presets)}, not {preset!r}.{hint}")
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in options if name not in known]:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
+from transformers import PreTrainedModel
 
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
@@ -46,6 +47,11 @@ def translates(model: object) -> bool:
     return bool(getattr(config, "is_encoder_decoder", False)) and model.can_generate()  # type: ignore[attr-defined]
 
 
+def task_prefixes(model: PreTrainedModel) -> list[str]:
+    tasks = getattr(model.config, "task_specific_params", None) or {}
+    return [task["prefix"] for task in tasks.values() if task.get("prefix")]
+
+
 class Translator(ModelVictim):
     """A row's texts are its source and its target."""
 
@@ -54,8 +60,7 @@ class Translator(ModelVictim):
     prefix = ""  # Names the task before each source, as T5's do. It is no part of the sentence.
 
     def prefix_length(self, source: str) -> int:
-        tasks = getattr(self.model.config, "task_specific_params", None) or {}
-        prefixes = [self.prefix, *(task.get("prefix", "") for task in tasks.values())]
+        prefixes = [self.prefix, *task_prefixes(self.model)]
         return max((len(prefix) for prefix in prefixes if source.startswith(prefix)), default=0)
 
     @property

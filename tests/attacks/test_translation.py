@@ -47,6 +47,23 @@ def test_each_kind_of_edit_works_alone(kind):
     assert {edit.kind for result in results for edit in result.edits} == {kind}
 
 
+@pytest.mark.parametrize("kind", ["mask_predict", "t5"])
+def test_typos_raise_the_loss_one_to_a_word_and_spare_the_prefix(kind, tmp_path):
+    options = {"max_edits": 2, "max_edit_ratio": 1, "max_queries": 20, "language": "de", "prefix": "wasser "}
+    attack = VLAttack(*tiny_translation.trained(kind), "typos", **options)
+    attack.model.config.label_smoothing = 0.0
+    sources = [f"wasser {source}" for source in SOURCES]
+    results = attack(sources, TARGETS)
+    assert sum(len(result.edits) == 2 for result in results) >= 4
+    for source, target, result in zip(sources, TARGETS, results, strict=True):
+        changed = [old != new for old, new in zip(source.split(), result.text.split(), strict=True)]
+        assert (changed[0], sum(changed), result.queries <= 20) == (False, len(result.edits), True)
+        assert (loss(attack, result.text, target) > loss(attack, source, target)) == (result.status == "success")
+    attack.save_pretrained(tmp_path)
+    again = VLAttack.from_pretrained(tmp_path, model=attack.model, tokenizer=attack.tokenizer)
+    assert again(sources[2:3], TARGETS[2:3])[0].text == results[2].text
+
+
 def test_rows_that_cannot_be_attacked_are_skipped_and_never_cut():
     sources = ["", "hund und katze", "hund " * 60, None]
     results = attack_on("mask_predict")(sources, ["dog", None, "dog", "cat"])

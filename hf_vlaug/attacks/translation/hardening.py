@@ -21,7 +21,9 @@ def harden(
 ) -> list[tuple[Pair, int]]:
     """Return each pair with its count of edits to the source. A source with no text is left alone."""
     if not isinstance(recipe.search, SourceSearch):
-        raise TypeError("a translation model is attacked by VLAttack alone.")
+        raise TypeError(
+            'in translation, attack must be VLAttack\'s "paper", "strong" or "safe". For typos, pass kinds.'
+        )
     victim, config, seeds = recipe.victim, recipe.config, [rng.random() for _ in rows]
 
     def harden_pair(pair: Pair, texts: Texts | None, rng: random.Random) -> Steps[tuple[Pair, int]]:

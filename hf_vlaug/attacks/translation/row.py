@@ -5,6 +5,7 @@ import random
 from functools import cached_property
 
 from hf_vlaug.goals.higher_loss import Reference
+from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.rows.questions import VictimCalls
 from hf_vlaug.rows.rules import Rules
@@ -39,6 +40,10 @@ class SourceRow(Row):
     @cached_property
     def sites(self) -> list[Site]:
         return [site for site in super().sites if site.start >= self._start]
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        return [spot for spot in super().spots if spot.start >= self._start]
 
     def measure_original(self) -> Steps[None]:
         """Margins count from the original's loss."""

@@ -32,7 +32,7 @@ class SourceSearch(Search):
         self, victim: Translator, config: TranslationConfig, masked_lm: MaskedLM | None, saved: Mapping[str, Tensor]
     ) -> None:
         self._victim, self._config, self._masked_lm = victim, config, masked_lm
-        victim.prefix, allows = config.prefix, Protection(config.protected_words).allows
+        allows = Protection(config.protected_words).allows
         self._fit = (sample_weights(victim.model), saved["blank"]) if saved else None
         self._words = {token: word for token, word in whole_words(victim.tokenizer).items() if allows(word)}
         if not (self._words or masked_lm):

@@ -10,6 +10,7 @@ from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
+from hf_vlaug.attacks.translation.slips import SourceSlipSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
 from hf_vlaug.guards.adapter import PairCheck, PairGuard
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
@@ -139,13 +140,20 @@ class VLAttack(Attack):
         thesaurus = None if config.is_mild and not config.kinds and self._rewriter is None else self._thesaurus
         kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, thesaurus))
         is_blind = isinstance(victim, FunctionVictim)
+        if isinstance(victim, Translator):
+            victim.prefix = config.prefix
         with victim.borrowed():
             if self._rewriter is not None:
                 self.recipe.search = RewriteSearch(self._rewriter)
             elif kinds:
                 judge = load_masked_lm() if any(kind.uses_models for kind in kinds) else None
                 slips = KindProposer(kinds, config.edit_kinds, judge, victim)
-                self.recipe.search = BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips)
+                if isinstance(victim, Translator):
+                    self.recipe.search = SourceSlipSearch(slips)
+                else:
+                    self.recipe.search = (
+                        BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips)
+                    )
             elif is_blind:
                 self.recipe.search = self._blind_search(Supplies(victim, config.top_k, load_masked_lm))
             elif isinstance(victim, Translator):

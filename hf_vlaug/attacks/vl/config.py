@@ -61,6 +61,7 @@ class TranslationConfig(VLAttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {
         "safe": {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": 0.9},
         "paper": {"search": "gradient"},
+        **{name: settings | {"max_edit_ratio": 0.15} for name, settings in KIND_PRESETS.items()},
     }
 
     max_edit_ratio: float = 0.15
@@ -70,7 +71,6 @@ class TranslationConfig(VLAttackConfig):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.require("kinds", not self.kinds, "left out in translation")
         self.require("prefix", isinstance(self.prefix, str), "a string")
         self.require_choice("candidates", ("masked_lm", "vocabulary"))
         self.require("edit", self.edit == "first", '"first" in translation, where only the source is edited')

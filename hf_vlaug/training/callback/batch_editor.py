@@ -4,7 +4,9 @@ import math
 import random
 import warnings
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from heapq import nlargest
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
@@ -13,15 +15,21 @@ from transformers import Trainer
 from transformers.trainer_utils import has_length
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.training.callback.batches import TokenRow, join_batch, with_blanks
+from hf_vlaug.lexicon.spelling import word_counts
+from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
 from hf_vlaug.training.callback.blank_token import blank_id
 from hf_vlaug.training.callback.host import label_name_of, pad_id_of, randomness_kept, tokenizer_of
 from hf_vlaug.training.callback.round_trip import framing_ids
+from hf_vlaug.training.callback.rounds import collated, is_stream
 from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
 from hf_vlaug.victims.tokens import model_window
 from hf_vlaug.victims.translator import translates
 
 Pass = Callable[[Mapping[str, Any]], Tensor]  # The Trainer's own step: forward and backward on a batch.
+
+_ROWS_READ = 10_000
+_WORDS_LEARNT = 4_000
 
 
 class Turn(NamedTuple):
@@ -50,9 +58,10 @@ class BatchEditor(ABC):
         batches = args.gradient_accumulation_steps
         epoch_steps = math.ceil(len(loader) / batches) if has_length(loader) else None
         rows_a_step = state.train_batch_size * batches * args.world_size
-        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step, translates(trainer.model))
-        warmup = self._schedule.warmup if make_attack else self._schedule.first_edited
-        if self._schedule.ratio and warmup >= state.max_steps:
+        task = translates(trainer.model), make_attack is not None
+        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step, *task)
+        self._first_step = self._schedule.warmup if make_attack else self._schedule.first_edited
+        if self._schedule.ratio and self._first_step >= state.max_steps:
             warnings.warn(
                 f"Training ends after {state.max_steps} steps, within AdversarialCallback's warm-up, so no row will "
                 "be attacked. Lower its warmup_steps.",
@@ -96,10 +105,32 @@ class BatchEditor(ABC):
         self._last_batch = step, number
         return Turn(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
 
-    def _joined(self, batch: Mapping[str, Any], rows: Sequence[TokenRow], rng: random.Random) -> dict[str, Any]:
-        """Return `batch` with the tokens of `rows`, and blanks among them."""
-        if self._blank is not None and (probability := self._settings.blank_probability):
-            rows = [with_blanks(row, self._blank, probability, self._framing, self._window, rng) for row in rows]
+    def _learn(self, kinds: Sequence[Kind], words_in: Callable[[TokenRow], list[str]]) -> None:
+        for kind in kinds:
+            if kind.uses_models and self._schedule.ratio:
+                kind.learn(self._commonest_words(words_in))
+
+    def _commonest_words(self, words_in: Callable[[TokenRow], list[str]]) -> list[str]:
+        """Every rank, and a resumed run, finds the same. A stream cannot be read ahead, so it gets its language's."""
+        if is_stream(self._loader):
+            counts = word_counts(self._settings.language or "en")
+        else:
+            size, rows = len(self._loader.dataset), []  # type: ignore[arg-type]
+            chosen = random.Random(0).sample(range(size), min(size, _ROWS_READ))
+            for batch in collated(self._loader, (self._loader.dataset[index] for index in chosen)):
+                self._check(batch)
+                rows += split_batch(batch, "", self._pad_id)
+            counts = Counter(word.lower() for row in rows for word in words_in(row))
+        return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
+
+    def _with_blanks(self, row: TokenRow, rng: random.Random) -> TokenRow:
+        if self._blank is None or not (probability := self._settings.blank_probability):
+            return row
+        return with_blanks(row, self._blank, probability, self._framing, self._window, rng)
+
+    def _joined(self, batch: Mapping[str, Any], rows: Sequence[TokenRow], rng: random.Random | None) -> dict[str, Any]:
+        """Return `batch` with the tokens of `rows` and, given `rng`, blanks among them."""
+        rows = [self._with_blanks(row, rng) for row in rows] if rng else rows
         multiple = getattr(self._trainer.data_collator, "pad_to_multiple_of", None) or 1
         if self._window and self._window % multiple:
             multiple = 1

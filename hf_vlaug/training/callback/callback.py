@@ -38,18 +38,20 @@ class AdversarialCallback(TrainerCallback):
     """Makes a model sturdier as it trains: `Trainer(..., callbacks=[AdversarialCallback()])`.
 
     After each batch's own pass, a classifier makes a second one on the same rows, with typos and synonyms where the
-    first one's gradient points. A translation model has a share of each batch attacked instead.
+    first one's gradient points. A translation model makes one pass, with typos and stray words in a share of
+    each batch's sources.
 
     Args:
         kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus`, `protected_words` and, for a tagger,
             `misspell_entities` are as there too.
-        adversarial_ratio: The second pass's share of the gradient (0.5); in translation, of the rows (0.3). 0 leaves
-            only `[BLK]`.
+        adversarial_ratio: The second pass's share of the gradient (0.5). In translation it is the share of the rows
+            (0.5, or 0.3 with an attack). 0 leaves only `[BLK]`.
         blank_probability: The chance of a `[BLK]` before each token of an edited row. At 0 the token is not added.
-        warmup_steps: Optimizer steps before the first edit, or a share of all steps. By default a tenth, and for the
-            pool one epoch, or a third of a shorter run.
+        warmup_steps: Optimizer steps before the first edit, or a share of all steps. By default a tenth, or none
+            in translation. An attack waits one epoch, or a third of a shorter run.
         attack: Also keeps a pool of this attack's examples, which join the second pass. It is a preset's name, an
-            attack on the model in training, or a function from (model, tokenizer) to one.
+            attack on the model in training, or a function from (model, tokenizer) to one. In translation it edits
+            each batch, in place of `kinds`.
         refresh_steps: Steps between the pool's refreshes, or a share of all steps. By default, one epoch.
         refresh_rows: How many rows a refresh attacks, over all ranks. By default as many as will be used, up to 10,000.
             Either of these two turns the pool on, by default with a quick attack that also keeps near misses.
@@ -146,11 +148,13 @@ class AdversarialCallback(TrainerCallback):
                 self._measuring_attacks(trainer)
         self._come_first(trainer)
         parts = trainer, train_dataloader, self._settings
-        make_attack = partial(self._attack, self._for_training, trainer)
-        if translates(trainer.model):
-            self._editor = TranslationBatchEditor(*parts, make_attack)
+        make_attack = partial(self._attack, self._for_training, trainer) if self._has_pool else None
+        if translates(trainer.model):  # The source's language may not be English, so synonyms must be asked for.
+            is_asked_for = self._has_own_kinds or self._writing.thesaurus is not None
+            kinds = [kind for kind in self._kinds if is_asked_for or not kind.uses_models]
+            self._editor = TranslationBatchEditor(*parts, make_attack, kinds=kinds)
         else:
-            self._editor = ClassifierBatchEditor(*parts, make_attack if self._has_pool else None, self._kinds)
+            self._editor = ClassifierBatchEditor(*parts, make_attack, self._kinds)
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
         if self._editor:
@@ -180,17 +184,17 @@ class AdversarialCallback(TrainerCallback):
             name for name in ("refresh_steps", "refresh_rows", "robust_eval_rows") if getattr(self._settings, name)
         ]
         if host.has_sharded_weights(trainer):
-            has_attack = (self._has_pool or translates(trainer.model)) and self._settings.adversarial_ratio != 0
+            has_attack = self._has_pool and self._settings.adversarial_ratio != 0
             if has_attack or self._settings.robust_eval_rows:  # Ranks attack at their own pace, and cannot gather.
                 raise ValueError(
                     "With sharded weights (FSDP, ZeRO stage 3 or tensor parallelism), AdversarialCallback cannot run "
-                    "an attack, as translation, attack, the refresh arguments and robust_eval_rows do. "
+                    "an attack, as attack, the refresh arguments and robust_eval_rows do. "
                     "Leave those out, or train with DDP."
                 )
-        unusable += ["kinds"] * self._has_own_kinds
-        unusable += [name for name, usual in Writing()._asdict().items() if getattr(self._writing, name) != usual]
         if unusable and translates(trainer.model):
-            raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is attacked as it comes.")
+            raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is edited as it comes.")
+        if self._has_own_kinds and self._has_pool and translates(trainer.model):
+            raise ValueError("In translation an attack takes the place of kinds. Give one of the two.")
 
     def _drop_synonyms_if_offline(self, trainer: Trainer) -> None:
         """A script that names only local models, and does not ask for synonyms, must run without the Hub."""
@@ -231,8 +235,6 @@ class AdversarialCallback(TrainerCallback):
         return self._preset_attack("safe", model, tokenizer)
 
     def _default_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
-        if translates(model):
-            return self._preset_attack("paper", model, tokenizer, min_similarity=-1, similarity_model=None)
         return quick_attack(model, tokenizer, protected_words=self._settings.protected_words)
 
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:

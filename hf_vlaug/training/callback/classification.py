@@ -4,7 +4,6 @@ import random
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from heapq import nlargest
 from typing import Any
 
 from torch import Tensor, nn
@@ -12,14 +11,12 @@ from torch.utils.data import DataLoader
 from transformers import Trainer
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.lexicon.spelling import word_counts
 from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
 from hf_vlaug.training.callback.batches import TokenRow, check_batch, cut_to, real_tokens, split_batch
 from hf_vlaug.training.callback.host import has_sharded_weights, label_name_of, randomness_kept
 from hf_vlaug.training.callback.passes import another_pass_to_come, watching, weighted
 from hf_vlaug.training.callback.refreshing import Refresher
-from hf_vlaug.training.callback.rounds import collated, is_stream
 from hf_vlaug.training.callback.saved_pool import SavedPool
 from hf_vlaug.training.callback.schedule import CallbackSettings
 from hf_vlaug.training.callback.step_edits import EditedRow, StepEditor
@@ -30,8 +27,6 @@ from hf_vlaug.victims.classifier import head_of
 from hf_vlaug.victims.tokens import settings_kept
 
 _MANY_ROWS = 64
-_ROWS_READ = 10_000
-_WORDS_LEARNT = 4_000
 
 
 class ClassifierBatchEditor(BatchEditor):
@@ -51,26 +46,11 @@ class ClassifierBatchEditor(BatchEditor):
         with settings_kept(self._tokenizer), randomness_kept(trainer.args.device):
             tagging = tag_names(trainer.model, trainer.train_dataset), settings.misspell_entities
             self._editor = StepEditor(self._tokenizer, kinds, settings.language, settings.protected_words, *tagging)
-            for kind in kinds:
-                if kind.uses_models and self._schedule.ratio:
-                    kind.learn(self._commonest_words())
+            self._learn(kinds, self._editor.words_in)
 
     def close(self) -> None:
         self._saved.forget()
         super().close()
-
-    def _commonest_words(self) -> list[str]:
-        """Every rank, and a resumed run, finds the same. A stream cannot be read ahead, so it gets its language's."""
-        if is_stream(self._loader):
-            counts = word_counts(self._settings.language or "en")
-        else:
-            size, rows = len(self._loader.dataset), []  # type: ignore[arg-type]
-            chosen = random.Random(0).sample(range(size), min(size, _ROWS_READ))
-            for batch in collated(self._loader, (self._loader.dataset[index] for index in chosen)):
-                self._check(batch)
-                rows += split_batch(batch, self._label_name, self._pad_id)
-            counts = self._editor.count_words(rows)
-        return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
         model = self._trainer.model

@@ -9,7 +9,7 @@ from hf_vlaug.attacks.config import Checked, is_between
 from hf_vlaug.proposers.choosing import check_writing, read_kinds
 from hf_vlaug.text.protection import Protected, read_protected
 
-_CLASSIFIER_RATIO, _TRANSLATION_RATIO = 0.5, 0.3
+_RATIO, _ATTACKED_PAIRS = 0.5, 0.3
 _MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
 # A run that has not converged loses clean accuracy to edits. As shares of all steps:
 _CLEAN_START, _RAMP = 0.1, 0.2
@@ -54,7 +54,13 @@ class Schedule:
     """Steps are optimizer steps, and rows are counted over all ranks."""
 
     def __init__(
-        self, settings: CallbackSettings, total_steps: int, epoch_steps: int | None, rows_a_step: int, translates: bool
+        self,
+        settings: CallbackSettings,
+        total_steps: int,
+        epoch_steps: int | None,
+        rows_a_step: int,
+        translates: bool,
+        attacks: bool = False,
     ) -> None:
         self._settings = settings
         self._total_steps = total_steps
@@ -63,8 +69,8 @@ class Schedule:
         epoch_steps = epoch_steps or min(_STREAM_STEPS, third)
         self.period = self._steps(settings.refresh_steps, epoch_steps)
         self.warmup = self._steps(settings.warmup_steps, min(epoch_steps, third))
-        self.first_edited = self._steps(settings.warmup_steps, int(_CLEAN_START * total_steps))
-        usual = _TRANSLATION_RATIO if translates else _CLASSIFIER_RATIO
+        self.first_edited = self._steps(settings.warmup_steps, 0 if translates else int(_CLEAN_START * total_steps))
+        usual = _ATTACKED_PAIRS if translates and attacks else _RATIO
         self.ratio = usual if settings.adversarial_ratio is None else settings.adversarial_ratio
 
     def weight(self, step: int) -> float:

@@ -2,8 +2,7 @@
 
 import math
 import random
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +15,7 @@ from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.kind import Kind, shuffled
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.protection import Protected, Protection
+from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.token_tags import TagKeeper
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, spliced
@@ -55,13 +54,11 @@ class StepEditor:
     ) -> None:
         self._text, self._language = TokenText(tokenizer), language
         self._keeper = TagKeeper(tag_names, misspells_entities, self._text.starts_a_word)
-        # Rows are read as the tokenizer left them, maybe without accents.
-        as_read = [self._text.as_read(phrase) for phrase in protected if isinstance(phrase, str)]
-        self._protection = protection = Protection([*protected, *filter(None, as_read)])
+        self._protection = protection = self._text.protection_of(protected)
         self._drawers = [(kind, Drawer([kind], protection)) for kind in kinds]
 
-    def count_words(self, rows: Iterable[TokenRow]) -> Counter[str]:
-        return Counter(spot.word.lower() for row in rows for spot in self._spots(self._text.read(row)))
+    def words_in(self, row: TokenRow) -> list[str]:
+        return [spot.word for spot in self._spots(self._text.read(row))]
 
     def edit(
         self,
@@ -92,11 +89,10 @@ class StepEditor:
         chosen: list[list[Splice]] = [[] for _ in rows]
         room = [width + max(_LEAST_ROOM, int(_ROOM * width)) - len(row.ids) for row in rows]
         for (number, _, options), place in zip(draws, best, strict=True):
-            start, end, ids, _ = options[place]
-            growth = len(ids) - (end - start)
-            if growth <= room[number] and all(other.end <= start or end <= other.start for other in chosen[number]):
-                chosen[number].append(options[place])
-                room[number] -= growth
+            splice = options[place]
+            if splice.growth <= room[number] and not any(map(splice.overlaps, chosen[number])):
+                chosen[number].append(splice)
+                room[number] -= splice.growth
         return [
             EditedRow(spliced(row, own), len(own), count) for row, own, count in zip(rows, chosen, words, strict=True)
         ]

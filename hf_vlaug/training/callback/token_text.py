@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -12,6 +12,7 @@ from transformers import PreTrainedTokenizerBase
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.marks import APOSTROPHES
+from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.round_trip import framing_ids
 
@@ -31,6 +32,13 @@ class Splice(NamedTuple):
     end: int
     ids: tuple[int, ...]
     tags: tuple[int, ...] = ()
+
+    @property
+    def growth(self) -> int:
+        return len(self.ids) - (self.end - self.start)
+
+    def overlaps(self, other: "Splice") -> bool:
+        return self.start < other.end and other.start < self.end
 
 
 class RowText(NamedTuple):
@@ -87,6 +95,11 @@ class TokenText:
 
     def as_read(self, text: str) -> str:
         return self.read(TokenRow(tuple(encode_words(self._tokenizer, [text])[0]), (), -1)).text
+
+    def protection_of(self, protected: Collection[Protected]) -> Protection:
+        """Rows are read as the tokenizer left them, maybe without accents."""
+        as_read = [self.as_read(phrase) for phrase in protected if isinstance(phrase, str)]
+        return Protection([*protected, *filter(None, as_read)])
 
     def splices(self, edits: Sequence[tuple[RowText, Edit]]) -> list[Splice | None]:
         """Encode the chunks that each edit touches. None is for those that do not encode as they were, or no change."""

@@ -1,4 +1,7 @@
-"""A translation model's training. The decoder's input is masked afresh for each batch, so no pool would stay true."""
+"""A translation model's step: one pass, with a share of the rows edited at random or by an attack.
+
+The decoder's input is masked afresh for each batch, so no pool would stay true.
+"""
 
 import random
 import time
@@ -12,40 +15,65 @@ from hf_vlaug.attacks.translation.hardening import harden
 from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
+from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.runtime.batching import pad
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
 from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, split_batch
+from hf_vlaug.training.callback.host import randomness_kept
+from hf_vlaug.training.callback.source_edits import SourceEditor
 from hf_vlaug.victims.tokens import settings_kept
-from hf_vlaug.victims.translator import IGNORED, Pair
+from hf_vlaug.victims.translator import IGNORED, Pair, task_prefixes
 
 
 class TranslationBatchEditor(BatchEditor):
-    def __init__(self, *args: Any) -> None:
+    def __init__(self, *args: Any, kinds: Sequence[Kind]) -> None:
         super().__init__(*args)
         self._totals: Counter[str] = Counter()
         self._seconds = 0.0
-        with settings_kept(self._tokenizer):
+        settings, prefixes = self._settings, task_prefixes(self._trainer.model)
+        with settings_kept(self._tokenizer), randomness_kept(self._trainer.args.device):
             self._inside_words = inside_words(self._tokenizer)
+            self._editor = SourceEditor(self._tokenizer, kinds, settings.language, settings.protected_words, prefixes)
+            self._learn(kinds, self._editor.words_in)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
         if any(getattr(batch.get(name), "ndim", 0) != 2 for name in ("input_ids", "labels")):
             raise ValueError(f"AdversarialCallback needs input_ids and labels of shape (rows, tokens). {OFFLINE}")
 
     def _step(self, run: Pass, model: torch.nn.Module, batch: Mapping[str, Any], turn: Turn) -> torch.Tensor:
-        return run(self._edited(batch, *turn))
+        ratio, is_due = self._schedule.ratio, turn.step >= self._first_step
+        if self._attack or not ratio:
+            batch = self._with_attack(batch, is_due, turn.rng)
+        elif is_due:
+            batch = self._with_random_edits(batch, turn.rng)
+        if ratio and is_due and turn.number == 0 and (turn.step + 1) % max(self._state.logging_steps, 1) == 0:
+            self._report()
+        return run(batch)
 
-    def _edited(self, batch: Mapping[str, Any], step: int, number: int, rng: random.Random) -> dict[str, Any]:
+    def _chosen(self, count: int, rng: random.Random) -> list[int]:
+        return rng.sample(range(count), int(self._schedule.ratio * count + rng.random()))
+
+    def _with_random_edits(self, batch: Mapping[str, Any], rng: random.Random) -> dict[str, Any]:
+        started, rows = time.perf_counter(), split_batch(batch, "", self._pad_id)
+        chosen = self._chosen(len(rows), rng)
+        with settings_kept(self._tokenizer):
+            found = self._editor.edit([rows[place] for place in chosen], self._window, rng)
+        for place, (row, edits, words) in zip(chosen, found, strict=True):
+            rows[place] = self._with_blanks(row, rng)
+            self._totals.update(rows=1, edits=edits, words=words)
+        self._seconds += time.perf_counter() - started
+        return self._joined(batch, rows, None)
+
+    def _with_attack(self, batch: Mapping[str, Any], is_due: bool, rng: random.Random) -> dict[str, Any]:
+        """The attack ranks its edits through `[BLK]`, so every row has some, on both sides."""
         pairs = self._pairs(batch)
-        if self._attack and step >= self._schedule.warmup:
-            chosen = rng.sample(range(len(pairs)), int(self._schedule.ratio * len(pairs) + rng.random()))
-            chosen = [place for place in chosen if pairs[place].labels]
+        if self._attack and is_due:
+            chosen = [place for place in self._chosen(len(pairs), rng) if pairs[place].labels]
             for place, pair in zip(chosen, self._attacked([pairs[place] for place in chosen], rng), strict=True):
                 pairs[place] = pair
-            if number == 0 and (step + 1) % max(self._state.logging_steps, 1) == 0:
-                self._report()
         edited = self._joined(batch, [TokenRow(pair.source, (), -1) for pair in pairs], rng)
         if not any(pair.decoder for pair in pairs):
             return edited

@@ -1,10 +1,17 @@
+import random
+from functools import partial
+
 import pytest
 import torch
 from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack, average_checkpoints
+from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.runtime.digests import digest_weights
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.source_edits import SourceEditor
 from tests import tiny
 from tests import tiny_translation as translation
 
@@ -49,8 +56,45 @@ def test_trainers_own_label_smoothing_is_refused(make_trainer):
         make_trainer(label_smoothing_factor=0.1).train()
 
 
-def test_the_callback_edits_both_halves_and_each_mask_keeps_its_label(make_trainer):
-    trainer = make_trainer(AdversarialCallback(warmup_steps=0, adversarial_ratio=1, blank_probability=0.1))
+@pytest.mark.parametrize("kind", ["mask_predict", "t5"])
+def test_by_default_sources_get_typos_stray_words_and_blanks_from_the_first_step(make_trainer, kind):
+    trainer = make_trainer(AdversarialCallback(language="de", blank_probability=0.1), kind=kind, max_steps=8)
+    tokenizer, seen = trainer.processing_class, batches_seen(trainer)
+    clean = batches_seen(make_trainer(kind=kind, max_steps=8))
+    known = {word for source in translation.pairs(32)[0] for word in source.split()}
+    changed, misspelt, longer = [], 0, 0
+    for batch, plain in zip(seen, clean, strict=True):
+        assert torch.equal(batch["labels"], plain["labels"])
+        new, old = (tokenizer.batch_decode(b["input_ids"], skip_special_tokens=True) for b in (batch, plain))
+        changed.append(sum(map(str.__ne__, new, old)))
+        misspelt += sum(not set(text.split()) <= known for text in new)
+        longer += sum(len(text.split()) > len(before.split()) for text, before in zip(new, old, strict=True))
+    assert all(0 < count <= 4 for count in changed)
+    assert min(misspelt, longer) > 4
+    blank = tokenizer.convert_tokens_to_ids("[BLK]")
+    assert any(blank in batch["input_ids"] for batch in seen)
+    assert not any(blank in batch["decoder_input_ids"] for batch in seen)
+    assert next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] == 16
+
+
+def test_random_edits_spare_the_prefix_protected_words_and_negations_and_fit_the_window():
+    _, tokenizer = translation.trained("mask_predict")
+    first, second, *rest = translation.pairs(1)[0][0].split()
+    ids = tuple(tokenizer(" ".join([first, second, *rest, "nicht", *rest]))["input_ids"])
+    editor = SourceEditor(tokenizer, make_kinds(["typos"], Writing("de")), "de", [rest[0]], [f"{first} {second} "])
+    found = editor.edit([TokenRow(ids, (), -1)] * 100, len(ids) + 3, random.Random(0))
+    before = tokenizer.decode(ids, skip_special_tokens=True)
+    assert sum(row.edits for row in found) > 30
+    for row, _, _ in found:
+        text = tokenizer.decode(row.ids, skip_special_tokens=True)
+        assert len(row.ids) <= len(ids) + 3
+        assert text.startswith(f"{first} {second} ")
+        assert all(text.split().count(word) == before.split().count(word) for word in ("nicht", rest[0]))
+
+
+def test_an_attack_edits_both_halves_and_each_mask_keeps_its_label(make_trainer):
+    options = {"warmup_steps": 0, "adversarial_ratio": 1, "blank_probability": 0.1}
+    trainer = make_trainer(AdversarialCallback(attack=partial(VLAttack, preset="paper", **UNGUARDED), **options))
     tokenizer, seen = trainer.processing_class, batches_seen(trainer)
     blank, mask = tokenizer.convert_tokens_to_ids("[BLK]"), tokenizer.mask_token_id
     targets = [row["labels"][:-1] for row in trainer.train_dataset]
@@ -98,6 +142,8 @@ def test_resuming_gives_the_same_weights(make_trainer, tmp_path):
 def test_a_classifiers_settings_are_refused(make_trainer):
     with pytest.raises(ValueError, match="robust_eval_rows is for classifiers"):
         make_trainer(AdversarialCallback(robust_eval_rows=5))
+    with pytest.raises(ValueError, match="attack takes the place of kinds"):
+        make_trainer(AdversarialCallback(attack="paper", kinds=["typos"]))
 
 
 def test_averaging_takes_the_last_checkpoints_by_step(tmp_path):
