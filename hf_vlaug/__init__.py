@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification as CNNForSequenceClassification
     from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator as LSTMGenerator
     from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator as MaskedLMGenerator
+    from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator as TaggerGenerator
     from hf_vlaug.models.hardening import harden_tokenizer as harden_tokenizer
     from hf_vlaug.models.lstm_classifier.configuration import LSTMClassifierConfig as LSTMClassifierConfig
     from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification as LSTMForSequenceClassification
@@ -69,6 +70,7 @@ _HOMES = {
     "MaskPredictConfig": "models.mask_predict.configuration_mask_predict",
     "MaskPredictForConditionalGeneration": "models.mask_predict.modeling_mask_predict",
     "MaskedLMGenerator": "models.greybox.modeling_masked_lm",
+    "TaggerGenerator": "models.greybox.modeling_tagger",
     "MeaningGuard": "guards.meaning",
     "Noise": "augment.noise",
     "Thesaurus": "proposers.thesaurus.cached",

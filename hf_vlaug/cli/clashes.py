@@ -41,9 +41,9 @@ def find_clash(arguments: argparse.Namespace) -> str | None:
         return f"--method noise asks no classifier, so it takes no {unusable[0]}" if unusable else None
     if "--rate" in given:
         return "--rate is for --method noise"
-    if arguments.method != "vl" and (
-        unusable := sorted(given & {"--kinds", "--keyboard", "--thesaurus", "--language"})
-    ):
+    if arguments.method not in ("vl", "greybox") and (unusable := sorted(given & {"--kinds", "--language"})):
+        return f"{unusable[0]} is for --method vl, greybox or noise"
+    if arguments.method != "vl" and (unusable := sorted(given & {"--keyboard", "--thesaurus"})):
         return f"{unusable[0]} is for --method vl or noise"
     if arguments.method != "vl" and "--rewriter" in given:
         return "--rewriter is for --method vl"

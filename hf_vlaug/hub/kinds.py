@@ -74,6 +74,13 @@ GENERATOR = CardKind(
     ),
     (GREY_BOX,),
 )
+TAGGER_GENERATOR = GENERATOR._replace(
+    limits=(
+        GENERATOR.limits[0],
+        "An unchecked text may not fool the classifier.",
+        "Its edits keep the label by construction, but a synonym may be in the wrong sense. Read a sample.",
+    )
+)
 DATASET = CardKind(
     "A dataset with adversarial rows",
     "Training a model. Rows marked `is_adversarial` were edited by a model. Do not use them to test one.",

@@ -5,6 +5,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoModel
 from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
+from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
 from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
 from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
 from hf_vlaug.models.sharing import push_with_card
@@ -15,6 +16,7 @@ for _model, _auto_class in (
     (MaskPredictForConditionalGeneration, AutoModelForSeq2SeqLM),
     (LSTMGenerator, AutoModel),
     (MaskedLMGenerator, AutoModel),
+    (TaggerGenerator, AutoModel),
 ):
     AutoConfig.register(_model.config_class.model_type, _model.config_class, exist_ok=True)
     _auto_class.register(_model.config_class, _model, exist_ok=True)

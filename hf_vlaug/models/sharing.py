@@ -10,13 +10,14 @@ from transformers import PreTrainedModel
 from hf_vlaug.hub import kinds
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, readme_in
 from hf_vlaug.hub.pushing import push, warn_of_paths
-from hf_vlaug.models.greybox.configuration import GeneratorConfig
+from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.word_classifier import WordClassifierConfig
 from hf_vlaug.runtime.digests import digest_weights
 
 _KINDS = {
     MaskPredictConfig: kinds.MASK_PREDICT_MODEL,
+    TaggerGeneratorConfig: kinds.TAGGER_GENERATOR,
     GeneratorConfig: kinds.GENERATOR,
     WordClassifierConfig: kinds.WORD_CLASSIFIER,
 }

@@ -33,6 +33,10 @@ def check_writing(language: object, keyboard: object) -> None:
 
 
 def make_kinds(names: Iterable[str], writing: Writing) -> list[Kind]:
+    return list(named_kinds(names, writing).values())
+
+
+def named_kinds(names: Iterable[str], writing: Writing) -> dict[str, Kind]:
     styles: dict[str, list[str]] = {}
     for kind, _, style in (name.partition(".") for name in names):
         styles.setdefault(kind, []).append(style)
@@ -41,4 +45,4 @@ def make_kinds(names: Iterable[str], writing: Writing) -> list[Kind]:
         raise ValueError(f'the chosen styles of "{empty[0]}" are for English alone.')
     if writing.thesaurus is not None and "synonyms" not in styles:
         raise ValueError('a thesaurus is for "safe", or the kind "synonyms". Add that to kinds.')
-    return kinds
+    return dict(zip(styles, kinds, strict=True))

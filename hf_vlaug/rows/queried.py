@@ -190,6 +190,11 @@ class Row(TextRow):
                 found.append(draft)
         return found
 
+    def trials(self) -> list[tuple[Draft, float]]:
+        """Return the original and every draft that was run, each with its margin in units."""
+        drafts = self.original, *self._tried.values()
+        return [(draft, self._responses[draft.texts].margin / self.unit) for draft in drafts]
+
     def unanswered(self) -> Draft | None:
         """Return a valid draft, of those that were run, to which the victim gave no class."""
         drafts = (draft for texts, draft in self._tried.items() if self._responses[texts].margin == -math.inf)

@@ -1,7 +1,7 @@
 """The grey-box attack: a generator, and the classifier that checks its examples."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,6 +12,8 @@ from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.greybox.rewriting import Rewriter
 from hf_vlaug.attacks.greybox.search import GeneratorSearch, UncheckedRecipe
+from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
+from hf_vlaug.attacks.greybox.tagging import Tagger
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.data.labels import LabelMap
@@ -19,6 +21,7 @@ from hf_vlaug.hub.attack_files import SavedAttack
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator, load_generator_config
 from hf_vlaug.models.greybox.modeling import Generator
+from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import (
     Device,
@@ -42,6 +45,7 @@ class GreyBoxAttack(Attack):
         generator: A folder or Hub id, or a (generator, tokenizer) pair.
         **options: Those of `VLAttack` that limit its edits, and two more. `num_candidates` is how many of the
             decoding's likeliest texts are checked. `verify=False` checks none, and marks rows "unchecked".
+            For the tagger, `kinds` may name some of those that it learnt.
     """
 
     _method = METHODS["greybox"]
@@ -66,7 +70,12 @@ class GreyBoxAttack(Attack):
         if not isinstance(self.generator, Generator):
             raise TypeError(f"generator must be a grey-box generator, not {type(self.generator).__name__}.")
         known = self.generator.config.id2label
-        if config.min_similarity == -1 and not config.verify:
+        if isinstance(loaded, TaggerGenerator):
+            options = {"language": loaded.config.language, **options, "kinds": _kinds(loaded, config.kinds)}
+            config = self._configure(preset, options)
+        elif config.kinds:
+            raise ValueError(f"kinds is for the tagger, and this generator is a {type(loaded).__name__}.")
+        if config.min_similarity == -1 and (config.kinds or not config.verify):
             options.setdefault("similarity_model", None)
         victim = (
             WordReader(known, self.generator.device, config.batch_tokens, words.all_special_tokens)
@@ -74,11 +83,17 @@ class GreyBoxAttack(Attack):
             else ClassifierVictim(model, tokenizer, config.batch_tokens)
         )
         super().__init__(victim, preset, config, options, Recipe if config.verify else UncheckedRecipe)
-        self._rewriter = Rewriter(self.generator, words, _classes(known, victim.id2label))
+        self._words, self._classes = words, _classes(known, victim.id2label)
         self._assemble()
 
     def _assemble(self) -> None:
-        self.recipe.search = GeneratorSearch(self._rewriter, self.config.num_candidates)
+        generator, config, parts = self.generator, self.config, (self._words, self._classes)
+        writer = (
+            Tagger(TaggerReader(generator, *parts), _kinds(generator, config.kinds), config.language)
+            if isinstance(generator, TaggerGenerator)
+            else Rewriter(generator, *parts)
+        )
+        self.recipe.search = GeneratorSearch(writer, config.num_candidates)
 
     @staticmethod
     def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:
@@ -127,7 +142,7 @@ class GreyBoxAttack(Attack):
                 load_generator_config(folder)
             except ValueError:
                 raise ValueError("the generator would replace another model there. Choose another place.") from None
-        for part in (self.generator, self._rewriter.tokenizer):
+        for part in (self.generator, self._words):
             part.save_pretrained(folder)
 
 
@@ -141,6 +156,14 @@ def _load_recorded_victim(
         return load_classifier(config.victim, device)
     except (ValueError, OSError) as error:
         raise type(error)(f"{error} {_ADVICE}") from error
+
+
+def _kinds(generator: TaggerGenerator, asked: Collection[str]) -> Collection[str]:
+    learnt = generator.config.kinds or []
+    known = {name.partition(".")[0] for name in learnt}
+    if unknown := [name for name in asked if name.partition(".")[0] not in known]:
+        raise ValueError(f'this generator learnt the kinds {quoted_list(learnt)}, and not "{unknown[0]}".')
+    return asked or learnt
 
 
 def _classes(generators: Mapping[int, str], victims: Mapping[int, str]) -> list[int]:

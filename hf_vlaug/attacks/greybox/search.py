@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from hf_vlaug.attacks.greybox.rewriting import Offers, Rewriter
+from hf_vlaug.attacks.greybox.tagging import Tagger
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
 from hf_vlaug.rows.queried import Row
@@ -20,17 +21,27 @@ from hf_vlaug.text.draft import Change, Draft, Texts
 
 
 class GeneratorSearch(Search):
-    def __init__(self, rewriter: Rewriter, num_candidates: int) -> None:
+    def __init__(self, rewriter: Rewriter | Tagger, num_candidates: int) -> None:
         self.rewriter, self._num_candidates = rewriter, num_candidates
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
-        (offers,) = yield from row.ask_once(self.rewriter.offers, [row])
-        candidates = likeliest_drafts(row, offers, self._num_candidates, spent)
-        success = yield from row.first_success([draft for _, draft in candidates])
+        success = yield from row.first_success((yield from self.drafts(row, self._num_candidates, spent)))
         return success and (yield from row.pruned(success))
+
+    def drafts(
+        self, row: TextRow, count: int, spent: Set[Change] = frozenset(), is_checked: bool = True
+    ) -> Steps[list[Draft]]:
+        """Unchecked, a generator that would rather copy a text does so."""
+        if isinstance(self.rewriter, Tagger):
+            return (yield from self.rewriter.drafts(row, count, spent))
+        (offers,) = yield from row.ask_once(self.rewriter.offers, [row])
+        takes_all = is_checked or not self.rewriter.generator.copies_by_default
+        return [draft for odds, draft in likeliest_drafts(row, offers, count, spent) if odds > 0 or takes_all]
 
     def reset(self, device: torch.device) -> None:
         self.rewriter.generator.to(device)
+        if isinstance(self.rewriter, Tagger):
+            self.rewriter.refresh()
 
     def digests(self) -> tuple[object, ...]:
         return (digest_model(self.rewriter.generator, self.rewriter.tokenizer),)
@@ -46,10 +57,9 @@ class UncheckedRecipe(Recipe):
         return partial(TextRow, rules=self.rules())
 
     def attack(self, row: TextRow) -> Steps[AttackResult]:
-        rewriter, examples = self.search.rewriter, []
-        (offers,) = yield from row.ask_once(rewriter.offers, [row])
-        for odds, draft in likeliest_drafts(row, offers, self.config.num_examples):
-            if (odds > 0 or not rewriter.generator.copies_by_default) and (yield from row.passes_guards(draft)):
+        examples = []
+        for draft in (yield from self.search.drafts(row, self.config.num_examples, is_checked=False)):
+            if (yield from row.passes_guards(draft)):
                 examples.append(result_of(draft, "unchecked", similarity=(yield from row.similarity(draft))))
         first, *others = examples or [result_of(row.original, "failed")]
         return replace(first, refusals=row.refusals, alternatives=tuple(others))

@@ -61,3 +61,27 @@ class MaskedLMGeneratorConfig(GeneratorConfig):
     def __post_init__(self, **options: Any) -> None:
         super().__post_init__(**options)
         self._require_counts(neighbours=self.neighbours, head_size=self.head_size)
+
+
+class TaggerGeneratorConfig(GeneratorConfig):
+    """
+    Attributes:
+        kinds: The kinds of edit that it makes. `language` and `keyboard` are as for `Noise`.
+        styles: Every style that it has an embedding for, such as "typos.swap".
+        synonyms: The swaps that the search tried in training. It makes no others, and so needs no thesaurus model.
+    """
+
+    model_type = "vlaug_tagger_generator"
+
+    kinds: list[str] | None = None
+    language: str | None = "en"
+    keyboard: str | None = None
+    styles: list[str] | None = None
+    synonyms: dict[str, list[str]] | None = None
+    hidden_size: int = 64
+    dropout: float = 0.1
+    max_position_embeddings: int = 512
+
+    def __post_init__(self, **options: Any) -> None:
+        super().__post_init__(**options)
+        self._require_counts(hidden_size=self.hidden_size)

@@ -1,4 +1,4 @@
-"""What both generators share: the copy mask, and the form of their answer."""
+"""What the generators share: the copy mask, and the form of their answer."""
 
 from typing import ClassVar, NamedTuple
 

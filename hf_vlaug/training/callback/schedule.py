@@ -75,8 +75,7 @@ class Schedule:
 
     def weight(self, step: int) -> float:
         """Return the edited pass's share of the gradient."""
-        progress = (step + 1 - self.first_edited) / max(_RAMP * self._total_steps, 1)
-        return min(self.ratio, _MOST_WEIGHT) * min(max(progress, 0), 1)
+        return min(self.ratio, _MOST_WEIGHT) * _ramp(step, self.first_edited, self._total_steps)
 
     def ends_a_period(self, step: int) -> bool:
         return (step + 1) % self.period == 0 or step + 1 == self._total_steps
@@ -99,6 +98,15 @@ class Schedule:
         if value is None:
             return default
         return math.ceil(value * self._total_steps) if value < 1 else int(value)
+
+
+def usual_weight(step: int, total_steps: int) -> float:
+    """Return what `Schedule.weight` gives with the default settings."""
+    return _RATIO * _ramp(step, int(_CLEAN_START * total_steps), total_steps)
+
+
+def _ramp(step: int, first: int, total_steps: int) -> float:
+    return min(max((step + 1 - first) / max(_RAMP * total_steps, 1), 0), 1)
 
 
 def _is_count(value: object, least: int) -> bool:

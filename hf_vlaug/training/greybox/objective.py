@@ -1,4 +1,4 @@
-"""What a training step must compute, for either generator."""
+"""What a training step must compute, for the two generators that write words."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -7,8 +7,9 @@ import torch
 from torch import Tensor
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
-from hf_vlaug.attacks.greybox.rewriting import Reading
+from hf_vlaug.attacks.greybox.rewriting import Reading, Rewriter
 from hf_vlaug.attacks.greybox.search import GeneratorSearch
+from hf_vlaug.rows.row import TextRow
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.victims.classifier import ClassifierVictim
 
@@ -26,7 +27,15 @@ class Objective(ABC):
         self._args, self._attack, self._victim, self._defended = args, attack, victim, defended
         search = attack.recipe.search
         assert isinstance(search, GeneratorSearch)
+        assert isinstance(search.rewriter, Rewriter)
         self._generator, self.rewriter = attack.generator, search.rewriter
+
+    def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
+        with self._victim.borrowed():
+            readings = self.rewriter.read(rows)
+        return (
+            self.defence_step(readings, self._defended) if self._defended and step % 2 else self.attack_step(readings)
+        )
 
     @abstractmethod
     def attack_step(self, readings: Sequence[Reading]) -> Figures:

@@ -1,20 +1,26 @@
 """The models that a grey-box training changes: how they start, and how they are stored."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
+from pkgutil import resolve_name
+from typing import Any
 
 import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.models.greybox.configuration import GeneratorConfig
+from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
-from hf_vlaug.proposers.language_model import choose_masked_lm
+from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
+from hf_vlaug.proposers.choosing import check_writing, read_kinds
+from hf_vlaug.proposers.table import KINDS
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
+from hf_vlaug.runtime.precision import searching_in
+from hf_vlaug.searches.calibration import average_gradients
 from hf_vlaug.training.greybox.objective import Figures
 from hf_vlaug.victims.classifier import ClassifierVictim
 
@@ -56,6 +62,8 @@ class TrainedModels(nn.Module):
         if type(generator) is not type(self.generator):
             raise ValueError(f'"{folder}" holds a {type(generator).__name__}, not a {type(self.generator).__name__}.')
         self.generator.load_state_dict(generator.state_dict())
+        if isinstance(generator, TaggerGenerator):
+            self.generator.config.synonyms = generator.config.synonyms
         if self.defended is not None:
             self.defended.load_state_dict(type(self.defended).from_pretrained(folder / DEFENDED_FOLDER).state_dict())
 
@@ -79,7 +87,10 @@ def check_output_folder(folder: str, sources: Iterable[object]) -> None:
 
 
 def generator_for(
-    victim: ClassifierVictim, source: Generator | ModelName | None, tokenizer: PreTrainedTokenizerBase | None
+    victim: ClassifierVictim,
+    source: Generator | ModelName | None,
+    tokenizer: PreTrainedTokenizerBase | None,
+    options: Mapping[str, Any],
 ) -> tuple[Generator, PreTrainedTokenizerBase]:
     """Return the generator that `source` names, with the victim recorded in its config."""
     if isinstance(source, nn.Module):
@@ -88,9 +99,9 @@ def generator_for(
                 "model must be a generator, with its tokenizer as processing_class. The classifier goes in victim=."
             )
         generator = source
+    elif not (name := source):
+        generator, tokenizer = _new_tagger(victim), copy.deepcopy(victim.tokenizer)
     else:
-        with victim.borrowed():
-            name = source or choose_masked_lm(victim.tokenizer)
         with naming_failures(name):
             is_generator = isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), GeneratorConfig)
         if is_generator:
@@ -99,12 +110,27 @@ def generator_for(
             masked_lm, tokenizer = load_trained(AutoModelForMaskedLM, name, "masked LM")
             generator = MaskedLMGenerator.from_masked_lm(masked_lm, tokenizer, num_labels=len(victim.id2label))
     _record(victim, generator)
+    if isinstance(config := generator.config, TaggerGeneratorConfig):
+        config.kinds = list(read_kinds(options.get("kinds") or config.kinds))
+        config.language, config.keyboard = (options.get(key, getattr(config, key)) for key in ("language", "keyboard"))
+        check_writing(config.language, config.keyboard)
     return generator.to(victim.device, torch.float32), tokenizer
+
+
+def _new_tagger(victim: ClassifierVictim) -> TaggerGenerator:
+    styles = [f"{name}.{style}" for name, kind in KINDS.items() for style in resolve_name(kind).shares]
+    with victim.borrowed(), searching_in("float32"):
+        size = min(len(victim.tokenizer), getattr(victim.model.config, "vocab_size", None) or len(victim.tokenizer))
+        embeddings, leanings = victim.embed(range(size)).cpu(), average_gradients(victim).cpu()
+    settings = {"vocab_size": size, "num_labels": len(victim.id2label), "kinds": list(KINDS), "styles": styles}
+    return TaggerGenerator._from_embeddings(TaggerGeneratorConfig(**settings, synonyms={}), embeddings, leanings)
 
 
 def _record(victim: ClassifierVictim, generator: Generator) -> None:
     config, names = generator.config, dict(victim.id2label)
-    if isinstance(generator, MaskedLMGenerator):  # It is told each row's class, so its numbers must stay.
+    if isinstance(
+        generator, MaskedLMGenerator | TaggerGenerator
+    ):  # It is told each row's class, so its numbers must stay.
         if config.num_labels != len(names):
             raise ValueError(f"the generator has num_labels={config.num_labels}, but the victim has {len(names)}.")
         if config.victim_digest and sorted(map(str.casefold, config.id2label.values())) == sorted(

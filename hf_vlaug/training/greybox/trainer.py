@@ -3,6 +3,7 @@
 import logging
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -21,13 +22,15 @@ from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.internals.trainer import CheckpointingTrainer
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
+from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
 from hf_vlaug.runtime.loading import ModelName, ModelSource
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.greybox import evaluation
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.training.greybox.gumbel import GumbelObjective
-from hf_vlaug.training.greybox.objective import Figures
+from hf_vlaug.training.greybox.imitation import ImitationObjective
+from hf_vlaug.training.greybox.objective import Figures, Objective
 from hf_vlaug.training.greybox.rewarded import RewardedObjective
 from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
 from hf_vlaug.training.greybox.trained_models import TrainedModels, check_output_folder, copy_to_defend, generator_for
@@ -36,6 +39,7 @@ from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
 logger = logging.getLogger(__name__)
+_FOR_THE_SEARCH = ("keyboard", "thesaurus", "masked_lm", "label_model")
 _FIXED_ARGUMENTS = {
     "gradient_checkpointing": False,
     "neftune_noise_alpha": None,
@@ -49,10 +53,11 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
 
     Args:
         model: A generator, with its tokenizer as `processing_class`; or the name of a saved one, or of a masked LM to
-            start from. By default, a masked LM that suits the victim.
+            start from. By default, a new tagger, which learns from the label-keeping search.
         train_dataset: Untokenised texts with their labels. So is `eval_dataset`.
         victim: The name or folder of a sequence classifier, or a (model, tokenizer) pair.
         attack_options: Options of `GreyBoxAttack` that the generator should learn to meet, such as `guards` or `edit`.
+            The tagger also takes `kinds`, `language`, `keyboard`, `thesaurus` and `masked_lm`, as `VLAttack` does.
         **options: `callbacks`, `optimizers` and `compute_metrics`, as for `Trainer`.
     """
 
@@ -83,31 +88,37 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
         train_rows, eval_rows = self._rows(train_dataset), self._rows(eval_dataset)
 
         set_seed(args.seed)
-        self.generator, words = generator_for(self._victim, model, processing_class)
-        is_autoencoder = isinstance(self.generator, LSTMGenerator)
-        self._sources = [classifier.name_or_path, None if is_autoencoder else self.generator.lm.name_or_path]
+        self.generator, words = generator_for(self._victim, model, processing_class, attack_options or {})
+        self._sources = [classifier.name_or_path, getattr(getattr(self.generator, "lm", None), "name_or_path", None)]
         check_output_folder(args.output_dir, self._sources)
-        if args.pretrain and not is_autoencoder:
+        if args.pretrain and not isinstance(self.generator, LSTMGenerator):
             raise ValueError("only LSTMGenerator needs pre-training. Leave pretrain out.")
         self.defended = copy_to_defend(classifier) if args.defend else None
         self._defended = self.defended and ClassifierVictim(self.defended, tokenizer)
 
-        settings: dict[str, Any] = {
-            "generator": (self.generator, words),
-            "max_edit_ratio": args.max_edit_ratio,
-            **(attack_options or {}),
-        }
-        settings["max_queries"] = None
-        unguarded: dict[str, Any] = settings | UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
-        self._writer = GreyBoxAttack(classifier, tokenizer, args.preset, **unguarded)
-        # The auto-encoder's loss has no place for a guard.
-        self._attack = self._writer if is_autoencoder else GreyBoxAttack(classifier, tokenizer, args.preset, **settings)
-        objective = GumbelObjective if is_autoencoder else RewardedObjective
-        self._objective = objective(args, self._attack, self._victim, self._defended)
+        self._make_objective(args, words, attack_options or {})
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._users_metrics = options.pop("compute_metrics", None)
         models = TrainedModels(self.generator, self.defended)
         super().__init__(models, args, collate, train_rows, eval_rows, words, compute_metrics=self._scores, **options)
+
+    def _make_objective(
+        self, args: GreyBoxTrainingArguments, words: PreTrainedTokenizerBase, options: Mapping[str, Any]
+    ) -> None:
+        is_tagger = isinstance(self.generator, TaggerGenerator)
+        own = {name: value for name, value in options.items() if not is_tagger or name not in _FOR_THE_SEARCH}
+        settings = {"generator": (self.generator, words), "max_edit_ratio": args.max_edit_ratio, **own}
+        attack = partial(GreyBoxAttack, self._victim.given_model, self._victim.tokenizer, args.preset)
+        unguarded = UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
+        self._attack = self._writer = attack(**settings | unguarded | {"max_queries": None})
+        self._objective: Objective | ImitationObjective
+        if is_tagger:
+            self._objective = ImitationObjective(args, self._writer, self._victim, self._defended, options)
+        elif isinstance(self.generator, LSTMGenerator):  # Its loss has no place for a guard.
+            self._objective = GumbelObjective(args, self._writer, self._victim, self._defended)
+        else:
+            self._attack = attack(**settings | {"max_queries": None})
+            self._objective = RewardedObjective(args, self._attack, self._victim, self._defended)
 
     def _rows(self, rows: Any) -> Any:
         if isinstance(rows, Mapping):
@@ -147,10 +158,8 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
 
     def _step(self, rows: list[Texts], labels: list[int]) -> Figures:
         with self._victim.borrowed():
-            readings = self._objective.rewriter.read(list(map(self._attack.recipe.row_maker(), rows, labels)))
-        if self._defended and self.state.global_step % 2:
-            return self._objective.defence_step(readings, self._defended)
-        return self._objective.attack_step(readings)
+            made = list(map(self._attack.recipe.row_maker(), rows, labels))
+        return self._objective.step(made, self.state.global_step, self.state.max_steps)
 
     def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
         if "loss" in logs:

@@ -1,0 +1,102 @@
+"""Write examples with the tagger: it picks the words, and then the worst of the edits that the kinds offer there."""
+
+import math
+import random
+from collections.abc import Collection, Sequence, Set
+from itertools import islice
+from typing import NamedTuple
+
+import torch
+
+from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader, first_words
+from hf_vlaug.lexicon.spots import Spot
+from hf_vlaug.proposers.choosing import named_kinds
+from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.rows.row import TextRow
+from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.host import to_host
+from hf_vlaug.runtime.scheduler import Steps
+from hf_vlaug.text.draft import Change, Draft, Texts, exact_site
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.victims.base import evaluating
+
+_SPARE_WORDS = 1  # Their edits are scored too, as the best word may have only poor ones.
+_DRAWS_A_DRAFT = 4
+
+
+class Offer(NamedTuple):
+    score: float
+    spot: Spot
+    edit: Edit
+
+
+class Tagger:
+    def __init__(self, reader: TaggerReader, kinds: Collection[str], language: str | None) -> None:
+        self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
+        self._names, self._language = kinds, language
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Training adds to the generator's synonyms."""
+        config, has_synonyms = self.generator.config, any(name.startswith("synonyms") for name in self._names)
+        thesaurus = (config.synonyms or {}) if has_synonyms else None
+        self._kinds = named_kinds(self._names, Writing(self._language, config.keyboard, thesaurus))
+
+    def drafts(self, row: TextRow, count: int, spent: Set[Change] = frozenset()) -> Steps[list[Draft]]:
+        """The first has the best edits. The others are drawn by their scores."""
+        (offers,) = yield from row.ask_once(self.offers, [row])
+        offers = [offer for offer in offers if (exact_site(offer.edit), offer.edit.text) not in spent]
+        found: dict[Texts, Draft] = {}
+        for draw in range(_DRAWS_A_DRAFT * count):
+            draft = self.draft(row, offers, float(draw > 0), row.rng)
+            found |= {draft.texts: draft} if draft.changes else {}
+            if len(found) == count:
+                break
+        return list(found.values())
+
+    def draft(self, row: TextRow, offers: Sequence[Offer], temperature: float, rng: random.Random) -> Draft:
+        draft, most = row.original, self._most_edits(row)
+        claimed: tuple[set[int], set[int]] = set(), set()
+        for _, spot, edit in sorted(offers, key=lambda offer: -offer.score - _gumbel(temperature, rng)):
+            if claimed[spot.side].isdisjoint(claim := spot.claim(edit)):
+                if row.is_within_limits(longer := draft.changed(exact_site(edit), edit.text)):
+                    draft = longer
+                    claimed[spot.side].update(claim)
+                if len(draft.changes) == most:
+                    break
+        return draft
+
+    def offers(self, rows: Sequence[TextRow]) -> list[list[Offer]]:
+        read, device = self.reader.read(rows), self.generator.device
+        found: list[list[Offer]] = [[] for _ in rows]
+        lengths, budget = [len(page.ids) for page, _ in read], rows[0].rules.reader.batch_tokens
+        with evaluating(self.generator), torch.no_grad():
+            for batch in batching.plan_batches(lengths, budget, max(batching.tolerated_padding(device), 1.0)):
+                scored = self._offers([rows[index] for index in batch], *zip(*(read[i] for i in batch), strict=True))
+                for index, offers in zip(batch, scored, strict=True):
+                    found[index] = offers
+        return found
+
+    def _offers(self, rows: list[TextRow], pages: Sequence[Page], spots: Sequence[list[Spot]]) -> list[list[Offer]]:
+        words = self.reader.words(pages)
+        word_scores = to_host([words.scores])[0].tolist()
+        edits, options = [], []
+        for row, own, first in zip(rows, spots, first_words(pages), strict=True):
+            ranked = sorted(range(len(own)), key=lambda word: -word_scores[first + word])
+            listed = ((word, self.reader.edits(row, own[word], self._kinds)) for word in ranked)
+            opened = islice((entry for entry in listed if entry[1]), self._most_edits(row) + _SPARE_WORDS)
+            flat = [(word, edit, style) for word, styles in opened for edit, style in styles.items()]
+            spelt = zip(flat, self.reader.spelt((own[word], edit) for word, edit, _ in flat), strict=True)
+            seen = [(Option(word, style, pieces), edit) for (word, edit, style), pieces in spelt if pieces is not None]
+            options.append([option for option, _ in seen])
+            edits.append([Offer(word_scores[first + option.word], own[option.word], edit) for option, edit in seen])
+        scores = iter(to_host([self.reader.edit_scores(words, pages, options)])[0].tolist())
+        return [[Offer(score + next(scores), spot, edit) for score, spot, edit in own] for own in edits]
+
+    def _most_edits(self, row: TextRow) -> int:
+        return min(row.max_edits, self.generator.config.free_words or row.max_edits)
+
+
+def _gumbel(temperature: float, rng: random.Random) -> float:
+    """Sorting scores with this added draws them by their softmax."""
+    return temperature and -temperature * math.log(rng.expovariate(1) or 1e-300)

@@ -1,0 +1,117 @@
+"""Run the label-keeping search on a row, and keep what it tried for the tagger to learn from."""
+
+import warnings
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader
+from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.vl.attack import VLAttack
+from hf_vlaug.data.labels import ClassIndex
+from hf_vlaug.lexicon.spots import Spot
+from hf_vlaug.proposers.thesaurus.cached import missing_model
+from hf_vlaug.rows.queried import Row
+from hf_vlaug.runtime.scheduler import Steps
+from hf_vlaug.searches.label_keeping import LabelKeepingSearch
+from hf_vlaug.text.draft import Change, Draft, Texts, exact_site
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.victims.classifier import ClassifierVictim
+
+_MOST_QUERIES = 30  # Few rows give way later, and those teach little.
+_OTHER_EDITS = 24  # Of a word, beside those that were tried.
+_SEARCH_OPTIONS = {*(field.name for field in fields(AttackConfig)), *METHODS["vl"].helpers, "guards"}
+
+
+class Lesson(NamedTuple):
+    """`best` and each trial are numbers in `options`. A trial comes with the victim's margin, in units."""
+
+    page: Page
+    options: list[Option]
+    best: list[int]
+    trials: list[tuple[list[int], float]]
+    is_success: bool
+    synonyms: list[tuple[str, str]]
+
+
+class _WatchedSearch(LabelKeepingSearch):
+    searched: list[tuple[Row, Draft | None]]
+
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+        found = yield from super().find(row, spent)
+        self.searched.append((row, found))
+        return found
+
+
+class Teacher:
+    def __init__(self, victim: ClassifierVictim, reader: TaggerReader, options: Mapping[str, Any]) -> None:
+        config, self._reader = reader.generator.config, reader
+        settings = {name: value for name, value in options.items() if name in _SEARCH_OPTIONS}
+        kinds = list(config.kinds or ())
+        if "synonyms" in kinds and settings.get("thesaurus") is None:
+            lacking = "a language" if config.language is None else missing_model(config.language)
+            if lacking:
+                warnings.warn(f"The generator learns no synonyms, for want of {lacking}.", stacklevel=1)
+                settings["thesaurus"] = {}
+        settings = {"max_queries": _MOST_QUERIES, **settings, "num_examples": 1}
+        settings |= {"kinds": kinds, "language": config.language, "keyboard": config.keyboard}
+        self._attack = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings)
+        usual = self._attack.recipe.search
+        assert isinstance(usual, LabelKeepingSearch)
+        self._attack.recipe.search = self._search = _WatchedSearch(usual.victim, usual.proposer)
+        names = dict.fromkeys(name.partition(".")[0] for name in self._attack.config.kinds)
+        self._kinds = dict(zip(names, usual.proposer.kinds, strict=True))
+
+    def lessons(self, rows: Sequence[tuple[Texts, int]]) -> dict[tuple[Texts, int], Lesson | None]:
+        """A row that the victim gets wrong, or in which nothing can be edited, has none."""
+        found: dict[tuple[Texts, int], Lesson | None] = dict.fromkeys(rows)
+        self._search.searched = []
+        if rows:
+            first, *second = zip(*(texts for texts, _ in rows), strict=True)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "The model classifies only")  # One batch is too few to tell.
+                self._attack(first, [ClassIndex(label) for _, label in rows], *second)
+        for row, success in self._search.searched:
+            found[row.original.texts, row.target] = self._lesson(row, success)
+        return found
+
+    def _lesson(self, row: Row, success: Draft | None) -> Lesson | None:
+        ((page, spots),), trials = self._reader.read([row]), row.trials()
+        tried = {change for draft, _ in trials for change in draft.changes.items()}
+        chosen = self._chosen(row, spots, tried)
+        spelt = self._reader.spelt((spots[word], edit) for word, edit, _ in chosen)
+        seen = [(*entry, pieces) for entry, pieces in zip(chosen, spelt, strict=True) if pieces is not None]
+        numbers = {(exact_site(edit), edit.text): number for number, (_, edit, _, _) in enumerate(seen)}
+        known = [(draft, margin) for draft, margin in trials if all(c in numbers for c in draft.changes.items())]
+        # A flip that a guard refused is no example to follow.
+        allowed = [trial for trial in known if trial[0].changes and (trial[1] <= 0 or trial[0] == success)]
+        if not allowed:
+            return None
+        best, margin = max(allowed, key=lambda trial: trial[1])
+        swap = self._reader.styles["synonyms.words"]
+        return Lesson(
+            page,
+            [Option(word, style, pieces) for word, _, style, pieces in seen],
+            [numbers[change] for change in best.changes.items()],
+            [([numbers[change] for change in draft.changes.items()], margin) for draft, margin in known],
+            margin > 0,
+            [
+                (spots[word].word.lower(), edit.text.lower())
+                for word, edit, style, _ in seen
+                if style == swap and (exact_site(edit), edit.text) in tried
+            ],
+        )
+
+    def _chosen(self, row: Row, spots: list[Spot], tried: Set[Change]) -> list[tuple[int, Edit, int]]:
+        """Return the tried edits, each with its word and style, and a sample of those words' other edits."""
+        chosen = []
+        for word, spot in enumerate(spots):
+            if any(site.side == spot.side and spot.start <= site.start <= spot.limit for site, _ in tried):
+                styles = self._reader.edits(row, spot, self._kinds)
+                if own := [edit for edit in styles if (exact_site(edit), edit.text) in tried]:
+                    # Which synonyms the thesaurus has here depends on the rows that came before.
+                    others = [e for e in styles if e not in own and styles[e] != self._reader.styles["synonyms.words"]]
+                    own += row.rng.sample(others, min(len(others), _OTHER_EDITS))
+                    chosen += [(word, edit, styles[edit]) for edit in own]
+        return chosen
