@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -28,10 +28,18 @@ _SHORTEST_FORM = 3
 _NEAR_TIE = 0.05  # Of the largest logit. Half precision may have turned a closer call.
 
 
+class Verdict(NamedTuple):
+    """`label` is None for an answer that is no class of the victim's. `lead` is its logit less the next best's."""
+
+    label: int | None
+    lead: float = 0.0
+
+
 class LabelJudge(ABC):
+    is_graded = False  # Its verdicts have a lead.
+
     @abstractmethod
-    def classes(self, rows: list[Texts]) -> Sequence[int | None]:
-        """None stands for an answer that is no class of the victim's."""
+    def verdicts(self, rows: list[Texts]) -> list[Verdict]: ...
 
     @abstractmethod
     def digest(self) -> object: ...
@@ -66,16 +74,19 @@ def as_judge(source: Any, class_names: Mapping[int, str], batch_tokens: int | No
 class _ClassifierJudge(LabelJudge):
     """`numbers` has the victim's number for each class of the judge."""
 
+    is_graded = True
+
     def __init__(self, classifier: ClassifierVictim, numbers: Sequence[int | None]) -> None:
         self._classifier, self._numbers = classifier, numbers
 
-    def classes(self, rows: list[Texts]) -> list[int | None]:
+    def verdicts(self, rows: list[Texts]) -> list[Verdict]:
         with HELPER_LOCK, self._classifier.borrowed():
             scores = self._scores(rows, exact=False)
             second, first = np.sort(scores)[:, -2:].T
             if close := np.flatnonzero(first - second < _NEAR_TIE * np.abs(scores).max(axis=1)).tolist():
                 scores[close] = self._scores([rows[index] for index in close], exact=True)
-        return [self._numbers[best] for best in scores.argmax(axis=1)]
+        leads = np.diff(np.sort(scores)[:, -2:])[:, 0].tolist()
+        return [Verdict(self._numbers[best], lead) for best, lead in zip(scores.argmax(axis=1), leads, strict=True)]
 
     def digest(self) -> object:
         return self._classifier.identity(), list(self._numbers)
@@ -105,7 +116,7 @@ class _FunctionJudge(LabelJudge):
         self._function, self._class_names = function, class_names
         self._labels, self._has_warned = LabelMap(class_names), False
 
-    def classes(self, rows: list[Texts]) -> list[int | None]:
+    def verdicts(self, rows: list[Texts]) -> list[Verdict]:
         answer = self._function(*map(list, zip(*rows, strict=True)))
         wanted = "label_model must return a list, with a class or a row of scores for each text"
         if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
@@ -113,7 +124,7 @@ class _FunctionJudge(LabelJudge):
         answers = list(answer.to_numpy() if hasattr(answer, "to_numpy") else answer)
         if len(answers) != len(rows):
             raise ValueError(f"{wanted}, but it gave {len(answers)} answers for {len(rows)} texts.")
-        return [self._read(own.tolist() if hasattr(own, "tolist") else own) for own in answers]
+        return [Verdict(self._read(own.tolist() if hasattr(own, "tolist") else own)) for own in answers]
 
     def digest(self) -> object:
         return self._function

@@ -1,4 +1,4 @@
-"""Keep an example only if a second judge still gives its label."""
+"""Keep an example only if a second judge still gives its label, and is nearly as sure of it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,8 +6,11 @@ from typing import Any
 import torch
 
 from hf_vlaug.guards.base import Candidate, Guard
-from hf_vlaug.guards.judges import as_judge
+from hf_vlaug.guards.judges import Verdict, as_judge
 from hf_vlaug.text.draft import Texts
+
+# A search stops just inside whatever boundary it is given, where a judge is often wrong. Tuned on SST-2's dev rows.
+_LEAST_LEAD = 0.75  # As a share of the original's.
 
 
 class LabelGuard(Guard):
@@ -19,15 +22,25 @@ class LabelGuard(Guard):
         if class_names is None:
             raise ValueError("label_model is for classifiers. A translation has no label for it to give.")
         self._judge = as_judge(source, class_names, batch_tokens, device)
-        self._answers: dict[Texts, int | None] = {}
+        self._answers: dict[Texts, Verdict] = {}
 
     def __call__(self, candidates: list[Candidate]) -> list[bool]:
-        if fresh := [texts for texts in dict.fromkeys(c.texts for c in candidates) if texts not in self._answers]:
-            self._answers.update(zip(fresh, self._judge.classes(fresh), strict=True))
-        return [self._answers[candidate.texts] == candidate.target for candidate in candidates]
+        self._ask([candidate.texts for candidate in candidates])
+        if self._judge.is_graded:
+            self._ask([c.originals for c in candidates if self._answers[c.texts].label == c.target])
+        return list(map(self._holds, candidates))
+
+    def _ask(self, rows: list[Texts]) -> None:
+        if fresh := [texts for texts in dict.fromkeys(rows) if texts not in self._answers]:
+            self._answers.update(zip(fresh, self._judge.verdicts(fresh), strict=True))
+
+    def _holds(self, candidate: Candidate) -> bool:
+        now, before = self._answers[candidate.texts], self._answers.get(candidate.originals, Verdict(None))
+        least = _LEAST_LEAD * before.lead if before.label == candidate.target else 0
+        return now.label == candidate.target and now.lead >= least
 
     def digest(self) -> object:
-        return self._judge.digest()
+        return self._judge.digest(), _LEAST_LEAD
 
     def reset(self, device: torch.device) -> None:
         self._answers.clear()

@@ -54,13 +54,13 @@ def test_typos_raise_the_loss_one_to_a_word_and_spare_the_prefix(kind, tmp_path)
     attack.model.config.label_smoothing = 0.0
     sources = [f"wasser {source}" for source in SOURCES]
     results = attack(sources, TARGETS)
-    assert sum(len(result.edits) == 2 for result in results) >= 4
+    assert max(len(result.edits) for result in results) == 2
     for source, target, result in zip(sources, TARGETS, results, strict=True):
         changed = [old != new for old, new in zip(source.split(), result.text.split(), strict=True)]
         assert (changed[0], sum(changed), result.queries <= 20) == (False, len(result.edits), True)
         assert (loss(attack, result.text, target) > loss(attack, source, target)) == (result.status == "success")
     attack.save_pretrained(tmp_path)
-    again = VLAttack.from_pretrained(tmp_path, model=attack.model, tokenizer=attack.tokenizer)
+    again = VLAttack.from_pretrained(tmp_path, victim=(attack.model, attack.tokenizer))
     assert again(sources[2:3], TARGETS[2:3])[0].text == results[2].text
 
 

@@ -4,7 +4,9 @@ import torch
 from transformers import pipeline
 
 from hf_vlaug import VLAttack
+from hf_vlaug.guards.base import Candidate
 from hf_vlaug.guards.judges import as_judge
+from hf_vlaug.guards.label import LabelGuard
 from tests import tiny
 
 CLASSES = {0: "NEGATIVE", 1: "POSITIVE"}
@@ -13,7 +15,7 @@ SAFE = {"preset": "safe", "max_confidence": 1, "thesaurus": tiny.ANY_FOR_ANY}
 
 
 def classes_by(source, rows=ROWS, names=CLASSES):
-    return list(as_judge(source, names, None, torch.device("cpu")).classes(rows))
+    return [verdict.label for verdict in as_judge(source, names, None, torch.device("cpu")).verdicts(rows)]
 
 
 def by_words(texts):
@@ -39,6 +41,15 @@ def test_only_examples_that_keep_their_label_count(make_attack, options):
     assert all(kept(judged))
     assert any(result.refusals.get("label", 0) + bool(result.edits) > 1 for result in judged)  # The search went on.
     assert len(asked) == len(set(asked))
+
+
+@pytest.mark.parametrize("scale", [1, 10])
+def test_a_model_must_stay_nearly_as_sure_as_it_was_of_the_original(make_victim, monkeypatch, scale):
+    leads = {"sure": 4, "nearly as sure": 3.2, "in doubt": 2, "misread": -1}
+    guard = LabelGuard(make_victim(), CLASSES, None, torch.device("cpu"))
+    monkeypatch.setattr(guard._judge, "_scores", lambda rows, exact: np.array([[0, scale * leads[t]] for (t,) in rows]))
+    pairs = [("sure", "nearly as sure"), ("sure", "in doubt"), ("sure", "misread"), ("misread", "in doubt")]
+    assert guard([Candidate((old,), (new,), 1) for old, new in pairs]) == [True, False, False, True]
 
 
 def test_a_function_sees_both_sides_of_a_pair(make_attack):
