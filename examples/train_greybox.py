@@ -1,4 +1,4 @@
-"""Train a generator against a classifier once; after that, an adversarial example costs one decoding.
+"""Train a generator against a classifier once; after that, an adversarial example costs one pass of a small tagger.
 
 python examples/train_greybox.py --model distilbert/distilbert-base-uncased-finetuned-sst-2-english \
     --train_file train.csv --validation_file dev.csv --output_dir generator
@@ -26,6 +26,8 @@ from hf_vlaug import (
     train_word_tokenizer,
 )
 
+GENERATORS = ["tagger", "masked_lm", "lstm"]
+TAGGER_EPOCHS = 6  # Only the first one searches, so the others cost little.
 LSTM_SIZES = {"small": {"hidden_size": 128, "embedding_size": 128}, "paper": {}}
 LSTM_ATTACK_RATE = 1e-3
 
@@ -45,8 +47,11 @@ class ScriptArguments:
     label_column: str = flag("class numbers or names", "label")
     max_train_samples: int = flag("so many rows are drawn at random; 0 takes all", 2_000)
     max_eval_samples: int = flag("likewise", 300)
-    generator_type: str = flag("lstm is the paper's", "masked_lm", choices=["masked_lm", "lstm"])
-    masked_lm: str | None = flag("to start from; by default, one that suits the classifier")
+    generator_type: str | None = flag("tagger, unless --masked_lm or --word_vectors is given", choices=GENERATORS)
+    kinds: list[str] | None = field(default=None, metadata={"help": "the tagger's kinds of edit (all)", "nargs": "+"})
+    language: str = flag("of the texts, for the tagger's typos and synonyms; or other", "en")
+    thesaurus: str | None = flag("for the tagger: a file of synonyms, as for hf-vlaug attack")
+    masked_lm: str | None = flag("by default, one that suits the classifier")
     word_vectors: str | None = flag("a text file of counter-fitted vectors (+cf)")
     free_words: int = flag("the copy mask frees so many words of a text; 0 frees all (+cpy)", 9)
     lstm_size: str = flag("paper is 512 wide", "small", choices=list(LSTM_SIZES))
@@ -61,7 +66,21 @@ def drawn(rows, count, seed):
     return rows.shuffle(seed, keep_in_memory=True).take(count) if 0 < count < len(rows) else rows
 
 
+def generator_type(script):
+    return script.generator_type or ("masked_lm" if script.masked_lm or script.word_vectors else "tagger")
+
+
+def attack_options(script):
+    if generator_type(script) != "tagger":
+        names = "similarity_model", "meaning_model", "fluency_model"
+        return {name: getattr(script, name) for name in names if getattr(script, name)}
+    options = {name: getattr(script, name) for name in ("kinds", "thesaurus", "masked_lm") if getattr(script, name)}
+    return options | {"language": None if script.language == "other" else script.language}
+
+
 def new_generator(script, rows):
+    if generator_type(script) == "tagger":  # The trainer makes it.
+        return None, None
     try:
         victim = AutoConfig.from_pretrained(script.model, trust_remote_code=False)
     except (OSError, ValueError) as error:
@@ -88,13 +107,14 @@ def train(script, arguments):
         validation = read_rows(script.validation_file, *columns, encoding=script.encoding)
         validation = drawn(validation, script.max_eval_samples, arguments.seed)
     generator, tokenizer = new_generator(script, rows)
-    helpers = {name: getattr(script, name) for name in ("similarity_model", "meaning_model", "fluency_model")}
     shared = {"victim": script.model, "pair_column": "pair" if script.pair_column else None}
-    shared["attack_options"] = {name: value for name, value in helpers.items() if value}
+    shared["attack_options"] = attack_options(script)
 
     # Made first, so that a wrong set-up is refused before any pre-training.
     attacked_rows = drawn(rows, script.max_train_samples, arguments.seed)
     trainer = GreyBoxTrainer(generator, arguments, attacked_rows, validation, tokenizer, **shared)
+    if generator is None:
+        trainer.generator.config.free_words = script.free_words or None
     if isinstance(generator, LSTMGenerator) and not arguments.resume_from_checkpoint:
         phase = {"pretrain": True, "defend": False, "target_accuracy": None, "load_best_model_at_end": False}
         phase |= {"num_train_epochs": script.pretrain_epochs, "max_steps": -1, "learning_rate": 3e-3}
@@ -120,6 +140,8 @@ def main():
     parser.set_defaults(num_train_epochs=1, logging_steps=0.05, save_steps=0.1, save_total_limit=1)
     if given.validation_file:
         parser.set_defaults(eval_strategy="steps", eval_steps=0.1)
+    if generator_type(given) == "tagger":
+        parser.set_defaults(num_train_epochs=TAGGER_EPOCHS)
     if given.generator_type == "lstm":
         parser.set_defaults(learning_rate=LSTM_ATTACK_RATE, max_train_samples=0, per_device_train_batch_size=32)
     try:

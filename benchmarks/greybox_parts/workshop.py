@@ -190,7 +190,7 @@ class Workshop(Store):
         def train(folder: Path) -> None:
             limit = TimeLimit(60 * self.sizes.hub_minutes * 0.99, self.clock)  # The last step and saving count too.
             settings = {"max_steps": self.sizes.hub_steps, "lr_scheduler_type": "linear", "bf16": self.arguments.bf16}
-            self._train(None, None, SENTIMENT_VICTIM, folder, limit, **settings)
+            self._train(_BACKBONE, None, SENTIMENT_VICTIM, folder, limit, **settings)
 
         return self.built("g-hub", train)
 

@@ -14,7 +14,7 @@ from transformers import Trainer, TrainingArguments, set_seed
 from hf_vlaug import AdversarialCallback, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 from tests import tiny
-from tests.training.greybox.one_rank import run_both
+from tests.training.greybox.one_rank import run_each
 
 THESAURUS = {word: kind for kind in (tiny.GOOD, tiny.BAD, tiny.THINGS) for word in kind}
 
@@ -110,7 +110,7 @@ def run_one_rank(folder, victim_folder, encoder):
             "robust": trainer.evaluate()["eval_robust_accuracy"],
             "world_size": trainer.args.world_size,
         }
-    report["greybox"] = run_both(folder, victim_folder)
+    report["greybox"] = run_each(folder, victim_folder)
     report["sharded"] = train_sharded(folder, victim_folder)
     (folder / f"rank-{trainer.args.process_index}.json").write_text(json.dumps(report))
 

@@ -19,10 +19,10 @@ class GreyBoxTrainingArguments(TrainingArguments):
 
     learning_rate: float = _setting(2e-3, "the generator's")
     greater_is_better: bool | None = _setting(None, "of metric_for_best_model; by default, not of victim_accuracy")
-    preset: str = _setting(DEFAULT_PRESET, "whose guards an example must pass to be rewarded")
+    preset: str = _setting(DEFAULT_PRESET, "masked LM: whose guards an example must pass to be rewarded")
     max_edit_ratio: float = _setting(0.3, "most edits, as a share of a text's words")
-    balance_classes: bool = _setting(True, "work hardest on the class that is attacked least well (+bal)")
-    defend: bool = _setting(False, "harden a copy of the victim on every second step")
+    balance_classes: bool = _setting(True, "masked LM and LSTM: work hardest on the class attacked least well (+bal)")
+    defend: bool = _setting(False, "also harden a copy of the victim")
     defence_learning_rate: float = _setting(5e-5, "that copy's")
     target_accuracy: float | None = _setting(None, "stop once an evaluation finds the victim's accuracy this low")
     accuracy_bands: list[float] = field(

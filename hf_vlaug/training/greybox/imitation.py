@@ -29,7 +29,10 @@ _DEFENCE_TEMPERATURE = 2.0  # The best edits alone would be learnt by heart, and
 
 
 class ImitationObjective:
-    """Each row is searched once. Later epochs learn from the same lesson again, at little cost."""
+    """Each row is searched once. Later epochs learn from the same lesson again, at little cost.
+
+    At a learning rate of 0, as when a finished generator only defends, no row is searched.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,7 @@ class ImitationObjective:
         self._lessons: dict[tuple[Texts, int], Lesson | None] = {}
 
     def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
-        keys = [(row.original.texts, row.target) for row in rows]
+        keys = [(row.original.texts, row.target) for row in rows if self._args.learning_rate]
         self._learn([key for key in dict.fromkeys(keys) if key not in self._lessons])
         figures = lesson_losses(self._tagger.reader, list(filter(None, map(self._lessons.get, keys))))
         if self._defended:

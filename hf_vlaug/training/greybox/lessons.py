@@ -77,7 +77,9 @@ class Teacher:
         return found
 
     def _lesson(self, row: Row, success: Draft | None) -> Lesson | None:
-        ((page, spots),), trials = self._reader.read([row]), row.trials()
+        ((page, spots),) = self._reader.read([row])
+        # Finer digits depend on the batch, which is another when a resumed run searches the row again.
+        trials = [(draft, round(margin, 1)) for draft, margin in row.trials()]
         tried = {change for draft, _ in trials for change in draft.changes.items()}
         chosen = self._chosen(row, spots, tried)
         spelt = self._reader.spelt((spots[word], edit) for word, edit, _ in chosen)
@@ -88,14 +90,14 @@ class Teacher:
         allowed = [trial for trial in known if trial[0].changes and (trial[1] <= 0 or trial[0] == success)]
         if not allowed:
             return None
-        best, margin = max(allowed, key=lambda trial: trial[1])
+        best, _ = max(allowed, key=lambda trial: (trial[0] == success, trial[1]))
         swap = self._reader.styles["synonyms.words"]
         return Lesson(
             page,
             [Option(word, style, pieces) for word, _, style, pieces in seen],
             [numbers[change] for change in best.changes.items()],
             [([numbers[change] for change in draft.changes.items()], margin) for draft, margin in known],
-            margin > 0,
+            best == success,
             [
                 (spots[word].word.lower(), edit.text.lower())
                 for word, edit, style, _ in seen

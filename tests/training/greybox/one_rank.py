@@ -16,7 +16,10 @@ def run(make_generator, folder, victim):
     for checkpoint in (None, str(folder / "checkpoint-2")):
         generator, tokenizer = make_generator()
         args = GreyBoxTrainingArguments(str(folder), preset="paper", defend=True, use_cpu=True, **settings)
-        options = {"victim": victim, "attack_options": {"similarity_model": None}}
+        options = {
+            "victim": victim,
+            "attack_options": {"similarity_model": None} | ({} if generator else {"kinds": ["typos"]}),
+        }
         trainer = GreyBoxTrainer(generator, args, rows, rows.take(11), tokenizer, **options)
         trainer.train(checkpoint)
         digests.append(digest_weights(trainer.model))
@@ -24,5 +27,11 @@ def run(make_generator, folder, victim):
     return {"world_size": args.world_size, "digests": digests, "rows": evaluated, "log": trainer.state.log_history[0]}
 
 
-def run_both(folder, victim):
-    return [run(make, folder / make.__name__, victim) for make in (tiny.masked_lm_generator, tiny.lstm_generator)]
+def tagger():
+    return None, None
+
+
+def run_each(folder, victim):
+    return [
+        run(make, folder / make.__name__, victim) for make in (tagger, tiny.masked_lm_generator, tiny.lstm_generator)
+    ]

@@ -27,9 +27,12 @@ def run_example(model_folders, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(("kind", "name"), [("masked_lm", "MaskedLMGenerator"), ("lstm", "LSTMGenerator")])
+@pytest.mark.parametrize(
+    ("kind", "name"), [("tagger", "TaggerGenerator"), (None, "MaskedLMGenerator"), ("lstm", "LSTMGenerator")]
+)
 def test_it_saves_a_generator_and_a_hardened_classifier(run_example, model_folders, kind, name):
-    run_example(f"--generator_type={kind}", "--defend", "--pretrain_epochs=2")
+    chosen = [f"--generator_type={kind}"] if kind else []  # --masked_lm is given, which then decides.
+    run_example(*chosen, "--defend", "--pretrain_epochs=2", "--num_train_epochs=1", "--kinds", "typos")
     attack = GreyBoxAttack.from_pretrained("out", verify=False)
     assert (type(attack.generator).__name__, attack.generator.config.victim) == (name, model_folders["model"])
     assert AutoModelForSequenceClassification.from_pretrained("out/defended").config.id2label[1] == "POSITIVE"
