@@ -23,6 +23,8 @@ from transformers import (
 )
 
 from hf_vlaug import LSTMGenerator, MaskedLMGenerator, MaskPredictConfig, WordTable, train_word_tokenizer
+from hf_vlaug.training.greybox.trained_models import generator_for
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 GOOD = ["great", "lovely", "superb", "tasty", "fine", "warm"]
 BAD = ["awful", "cold", "dull", "poor", "stale", "rude"]
@@ -167,6 +169,11 @@ def masked_lm_generator(family="wordpiece", **settings):
     torch.manual_seed(0)
     model, tokenizer = copy.deepcopy(masked_lm(family))
     return MaskedLMGenerator.from_masked_lm(model, tokenizer, word_table(), **{"neighbours": 8, **settings}), tokenizer
+
+
+def tagger_generator(model, tokenizer):
+    torch.manual_seed(0)
+    return generator_for(ClassifierVictim(model, tokenizer), None, None, {})
 
 
 @cache

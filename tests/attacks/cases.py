@@ -62,6 +62,12 @@ class Translation(Classification):
         return result.prediction is None and after > before
 
 
+class Tagging(Classification):
+    def attack(self, **options):
+        generator = tiny.tagger_generator(self.model, self.tokenizer)
+        return super().attack(**{"generator": generator, **options})
+
+
 def _quick(model, tokenizer, preset, **options):
     return quick_attack(
         model, tokenizer, **{"min_similarity": 0.5, "max_edit_ratio": 0.3, "max_confidence": 1} | options
@@ -95,6 +101,7 @@ ATTACKS = {
     "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),
     "tyc": (Classification, _capped(TYC, max_steps=8), ["wordpiece", "decoder"]),
     "greybox": (Classification, _capped(GreyBoxAttack), ["wordpiece", "bpe"]),
+    "tagger": (Tagging, _capped(GreyBoxAttack, min_similarity=0.5, num_candidates=8, kinds=["typos"]), ["bpe"]),
     "blind": (Function, {"preset": "strong", "max_queries": 40}, ["wordpiece"]),
     "function": (Function, _capped(TextFooler), ["wordpiece"]),
     "unchecked": (Unchecked, _capped(GreyBoxAttack, verify=False, min_similarity=0.5), ["bpe"]),

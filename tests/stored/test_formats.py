@@ -8,7 +8,8 @@ import torch
 from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, TrainerState
 
-from hf_vlaug import VLAttack, WordTable, audit
+from hf_vlaug import GreyBoxAttack, VLAttack, WordTable, audit
+from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page
 from hf_vlaug.cli.main import main
 from hf_vlaug.jobs.shards import Shards
 from hf_vlaug.reports.notes import add_notes
@@ -42,6 +43,19 @@ def outputs(name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_model_gives_the_outputs_that_it_gave(name):
     assert outputs(name) == pytest.approx(json.loads((V1 / "outputs.json").read_text())[name], abs=1e-4)
+
+
+@pytest.mark.full_precision
+def test_a_tagger_writes_what_it_wrote():
+    attack = GreyBoxAttack.from_pretrained(
+        V1.with_name("tagger-v1"), verify=False, device="cpu", kinds=["synonyms.words"]
+    )
+    assert attack(["the soup was cold"], [0])[0].text == "the soup was bland"
+    reader = attack.recipe.search.rewriter.reader
+    with torch.no_grad():
+        words = reader.words(pages := [Page([2, 9, 7, 8, 3], [[1], [2, 3]], 1)])
+        edits = reader.edit_scores(words, pages, [[Option(1, 4, [5, 6])]])
+    assert [*words.scores.tolist(), *edits.tolist()] == pytest.approx([0.07075, -0.02569, -0.1337], abs=1e-4)
 
 
 def test_a_saved_attack(no_warnings):
