@@ -187,6 +187,7 @@ def emotions(tasks: Tasks) -> None:
     """A row whose labels are wrong already counts as its hardest copy."""
     chosen = sampled(tasks.read("goemotions/train"), TRAINING_ROWS)
     rows = tasks.scored("goemotions/test", "goemotions/dev", 1000)
+    epochs = tasks.arguments.epochs
     names = sorted({label for row in chosen for label in row["labels"]})
 
     def flags(own: Rows) -> list[list[float]]:
@@ -196,7 +197,9 @@ def emotions(tasks: Tasks) -> None:
         tokenizer, head = AutoTokenizer.from_pretrained(MINILM), {"problem_type": "multi_label_classification"}
         model = AutoModelForSequenceClassification.from_pretrained(MINILM, id2label=dict(enumerate(names)), **head)
         batch = tokenizer([row["text"] for row in chosen], truncation=True)
-        train(model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder, epochs=5)
+        train(
+            model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder, epochs=epochs
+        )
 
     def f1(results: list[Any]) -> float:
         found = [[number in result.prediction for number in range(len(names))] for result in results]
@@ -209,14 +212,15 @@ def emotions(tasks: Tasks) -> None:
         return {"clean F1": f1(clean), "F1 under typos": f1([(*result.hardest, result)[0] for result in attacked])}
 
     for name, is_hardened in {"plain": False, "callback": True}.items():
-        folder = tasks.built(f"emotions-{name}", partial(build, is_hardened))
-        tasks.report(f"emotions {name} figures", partial(measure, folder))
+        folder = tasks.built(f"emotions-{name}-{epochs}", partial(build, is_hardened))
+        tasks.report(f"emotions {name} {epochs} figures", partial(measure, folder))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=("test", "tuning"), default="test", help="tuning scores on dev rows")
+    parser.add_argument("--epochs", type=int, default=10, help="for the emotions")
     run_parts("tasks", parser, Tasks, [function, prompted, targeted, alignment, tagging, emotions])
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer
@@ -76,6 +77,8 @@ class ClassifierBatchEditor(BatchEditor):
         started = time.perf_counter()
         edited = self._edited(batch, rows, clean.gradients, turn.rng)
         self._watch_for_faults(edited, clean.gradients is not None, bool(backward_passes))
+        if getattr(trainer.model.config, "problem_type", None) == "multi_label_classification":
+            edited = _once_learnt(rows, edited, clean.logits)
         second = self._joined(batch, self._with_pool(rows, [row for row, _, _ in edited], turn), turn.rng)
         seconds = time.perf_counter() - started
         with weighted(trainer.accelerator, weight), watching(trainer.model, None) as attacked:
@@ -120,3 +123,18 @@ class ClassifierBatchEditor(BatchEditor):
         rows_to_come = self._schedule.rows_until_next(refreshed_at)
         mixed = self._saved.pool.mixed_into(clean, self._schedule.ratio, rows_to_come, turn.rng)
         return [own if row is original else row for row, original, own in zip(mixed, clean, edited, strict=True)]
+
+
+def _once_learnt(rows: list[TokenRow], edited: list[EditedRow], logits: Tensor | None) -> list[EditedRow]:
+    """Leave a row clean until the model finds one of its labels.
+
+    Edits make a model less sure. That leaves its best class as it was, but keeps a label under a fixed threshold.
+    """
+    if logits is None or logits.shape != (len(rows), len(rows[0].scores)):
+        return edited
+    is_true = torch.tensor([row.scores for row in rows]) > 0.5
+    is_learnt = ((logits > 0).cpu() & is_true).any(dim=1) | ~is_true.any(dim=1)
+    return [
+        own if is_due else EditedRow(row, 0, own.words)
+        for row, own, is_due in zip(rows, edited, is_learnt.tolist(), strict=True)
+    ]

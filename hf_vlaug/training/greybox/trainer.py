@@ -107,17 +107,18 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
     ) -> None:
         is_tagger = isinstance(self.generator, TaggerGenerator)
         own = {name: value for name, value in options.items() if not is_tagger or name not in _FOR_THE_SEARCH}
-        settings = {"generator": (self.generator, words), "max_edit_ratio": args.max_edit_ratio, **own}
+        settings: dict[str, Any] = {"generator": (self.generator, words), "max_edit_ratio": args.max_edit_ratio, **own}
+        settings["max_queries"] = None
         attack = partial(GreyBoxAttack, self._victim.given_model, self._victim.tokenizer, args.preset)
-        unguarded = UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
-        self._attack = self._writer = attack(**settings | unguarded | {"max_queries": None})
+        unguarded: dict[str, Any] = UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
+        self._attack = self._writer = attack(**settings | unguarded)
         self._objective: Objective | ImitationObjective
         if is_tagger:
             self._objective = ImitationObjective(args, self._writer, self._victim, self._defended, options)
         elif isinstance(self.generator, LSTMGenerator):  # Its loss has no place for a guard.
             self._objective = GumbelObjective(args, self._writer, self._victim, self._defended)
         else:
-            self._attack = attack(**settings | {"max_queries": None})
+            self._attack = attack(**settings)
             self._objective = RewardedObjective(args, self._attack, self._victim, self._defended)
 
     def _rows(self, rows: Any) -> Any:
