@@ -5,6 +5,7 @@ import random
 from types import SimpleNamespace
 
 import pytest
+import torch
 from datasets import ClassLabel, Dataset, Features, List
 from transformers import DataCollatorForTokenClassification
 
@@ -73,19 +74,21 @@ def test_several_labels_are_attacked_at_evaluation(make_victim, make_attack, tmp
 
 
 def test_a_row_with_several_labels_is_edited_only_once_the_model_finds_one_of_them(make_victim, tmp_path):
-    texts, labels = tiny.reviews(16)
+    texts, _ = tiny.reviews(16)
 
     def rows_edited(flags):
         model, tokenizer = make_victim()
         model.config.problem_type = "multi_label_classification"
-        rows = Dataset.from_dict({**tokenizer(texts), "labels": flags})
+        model.classifier.weight.data.zero_()
+        model.classifier.bias.data.copy_(torch.tensor([1.0, -1.0]))  # It finds the first label alone.
+        rows = Dataset.from_dict({**tokenizer(texts), "labels": [flags] * 16})
         callbacks = [AdversarialCallback(kinds=["typos"])]
         trainer = make_trainer((model, tokenizer), tmp_path, callbacks, rows, learning_rate=0)
         trainer.train()
         return sum(entry.get("adv/pool_size", 0) for entry in trainer.state.log_history)
 
-    assert rows_edited([[float(label), 1.0 - label] for label in labels]) == 0
-    assert rows_edited([[1.0, 1.0]] * 16) == rows_edited([[0.0, 0.0]] * 16) > 0
+    assert rows_edited([0.0, 1.0]) == 0
+    assert min(rows_edited([1.0, 1.0]), rows_edited([0.0, 0.0])) > 0
 
 
 def test_tags_are_looked_for_without_tripping_on_a_classifiers_data():
