@@ -28,6 +28,7 @@ from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class,
 from benchmarks.rows import NLI_VICTIM, SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
+from hf_vlaug.victims.loading import load_victim
 
 TRAINING_ROWS = 3000
 KINDS = ("typos", "formatting", "synonyms", "lookalikes", "invisible")
@@ -72,7 +73,10 @@ def function(tasks: Tasks) -> None:
 
 def prompted(tasks: Tasks) -> None:
     def measure(name: str) -> dict[str, float]:
-        attack = VLAttack.from_pretrained(name, "strong", prompt=PROMPTS[name], class_names=["negative", "positive"])
+        model, tokenizer = load_victim(name, "cpu", is_prompted=True)
+        attack = VLAttack(
+            model.float(), tokenizer, "strong", prompt=PROMPTS[name], class_names=["negative", "positive"]
+        )
         return outcomes(attack(*attack_arguments(tasks.scored("attack/mr", "sst2/dev", 20))))
 
     for name in PROMPTS:

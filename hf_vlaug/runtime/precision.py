@@ -93,6 +93,17 @@ def reduced(model: nn.Module, device: torch.device) -> Iterator[None]:
             _restore(module)
 
 
+def warn_if_emulated(model: nn.Module) -> None:
+    """Transformers loads a model as it was saved, and many recent ones were saved in bf16."""
+    weight = next(model.parameters())
+    if weight.is_cpu and weight.dtype == torch.bfloat16 and not cpu_has_bfloat16() and _is_large(model):
+        warnings.warn(
+            "This model is in bfloat16, which this processor has no instructions for, so it may run ten times slower. "
+            "Pass model.float(), or a copy that was saved so.",
+            stacklevel=1,
+        )
+
+
 def own_precision(device: torch.device) -> torch.autocast:
     """Turn off any autocast that the caller has on."""
     return torch.autocast(device.type, enabled=False)
@@ -131,8 +142,12 @@ def _choose(model: nn.Module, precision: str | None) -> torch.dtype | None:
         return torch.bfloat16
     if weight.is_cuda:
         return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    pays = precision == "auto" and weight.is_cpu and sum(p.weight.numel() for p in _products(model)) >= _LEAST_WEIGHTS
+    pays = precision == "auto" and weight.is_cpu and _is_large(model)
     return torch.bfloat16 if pays and cpu_has_bfloat16() else None
+
+
+def _is_large(model: nn.Module) -> bool:
+    return sum(product.weight.numel() for product in _products(model)) >= _LEAST_WEIGHTS
 
 
 def _products(model: nn.Module) -> list[nn.Linear]:

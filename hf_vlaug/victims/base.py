@@ -17,7 +17,7 @@ from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.runtime.host import to_device
 from hf_vlaug.runtime.kernels import unplanned_kernels
-from hf_vlaug.runtime.precision import own_precision, reduced_dtype
+from hf_vlaug.runtime.precision import own_precision, reduced_dtype, warn_if_emulated
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept
 
@@ -67,6 +67,7 @@ class ModelVictim:
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, batch_tokens: int | None = None):
         if any(weight.is_meta for weight in model.get_input_embeddings().parameters()):
             raise ValueError("this model's embeddings are offloaded. In its device_map, keep them on a device.")
+        warn_if_emulated(model)
         self.given_model = model
         self.model: PreTrainedModel = uncompiled(model)
         self.tokenizer = tokenizer

@@ -143,3 +143,12 @@ def test_half_precision_products_come_in_few_sizes_and_give_the_same(monkeypatch
         torch.testing.assert_close(found.float(), linear(inputs, product.weight, product.bias), atol=0.05, rtol=0)
     assert len(sizes) == 13
     assert {"weight", "forward"}.isdisjoint(vars(product))
+
+
+def test_a_large_bf16_model_on_a_processor_without_it_is_warned_of(monkeypatch, recwarn):
+    large = torch.nn.Linear(2000, 1000).bfloat16()
+    for has_instructions, model in [(True, large), (False, torch.nn.Linear(4, 4).bfloat16()), (False, large)]:
+        assert not recwarn
+        monkeypatch.setattr(precision, "cpu_has_bfloat16", lambda found=has_instructions: found)
+        precision.warn_if_emulated(model)
+    assert "ten times slower" in str(recwarn.pop().message)
