@@ -211,7 +211,12 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
         choices=ALL_PRESETS,
         help=f"typos, synonyms and evasion keep the label; safe checks it; strong is the worst case ({DEFAULT_PRESET})",
     )
-    add("--kinds", nargs="+", metavar="KIND", help=f"for noise (typos formatting) and vl: any of {' '.join(KINDS)}")
+    add(
+        "--kinds",
+        nargs="+",
+        metavar="KIND",
+        help=f"for noise (typos formatting), vl, greybox: any of {' '.join(KINDS)}",
+    )
     add("--rate", type=values.share, metavar="X", help="for noise: edits a word (0.1)")
     add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")
     add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")

@@ -160,10 +160,13 @@ def _load_recorded_victim(
 
 def _kinds(generator: TaggerGenerator, asked: Collection[str]) -> Collection[str]:
     learnt = generator.config.kinds or []
-    known = {name.partition(".")[0] for name in learnt}
-    if unknown := [name for name in asked if name.partition(".")[0] not in known]:
-        raise ValueError(f'this generator learnt the kinds {quoted_list(learnt)}, and not "{unknown[0]}".')
-    return asked or learnt
+    found = []
+    for name in asked or learnt:
+        own = [name] if name.partition(".")[0] in learnt else [n for n in learnt if name in (n, n.partition(".")[0])]
+        if not own:
+            raise ValueError(f'this generator learnt the kinds {quoted_list(learnt)}, and not "{name}".')
+        found += own
+    return found
 
 
 def _classes(generators: Mapping[int, str], victims: Mapping[int, str]) -> list[int]:

@@ -35,4 +35,4 @@ class GreyBoxConfig(AttackConfig):
         return super().from_preset(preset, **unguarded | by_kind | options)
 
     def _name_of_preset(self, asked: str) -> str:
-        return asked if self.kinds else super()._name_of_preset(asked)
+        return "label-keeping edits" if self.kinds else super()._name_of_preset(asked)

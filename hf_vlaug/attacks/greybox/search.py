@@ -40,8 +40,6 @@ class GeneratorSearch(Search):
 
     def reset(self, device: torch.device) -> None:
         self.rewriter.generator.to(device)
-        if isinstance(self.rewriter, Tagger):
-            self.rewriter.refresh()
 
     def digests(self) -> tuple[object, ...]:
         return (digest_model(self.rewriter.generator, self.rewriter.tokenizer),)

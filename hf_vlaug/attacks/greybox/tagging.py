@@ -34,11 +34,11 @@ class Tagger:
     def __init__(self, reader: TaggerReader, kinds: Collection[str], language: str | None) -> None:
         self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
         self._names, self._language = kinds, language
-        self.refresh()
+        self._make_kinds()
 
-    def refresh(self) -> None:
-        """Training adds to the generator's synonyms."""
+    def _make_kinds(self) -> None:
         config, has_synonyms = self.generator.config, any(name.startswith("synonyms") for name in self._names)
+        self._synonyms = config.synonyms
         thesaurus = (config.synonyms or {}) if has_synonyms else None
         self._kinds = named_kinds(self._names, Writing(self._language, config.keyboard, thesaurus))
 
@@ -67,6 +67,8 @@ class Tagger:
         return draft
 
     def offers(self, rows: Sequence[TextRow]) -> list[list[Offer]]:
+        if self._synonyms is not self.generator.config.synonyms:  # Training has replaced them.
+            self._make_kinds()
         read, device = self.reader.read(rows), self.generator.device
         found: list[list[Offer]] = [[] for _ in rows]
         lengths, budget = [len(page.ids) for page, _ in read], rows[0].rules.reader.batch_tokens

@@ -16,14 +16,18 @@ from hf_vlaug.victims.blank import trained_blank
 from hf_vlaug.victims.translator import Pair
 
 
-def harden(
-    recipe: Recipe, rows: Sequence[tuple[Pair, Texts | None]], inside_words: Set[int], rng: random.Random
-) -> list[tuple[Pair, int]]:
-    """Return each pair with its count of edits to the source. A source with no text is left alone."""
+def search_of(recipe: Recipe) -> SourceSearch:
     if not isinstance(recipe.search, SourceSearch):
         raise TypeError(
             'in translation, attack must be VLAttack\'s "paper", "strong" or "safe". For typos, pass kinds.'
         )
+    return recipe.search
+
+
+def harden(
+    recipe: Recipe, rows: Sequence[tuple[Pair, Texts | None]], inside_words: Set[int], rng: random.Random
+) -> list[tuple[Pair, int]]:
+    """Return each pair with its count of edits to the source. A source with no text is left alone."""
     victim, config, seeds = recipe.victim, recipe.config, [rng.random() for _ in rows]
 
     def harden_pair(pair: Pair, texts: Texts | None, rng: random.Random) -> Steps[tuple[Pair, int]]:
@@ -44,5 +48,5 @@ def harden(
 
     with victim.borrowed():
         # The weights change at every step, so a blank cannot be fitted for them.
-        ranker, make_row = recipe.search.ranker_with(trained_blank(victim)), recipe.row_maker()
+        ranker, make_row = search_of(recipe).ranker_with(trained_blank(victim)), recipe.row_maker()
         return within_precision(lambda: within_memory(harden_all, victim.batch_tokens), config.precision)

@@ -51,6 +51,8 @@ class SourceSlipSearch(Search):
             drafts = ((spot, draft.changed(*change)) for _, spot, change in sorted(turns, key=lambda entry: entry[0]))
             count = int(max(min(_TRIED_A_STEP, (row.queries_left - 2) // left), 0))  # The last check needs two.
             tried = list(islice((entry for entry in drafts if row.is_within_limits(entry[1])), count))
+            if count and not tried:
+                break
             now, *margins = yield from row.margins([draft, *(option for _, option in tried)])
             for margin, (spot, option) in sorted(zip(margins, tried, strict=True), key=lambda entry: -entry[0]):
                 if margin > now and (yield from row.passes_guards(option)):

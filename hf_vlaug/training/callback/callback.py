@@ -228,6 +228,8 @@ class AdversarialCallback(TrainerCallback):
     ) -> Attack:
         if preset in KIND_PRESETS:
             options |= self._writing._asdict() | ({} if preset == "synonyms" else {"thesaurus": None})
+        if preset == "paper" and translates(model):  # The paper trains with no floor on similarity.
+            options |= {"min_similarity": -1, "similarity_model": None}
         options["misspell_entities"] = self._settings.misspell_entities
         return VLAttack(model, tokenizer, preset, protected_words=self._settings.protected_words, **options)
 

@@ -2,6 +2,7 @@
 
 import math
 import random
+import re
 from collections.abc import Collection, Sequence
 
 from transformers import PreTrainedTokenizerBase
@@ -17,10 +18,12 @@ from hf_vlaug.training.callback.token_text import Splice, TokenText, spliced
 
 # The most, as shares of a row's words. Each row draws its counts evenly, from none up to these.
 _MOST_SLIPS, _MOST_STRAYS = 0.4, 0.3
+# What may name a task: Marian's language tag, or a few words and a colon. Sparing a true sentence's start does no harm.
+_TASK = re.compile(r">>\w+<<|(?:[^\s:]+ ){0,7}[^\s:]+:(?= )")
 
 
 class SourceEditor:
-    """Besides the edits of `kinds`, a row gets stray words: some of another row's, which its target does not have."""
+    """Besides the edits of `kinds`, a row gets stray words: some of the batch's, which its target has no place for."""
 
     def __init__(
         self,
@@ -53,9 +56,17 @@ class SourceEditor:
     def words_in(self, row: TokenRow) -> list[str]:
         return [spot.word for spot in self._spots(self._text.read(row).text)]
 
+    def task_tokens(self, row: TokenRow) -> int:
+        """Return how many of a row's tokens come before its sentence."""
+        text = self._text.read(row)
+        return text.tokens(0, end).stop if (end := self._task_end(text.text)) else 0
+
+    def _task_end(self, text: str) -> int:
+        known = (len(prefix) for prefix in self._prefixes if text.startswith(prefix))
+        return max(known, default=0) or (found.end() if (found := _TASK.match(text)) else 0)
+
     def _spots(self, text: str) -> Spots:
-        task = max((len(prefix) for prefix in self._prefixes if text.startswith(prefix)), default=0)
-        return Spots(text, 0, self._language, [*self._protection.spans(text), (0, task)])
+        return Spots(text, 0, self._language, [*self._protection.spans(text), (0, self._task_end(text))])
 
     def _draw(self, side: Spots, spots: list[Spot], words: list[str], rng: random.Random) -> list[Edit]:
         slips, strays = (int(rng.random() * most * len(spots) + rng.random()) for most in (_MOST_SLIPS, _MOST_STRAYS))

@@ -3,6 +3,7 @@
 The decoder's input is masked afresh for each batch, so no pool would stay true.
 """
 
+import math
 import random
 import time
 from collections import Counter
@@ -11,7 +12,7 @@ from typing import Any
 
 import torch
 
-from hf_vlaug.attacks.translation.hardening import harden
+from hf_vlaug.attacks.translation.hardening import harden, search_of
 from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
@@ -44,6 +45,8 @@ class TranslationBatchEditor(BatchEditor):
             raise ValueError(f"AdversarialCallback needs input_ids and labels of shape (rows, tokens). {OFFLINE}")
 
     def _step(self, run: Pass, model: torch.nn.Module, batch: Mapping[str, Any], turn: Turn) -> torch.Tensor:
+        if self._attack:
+            search_of(self._attack.recipe)  # A wrong attack should fail now, and not after the warm-up.
         ratio, is_due = self._schedule.ratio, turn.step >= self._first_step
         if self._attack or not ratio:
             batch = self._with_attack(batch, is_due, turn.rng)
@@ -61,8 +64,11 @@ class TranslationBatchEditor(BatchEditor):
         chosen = self._chosen(len(rows), rng)
         with settings_kept(self._tokenizer):
             found = self._editor.edit([rows[place] for place in chosen], self._window, rng)
-        for place, (row, edits, words) in zip(chosen, found, strict=True):
-            rows[place] = self._with_blanks(row, rng)
+            starts = [self._editor.task_tokens(rows[place]) for place in chosen]
+        for place, start, (row, edits, words) in zip(chosen, starts, found, strict=True):
+            ids = row.ids[:start] + self._with_blanks(TokenRow(row.ids[start:], (), -1), rng).ids
+            # A full row would lose its end to the blanks, while its target stays whole.
+            rows[place] = TokenRow(ids, (), -1) if len(ids) < (self._window or math.inf) else row
             self._totals.update(rows=1, edits=edits, words=words)
         self._seconds += time.perf_counter() - started
         return self._joined(batch, rows, None)

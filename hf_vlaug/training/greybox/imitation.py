@@ -46,22 +46,24 @@ class ImitationObjective:
         assert isinstance(search, GeneratorSearch)
         assert isinstance(search.rewriter, Tagger)
         self._args, self._tagger, self._defended = args, search.rewriter, defended
-        self._teacher = Teacher(victim, self._tagger.reader, {"max_edit_ratio": args.max_edit_ratio, **options})
+        options = {"max_edit_ratio": args.max_edit_ratio, **options}
+        self._teacher = Teacher(victim, self._tagger.reader, options) if args.learning_rate else None
         self._lessons: dict[tuple[Texts, int], Lesson | None] = {}
 
     def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
-        keys = [(row.original.texts, row.target) for row in rows if self._args.learning_rate]
-        self._learn([key for key in dict.fromkeys(keys) if key not in self._lessons])
+        keys = [(row.original.texts, row.target) for row in rows]
+        if self._teacher:
+            self._learn(self._teacher, [key for key in dict.fromkeys(keys) if key not in self._lessons])
         figures = lesson_losses(self._tagger.reader, list(filter(None, map(self._lessons.get, keys))))
         if self._defended:
             figures["defence_loss"] = self._defence_loss(rows, self._defended, step, total_steps)
             figures["loss"] = figures["loss"] + figures["defence_loss"]
         return figures
 
-    def _learn(self, rows: list[tuple[Texts, int]]) -> None:
+    def _learn(self, teacher: Teacher, rows: list[tuple[Texts, int]]) -> None:
         """The ranks share their lessons, so that none is searched for twice, and all have the same synonyms."""
         with randomness_kept(self._args.device), torch.autocast(self._args.device.type, enabled=False):
-            found = dict(gather_object(list(self._teacher.lessons(rows).items())))
+            found = dict(gather_object(list(teacher.lessons(rows).items())))
         self._lessons |= found
         config = self._tagger.generator.config
         table = dict(config.synonyms or {})
@@ -69,7 +71,6 @@ class ImitationObjective:
             table[word] = sorted({*table.get(word, ()), other})
         if table != config.synonyms:
             config.synonyms = table
-            self._tagger.refresh()
 
     def _defence_loss(self, rows: Sequence[TextRow], defended: ClassifierVictim, step: int, total: int) -> Tensor:
         """As in the callback: every row as it is and, with a weight that ramps up, edited."""

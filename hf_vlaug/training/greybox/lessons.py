@@ -36,11 +36,18 @@ class Lesson(NamedTuple):
 
 
 class _WatchedSearch(LabelKeepingSearch):
-    searched: list[tuple[Row, Draft | None]]
+    """What a guard refuses is no example to follow, so it is left out of the trials."""
+
+    searched: list[tuple[Row, Draft | None, list[tuple[Draft, float]]]]
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         found = yield from super().find(row, spent)
-        self.searched.append((row, found))
+        trials = []
+        for draft, margin in row.trials():
+            if not draft.changes or (yield from row.passes_guards(draft)):
+                # Finer digits depend on the batch, which is another when a resumed run searches the row again.
+                trials.append((draft, round(margin, 1)))
+        self.searched.append((row, found, trials))
         return found
 
 
@@ -72,22 +79,19 @@ class Teacher:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The model classifies only")  # One batch is too few to tell.
                 self._attack(first, [ClassIndex(label) for _, label in rows], *second)
-        for row, success in self._search.searched:
-            found[row.original.texts, row.target] = self._lesson(row, success)
+        for row, success, trials in self._search.searched:
+            found[row.original.texts, row.target] = self._lesson(row, success, trials)
         return found
 
-    def _lesson(self, row: Row, success: Draft | None) -> Lesson | None:
+    def _lesson(self, row: Row, success: Draft | None, trials: list[tuple[Draft, float]]) -> Lesson | None:
         ((page, spots),) = self._reader.read([row])
-        # Finer digits depend on the batch, which is another when a resumed run searches the row again.
-        trials = [(draft, round(margin, 1)) for draft, margin in row.trials()]
         tried = {change for draft, _ in trials for change in draft.changes.items()}
         chosen = self._chosen(row, spots, tried)
         spelt = self._reader.spelt((spots[word], edit) for word, edit, _ in chosen)
         seen = [(*entry, pieces) for entry, pieces in zip(chosen, spelt, strict=True) if pieces is not None]
         numbers = {(exact_site(edit), edit.text): number for number, (_, edit, _, _) in enumerate(seen)}
         known = [(draft, margin) for draft, margin in trials if all(c in numbers for c in draft.changes.items())]
-        # A flip that a guard refused is no example to follow.
-        allowed = [trial for trial in known if trial[0].changes and (trial[1] <= 0 or trial[0] == success)]
+        allowed = [trial for trial in known if trial[0].changes]
         if not allowed:
             return None
         best, _ = max(allowed, key=lambda trial: (trial[0] == success, trial[1]))

@@ -15,11 +15,12 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from transformers import EvalPrediction, PreTrainedTokenizerBase, set_seed
-from transformers.trainer_utils import TrainOutput
+from transformers.trainer_utils import TrainOutput, get_last_checkpoint
 
 from hf_vlaug.attacks.config import UNGUARDED
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.internals.trainer import CheckpointingTrainer
+from hf_vlaug.models.greybox.loading import load_generator_config
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
 from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
@@ -96,15 +97,15 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
         self.defended = copy_to_defend(classifier) if args.defend else None
         self._defended = self.defended and ClassifierVictim(self.defended, tokenizer)
 
-        self._make_objective(args, words, attack_options or {})
+        self._attack_options, self._is_default = attack_options or {}, model is None
+        self._make_objective(args, words)
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._users_metrics = options.pop("compute_metrics", None)
         models = TrainedModels(self.generator, self.defended)
         super().__init__(models, args, collate, train_rows, eval_rows, words, compute_metrics=self._scores, **options)
 
-    def _make_objective(
-        self, args: GreyBoxTrainingArguments, words: PreTrainedTokenizerBase, options: Mapping[str, Any]
-    ) -> None:
+    def _make_objective(self, args: GreyBoxTrainingArguments, words: PreTrainedTokenizerBase) -> None:
+        options = self._attack_options
         is_tagger = isinstance(self.generator, TaggerGenerator)
         own = {name: value for name, value in options.items() if not is_tagger or name not in _FOR_THE_SEARCH}
         settings: dict[str, Any] = {"generator": (self.generator, words), "max_edit_ratio": args.max_edit_ratio, **own}
@@ -145,10 +146,25 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
                 optimizer.add_param_group({**group, "params": moved, "lr": self.args.defence_learning_rate})
         return optimizer
 
-    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
+    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> TrainOutput:
+        if self._is_default and resume_from_checkpoint:
+            self._take_generator_of(resume_from_checkpoint)
         if self.eval_dataset is not None and self.args.eval_strategy == "no" and self.args.accuracy_bands:
             logger.warning("No generator will be kept for the accuracy bands: that needs an eval_strategy.")
-        return super().train(*args, **kwargs)
+        return super().train(resume_from_checkpoint, *args, **kwargs)
+
+    def _take_generator_of(self, checkpoint: Any) -> None:
+        """A run that named no generator goes on with the one that it began with, which may be an earlier default."""
+        folder = Path(self.args.output_dir)
+        if checkpoint is True:
+            checkpoint = folder.is_dir() and get_last_checkpoint(folder)
+        if not checkpoint or not Path(checkpoint, "config.json").is_file():
+            return
+        if not isinstance(load_generator_config(checkpoint), type(self.generator.config)):
+            self.generator, words = generator_for(self._victim, checkpoint, None, self._attack_options)
+            self.model.generator = self.generator.train()
+            self.processing_class = self.callback_handler.processing_class = words
+            self._make_objective(self.args, words)
 
     def compute_loss(self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any) -> Tensor:
         with searching_in("bfloat16" if self.args.bf16 else None):

@@ -71,7 +71,7 @@ def test_it_makes_only_the_kinds_asked_for_and_spares_negations_numbers_and_prot
 def test_checked_it_loads_no_guard_and_each_success_fools_the_victim(make_tagger, make_victim):
     trainer, (model, tokenizer) = make_tagger(), make_victim()
     attack = GreyBoxAttack(model, tokenizer, generator=(trainer.generator, trainer.processing_class))
-    assert (attack.recipe.guards, attack.info.preset) == ([], "safe")
+    assert (attack.recipe.guards, attack.info.preset) == ([], "label-keeping edits")
     successes = [(r.text, label) for r, label in zip(attack(TEXTS, LABELS), LABELS, strict=True) if r.edits]
     assert successes
     for text, label in successes:
@@ -91,16 +91,17 @@ def test_it_keeps_the_synonyms_that_the_search_tried(make_tagger):
 
 @pytest.mark.full_precision
 def test_a_resumed_defence_ends_with_the_same_weights(make_tagger, tmp_path):
-    whole = make_tagger(defend=True, save_strategy="steps", save_steps=3)
+    options = {"kinds": ["synonyms", "typos.swap"], "thesaurus": tiny.ANY_FOR_ANY}
+    whole = make_tagger(options=options, defend=True, save_strategy="steps", save_steps=3)
     whole.train()
-    resumed = make_tagger(defend=True)
+    resumed = make_tagger(options=options, defend=True)
     resumed.train(str(tmp_path / "run/checkpoint-3"))
     assert digest_weights(resumed.model) == digest_weights(whole.model)
 
 
 def test_a_finished_generator_defends_with_no_search_and_every_clean_row(make_tagger, monkeypatch):
     trainer, sizes = make_tagger(defend=True, learning_rate=0, max_steps=20, defence_learning_rate=3e-3), []
-    monkeypatch.setattr(Teacher, "lessons", lambda _, some: sizes.append(-1) if some else {})
+    monkeypatch.delattr(Teacher, "lessons")
     logits = trainer._defended.differentiable_logits
     monkeypatch.setattr(trainer._defended, "differentiable_logits", lambda own: sizes.append(len(own)) or logits(own))
     weights = digest_weights(trainer.generator)
@@ -115,3 +116,26 @@ def test_a_batch_with_nothing_to_learn_from_does_no_harm(make_tagger):
     trainer = make_tagger(Dataset.from_dict({"text": ["12 ...", "7 !"], "label": [0, 1]}), max_steps=2, defend=True)
     trainer.train()
     assert all(weight.isfinite().all() for weight in trainer.model.parameters())
+
+
+def test_a_swap_that_a_guard_refuses_is_not_learnt(make_tagger):
+    def is_praise(text):
+        return any(word in text.lower() for word in tiny.GOOD)
+
+    def same_sentiment(originals, candidates):
+        return [is_praise(old) == is_praise(new) for old, new in zip(originals, candidates, strict=True)]
+
+    options = {"kinds": ["synonyms.words"], "thesaurus": tiny.ANY_FOR_ANY, "guards": [same_sentiment], "max_edits": 1}
+    trainer = make_tagger(options=options, max_steps=2)
+    trainer.train()
+    table = trainer.generator.config.synonyms
+    assert table
+    assert not any(other in tiny.GOOD for word in tiny.BAD for other in table.get(word, ()))
+
+
+def test_a_run_of_the_earlier_default_generator_resumes_as_it_began(make_trainer, make_victim, tmp_path):
+    earlier = make_trainer(save_strategy="steps", save_steps=2, max_steps=2)
+    earlier.train()
+    later = make_trainer((None, None), max_steps=3, learning_rate=0)
+    later.train(resume_from_checkpoint=True)
+    assert (type(later.generator), later.state.global_step) == (type(earlier.generator), 3)

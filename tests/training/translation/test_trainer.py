@@ -1,5 +1,4 @@
 import random
-from functools import partial
 
 import pytest
 import torch
@@ -92,9 +91,20 @@ def test_random_edits_spare_the_prefix_protected_words_and_negations_and_fit_the
         assert all(text.split().count(word) == before.split().count(word) for word in ("nicht", rest[0]))
 
 
+@pytest.mark.parametrize("prefix", ["hund katze baum: ", ">>hund<< "])
+def test_what_names_a_task_gets_no_typo_and_no_blank(make_trainer, prefix):
+    trainer = make_trainer(AdversarialCallback(adversarial_ratio=1, blank_probability=0.3), max_steps=2)
+    tokenizer, (sources, targets) = trainer.processing_class, translation.pairs(16)
+    tokenizer.add_tokens([":"])
+    trainer.model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
+    trainer.train_dataset = Dataset.from_dict(dict(tokenizer([prefix + s for s in sources], text_target=targets)))
+    start = tokenizer(prefix.strip(), add_special_tokens=False)["input_ids"]
+    assert all(ids[: len(start)] == start for batch in batches_seen(trainer) for ids in batch["input_ids"].tolist())
+
+
 def test_an_attack_edits_both_halves_and_each_mask_keeps_its_label(make_trainer):
     options = {"warmup_steps": 0, "adversarial_ratio": 1, "blank_probability": 0.1}
-    trainer = make_trainer(AdversarialCallback(attack=partial(VLAttack, preset="paper", **UNGUARDED), **options))
+    trainer = make_trainer(AdversarialCallback(attack="paper", **options))
     tokenizer, seen = trainer.processing_class, batches_seen(trainer)
     blank, mask = tokenizer.convert_tokens_to_ids("[BLK]"), tokenizer.mask_token_id
     targets = [row["labels"][:-1] for row in trainer.train_dataset]
@@ -144,6 +154,10 @@ def test_a_classifiers_settings_are_refused(make_trainer):
         make_trainer(AdversarialCallback(robust_eval_rows=5))
     with pytest.raises(ValueError, match="attack takes the place of kinds"):
         make_trainer(AdversarialCallback(attack="paper", kinds=["typos"]))
+    trainer = make_trainer(AdversarialCallback(attack="typos", warmup_steps=3))
+    with pytest.raises(TypeError, match="For typos, pass kinds"):
+        trainer.train()
+    assert trainer.state.global_step == 0
 
 
 def test_averaging_takes_the_last_checkpoints_by_step(tmp_path):
