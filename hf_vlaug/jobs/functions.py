@@ -28,23 +28,25 @@ def _imported(name: str) -> Any:
 
 def named_victim(name: str) -> Any:
     """A pipeline is taken as it is, for its gradients."""
-    from hf_vlaug.victims.holding import is_pipeline  # It imports torch.
+    from hf_vlaug.victims.holding import function_of, is_pipeline  # It imports torch.
 
     found = _imported(name)
     if is_pipeline(found):
         return found
-    methods = [method for method in ("predict_proba", "__call__", "predict") if hasattr(found, method)]
-    return NamedFunction(name if methods[:1] in ([], ["__call__"]) else f"{name}.{methods[0]}")
+    predict = function_of(found)
+    if predict is None or predict is found:
+        return NamedFunction(name)
+    return NamedFunction(f"{name}.{getattr(predict, '__name__', 'decision_function')}", predict, found)
 
 
 class NamedFunction:
     """Its `repr` is the same in every process, and changes with its file, so that shards can be resumed safely."""
 
-    def __init__(self, name: str) -> None:
-        self._function = _imported(name)
+    def __init__(self, name: str, function: Any = None, model: Any = None) -> None:
+        self._function = _imported(name) if function is None else function
         if not callable(self._function):
             raise ValueError(f'"{name}" is not a function, but {type(self._function).__name__}.')
-        self.__self__ = getattr(self._function, "__self__", None)  # A method's model may name its classes.
+        self.__self__ = getattr(self._function, "__self__", model)  # A method's model may name its classes.
         self._name, self._source = name, ""
         with suppress(OSError, TypeError):
             self._source = xxhash.xxh3_64_hexdigest(inspect.getsource(sys.modules[name.partition(":")[0]]).encode())

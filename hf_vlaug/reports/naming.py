@@ -34,9 +34,12 @@ def terms_for(labelling: Labelling, is_predicted: bool) -> Terms:
 
 def caution_for(settings: Mapping[str, Any]) -> str | None:
     """Warn of an attack in which nothing sees to it that the label holds."""
-    is_checked = settings.get("kinds") or settings.get("min_entailment", 0) is not None or settings.get("label_model")
-    if is_checked or "prefix" in settings:
+    if settings.get("kinds") or settings.get("min_entailment", 0) is not None or "prefix" in settings:
         return None
+    if settings.get("label_model"):
+        return (
+            "This attack may put in any word, and finds its label model's mistakes too. Read a sample of its examples."
+        )
     return (
         "This attack may put in any word, so many of its successes change the true label, through no fault of the "
         "model. To judge or gate a model, use hf-vlaug audit."

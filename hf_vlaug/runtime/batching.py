@@ -9,6 +9,7 @@ import torch
 from hf_vlaug.runtime.host import to_device
 from hf_vlaug.runtime.memory import affordable
 
+IGNORED = -100  # The label that a loss passes over, and so the padding of labels.
 _FEW_SHAPES_FROM_TOKENS = 8192
 _LENGTH_STEP = 16
 _TOKENS_A_PASS = 40  # On a CPU, reading a model's weights once costs as much as so many more tokens.

@@ -44,7 +44,7 @@ def as_victim(
                 "prompt needs a language model, its tokenizer, and class_names (--class-names): one word a class."
             )
         return PromptedVictim(model, tokenizer, batch_tokens, words, prompt)
-    if tokenizer is None and not hasattr(model, "get_input_embeddings") and (predict := _function_of(model)):
+    if tokenizer is None and not hasattr(model, "get_input_embeddings") and (predict := function_of(model)):
         own = getattr(predict, "__self__", model)
         is_multi_label = bool(getattr(own, "multi_target_strategy", None)) if multi_label is None else multi_label
         return FunctionVictim(
@@ -109,7 +109,7 @@ def _zero_shot(
     return ZeroShotVictim(pipeline.model, pipeline.tokenizer, batch_tokens, words, template)
 
 
-def _function_of(model: Any) -> Any:
+def function_of(model: Any) -> Any:
     """SetFit and scikit-learn share these methods. The first that a model has tells most."""
     if hasattr(model, "predict_proba"):
         return model.predict_proba

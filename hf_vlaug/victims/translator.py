@@ -13,6 +13,7 @@ from transformers import PreTrainedModel
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.host import to_host
 from hf_vlaug.runtime.memory import affordable
 from hf_vlaug.runtime.precision import reduced, reduced_unless
@@ -22,7 +23,6 @@ from hf_vlaug.victims.blank import calibration_sentences, descend
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
-IGNORED = -100
 Half = Literal["source", "decoder"]
 
 

@@ -5,7 +5,9 @@ import json
 
 import pytest
 
+from hf_vlaug import VLAttack
 from hf_vlaug.cli.main import main
+from hf_vlaug.jobs.functions import named_victim
 from tests import tiny
 
 TEXTS, LABELS = tiny.reviews(6)
@@ -34,6 +36,18 @@ def test_a_file_with_no_labels_gives_consistency(attack):
     rows, shown = attack(tiny.trained_victim("wordpiece"), [{"text": text} for text in TEXTS])
     assert all("Consistency under attack" in text and "Accuracy" not in text for text in shown)
     assert all((row["adv_label"] != row["adv_original_label"]) == (row["adv_status"] == "success") for row in rows)
+
+
+def test_a_named_support_vector_machine_gives_its_scores_as_it_does_in_python(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_svm.py").write_text(
+        "from sklearn import feature_extraction, pipeline, svm\n"
+        "model = pipeline.make_pipeline(feature_extraction.text.CountVectorizer(), svm.LinearSVC())\n"
+        "model.fit(['good soup', 'bad soup'], ['praise', 'blame'])"
+    )
+    victim = named_victim("my_svm:model")
+    assert 0.5 < victim(["good soup"]).item() < 1
+    assert VLAttack(victim, preset="typos").info.class_names == {0: "blame", 1: "praise"}
 
 
 def test_a_function_is_named_by_its_module_and_a_column_gives_the_targets(attack, tmp_path):

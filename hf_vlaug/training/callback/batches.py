@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from hf_vlaug.runtime.batching import pad
+from hf_vlaug.runtime.batching import IGNORED, pad
 
 _TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids")
-IGNORED = -100  # The tag that the loss passes over.
 OFFLINE = "Add adversarial rows before training, with Augmenter, and leave the callback out."
 
 

@@ -13,11 +13,12 @@ from transformers import PreTrainedTokenizerBase, Trainer, TrainingArguments
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source, SourceInfo
 from hf_vlaug.data.labels import ClassIndex
+from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.tagged import joined
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.batches import IGNORED, TokenRow, split_batch
+from hf_vlaug.training.callback.batches import TokenRow, split_batch
 from hf_vlaug.training.callback.host import counted_on_its_bar, tokenizer_of
 from hf_vlaug.training.callback.pool import key_of
 from hf_vlaug.training.callback.round_trip import to_example, to_texts

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.tagged import are_bio, entity_type, is_inside, is_outside
-from hf_vlaug.training.callback.batches import IGNORED, TokenRow
+from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.token_text import Splice
 
 

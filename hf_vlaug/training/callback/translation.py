@@ -17,7 +17,7 @@ from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
 from hf_vlaug.proposers.kind import Kind
-from hf_vlaug.runtime.batching import pad
+from hf_vlaug.runtime.batching import IGNORED, pad
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
@@ -26,7 +26,7 @@ from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, split_batch
 from hf_vlaug.training.callback.host import randomness_kept
 from hf_vlaug.training.callback.source_edits import SourceEditor
 from hf_vlaug.victims.tokens import settings_kept
-from hf_vlaug.victims.translator import IGNORED, Pair, task_prefixes
+from hf_vlaug.victims.translator import Pair, task_prefixes
 
 
 class TranslationBatchEditor(BatchEditor):
