@@ -28,6 +28,7 @@ class Kind(ABC):
     cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
     english_styles: ClassVar[Collection[str]] = ()
     edits_unspaced: ClassVar[bool] = False
+    reads_word_alone: ClassVar[bool] = False  # Its edits replace a word, whatever stands around it.
     styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them, and a search tries each.
     uses_models = False  # Its words must then be learnt, and a search has a masked LM check their sense.
 

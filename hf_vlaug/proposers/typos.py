@@ -57,6 +57,7 @@ _BY_EAR = [
 class Typos(Kind):
     # Near what people did when they retyped questions (Ravichander et al., 2021).
     shares = {"drop": 0.36, "key": 0.19, "extra": 0.13, "swap": 0.1, "double": 0.08, "ear": 0.14}  # noqa: RUF012
+    reads_word_alone = True
 
     def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
         super().__init__(writing, styles)

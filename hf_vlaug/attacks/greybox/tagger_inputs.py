@@ -67,6 +67,8 @@ class TaggerReader:
         pairs = [
             (spot.text[spot.start : max(spot.end, edit.end)].strip(), _respelt(spot, edit)) for spot, edit in edits
         ]
+        if not pairs:
+            return []
         distinct = list({spelling for pair in pairs for spelling in pair})
         with settings_kept(self.tokenizer):
             pieces = dict(zip(distinct, encode_words(self.tokenizer, distinct), strict=True))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import torch
 
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader, first_words
-from hf_vlaug.lexicon.spots import Spot
+from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.proposers.choosing import named_kinds
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.rows.row import TextRow
@@ -22,6 +22,8 @@ from hf_vlaug.victims.base import evaluating
 
 _SPARE_WORDS = 1  # Their edits are scored too, as the best word may have only poor ones.
 _DRAWS_A_DRAFT = 4
+_WORDS_REMEMBERED = 2000
+_Spelt = tuple[Edit, int, list[int]]  # An edit, its style and its pieces.
 
 
 class Offer(NamedTuple):
@@ -34,6 +36,7 @@ class Tagger:
     def __init__(self, reader: TaggerReader, kinds: Collection[str], language: str | None) -> None:
         self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
         self._names, self._language = kinds, language
+        self._remembered: dict[tuple[str, bool], list[tuple[str, int, list[int]]]] = {}
         self._make_kinds()
 
     def _make_kinds(self) -> None:
@@ -41,6 +44,10 @@ class Tagger:
         self._synonyms = config.synonyms
         thesaurus = (config.synonyms or {}) if has_synonyms else None
         self._kinds = named_kinds(self._names, Writing(self._language, config.keyboard, thesaurus))
+        if invisible := self._kinds.get("invisible"):  # Many tokenizers drop all of these, so listing them is wasted.
+            (spot,) = Spots("example")
+            if all(pieces is None for pieces in self.reader.spelt((spot, edit) for edit in invisible.edits(spot))):
+                del self._kinds["invisible"]
 
     def drafts(self, row: TextRow, count: int, spent: Set[Change] = frozenset()) -> Steps[list[Draft]]:
         """The first has the best edits. The others are drawn by their scores."""
@@ -85,15 +92,36 @@ class Tagger:
         edits, options = [], []
         for row, own, first in zip(rows, spots, first_words(pages), strict=True):
             ranked = sorted(range(len(own)), key=lambda word: -word_scores[first + word])
-            listed = ((word, self.reader.edits(row, own[word], self._kinds)) for word in ranked)
-            opened = islice((entry for entry in listed if entry[1]), self._most_edits(row) + _SPARE_WORDS)
-            flat = [(word, edit, style) for word, styles in opened for edit, style in styles.items()]
-            spelt = zip(flat, self.reader.spelt((own[word], edit) for word, edit, _ in flat), strict=True)
-            seen = [(Option(word, style, pieces), edit) for (word, edit, style), pieces in spelt if pieces is not None]
-            options.append([option for option, _ in seen])
-            edits.append([Offer(word_scores[first + option.word], own[option.word], edit) for option, edit in seen])
+            listed = ((word, self._edits(row, own[word])) for word in ranked)
+            opened = list(islice((entry for entry in listed if entry[1]), self._most_edits(row) + _SPARE_WORDS))
+            options.append([Option(word, style, pieces) for word, found in opened for _, style, pieces in found])
+            edits.append(
+                [(word_scores[first + word], own[word], edit) for word, found in opened for edit, _, _ in found]
+            )
         scores = iter(to_host([self.reader.edit_scores(words, pages, options)])[0].tolist())
         return [[Offer(score + next(scores), spot, edit) for score, spot, edit in own] for own in edits]
+
+    def _edits(self, row: TextRow, spot: Spot) -> list[_Spelt]:
+        """Listing and spelling a word's edits costs far more than scoring them, so the commonest words' are kept."""
+        key = spot.word, spot.is_unspaced
+        if (known := self._remembered.pop(key, None)) is None:
+            known = [
+                (edit.text, style, pieces) for edit, style, pieces in self._spelt(row, spot, reads_word_alone=True)
+            ]
+        self._remembered[key] = known
+        if len(self._remembered) > _WORDS_REMEMBERED:
+            del self._remembered[next(iter(self._remembered))]
+        respelt = [(spot.edit(spot.start, spot.end, text), style, pieces) for text, style, pieces in known]
+        return respelt + self._spelt(row, spot, reads_word_alone=False)
+
+    def _spelt(self, row: TextRow, spot: Spot, reads_word_alone: bool) -> list[_Spelt]:
+        """Of a style's edits that look the same to the victim, one is enough."""
+        kinds = {name: kind for name, kind in self._kinds.items() if kind.reads_word_alone == reads_word_alone}
+        styles, distinct = self.reader.edits(row, spot, kinds), dict[tuple[int, ...], _Spelt]()
+        for (edit, style), pieces in zip(styles.items(), self.reader.spelt((spot, e) for e in styles), strict=True):
+            if pieces is not None:
+                distinct.setdefault((style, *pieces), (edit, style, pieces))
+        return list(distinct.values())
 
     def _most_edits(self, row: TextRow) -> int:
         return min(row.max_edits, self.generator.config.free_words or row.max_edits)
