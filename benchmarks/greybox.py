@@ -1,4 +1,4 @@
-"""The grey-box paper's three tables on short Yelp sentences, and the default generator against a Hub classifier.
+"""The grey-box paper's three tables on short Yelp sentences, and the masked-LM generator against a Hub classifier.
 
 One thread; times are CPU seconds. Models, rows and figures are kept in --runs, and what is there is not redone.
 """
