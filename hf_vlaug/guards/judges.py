@@ -28,7 +28,7 @@ _SHORTEST_FORM = 3
 _NEAR_TIE = 0.05  # Of the largest logit. Half precision may have turned a closer call.
 
 
-class Verdict(NamedTuple):
+class Ruling(NamedTuple):
     """`label` is None for an answer that is no class of the victim's. `lead` is its logit less the next best's."""
 
     label: int | None
@@ -36,10 +36,10 @@ class Verdict(NamedTuple):
 
 
 class LabelJudge(ABC):
-    is_graded = False  # Its verdicts have a lead.
+    is_graded = False  # Its rulings have a lead.
 
     @abstractmethod
-    def verdicts(self, rows: list[Texts]) -> list[Verdict]: ...
+    def rulings(self, rows: list[Texts]) -> list[Ruling]: ...
 
     @abstractmethod
     def digest(self) -> object: ...
@@ -79,14 +79,14 @@ class _ClassifierJudge(LabelJudge):
     def __init__(self, classifier: ClassifierVictim, numbers: Sequence[int | None]) -> None:
         self._classifier, self._numbers = classifier, numbers
 
-    def verdicts(self, rows: list[Texts]) -> list[Verdict]:
+    def rulings(self, rows: list[Texts]) -> list[Ruling]:
         with HELPER_LOCK, self._classifier.borrowed():
             scores = self._scores(rows, exact=False)
             second, first = np.sort(scores)[:, -2:].T
             if close := np.flatnonzero(first - second < _NEAR_TIE * np.abs(scores).max(axis=1)).tolist():
                 scores[close] = self._scores([rows[index] for index in close], exact=True)
         leads = np.diff(np.sort(scores)[:, -2:])[:, 0].tolist()
-        return [Verdict(self._numbers[best], lead) for best, lead in zip(scores.argmax(axis=1), leads, strict=True)]
+        return [Ruling(self._numbers[best], lead) for best, lead in zip(scores.argmax(axis=1), leads, strict=True)]
 
     def digest(self) -> object:
         return self._classifier.identity(), list(self._numbers)
@@ -116,7 +116,7 @@ class _FunctionJudge(LabelJudge):
         self._function, self._class_names = function, class_names
         self._labels, self._has_warned = LabelMap(class_names), False
 
-    def verdicts(self, rows: list[Texts]) -> list[Verdict]:
+    def rulings(self, rows: list[Texts]) -> list[Ruling]:
         answer = self._function(*map(list, zip(*rows, strict=True)))
         wanted = "label_model must return a list, with a class or a row of scores for each text"
         if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
@@ -124,7 +124,7 @@ class _FunctionJudge(LabelJudge):
         answers = list(answer.to_numpy() if hasattr(answer, "to_numpy") else answer)
         if len(answers) != len(rows):
             raise ValueError(f"{wanted}, but it gave {len(answers)} answers for {len(rows)} texts.")
-        return [Verdict(self._read(own.tolist() if hasattr(own, "tolist") else own)) for own in answers]
+        return [Ruling(self._read(own.tolist() if hasattr(own, "tolist") else own)) for own in answers]
 
     def digest(self) -> object:
         return self._function

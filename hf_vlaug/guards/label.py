@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from hf_vlaug.guards.base import Candidate, Guard
-from hf_vlaug.guards.judges import Verdict, as_judge
+from hf_vlaug.guards.judges import Ruling, as_judge
 from hf_vlaug.text.draft import Texts
 
 # A search stops just inside whatever boundary it is given, where a judge is often wrong. Tuned on SST-2's dev rows.
@@ -22,7 +22,7 @@ class LabelGuard(Guard):
         if class_names is None:
             raise ValueError("label_model is for classifiers. A translation has no label for it to give.")
         self._judge = as_judge(source, class_names, batch_tokens, device)
-        self._answers: dict[Texts, Verdict] = {}
+        self._answers: dict[Texts, Ruling] = {}
 
     def __call__(self, candidates: list[Candidate]) -> list[bool]:
         self._ask([candidate.texts for candidate in candidates])
@@ -32,10 +32,10 @@ class LabelGuard(Guard):
 
     def _ask(self, rows: list[Texts]) -> None:
         if fresh := [texts for texts in dict.fromkeys(rows) if texts not in self._answers]:
-            self._answers.update(zip(fresh, self._judge.verdicts(fresh), strict=True))
+            self._answers.update(zip(fresh, self._judge.rulings(fresh), strict=True))
 
     def _holds(self, candidate: Candidate) -> bool:
-        now, before = self._answers[candidate.texts], self._answers.get(candidate.originals, Verdict(None))
+        now, before = self._answers[candidate.texts], self._answers.get(candidate.originals, Ruling(None))
         least = _LEAST_LEAD * before.lead if before.label == candidate.target else 0
         return now.label == candidate.target and now.lead >= least
 

@@ -15,7 +15,7 @@ SAFE = {"preset": "safe", "max_confidence": 1, "thesaurus": tiny.ANY_FOR_ANY}
 
 
 def classes_by(source, rows=ROWS, names=CLASSES):
-    return [verdict.label for verdict in as_judge(source, names, None, torch.device("cpu")).verdicts(rows)]
+    return [ruling.label for ruling in as_judge(source, names, None, torch.device("cpu")).rulings(rows)]
 
 
 def by_words(texts):

@@ -13,7 +13,7 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.greybox.rewriting import Rewriter
 from hf_vlaug.attacks.greybox.search import GeneratorSearch, UncheckedRecipe
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
-from hf_vlaug.attacks.greybox.tagging import Tagger
+from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.data.labels import LabelMap
@@ -89,7 +89,7 @@ class GreyBoxAttack(Attack):
     def _assemble(self) -> None:
         generator, config, parts = self.generator, self.config, (self._words, self._classes)
         writer = (
-            Tagger(TaggerReader(generator, *parts), _kinds(generator, config.kinds), config.language)
+            EditWriter(TaggerReader(generator, *parts), _kinds(generator, config.kinds), config.language)
             if isinstance(generator, TaggerGenerator)
             else Rewriter(generator, *parts)
         )

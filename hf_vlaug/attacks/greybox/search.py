@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from hf_vlaug.attacks.greybox.rewriting import Offers, Rewriter
-from hf_vlaug.attacks.greybox.tagging import Tagger
+from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
 from hf_vlaug.rows.queried import Row
@@ -21,7 +21,7 @@ from hf_vlaug.text.draft import Change, Draft, Texts
 
 
 class GeneratorSearch(Search):
-    def __init__(self, rewriter: Rewriter | Tagger, num_candidates: int) -> None:
+    def __init__(self, rewriter: Rewriter | EditWriter, num_candidates: int) -> None:
         self.rewriter, self._num_candidates = rewriter, num_candidates
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
@@ -32,7 +32,7 @@ class GeneratorSearch(Search):
         self, row: TextRow, count: int, spent: Set[Change] = frozenset(), is_checked: bool = True
     ) -> Steps[list[Draft]]:
         """Unchecked, a generator that would rather copy a text does so."""
-        if isinstance(self.rewriter, Tagger):
+        if isinstance(self.rewriter, EditWriter):
             return (yield from self.rewriter.drafts(row, count, spent))
         (offers,) = yield from row.ask_once(self.rewriter.offers, [row])
         takes_all = is_checked or not self.rewriter.generator.copies_by_default

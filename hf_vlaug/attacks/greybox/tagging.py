@@ -32,7 +32,7 @@ class Offer(NamedTuple):
     edit: Edit
 
 
-class Tagger:
+class EditWriter:
     def __init__(self, reader: TaggerReader, kinds: Collection[str], language: str | None) -> None:
         self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
         self._names, self._language = kinds, language

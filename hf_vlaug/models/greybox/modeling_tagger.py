@@ -59,7 +59,7 @@ class TaggerGenerator(Generator):
         self.post_init()
 
     @classmethod
-    def _from_embeddings(cls, config: TaggerGeneratorConfig, embeddings: Tensor, class_gradients: Tensor) -> Self:
+    def from_embeddings(cls, config: TaggerGeneratorConfig, embeddings: Tensor, class_gradients: Tensor) -> Self:
         """Start from the victim's embeddings: how far each leans to each class, and then their main components."""
         centred = embeddings.float() - embeddings.float().mean(dim=0)
         count = min(len(class_gradients) - 1, _MOST_DIRECTIONS)

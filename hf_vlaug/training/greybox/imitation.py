@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.search import GeneratorSearch
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
-from hf_vlaug.attacks.greybox.tagging import Tagger
+from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.rows.row import TextRow
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.callback.host import randomness_kept
@@ -44,7 +44,7 @@ class ImitationObjective:
     ) -> None:
         search = attack.recipe.search
         assert isinstance(search, GeneratorSearch)
-        assert isinstance(search.rewriter, Tagger)
+        assert isinstance(search.rewriter, EditWriter)
         self._args, self._tagger, self._defended = args, search.rewriter, defended
         options = {"max_edit_ratio": args.max_edit_ratio, **options}
         self._teacher = Teacher(victim, self._tagger.reader, options) if args.learning_rate else None

@@ -123,7 +123,7 @@ def _new_tagger(victim: ClassifierVictim) -> TaggerGenerator:
         size = min(len(victim.tokenizer), getattr(victim.model.config, "vocab_size", None) or len(victim.tokenizer))
         embeddings, leanings = victim.embed(range(size)).cpu(), average_gradients(victim).cpu()
     settings = {"vocab_size": size, "num_labels": len(victim.id2label), "kinds": list(KINDS), "styles": styles}
-    return TaggerGenerator._from_embeddings(TaggerGeneratorConfig(**settings, synonyms={}), embeddings, leanings)
+    return TaggerGenerator.from_embeddings(TaggerGeneratorConfig(**settings, synonyms={}), embeddings, leanings)
 
 
 def _record(victim: ClassifierVictim, generator: Generator) -> None:
