@@ -27,8 +27,9 @@ class GradientSearch(RankedSearch):
                 continue
             edited = draft.changed(*change)
             tried.add(change)
-            yield from row.margins([edited])  # The limit on confidence needs it.
-            if not (yield from row.passes_guards(edited)):
+            before, after = yield from row.margins([draft, edited])
+            # The draw may ask for a deletion or an insertion where none would hurt the victim.
+            if (kind != "replace" and after <= before) or not (yield from row.passes_guards(edited)):
                 continue
             draft = edited
             if (yield from row.is_success(draft)):
