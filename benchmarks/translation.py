@@ -36,8 +36,8 @@ MEANING_KEPT: dict[str, dict[str, Any]] = {
     "insertions": UNGUARDED | {"edit_kinds": ["insert"]},
 }
 PARTICLES = ("eben", "halt", "eigentlich", "übrigens", "wohl", "ja", "doch", "nun", "quasi", "sozusagen", "also")
-PASSES, LENGTHS = (1, 2, 4, 10), (1, 5)
-QUICK = {"num_iterations": 4, "num_beams": 1}
+PASSES, LENGTHS = (1, 2, 4, 10), (2, 5)
+QUICK = {"num_iterations": 4, "num_beams": 2}  # On dev rows, the best at twice the speed of greedy decoding.
 _TIMED_ROWS, _RESAMPLES = 40, 1000
 
 
