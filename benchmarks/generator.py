@@ -116,7 +116,7 @@ def fooling(models: Models) -> None:
         "random": {"texts": randomly_edited(models.rows(sizes.split, sizes.clean)[: sizes.attacked])},
     }
     for name, run in runs.items():
-        is_right = models.are_right(f"c-{name}", SENTIMENT_VICTIM, run.pop("texts"))
+        is_right = models.are_right(f"c-under-{name}", SENTIMENT_VICTIM, run.pop("texts"))
         show(name, with_interval("fooled", ~is_right[was_right[: sizes.attacked]]) | run)
 
 
