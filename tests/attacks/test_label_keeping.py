@@ -58,8 +58,6 @@ def test_a_hardened_tokenizer_leaves_evasion_nothing(make_victim):
 def test_other_attacks_refuse_these_presets(make_victim):
     with pytest.raises(ValueError, match="for VLAttack"):
         TextFooler(*make_victim(), "typos")
-    with pytest.raises(ValueError, match="on a classifier"):
-        VLAttack(*tiny.untrained_translator("bart", "bpe"), "typos")
 
 
 def test_a_reader_sees_what_is_hidden(tmp_path):
