@@ -18,12 +18,13 @@ from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.token_tags import TagKeeper
-from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, spliced
+from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, fitting, spliced
 from hf_vlaug.victims.piece_gains import piece_gains
 
 # Tuned on CLINC's and SST-2's dev rows.
 _EDITS_A_WORD, _MOST_EDITS_A_WORD = 0.25, 0.4
 _SHORT_ROW = 8  # Words. Those beyond count twice, as the rest of a long row gives its label away.
+_EDITS_A_TAGGED_WORD = 0.5  # Each word has a label of its own. Tuned on SNIPS's dev rows.
 _DRAWS = 4
 _LEAST_ROOM, _ROOM = 16, 1 / 8  # How far a batch may grow: in tokens, and as a share of its width.
 
@@ -75,7 +76,7 @@ class StepEditor:
             spots = self._spots(text)
             words.append(len(spots))
             own = norms[firsts[number] : firsts[number + 1]].tolist()
-            drawn += [(number, *found) for found in self._draw(text, spots, own, rng)]
+            drawn += [(number, *found) for found in self._draw(rows[number], text, spots, own, rng)]
         splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
         draws = [
             _Draws(number, tokens, self._usable(rows[number], [(next(splices), slip) for slip in edits.values()]))
@@ -86,13 +87,11 @@ class StepEditor:
         if draws and gradients is not None and embed:
             best = _most_harmful(draws, rows, firsts, gradients, embed)
         width = max(len(row.ids) for row in rows)
-        chosen: list[list[Splice]] = [[] for _ in rows]
-        room = [width + max(_LEAST_ROOM, int(_ROOM * width)) - len(row.ids) for row in rows]
+        widest = width + max(_LEAST_ROOM, int(_ROOM * width))
+        wanted: list[list[Splice]] = [[] for _ in rows]
         for (number, _, options), place in zip(draws, best, strict=True):
-            splice = options[place]
-            if splice.growth <= room[number] and not any(map(splice.overlaps, chosen[number])):
-                chosen[number].append(splice)
-                room[number] -= splice.growth
+            wanted[number].append(options[place])
+        chosen = [fitting(own, widest - len(row.ids)) for row, own in zip(rows, wanted, strict=True)]
         return [
             EditedRow(spliced(row, own), len(own), count) for row, own, count in zip(rows, chosen, words, strict=True)
         ]
@@ -101,27 +100,30 @@ class StepEditor:
         return list(Spots(text.text, 0, self._language, self._protection.spans(text.text)))
 
     def _draw(
-        self, text: RowText, spots: list[Spot], norms: list[float], rng: random.Random
+        self, row: TokenRow, text: RowText, spots: list[Spot], norms: list[float], rng: random.Random
     ) -> list[tuple[slice, dict[Edit, bool]]]:
         """A word's chance grows as the square of its gradient."""
         places = [text.tokens(spot.start, spot.end) for spot in spots]
         # The least of these exponential waiting times is a draw by weight.
         waits = [-math.log(1 - rng.random()) / (sum(norms[place]) ** 2 or 1e-200) for place in places]
         usual = min(_EDITS_A_WORD * max(len(spots), 2 * len(spots) - _SHORT_ROW), _MOST_EDITS_A_WORD * len(spots))
+        usual = _EDITS_A_TAGGED_WORD * len(spots) if row.tags else usual
         count, found = max(int(usual + rng.random()), 1), []
         for number in sorted(range(len(spots)), key=waits.__getitem__):
-            if edits := self._edits(spots[number], rng):
+            if edits := self._edits(spots[number], self._keeper.has_entity(row.tags[places[number]]), rng):
                 found.append((places[number], edits))
                 if len(found) == count:
                     break
         return found
 
-    def _edits(self, spot: Spot, rng: random.Random) -> dict[Edit, bool]:
-        """Draw a few edits of one kind. Each comes with whether it only respells its words."""
+    def _edits(self, spot: Spot, is_entity: bool, rng: random.Random) -> dict[Edit, bool]:
+        """Draw a few edits of one kind. Each comes with whether it only respells its words, as an entity's must."""
         for kind, drawer in shuffled(self._drawers, rng):
             if first := drawer.edit_at(spot, rng):
                 others = (drawer.edit_at(spot, rng) for _ in range(_DRAWS - 1))
-                return {edit: kind.respells(spot, edit) for edit in [first, *filter(None, others)]}
+                edits = {edit: kind.respells(spot, edit) for edit in [first, *filter(None, others)]}
+                if not is_entity or any(edits.values()):
+                    return edits
         return {}
 
     def _usable(self, row: TokenRow, splices: list[tuple[Splice | None, bool]]) -> list[Splice]:

@@ -1,6 +1,6 @@
 """Keep a tagger's labels in line with the tokens of an edited row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from hf_vlaug.runtime.batching import IGNORED
@@ -28,6 +28,9 @@ class TagKeeper:
         self._outside = next((tag for tag, name in names.items() if is_outside(name)), None)
         insides = {entity_type(name): tag for tag, name in names.items() if is_inside(name)}
         self._following = {tag: insides.get(entity_type(name)) for tag, name in names.items()}
+
+    def has_entity(self, tags: Iterable[int]) -> bool:
+        return any(tag not in (IGNORED, self._outside) for tag in tags)
 
     def tagged(self, row: TokenRow, splice: Splice, respells: bool) -> Splice | None:
         """Return the splice with its tokens' tags, or None if it would change an entity."""

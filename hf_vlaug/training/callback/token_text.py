@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -127,6 +127,16 @@ class TokenText:
         """Tell whether a word can start with this token, and whether one can end with it."""
         after, before = self._decode((*self._anchor, token)).lstrip(), self._decode((token, *self._anchor)).rstrip()
         return after[1:2].isspace(), len(before) < 2 or before[-2].isspace()
+
+
+def fitting(splices: Iterable[Splice | None], room: float) -> list[Splice]:
+    """Keep those that overlap no earlier one, while the row may still grow by `room` tokens."""
+    chosen: list[Splice] = []
+    for splice in filter(None, splices):
+        if splice.growth <= room and not any(map(splice.overlaps, chosen)):
+            chosen.append(splice)
+            room -= splice.growth
+    return chosen
 
 
 def spliced(row: TokenRow, splices: Sequence[Splice]) -> TokenRow:
