@@ -28,6 +28,7 @@ class MaskPredictConfig(PreTrainedConfig):
         label_smoothing: Applied inside the model, as Trainer's own would drop the length loss.
         source_mask_probability: In training, this share of the source is masked too, and the encoder predicts it. That
             makes the encoder a masked LM, which suggests words to an attack.
+        repair_loss_weight: Of the loss on `source_labels`, which `AdversarialCallback` gives with its edits.
     """
 
     model_type = "vlaug_mask_predict"
@@ -52,6 +53,7 @@ class MaskPredictConfig(PreTrainedConfig):
     length_loss_weight: float = 0.1
     source_mask_probability: float = 0.04
     source_loss_weight: float = 0.1
+    repair_loss_weight: float = 0.7
     pad_token_id: int = 0
     eos_token_id: int = 2
     mask_token_id: int = 3

@@ -9,7 +9,7 @@ from hf_vlaug.attacks.config import Checked, is_between
 from hf_vlaug.proposers.choosing import check_writing, read_kinds
 from hf_vlaug.text.protection import Protected, read_protected
 
-_RATIO, _ATTACKED_PAIRS = 0.5, 0.3
+_RATIO, _EDITED_PAIRS, _ATTACKED_PAIRS = 0.5, 0.9, 0.3
 _MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
 # A run that has not converged loses clean accuracy to edits. As shares of all steps:
 _CLEAN_START, _RAMP = 0.1, 0.2
@@ -70,7 +70,7 @@ class Schedule:
         self.period = self._steps(settings.refresh_steps, epoch_steps)
         self.warmup = self._steps(settings.warmup_steps, min(epoch_steps, third))
         self.first_edited = self._steps(settings.warmup_steps, 0 if translates else int(_CLEAN_START * total_steps))
-        usual = _ATTACKED_PAIRS if translates and attacks else _RATIO
+        usual = (_ATTACKED_PAIRS if attacks else _EDITED_PAIRS) if translates else _RATIO
         self.ratio = usual if settings.adversarial_ratio is None else settings.adversarial_ratio
 
     def weight(self, step: int) -> float:

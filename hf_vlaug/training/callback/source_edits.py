@@ -3,23 +3,37 @@
 import math
 import random
 import re
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from itertools import takewhile
+from operator import eq
+from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.step_edits import EditedRow
-from hf_vlaug.training.callback.token_text import Splice, TokenText, spliced
+from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced
 
 # The most, as shares of a row's words. Each row draws its counts evenly, from none up to these.
 _MOST_SLIPS, _MOST_STRAYS = 0.4, 0.3
+_CONFIRMED = 0.2  # The share of the other tokens that are tagged as themselves. Else every whole word would be a stray.
 # What may name a task: Marian's language tag, or a few words and a colon. Sparing a true sentence's start does no harm.
 _TASK = re.compile(r">>\w+<<|(?:[^\s:]+ ){0,7}[^\s:]+:(?= )")
+
+
+class EditedSource(NamedTuple):
+    """The row's tags say which token each new one stands for. `task_tokens` come before its sentence."""
+
+    row: TokenRow
+    edits: int
+    words: int
+    task_tokens: int
 
 
 class SourceEditor:
@@ -32,45 +46,44 @@ class SourceEditor:
         language: str | None,
         protected: Collection[Protected],
         prefixes: Collection[str],
+        stray_tag: int,
     ) -> None:
-        self._text, self._language = TokenText(tokenizer), language
+        self._text, self._language, self._stray_tag = TokenText(tokenizer), language, stray_tag
         self._protection = self._text.protection_of(protected)
         self._drawer = Drawer(kinds, self._protection) if kinds else None
         self._prefixes = [self._text.as_read(prefix) for prefix in prefixes]
 
-    def edit(self, rows: Sequence[TokenRow], window: int | None, rng: random.Random) -> list[EditedRow]:
+    def edit(self, rows: Sequence[TokenRow], window: int | None, rng: random.Random) -> list[EditedSource]:
         texts = list(map(self._text.read, rows))
-        sides = [self._spots(text.text) for text in texts]
-        spots = list(map(list, sides))
+        spots = [self._spots(text.text) for text in texts]
+        counts = Counter(spot.word for own in spots for spot in own)
         words = [spot.word for own in spots for spot in own if not spot.is_unspaced]
-        drawn = [self._draw(side, own, words, rng) for side, own in zip(sides, spots, strict=True)]
+        drawn = [self._draw(own, counts, words, rng) for own in spots]
         splices = iter(
             self._text.splices([(text, edit) for text, own in zip(texts, drawn, strict=True) for edit in own])
         )
         edited = []
-        for row, edits, own in zip(rows, drawn, spots, strict=True):
-            chosen = _fitting([next(splices) for _ in edits], (window or math.inf) - len(row.ids))
-            edited.append(EditedRow(spliced(row, chosen), len(chosen), len(own)))
+        for row, text, edits, own in zip(rows, texts, drawn, spots, strict=True):
+            chosen = fitting([next(splices) for _ in edits], (window or math.inf) - len(row.ids))  # It is never cut.
+            tags = tuple(token if rng.random() < _CONFIRMED else IGNORED for token in row.ids)
+            new = spliced(row._replace(tags=tags), [self._tagged(row, splice) for splice in chosen])
+            start = text.tokens(0, end).stop if (end := self._task_end(text.text)) else 0
+            edited.append(EditedSource(new, len(chosen), len(own), start))
         return edited
 
     def words_in(self, row: TokenRow) -> list[str]:
         return [spot.word for spot in self._spots(self._text.read(row).text)]
 
-    def task_tokens(self, row: TokenRow) -> int:
-        """Return how many of a row's tokens come before its sentence."""
-        text = self._text.read(row)
-        return text.tokens(0, end).stop if (end := self._task_end(text.text)) else 0
-
     def _task_end(self, text: str) -> int:
         known = (len(prefix) for prefix in self._prefixes if text.startswith(prefix))
         return max(known, default=0) or (found.end() if (found := _TASK.match(text)) else 0)
 
-    def _spots(self, text: str) -> Spots:
-        return Spots(text, 0, self._language, [*self._protection.spans(text), (0, self._task_end(text))])
+    def _spots(self, text: str) -> list[Spot]:
+        return list(Spots(text, 0, self._language, [*self._protection.spans(text), (0, self._task_end(text))]))
 
-    def _draw(self, side: Spots, spots: list[Spot], words: list[str], rng: random.Random) -> list[Edit]:
+    def _draw(self, spots: list[Spot], counts: Mapping[str, int], words: list[str], rng: random.Random) -> list[Edit]:
         slips, strays = (int(rng.random() * most * len(spots) + rng.random()) for most in (_MOST_SLIPS, _MOST_STRAYS))
-        edits = self._drawer.edits([side], max(slips, not strays), rng) if self._drawer else []
+        edits = self._slips(spots, max(slips, not strays), counts, rng)
         free = [s for s in spots if not s.is_unspaced and all(e.end < s.start or s.end < e.start for e in edits)]
         for spot in rng.sample(free, min(strays, len(free))):
             word = rng.choice(words)
@@ -81,12 +94,23 @@ class SourceEditor:
                 edits.append(spot.edit(at, at, text))
         return edits
 
+    def _slips(self, spots: list[Spot], count: int, counts: Mapping[str, int], rng: random.Random) -> list[Edit]:
+        """A word's chance falls as the root of its count in the batch. Else articles would take most of the typos."""
+        edits: list[Edit] = []
+        for spot in sorted(spots, key=lambda spot: rng.expovariate(counts[spot.word] ** -0.5)):
+            if len(edits) < count and self._drawer and (edit := self._drawer.edit_at(spot, rng)):
+                edits.append(edit)
+        return edits
 
-def _fitting(splices: list[Splice | None], room: float) -> list[Splice]:
-    """Keep those that do not overlap, while the row has room. A source is never cut."""
-    chosen: list[Splice] = []
-    for splice in filter(None, splices):
-        if splice.growth <= room and not any(map(splice.overlaps, chosen)):
-            chosen.append(splice)
-            room -= splice.growth
-    return chosen
+    def _tagged(self, row: TokenRow, splice: Splice) -> Splice:
+        """Spread the tokens that are gone over those that took their place."""
+        old, new = row.ids[splice.start : splice.end], splice.ids
+        head = _common_start(old, new)
+        tail = _common_start(old[head:][::-1], new[head:][::-1])
+        gone, count = old[head : len(old) - tail] or (self._stray_tag,), len(new) - head - tail
+        tags = (gone[place * len(gone) // count] for place in range(count))
+        return splice._replace(tags=(*[IGNORED] * head, *tags, *[IGNORED] * tail))
+
+
+def _common_start(first: Sequence[int], second: Sequence[int]) -> int:
+    return sum(takewhile(bool, map(eq, first, second)))

@@ -22,7 +22,7 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
-from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, split_batch
+from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, real_tokens, split_batch
 from hf_vlaug.training.callback.host import randomness_kept
 from hf_vlaug.training.callback.source_edits import SourceEditor
 from hf_vlaug.victims.tokens import settings_kept
@@ -37,7 +37,8 @@ class TranslationBatchEditor(BatchEditor):
         settings, prefixes = self._settings, task_prefixes(self._trainer.model)
         with settings_kept(self._tokenizer), randomness_kept(self._trainer.args.device):
             self._inside_words = inside_words(self._tokenizer)
-            self._editor = SourceEditor(self._tokenizer, kinds, settings.language, settings.protected_words, prefixes)
+            writing = kinds, settings.language, settings.protected_words
+            self._editor = SourceEditor(self._tokenizer, *writing, prefixes, stray_tag=self._pad_id)
             self._learn(kinds, self._editor.words_in)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
@@ -64,14 +65,20 @@ class TranslationBatchEditor(BatchEditor):
         chosen = self._chosen(len(rows), rng)
         with settings_kept(self._tokenizer):
             found = self._editor.edit([rows[place] for place in chosen], self._window, rng)
-            starts = [self._editor.task_tokens(rows[place]) for place in chosen]
-        for place, start, (row, edits, words) in zip(chosen, starts, found, strict=True):
-            ids = row.ids[:start] + self._with_blanks(TokenRow(row.ids[start:], (), -1), rng).ids
+        for place, (row, edits, words, start) in zip(chosen, found, strict=True):
+            ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], (), -1, row.tags[start:]), rng)
+            blanked = TokenRow(row.ids[:start] + ids, (), -1, row.tags[:start] + tags)
             # A full row would lose its end to the blanks, while its target stays whole.
-            rows[place] = TokenRow(ids, (), -1) if len(ids) < (self._window or math.inf) else row
+            rows[place] = blanked if len(blanked.ids) < (self._window or math.inf) else row
             self._totals.update(rows=1, edits=edits, words=words)
+        edited = self._joined(batch, [TokenRow(row.ids, (), -1) for row in rows], None)
+        if isinstance(self._trainer.model.config, MaskPredictConfig):
+            labels = torch.full(edited["input_ids"].shape, IGNORED)
+            tags = tuple(tag for row in rows for tag in row.tags or [IGNORED] * len(row.ids))
+            labels[real_tokens(edited, self._pad_id)] = torch.tensor(tags)
+            edited["source_labels"] = labels.to(edited["input_ids"].device)
         self._seconds += time.perf_counter() - started
-        return self._joined(batch, rows, None)
+        return edited
 
     def _with_attack(self, batch: Mapping[str, Any], is_due: bool, rng: random.Random) -> dict[str, Any]:
         """The attack ranks its edits through `[BLK]`, so every row has some, on both sides."""

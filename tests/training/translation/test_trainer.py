@@ -1,4 +1,6 @@
 import random
+from collections import Counter
+from itertools import groupby
 
 import pytest
 import torch
@@ -68,23 +70,54 @@ def test_by_default_sources_get_typos_stray_words_and_blanks_from_the_first_step
         changed.append(sum(map(str.__ne__, new, old)))
         misspelt += sum(not set(text.split()) <= known for text in new)
         longer += sum(len(text.split()) > len(before.split()) for text, before in zip(new, old, strict=True))
-    assert all(0 < count <= 4 for count in changed)
+    assert all(4 <= count <= 8 for count in changed)
     assert min(misspelt, longer) > 4
     blank = tokenizer.convert_tokens_to_ids("[BLK]")
     assert any(blank in batch["input_ids"] for batch in seen)
     assert not any(blank in batch["decoder_input_ids"] for batch in seen)
-    assert next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] == 16
+    assert 28 <= next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] <= 32
+    assert all(("source_labels" in batch) == (kind == "mask_predict") for batch in seen)
+
+
+@pytest.mark.parametrize("side", ["right", "left"])
+def test_mask_predict_is_told_what_each_edited_token_stands_for(make_trainer, side):
+    runs = make_trainer(AdversarialCallback(language="de", blank_probability=0.2)), make_trainer()
+    for trainer in runs:
+        trainer.processing_class.padding_side = side
+    blank, found = runs[0].processing_class.convert_tokens_to_ids("[BLK]"), Counter()
+    for batch, plain in zip(*map(batches_seen, runs), strict=True):
+        ids, labels = batch["input_ids"], batch["source_labels"]
+        assert (labels[(ids == 0) | (ids == blank)] == -100).all()
+        for tokens, told, clean in zip(ids.tolist(), labels.tolist(), plain["input_ids"].tolist(), strict=True):
+            meant = [token if label < 0 else label for token, label in zip(tokens, told, strict=True)]
+            rest = iter(clean)  # With its labels followed, an edited row reads as the clean one.
+            assert all(token in rest for token, _ in groupby(t for t in meant if t not in (0, blank)))
+            pairs = zip(tokens, told, strict=True)
+            found.update("stray" if b == 0 else "kept" if a == b else "misspelt" for a, b in pairs if b >= 0)
+    assert min(found[name] for name in ("stray", "kept", "misspelt")) > 4
+
+
+def test_source_labels_add_a_loss_that_reaches_the_encoder_alone():
+    model, tokenizer = translation.untrained()
+    batch = MaskPredictCollator(tokenizer)(translation.rows(tokenizer, 4))
+    told = batch["input_ids"].masked_fill(batch["input_ids"] == 0, -100)
+    plain, unlabelled, labelled = (
+        model.eval()(**batch, source_labels=labels).loss for labels in (None, torch.full_like(told, -100), told)
+    )
+    assert plain == unlabelled < labelled
+    (labelled - plain).backward()
+    assert model.encoder.layers[0].fc1.weight.grad.abs().max() > 1e-4 > model.decoder.layers[0].fc1.weight.grad.max()
 
 
 def test_random_edits_spare_the_prefix_protected_words_and_negations_and_fit_the_window():
     _, tokenizer = translation.trained("mask_predict")
     first, second, *rest = translation.pairs(1)[0][0].split()
     ids = tuple(tokenizer(" ".join([first, second, *rest, "nicht", *rest]))["input_ids"])
-    editor = SourceEditor(tokenizer, make_kinds(["typos"], Writing("de")), "de", [rest[0]], [f"{first} {second} "])
+    editor = SourceEditor(tokenizer, make_kinds(["typos"], Writing("de")), "de", [rest[0]], [f"{first} {second} "], 0)
     found = editor.edit([TokenRow(ids, (), -1)] * 100, len(ids) + 3, random.Random(0))
     before = tokenizer.decode(ids, skip_special_tokens=True)
     assert sum(row.edits for row in found) > 30
-    for row, _, _ in found:
+    for row, *_ in found:
         text = tokenizer.decode(row.ids, skip_special_tokens=True)
         assert len(row.ids) <= len(ids) + 3
         assert text.startswith(f"{first} {second} ")
