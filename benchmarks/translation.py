@@ -75,6 +75,13 @@ def compare(name: str, lines: list[str], others: list[str], references: list[str
     show(name, {"bleu": score, "difference": score - bleu(others, references), **interval(differences)})
 
 
+def bleu_lost(before: list[str], after: list[str], references: list[str]) -> tuple[dict[str, float], np.ndarray]:
+    """Return the scores with the share that was lost, and that share in each resample."""
+    rows, scores = resamples(len(references)), {"before": bleu(before, references), "after": bleu(after, references)}
+    scores["lost"] = 1 - scores["after"] / max(scores["before"], 1e-9)
+    return scores, 1 - bleu(after, references, rows) / bleu(before, references, rows).clip(min=1e-9)
+
+
 def quality(models: Models) -> None:
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
     ours = translated(models, models.mask_predict(), "test", sources)
@@ -107,14 +114,10 @@ def under_attack(models: Models, recipe: str, attack: str) -> tuple[list[str], l
 
 def attacks(models: Models) -> None:
     references = side(models, "en", models.sizes.attacked_rows)
-    rows = resamples(len(references))
     for attack in ATTACKS:
         lost = {}
         for recipe in RECIPES:
-            before, after = under_attack(models, recipe, attack)
-            lost[recipe] = 1 - bleu(after, references, rows) / bleu(before, references, rows).clip(min=1e-9)
-            scores = {"before": bleu(before, references), "after": bleu(after, references)}
-            scores["lost"] = 1 - scores["after"] / max(scores["before"], 1e-9)
+            scores, lost[recipe] = bleu_lost(*under_attack(models, recipe, attack), references)
             show(f"{recipe} under {attack}; interval less clean", scores | interval(lost[recipe] - lost["clean"]))
 
 
@@ -142,7 +145,6 @@ def hardening(models: Models) -> None:
     clean = {folder: translated(models, folder, "test", sources) for folder in folders}
     compare("hardened, less distilled", clean[folders[1]], clean[folders[0]], references)
     sources, references = sources[:count], references[:count]
-    rows = resamples(len(references))
 
     def edited(folder: Path, name: str) -> list[str]:
         if name == "particles":
@@ -154,11 +156,9 @@ def hardening(models: Models) -> None:
         lost = []
         for folder in folders:
             texts = models.stored(f"sources-{folder.name}-{name}", partial(edited, folder, name))
-            before, after = clean[folder][:count], translated(models, folder, name, texts)
-            lost.append(1 - bleu(after, references, rows) / bleu(before, references, rows).clip(min=1e-9))
-            scores = {"before": bleu(before, references), "after": bleu(after, references)}
-            scores["lost"] = 1 - scores["after"] / max(scores["before"], 1e-9)
-            show(f"{folder.name} under {name}", scores | interval(lost[-1]))
+            scores, shares = bleu_lost(clean[folder][:count], translated(models, folder, name, texts), references)
+            lost.append(shares)
+            show(f"{folder.name} under {name}", scores | interval(shares))
         show(f"{name}: hardened's loss as a share of distilled's", interval(lost[1] / lost[0].clip(min=1e-9)))
 
 

@@ -88,9 +88,9 @@ class Models(Store):
     def _from_the_start(self, name: str, targets: Callable[[], list[str]], *callbacks: Any) -> Path:
         def train(folder: Path) -> None:
             model = AutoModelForSeq2SeqLM.from_config(MaskPredictConfig.from_preset(self.sizes.preset, tokenizer))
-            self._fit(model, tokenizer, rows, folder, *callbacks, num_train_epochs=self.sizes.epochs)
+            self._fit(model, tokenizer, self._rows(lines), folder, *callbacks, num_train_epochs=self.sizes.epochs)
 
-        tokenizer, rows = self.tokenizer(), self._rows(targets())
+        tokenizer, lines = self.tokenizer(), targets()  # Making these would count towards the training's time.
         return self.built(name, train)
 
     def autoregressive(self) -> Path:

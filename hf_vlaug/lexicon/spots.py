@@ -46,6 +46,10 @@ class Spot:
     def edit(self, start: int, end: int, text: str) -> Edit:
         return Edit("insert" if start == end else "replace" if text else "delete", start, end, text, self.side)
 
+    def respelt(self, edit: Edit, end: int) -> str:
+        """Return the text from here to `end` or the edit's end, with the edit made."""
+        return (self.text[self.start : edit.start] + edit.text + self.text[edit.end : end]).strip()
+
     def claim(self, edit: Edit) -> range:
         """Return the offsets that no other edit may claim. With a word's end among them, a word takes one edit."""
         return range(self.start, max(self.end, edit.end) + (not self.is_unspaced and edit.text == ""))

@@ -169,12 +169,9 @@ class _Rounds:
         # Each spelling covers the spot's whole reach, so that edits of different widths compare.
         ends = [max([spot.end, *(edit.end for edit in edits)]) for spot, edits in zip(spots, offers, strict=True)]
         spellings = [
-            spelling.strip()
+            spelling
             for spot, edits, end in zip(spots, offers, ends, strict=True)
-            for spelling in (
-                spot.text[spot.start : end],
-                *(spot.text[spot.start : edit.start] + edit.text + spot.text[edit.end : end] for edit in edits),
-            )
+            for spelling in (spot.text[spot.start : end].strip(), *(spot.respelt(edit, end) for edit in edits))
         ]
         pieces = map(tuple, (yield from ask(self._search.pieces, spellings)))
         for spot, edits in zip(spots, offers, strict=True):

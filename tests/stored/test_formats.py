@@ -51,7 +51,7 @@ def test_a_tagger_writes_what_it_wrote():
         V1.with_name("tagger-v1"), verify=False, device="cpu", kinds=["synonyms.words"]
     )
     assert attack(["the soup was cold"], [0])[0].text == "the soup was bland"
-    reader = attack.recipe.search.rewriter.reader
+    reader = attack.recipe.search.writer.reader
     with torch.no_grad():
         words = reader.words(pages := [Page([2, 9, 7, 8, 3], [[1], [2, 3]], 1)])
         edits = reader.edit_scores(words, pages, [[Option(1, 4, [5, 6])]])

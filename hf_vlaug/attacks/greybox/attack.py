@@ -83,15 +83,18 @@ class GreyBoxAttack(Attack):
             else ClassifierVictim(model, tokenizer, config.batch_tokens)
         )
         super().__init__(victim, preset, config, options, Recipe if config.verify else UncheckedRecipe)
-        self._words, self._classes = words, _classes(known, victim.id2label)
+        self._words, parts = words, (words, _classes(known, victim.id2label))
+        self._reader = (
+            TaggerReader(loaded, *parts) if isinstance(loaded, TaggerGenerator) else Rewriter(self.generator, *parts)
+        )
         self._assemble()
 
     def _assemble(self) -> None:
-        generator, config, parts = self.generator, self.config, (self._words, self._classes)
+        reader, config = self._reader, self.config
         writer = (
-            EditWriter(TaggerReader(generator, *parts), _kinds(generator, config.kinds), config.language)
-            if isinstance(generator, TaggerGenerator)
-            else Rewriter(generator, *parts)
+            EditWriter(reader, _kinds(reader.generator, config.kinds), config.language)
+            if isinstance(reader, TaggerReader)
+            else reader
         )
         self.recipe.search = GeneratorSearch(writer, config.num_candidates)
 

@@ -1,6 +1,7 @@
 """Between a user's strings and a generator's tensors. Whatever the generator writes comes back as word edits."""
 
-from collections.abc import Iterator, Sequence
+import heapq
+from collections.abc import Iterator, Sequence, Set
 from typing import NamedTuple
 
 import torch
@@ -15,7 +16,8 @@ from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.precision import reduced
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.runtime.scheduler import Steps
+from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import evaluating
 from hf_vlaug.victims.tokens import Span, Tokens, settings_kept, tokenize
@@ -63,6 +65,14 @@ class Rewriter:
             "editable": batching.pad(editable, False, device),
             "classes": torch.tensor([reading.label for reading in readings], device=device),
         }
+
+    def drafts(
+        self, row: TextRow, count: int, spent: Set[Change] = frozenset(), may_copy: bool = False
+    ) -> Steps[list[Draft]]:
+        """With `may_copy`, a generator that would rather copy the text gives none."""
+        (offers,) = yield from row.ask_once(self.offers, [row])
+        takes_all = not (may_copy and self.generator.copies_by_default)
+        return [draft for odds, draft in likeliest_drafts(row, offers, count, spent) if odds > 0 or takes_all]
 
     def offers(self, rows: Sequence[TextRow]) -> list[Offers]:
         """Decode each row once."""
@@ -124,6 +134,20 @@ class Rewriter:
                 swaps.setdefault(self.words[token], score - keeping)
         swaps.pop(self.words.get(own, ""), None)
         return list(swaps.items())
+
+
+def likeliest_drafts(
+    row: TextRow, offers: Offers, count: int, spent: Set[Change] = frozenset()
+) -> list[tuple[float, Draft]]:
+    """Return up to `count` edited drafts within the budget, likeliest first, with their log-odds against no edit."""
+    beam: list[tuple[float, tuple[Change, ...]]] = [(0.0, ())]
+    for site, words in sorted(offers.items(), key=lambda offer: -offer[1][0][1]):
+        fresh = [(word, gain) for word, gain in words if (site, word) not in spent][:count]
+        open_entries = (entry for entry in beam if len(entry[1]) < row.max_edits)
+        grown = [(odds + gain, (*changes, (site, word))) for odds, changes in open_entries for word, gain in fresh]
+        beam = heapq.nlargest(count + 1, beam + grown, key=lambda entry: entry[0])
+    drafts = ((odds, Draft(row.original.originals, dict(changes))) for odds, changes in beam)
+    return [(odds, draft) for odds, draft in drafts if row.is_within_limits(draft)][:count]
 
 
 def _is_always_copied(original: Draft, site: Site) -> bool:

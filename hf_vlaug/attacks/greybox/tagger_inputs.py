@@ -65,7 +65,8 @@ class TaggerReader:
     def spelt(self, edits: Iterable[tuple[Spot, Edit]]) -> list[list[int] | None]:
         """Return the pieces that each edit leaves, or None where the victim would read what it read before."""
         pairs = [
-            (spot.text[spot.start : max(spot.end, edit.end)].strip(), _respelt(spot, edit)) for spot, edit in edits
+            (spot.text[spot.start : max(spot.end, edit.end)].strip(), spot.respelt(edit, spot.end))
+            for spot, edit in edits
         ]
         if not pairs:
             return []
@@ -99,7 +100,3 @@ class TaggerReader:
 
 def first_words(pages: Sequence[Page]) -> list[int]:
     return np.cumsum([0, *(len(page.words) for page in pages[:-1])]).tolist()
-
-
-def _respelt(spot: Spot, edit: Edit) -> str:
-    return (spot.text[spot.start : edit.start] + edit.text + spot.text[edit.end : spot.end]).strip()

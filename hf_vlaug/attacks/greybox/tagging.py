@@ -49,8 +49,10 @@ class EditWriter:
             if all(pieces is None for pieces in self.reader.spelt((spot, edit) for edit in invisible.edits(spot))):
                 del self._kinds["invisible"]
 
-    def drafts(self, row: TextRow, count: int, spent: Set[Change] = frozenset()) -> Steps[list[Draft]]:
-        """The first has the best edits. The others are drawn by their scores."""
+    def drafts(
+        self, row: TextRow, count: int, spent: Set[Change] = frozenset(), may_copy: bool = False
+    ) -> Steps[list[Draft]]:
+        """The first has the best edits. The others are drawn by their scores. A tagger never copies."""
         (offers,) = yield from row.ask_once(self.offers, [row])
         offers = [offer for offer in offers if (exact_site(offer.edit), offer.edit.text) not in spent]
         found: dict[Texts, Draft] = {}

@@ -10,8 +10,7 @@ from hf_vlaug.proposers.in_context import KindProposer
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.base import Search
-from hf_vlaug.text.draft import Change, Draft
-from hf_vlaug.text.sites import Site
+from hf_vlaug.text.draft import Change, Draft, exact_site
 
 _TRIED_A_STEP = 30
 
@@ -37,7 +36,7 @@ class SourceSlipSearch(Search):
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         offers = yield from self._proposer.propose(row, row.spots)
         untried = {
-            spot: [(Site(edit.side, edit.start, edit.end, "exact"), edit.text) for edit in edits]
+            spot: [(exact_site(edit), edit.text) for edit in edits]
             for spot, edits in zip(row.spots, offers, strict=True)
         }
         draft = row.original

@@ -20,7 +20,7 @@ class Generator(PreTrainedModel):
     """`editable` marks the tokens that are whole words open to edits. `classes` are the rows' true labels."""
 
     config: GeneratorConfig
-    copies_by_default: ClassVar[bool]  # Whether a text may come back unedited, as an auto-encoder's does.
+    copies_by_default: ClassVar[bool] = False  # Whether a text may come back unedited, as an auto-encoder's does.
 
     @property
     def keeps_length(self) -> bool:

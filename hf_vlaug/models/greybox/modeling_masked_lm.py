@@ -38,7 +38,6 @@ class MaskedLMGenerator(Generator):
 
     config_class = MaskedLMGeneratorConfig
     config: MaskedLMGeneratorConfig
-    copies_by_default = False
 
     def __init__(self, config: MaskedLMGeneratorConfig, lm: PreTrainedModel | None = None) -> None:
         super().__init__(config)

@@ -43,7 +43,6 @@ class TaggerGenerator(Generator):
 
     config_class = TaggerGeneratorConfig
     config: TaggerGeneratorConfig
-    copies_by_default = False
 
     def __init__(self, config: TaggerGeneratorConfig) -> None:
         super().__init__(config)

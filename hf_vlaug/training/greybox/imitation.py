@@ -10,10 +10,11 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
-from hf_vlaug.attacks.greybox.search import GeneratorSearch
+from hf_vlaug.attacks.greybox.search import writer_of
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
 from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.rows.row import TextRow
+from hf_vlaug.runtime.precision import own_precision
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.callback.host import randomness_kept
 from hf_vlaug.training.callback.schedule import usual_weight
@@ -42,10 +43,7 @@ class ImitationObjective:
         defended: ClassifierVictim | None,
         options: Mapping[str, Any],
     ) -> None:
-        search = attack.recipe.search
-        assert isinstance(search, GeneratorSearch)
-        assert isinstance(search.rewriter, EditWriter)
-        self._args, self._tagger, self._defended = args, search.rewriter, defended
+        self._args, self._tagger, self._defended = args, writer_of(attack.recipe, EditWriter), defended
         options = {"max_edit_ratio": args.max_edit_ratio, **options}
         self._teacher = Teacher(victim, self._tagger.reader, options) if args.learning_rate else None
         self._lessons: dict[tuple[Texts, int], Lesson | None] = {}
@@ -62,7 +60,7 @@ class ImitationObjective:
 
     def _learn(self, teacher: Teacher, rows: list[tuple[Texts, int]]) -> None:
         """The ranks share their lessons, so that none is searched for twice, and all have the same synonyms."""
-        with randomness_kept(self._args.device), torch.autocast(self._args.device.type, enabled=False):
+        with randomness_kept(self._args.device), own_precision(self._args.device):
             found = dict(gather_object(list(teacher.lessons(rows).items())))
         self._lessons |= found
         config = self._tagger.generator.config

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.rewriting import Reading, Rewriter
-from hf_vlaug.attacks.greybox.search import GeneratorSearch
+from hf_vlaug.attacks.greybox.search import writer_of
 from hf_vlaug.rows.row import TextRow
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -25,10 +25,7 @@ class Objective(ABC):
         defended: ClassifierVictim | None,
     ) -> None:
         self._args, self._attack, self._victim, self._defended = args, attack, victim, defended
-        search = attack.recipe.search
-        assert isinstance(search, GeneratorSearch)
-        assert isinstance(search.rewriter, Rewriter)
-        self._generator, self.rewriter = attack.generator, search.rewriter
+        self._generator, self.rewriter = attack.generator, writer_of(attack.recipe, Rewriter)
 
     def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
         with self._victim.borrowed():

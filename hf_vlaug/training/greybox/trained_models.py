@@ -128,9 +128,8 @@ def _new_tagger(victim: ClassifierVictim) -> TaggerGenerator:
 
 def _record(victim: ClassifierVictim, generator: Generator) -> None:
     config, names = generator.config, dict(victim.id2label)
-    if isinstance(
-        generator, MaskedLMGenerator | TaggerGenerator
-    ):  # It is told each row's class, so its numbers must stay.
+    # These are told each row's class, so their numbers must stay.
+    if isinstance(generator, MaskedLMGenerator | TaggerGenerator):
         if config.num_labels != len(names):
             raise ValueError(f"the generator has num_labels={config.num_labels}, but the victim has {len(names)}.")
         if config.victim_digest and sorted(map(str.casefold, config.id2label.values())) == sorted(
