@@ -39,6 +39,16 @@ def test_a_step_keeps_each_tokens_tag_in_line(family, misspells):
     assert changed.isdisjoint(tiny.ANY_FOR_ANY)
 
 
+def test_half_of_a_taggers_words_are_edited_even_if_all_are_entities_with_synonyms():
+    tokenizer, words = tiny.make_tokenizer("wordpiece"), ["cinema"] * 6
+    batch = tiny.encode_tagged(tokenizer, [words], [["B-thing"] * 6])
+    row = TokenRow(tuple(batch.input_ids[0]), (), -1, tuple(batch.labels[0]))
+    kinds = make_kinds(["typos", "synonyms.words"], Writing(thesaurus={"cinema": ["film"]}))
+    editor = StepEditor(tokenizer, kinds, "en", (), dict(enumerate(tiny.TAGS)))
+    wide = row._replace(ids=row.ids * 9, tags=row.tags * 9)  # It gives the others room to grow.
+    assert {found.edits for found in editor.edit([wide, *[row] * 20], None, None, random.Random(0))[1:]} == {3}
+
+
 def evaluating(make_attack, monkeypatch):
     def slips(_, model, tokenizer):
         return make_attack(victim=(model, tokenizer), preset="typos")
