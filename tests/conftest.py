@@ -33,14 +33,21 @@ _NEEDS = {
     "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py", "proposers/test_kinds.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]
-if "PYTEST_XDIST_WORKER" in os.environ:  # The workers fill the cores already.
-    torch.set_num_threads(1)
 gc.set_threshold(50_000)  # Each full collection walks all that the libraries have loaded.
 
 
 def pytest_addoption(parser):
     parser.addoption("--device", default="cpu", help="where the victims run")
     parser.addoption("--dtype", default="float32", choices=["float32", "bfloat16"], help="of the victims' weights")
+
+
+def pytest_configure(config):
+    if config.getoption("numprocesses", None):  # The workers fill the cores. They and their subprocesses inherit this.
+        os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 def pytest_report_header():

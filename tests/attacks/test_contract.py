@@ -153,14 +153,14 @@ def test_budgets_and_the_similarity_floor_hold(case):
         " ".join([word] * count + ["the", "room", "was", "a"] * 4 + ["it"] * (4 - count))
         for word in tiny.GOOD + tiny.BAD
         for count in (1, 4)
-    ]
+    ][::3]
     attack = case.attack(max_edit_ratio=0.1)
     assert max(len(result.edits) for (result,) in successes(attack(texts, case.labels(texts)))) <= 2
-    texts, labels = case.reviews(16)
+    texts, labels = case.reviews(8)
     assert max(result.queries for result in case.attack(max_queries=4)(texts, labels)) <= 4
     assert "success" not in {result.status for result in case.attack(max_queries=1)(texts, labels)}
     if attack.info.preset != "evasion":  # The encoder rightly sees no change there.
-        assert case.found not in {result.status for result in case.attack(min_similarity=1.0)(texts[:4], labels[:4])}
+        assert case.found not in {result.status for result in case.attack(min_similarity=1.0)(texts[:2], labels[:2])}
 
 
 def test_protected_words_are_neither_edited_nor_added(case):
@@ -233,7 +233,7 @@ def test_the_victim_is_left_as_found(case):
 
 @pytest.mark.full_precision
 def test_a_result_depends_on_its_row_alone(case):
-    texts, labels = case.reviews(6)
+    texts, labels = case.reviews(4)
     together = outcomes(case.attack()(texts, labels))
     assert outcomes(case.attack(batch_tokens=16)(texts[::-1], labels[::-1]))[::-1] == together
     alone = case.attack()

@@ -1,3 +1,4 @@
+import os
 import pickle
 import subprocess
 import sys
@@ -102,7 +103,8 @@ assert len(alone) > 100 and rows.map(Augmenter(attack), batched=True, num_proc=2
 assert torch.get_num_threads() == 2
 """
     folders = [model_folders[name] for name in ("model", "masked_lm", "similarity_model")]
-    subprocess.run([sys.executable, "-c", script, *folders], check=True, timeout=240)
+    threaded = {name: value for name, value in os.environ.items() if name != "TOKENIZERS_PARALLELISM"}
+    subprocess.run([sys.executable, "-c", script, *folders], check=True, timeout=240, env=threaded)
 
 
 def test_classes_in_another_order_are_matched_by_name(attack, no_warnings):
