@@ -1,6 +1,7 @@
 """What `AdversarialCallback()` does in each step."""
 
 import random
+import warnings
 
 import pytest
 import torch
@@ -188,14 +189,21 @@ def test_a_second_pass_that_does_less_than_it_should_warns(make_trainer):
     assert told == [["cannot", "weigh"], ["found", "no"]]
 
 
-def test_without_the_hub_the_default_goes_on_with_typos(make_trainer, monkeypatch, tmp_path):
-    monkeypatch.setattr("hf_vlaug.proposers.thesaurus.cached._ENGLISH", [str(tmp_path / "gone")] * 3)
-    with pytest.warns(UserWarning, match="goes without synonyms"):
-        trainer = make_trainer([AdversarialCallback(warmup_steps=0)])
+def test_without_the_hub_english_keeps_its_synonyms_and_other_languages_go_on_with_typos(
+    make_trainer, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("hf_vlaug.proposers.thesaurus.cached._MULTILINGUAL", [str(tmp_path / "gone")] * 3)
+    monkeypatch.setattr("hf_vlaug.hub.fetching.find_file", lambda *_: None)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", ".*without synonyms")
+        make_trainer([AdversarialCallback()], max_steps=2).train()
+    for options in ({"robust_eval_rows": 2}, {"language": "de"}):
+        with pytest.warns(UserWarning, match="goes without synonyms"):
+            trainer = make_trainer([AdversarialCallback(warmup_steps=0, **options)])
     trainer.train()
     assert refreshes(trainer)[0]["adv/pool_size"] > 0
     with pytest.raises(OSError, match="gone"):
-        make_trainer([AdversarialCallback(kinds=["synonyms"])]).train()
+        make_trainer([AdversarialCallback(kinds=["synonyms"], language="de")]).train()
 
 
 @pytest.mark.parametrize(("words", "edits"), [(4, 1), (8, 2), (12, 4), (20, 8), (30, 12)])

@@ -10,16 +10,10 @@ from pathlib import Path
 import xxhash
 from huggingface_hub import constants
 
+from hf_vlaug.proposers.thesaurus.english import ENGLISH_MODELS, Synonymy, english_entries
 from hf_vlaug.proposers.thesaurus.excluded import may_be_swapped
 
-Synonymy = dict[str, list[str]]  # Each synonym, with the forms in which it is one. With none listed, in any.
-
-_FORMAT_VERSION = 1  # Raise it when the method changes, so that older entries are found again.
-_ENGLISH = (
-    "sentence-transformers/all-MiniLM-L6-v2",
-    "cross-encoder/nli-MiniLM2-L6-H768",
-    "distilbert/distilbert-base-uncased",
-)
+_FORMAT_VERSION = 1  # When the method changes, raise it, so that older entries are found again, and remake english.txt.
 _MULTILINGUAL = (
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -42,11 +36,12 @@ class Thesaurus:
     masked_lm: str | os.PathLike[str] | None = None
 
 
-def missing_model(language: str) -> str | None:
-    """Name a default model that is neither on this machine nor within reach."""
+def missing_model(language: str, is_searching: bool = True) -> str | None:
+    """Name a default model that synonyms need, and that is neither on this machine nor within reach."""
     from hf_vlaug.hub.fetching import find_file  # It imports torch.
 
-    for name in filter(None, _default_models(language)):
+    # English is ready-made, and only a search asks the masked LM whether a synonym fits.
+    for name in filter(None, ENGLISH_MODELS[-1:] * is_searching if language == "en" else _MULTILINGUAL):
         with suppress(OSError):
             if find_file(name, "config.json"):
                 continue
@@ -55,11 +50,11 @@ def missing_model(language: str) -> str | None:
 
 
 def _default_models(language: str) -> tuple[str, ...]:
-    return _ENGLISH if language == "en" else _MULTILINGUAL
+    return ENGLISH_MODELS if language == "en" else _MULTILINGUAL
 
 
 class CachedTable:
-    """No model is loaded until a word is met that the cache lacks."""
+    """No model is loaded until a word is met that the cache lacks. Default English needs neither."""
 
     def __init__(self, thesaurus: Thesaurus, language: str | None) -> None:
         if language is None:
@@ -84,6 +79,9 @@ class CachedTable:
     def learn(self, words: Collection[str]) -> None:
         self._learnt.update(usable := {word for word in words if may_be_swapped(word, self._language)})
         if not (wanted := sorted(usable - self._entries.keys())):
+            return
+        if self._language == "en" and tuple(self._models) == ENGLISH_MODELS:
+            self._entries |= {word: english_entries().get(word, {}) for word in wanted}
             return
         path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"thesaurus-v{_FORMAT_VERSION}", f"{self.digest()}.jsonl")
         self._read(path)

@@ -42,7 +42,7 @@ class WordIndex:
         spelt = sorted(whole_words(tokenizer).items(), key=lambda entry: entry[1].islower())
         tokens = {word.lower(): token for token, word in spelt if may_be_swapped(word.lower(), language)}
         vectors = embeddings.detach()[list(tokens.values())].to("cpu", torch.float32)
-        self._words, self._numbers = list(tokens), {word: number for number, word in enumerate(tokens)}
+        self.words, self._numbers = list(tokens), {word: number for number, word in enumerate(tokens)}
         self._vectors = normalize(vectors - vectors.mean(dim=0)).numpy()
         with torch.no_grad(), searching_in("float32"):
             self._forms = _forms(tagger) if tagger else {}
@@ -55,7 +55,7 @@ class WordIndex:
         if word not in self._near:
             cosines = self._vectors @ self._vectors[self._numbers[word]]
             close = np.flatnonzero(cosines >= _LEAST_COSINE)
-            nearest = ((self._words[n], float(cosines[n])) for n in close[np.argsort(-cosines[close])][:_NEAREST])
+            nearest = ((self.words[n], float(cosines[n])) for n in close[np.argsort(-cosines[close])][:_NEAREST])
             found = ((other, cosine, self._shared_forms(word, other)) for other, cosine in nearest)
             self._near[word] = [Pairing(word, other, c, forms) for other, c, forms in found if forms is not None]
         return self._near[word]

@@ -9,7 +9,8 @@ from typing import Any, Protocol
 
 import xxhash
 
-from hf_vlaug.proposers.thesaurus.cached import CachedTable, Synonymy, Thesaurus
+from hf_vlaug.proposers.thesaurus.cached import CachedTable, Thesaurus
+from hf_vlaug.proposers.thesaurus.english import Synonymy
 from hf_vlaug.text.words import is_plain_word
 
 _SEPARATOR = re.compile(r'[,;:|\t"]')

@@ -45,7 +45,7 @@ class AdversarialCallback(TrainerCallback):
         kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus`, `protected_words` and, for a tagger,
             `misspell_entities` are as there too.
         adversarial_ratio: The second pass's share of the gradient (0.5). In translation it is the share of the rows
-            (0.5, or 0.3 with an attack). 0 leaves only `[BLK]`.
+            (0.9, or 0.3 with an attack). 0 leaves only `[BLK]`.
         blank_probability: The chance of a `[BLK]` before each token of an edited row. At 0 the token is not added.
         warmup_steps: Optimizer steps before the first edit, or a share of all steps. By default a tenth, or none
             in translation. An attack waits one epoch, or a third of a shorter run.
@@ -203,7 +203,7 @@ class AdversarialCallback(TrainerCallback):
         is_used = settings.robust_eval_rows or (settings.adversarial_ratio != 0 and not self._has_own_kinds)
         if is_asked_for or not is_used or "synonyms" not in self._by_kind or translates(trainer.model):
             return
-        if name := missing_model(language or "en"):
+        if name := missing_model(language or "en", is_searching=bool(settings.robust_eval_rows)):
             warnings.warn(f'AdversarialCallback goes without synonyms, as it cannot fetch "{name}".', stacklevel=1)
             self._settings = replace(settings, kinds=[kind for kind in settings.kinds if kind != "synonyms"])
             self._kinds = make_kinds(self._settings.kinds, self._writing)
