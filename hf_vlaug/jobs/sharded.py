@@ -1,7 +1,7 @@
 """Pass a whole dataset through an augmenter, in shards that several processes share and that outlast a kill."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +9,13 @@ import pyarrow as pa
 import xxhash
 from datasets import Dataset, Features
 from rich.console import Console
+from torch.nn import Module
 
 from hf_vlaug.augment.augmenter import Augmented, Augmenter, augment_batch, column_settings
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.reading import stored
+from hf_vlaug.jobs.forking import Tick, forks_for, share_out
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.shards import Shards, difference
 from hf_vlaug.reports.terminal import tell
@@ -46,20 +48,34 @@ class ShardedRun:
         self._own = missing[processes.rank :: processes.count]
         self.workers = min(processes.count, len(missing))
         self.saved_rows = len(dataset) - sum(len(self._rows(number)) for number in missing)
-        self.own_rows = sum(len(self._rows(number)) for number in self._own)
+
+    @property
+    def own_rows(self) -> int:
+        return sum(len(self._rows(number)) for number in self._own)
 
     def work(self, describe: Callable[[Augmented], object], **options: Any) -> None:
         """Do this process's share. What `describe` returns is kept with the shard, as JSON."""
-        tables = self.dataset.with_format("arrow")
         for number in self._own:
-            rows = self._rows(number)
-            batch = tables[rows.start : rows.stop]
-            features = self.dataset.features
-            following = (
-                Batch(tables[rows.stop : rows.stop + _ROWS_AHEAD], features) if "source_id" in features else None
-            )
-            augmented = augment_batch(self.augmenter, Batch(batch, features), rows, following=following, **options)
-            self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
+            self._fill(number, describe, options)
+
+    def work_in_forks(
+        self, model: Module, bar: AbstractContextManager[Tick], describe: Callable[[Augmented], object], **options: Any
+    ) -> None:
+        """Where it pays, let forks of a lone process do its share. `work` does what they leave."""
+
+        def fill(number: int, tick: Tick) -> None:
+            self._fill(number, describe, options | {"progress": tick})
+
+        if self._processes.count == 1 and (forks := forks_for(len(self._own), model)):
+            share_out(self._own, fill, forks, bar)
+            self._own = sorted(set(self._own).difference(self.shards.finished()))
+
+    def _fill(self, number: int, describe: Callable[[Augmented], object], options: dict[str, Any]) -> None:
+        tables, features, rows = self.dataset.with_format("arrow"), self.dataset.features, self._rows(number)
+        batch = tables[rows.start : rows.stop]
+        following = Batch(tables[rows.stop : rows.stop + _ROWS_AHEAD], features) if "source_id" in features else None
+        augmented = augment_batch(self.augmenter, Batch(batch, features), rows, following=following, **options)
+        self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
 
     def collect(self) -> None:
         """Wait for the others, and send the main process the shards that are on other machines' disks."""

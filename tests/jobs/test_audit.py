@@ -1,7 +1,11 @@
 import copy
 import json
+import os
 import random
+import signal
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,6 +20,7 @@ from hf_vlaug import audit
 from hf_vlaug.attacks.vl.battery import Battery
 from hf_vlaug.cli.main import main
 from hf_vlaug.jobs.audit.sampling import sample
+from hf_vlaug.jobs.forking import forks_for
 from hf_vlaug.jobs.shards import Shards
 from hf_vlaug.reports.audit.gate import chance_of_at_most
 from tests import tiny
@@ -93,6 +98,14 @@ def test_larger_logits_and_another_order_of_rows_change_no_figure(result):
     assert again.passed
     assert again._figures.outcomes == result._figures.outcomes
     assert "No figure differs" in repr(again)
+
+
+def test_rows_are_run_longest_first_and_each_keeps_its_number(result):
+    chosen = sample(Dataset.from_dict(ROWS), ["text"], ["label"], None, 40, 0)
+    assert [len(TEXTS[index]) for index in chosen.longest_first] == sorted(map(len, TEXTS), reverse=True)
+    figures = result._figures
+    for examples in figures.examples.values():
+        assert [example.texts for example in examples] == [(TEXTS[number - 1],) for number in figures.row_numbers]
 
 
 def test_a_test_gives_the_same_alone(result):
@@ -256,6 +269,48 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
     assert "Going on from 20 rows" in cli("--output=audit.json")[1]
     assert counts == [20]
     assert Path("audit.json").read_text() == Path("whole.json").read_text()
+
+
+@pytest.mark.cpu
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monkeypatch):
+    cli("--output=whole.json")
+    write, parent = Shards.write, os.getpid()
+    monkeypatch.setattr("hf_vlaug.jobs.sharded.forks_for", lambda *_: 2)
+
+    def audit_with(fault, output):
+        def note_the_writer(self, number, *rest):
+            fault(number)
+            Path(f"{output}-{number}-{'parent' if os.getpid() == parent else 'fork'}").touch()
+            write(self, number, *rest)
+
+        monkeypatch.setattr(Shards, "write", note_the_writer)
+        return cli(f"--output={output}.json"), sorted(path.name for path in Path().glob(f"{output}-*"))
+
+    def die(number):
+        if number == 1 and os.getpid() != parent:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def refuse(_):
+        raise OSError("the disk is full")
+
+    assert audit_with(int, "a")[1] == ["a-0-fork", "a-1-fork"]
+    assert audit_with(die, "b")[1] == ["b-0-fork", "b-1-parent"]
+    assert Path("a.json").read_text() == Path("b.json").read_text() == Path("whole.json").read_text()
+    (code, _, errors), _ = audit_with(refuse, "c")
+    assert (code, errors.count("the disk is full")) == (1, 1)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+@pytest.mark.parametrize(
+    ("threads", "shards", "gigabytes", "forks"),
+    [(2, 8, 9, 2), (1, 8, 9, 0), (2, 2, 9, 0), (12, 8, 9, 8), (64, 8, 9, 0), (4, 8, 1.6, 3), (4, 8, 1.1, 0)],
+)
+def test_forks_are_made_where_they_fill_most_cores(monkeypatch, threads, shards, gigabytes, forks):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=int(gigabytes * 1e9)))
+    assert forks_for(shards, torch.nn.Linear(2, 2)) == forks
+    assert forks_for(shards, torch.nn.Linear(2, 2, device="meta")) == 0
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -53,7 +53,7 @@ def run_audit(plan: AuditPlan, files: AuditFiles, console: Console, scratch: Pat
 
     check_against_model(plan.job, columns, console)
     with work_folder(files.output or files.report or files.summary, processes) as folder:
-        result = run_tests(plan, dataset, columns, folder, processes, console, scratch, deliver)
+        result = run_tests(plan, dataset, columns, folder, processes, console, scratch, deliver, may_fork=True)
     processes.close()
     return " ".join(result.failures) or None if result else None
 

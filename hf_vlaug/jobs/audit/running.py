@@ -4,6 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -45,7 +46,7 @@ def choose_rows(
     if plan.baseline:
         plan.baseline.check_rows(chosen.digest, len(chosen.indices))
     rows = dataset.select_columns(list(dict.fromkeys([*columns.texts, *answers])))
-    return rows.select(chosen.indices, keep_in_memory=True), chosen
+    return rows.select(chosen.longest_first, keep_in_memory=True), chosen
 
 
 def run_tests(
@@ -57,6 +58,7 @@ def run_tests(
     console: Console,
     scratch: Path,
     deliver: Callable[[AuditResult], None],
+    may_fork: bool = False,
 ) -> AuditResult | None:
     """Only the main process gets the result. The shards stay until `deliver` has written it."""
     job = plan.job
@@ -79,12 +81,17 @@ def run_tests(
     if run.saved_rows and not info.settings["has_gradients"]:
         warnings.warn(f'If the model behind the function has changed, delete "{folder}" and start again.', stacklevel=1)
     with run.resumable(console, is_kept=bool(folder)):
-        with progress_bar("Auditing", run.own_rows, console.quiet) as tick:
-            run.work(lambda augmented: _notes_by_test(augmented, info), progress=tick, all_labels=columns.labels)
+        describe, bar = partial(_notes_by_test, info=info), partial(progress_bar, "Auditing", is_quiet=console.quiet)
+        if may_fork and info.settings["has_gradients"]:  # A function may keep a count, or a connection.
+            run.work_in_forks(battery.model, bar(run.own_rows), describe, all_labels=columns.labels)
+        if run.own_rows:
+            with bar(run.own_rows) as tick:
+                run.work(describe, progress=tick, all_labels=columns.labels)
         run.collect()
         if processes.is_main:
             about = _about(plan, info, dataset)
-            figures = Figures(_examples(run), [index + 1 for index in chosen.indices], chosen.digest, settings, about)
+            numbers = [index + 1 for index in chosen.indices]
+            figures = Figures(_examples(run, chosen), numbers, chosen.digest, settings, about)
             _account_for_skipped(figures, console)
             deliver(result := AuditResult(figures, plan.baseline, floors))
     return result
@@ -131,12 +138,13 @@ def _notes_by_test(augmented: Augmented, info: SourceInfo) -> dict[str, Any]:
     return {test: notes_on(augmented._replace(results=own), info, 0, keeps_texts=True) for test, own in by_test.items()}
 
 
-def _examples(run: ShardedRun) -> dict[str, list[Example]]:
+def _examples(run: ShardedRun, chosen: Sample) -> dict[str, list[Example]]:
     examples: dict[str, list[Example]] = {}
     for _, by_test in run.results():
         for test, notes in by_test.items():
             examples.setdefault(test, []).extend(add_notes(Summary(), notes))
-    return examples
+    places = {index: place for place, index in enumerate(chosen.longest_first)}
+    return {test: [own[places[index]] for index in chosen.indices] for test, own in examples.items()}
 
 
 def _account_for_skipped(figures: Figures, console: Console) -> None:

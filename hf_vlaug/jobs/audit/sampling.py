@@ -17,8 +17,11 @@ WITHOUT_LABELS = ' To go by the model\'s own answers, pass labels="predicted" (-
 
 
 class Sample(NamedTuple):
+    """`longest_first` has the same indices. Rows of like length fill each other's batches, so they are run that way."""
+
     indices: list[int]
     digest: str
+    longest_first: list[int]
 
 
 def sample(
@@ -38,6 +41,7 @@ def sample(
         unusable: Labels that leave nothing to test, also where a list holds nothing else.
     """
     groups: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
+    lengths: dict[int, int] = {}
     tables = dataset.select_columns(list(dict.fromkeys([*texts, *answers]))).with_format("arrow").iter(1000)
     for index, row in enumerate(row for table in tables for row in table.to_pylist()):
         sides = [_as_text(row[name]) for name in texts]
@@ -46,6 +50,7 @@ def sample(
         if all(map(str.strip, sides)) and not (own and all(label in ("", *unusable) for label in own)):
             key = xxhash.xxh3_128_hexdigest(json.dumps([int(seed), sides, labels]).encode())
             groups[labels[0] if labels and isinstance(labels[0], str) else ""].append((key, index))
+            lengths[index] = sum(map(len, sides))
     if not groups:
         raise ValueError(f"no row has a text{' and a label' * bool(answers)}.{WITHOUT_LABELS * bool(answers)}")
     has_room = len(groups) <= most / 2
@@ -56,7 +61,8 @@ def sample(
     )
     chosen = sorted((key, index) for _, key, index in sorted(queue)[:most])
     digest = xxhash.xxh3_128_hexdigest("".join(key for key, _ in chosen).encode())
-    return Sample([index for _, index in chosen], digest)
+    indices = [index for _, index in chosen]
+    return Sample(indices, digest, sorted(indices, key=lengths.__getitem__, reverse=True))
 
 
 def _as_text(cell: Any) -> str:
