@@ -244,7 +244,7 @@ def _add_editing_flags(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--language", type=str.lower, metavar="CODE", help="of the texts: such as de, or other (en)")
     add("--keyboard", type=str.lower, choices=KEYBOARDS, help="for typos (the language's)")
-    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (found by models)")
+    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (a model-made one)")
     add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
     add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for --method noise, both)")
     add("--target", metavar="CLASS", help="the class that a success must reach; of several labels, the one to change")

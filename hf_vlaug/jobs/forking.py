@@ -6,6 +6,7 @@ A search makes small batches, of which a CPU's threads make poor use. The copies
 import multiprocessing
 import os
 import sys
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import wait
@@ -34,7 +35,7 @@ def share_out(
     """A fork that fails ends in silence. The caller does what is left undone, and so meets any error itself."""
     context, parent = multiprocessing.get_context("fork"), os.getpid()
     taken, ticks = context.RawValue("q"), context.RawArray("q", forks)
-    lock = context.Lock()
+    lock, told = context.Lock(), context.SimpleQueue()
 
     def serve(fork: int) -> None:
         def tick() -> None:
@@ -42,7 +43,9 @@ def share_out(
                 sys.exit()
             ticks[fork] += 1
 
-        torch.set_num_threads(1)
+        torch.set_num_threads(1)  # A fork would wait for ever on its parent's threads, and so would a tokenizer.
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        warnings.showwarning = lambda message, *_, **__: told.put(str(message))
         with suppress(Exception, KeyboardInterrupt):
             while True:
                 with lock:
@@ -63,6 +66,8 @@ def share_out(
             while alive:
                 ended = wait(alive, timeout=0.2)
                 alive = [sentinel for sentinel in alive if sentinel not in ended]
+                while not told.empty():
+                    warnings.warn(told.get(), stacklevel=1)
                 for _ in range(sum(ticks) - shown):
                     advance()
                     shown += 1

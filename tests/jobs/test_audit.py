@@ -3,6 +3,7 @@ import json
 import os
 import random
 import signal
+import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
@@ -299,6 +300,19 @@ def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monke
     assert Path("a.json").read_text() == Path("b.json").read_text() == Path("whole.json").read_text()
     (code, _, errors), _ = audit_with(refuse, "c")
     assert (code, errors.count("the disk is full")) == (1, 1)
+
+
+@pytest.mark.cpu
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+def test_forks_do_not_hang_after_threads_and_warn_once(model_folders, tmp_path):
+    texts, labels = tiny.reviews(160)
+    pd.DataFrame({"text": texts, "label": [1 - label for label in labels]}).to_csv(tmp_path / "a.csv", index=False)
+    flags = ["--model", model_folders["model"], "--data", tmp_path / "a.csv", "--tests", "noise", "--device", "cpu"]
+    threaded = os.environ | {"OMP_NUM_THREADS": "2", "TOKENIZERS_PARALLELISM": "true"}
+    command = [sys.executable, "-m", "hf_vlaug", "audit", *flags]
+    done = subprocess.run(command, env=threaded, capture_output=True, text=True, timeout=120, check=True)
+    warned = [line for line in done.stderr.splitlines() if "hf-vlaug: warning" in line]
+    assert len(set(warned)) == len(warned) > 0
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

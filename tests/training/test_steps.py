@@ -197,9 +197,11 @@ def test_without_the_hub_english_keeps_its_synonyms_and_other_languages_go_on_wi
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*without synonyms")
         make_trainer([AdversarialCallback()], max_steps=2).train()
-    for options in ({"robust_eval_rows": 2}, {"language": "de"}):
-        with pytest.warns(UserWarning, match="goes without synonyms"):
-            trainer = make_trainer([AdversarialCallback(warmup_steps=0, **options)])
+    with pytest.warns(UserWarning, match="evaluates without synonyms"):
+        make_trainer([english := AdversarialCallback(robust_eval_rows=2)])
+    assert "synonyms" in english._settings.kinds
+    with pytest.warns(UserWarning, match="goes without synonyms"):
+        trainer = make_trainer([AdversarialCallback(warmup_steps=0, language="de")])
     trainer.train()
     assert refreshes(trainer)[0]["adv/pool_size"] > 0
     with pytest.raises(OSError, match="gone"):

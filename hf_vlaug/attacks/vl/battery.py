@@ -35,6 +35,7 @@ class Battery(VLAttack):
     def __init__(self, model: Any, tokenizer: Any, preset: str, *, tests: Sequence[str], **options: Any) -> None:
         self.tests = tuple(tests)
         self._thesaurus_digest: object = None
+        self.finds_synonyms = False  # It then loads more models as it runs.
         self._is_capped = options.get("max_queries") is not None
         fixed: dict[str, Any] = {"max_edit_ratio": 1.0, "similarity_model": None, "label_model": None}
         super().__init__(model, tokenizer, preset, **options | fixed)
@@ -60,7 +61,7 @@ class Battery(VLAttack):
                 continue
             judge = None
             if kinds[0].uses_models:
-                judge = self._judge_of_synonyms()
+                judge, self.finds_synonyms = self._judge_of_synonyms(), config.language != "en"
             elif thesaurus is not None:
                 self._thesaurus_digest = kinds[0].digest()
             slips = KindProposer(kinds, config.edit_kinds, judge, victim)

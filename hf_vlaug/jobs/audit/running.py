@@ -82,7 +82,8 @@ def run_tests(
         warnings.warn(f'If the model behind the function has changed, delete "{folder}" and start again.', stacklevel=1)
     with run.resumable(console, is_kept=bool(folder)):
         describe, bar = partial(_notes_by_test, info=info), partial(progress_bar, "Auditing", is_quiet=console.quiet)
-        if may_fork and info.settings["has_gradients"]:  # A function may keep a count, or a connection.
+        # A function may keep a count or a connection, and each fork would load the thesaurus's models for itself.
+        if may_fork and info.settings["has_gradients"] and not battery.finds_synonyms:
             run.work_in_forks(battery.model, bar(run.own_rows), describe, all_labels=columns.labels)
         if run.own_rows:
             with bar(run.own_rows) as tick:

@@ -28,7 +28,7 @@ class MaskPredictConfig(PreTrainedConfig):
         label_smoothing: Applied inside the model, as Trainer's own would drop the length loss.
         source_mask_probability: In training, this share of the source is masked too, and the encoder predicts it. That
             makes the encoder a masked LM, which suggests words to an attack.
-        repair_loss_weight: Of the loss on `source_labels`, which `AdversarialCallback` gives with its edits.
+        repair_loss_weight: Of the loss on `source_targets`, which `AdversarialCallback` gives with its edits.
     """
 
     model_type = "vlaug_mask_predict"

@@ -94,7 +94,7 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
         decoder_attention_mask: Tensor | None = None,
         labels: Tensor | None = None,
         target_lengths: Tensor | None = None,
-        source_labels: Tensor | None = None,
+        source_targets: Tensor | None = None,
         **_: object,
     ) -> MaskPredictOutput:
         """The loss counts the labels at the decoder input's masks, and the length.
@@ -102,8 +102,8 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
         Args:
             decoder_input_ids: By default the labels: masked at random in training, and otherwise wholly.
             target_lengths: The true lengths, where an attack has changed the decoder input's.
-            source_labels: For an edited source: the token that each one stands for, the pad token for none, or -100.
-                The encoder learns to predict them.
+            source_targets: For an edited source: the token that each one stands for, the pad token for none, or -100.
+                The encoder learns to predict them. With "label" in its name, Trainer would want it in every batch.
         """
         config = self.config
         if labels is None and (decoder_input_ids is None or (self.training and target_lengths is not None)):
@@ -130,9 +130,9 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
             loss = self._token_loss(states[is_counted], labels[is_counted], config.label_smoothing)
             loss = loss + config.length_loss_weight * cross_entropy(length_logits, lengths)
             loss = loss + config.source_loss_weight * self._token_loss(source[is_hidden], input_ids[is_hidden], 0)
-            if source_labels is not None:
-                is_told = source_labels >= 0
-                loss = loss + config.repair_loss_weight * self._token_loss(source[is_told], source_labels[is_told], 0)
+            if source_targets is not None:
+                is_told = source_targets >= 0
+                loss = loss + config.repair_loss_weight * self._token_loss(source[is_told], source_targets[is_told], 0)
         logits = None if self.training and labels is not None else self.lm_head(states)
         return MaskPredictOutput(loss, logits, length_logits, source)
 

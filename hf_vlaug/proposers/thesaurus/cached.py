@@ -36,12 +36,11 @@ class Thesaurus:
     masked_lm: str | os.PathLike[str] | None = None
 
 
-def missing_model(language: str, is_searching: bool = True) -> str | None:
-    """Name a default model that synonyms need, and that is neither on this machine nor within reach."""
+def missing_model(language: str, judge: str | None = None) -> str | None:
+    """Name a default model that is neither on this machine nor within reach. `judge` is a search's masked LM."""
     from hf_vlaug.hub.fetching import find_file  # It imports torch.
 
-    # English is ready-made, and only a search asks the masked LM whether a synonym fits.
-    for name in filter(None, ENGLISH_MODELS[-1:] * is_searching if language == "en" else _MULTILINGUAL):
+    for name in filter(None, [*(() if language == "en" else _MULTILINGUAL), judge]):
         with suppress(OSError):
             if find_file(name, "config.json"):
                 continue

@@ -16,6 +16,7 @@ from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
 from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.proposers.language_model import choose_masked_lm
 from hf_vlaug.proposers.thesaurus.cached import missing_model
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected
@@ -203,10 +204,13 @@ class AdversarialCallback(TrainerCallback):
         is_used = settings.robust_eval_rows or (settings.adversarial_ratio != 0 and not self._has_own_kinds)
         if is_asked_for or not is_used or "synonyms" not in self._by_kind or translates(trainer.model):
             return
-        if name := missing_model(language or "en", is_searching=bool(settings.robust_eval_rows)):
+        if name := missing_model(language or "en"):
             warnings.warn(f'AdversarialCallback goes without synonyms, as it cannot fetch "{name}".', stacklevel=1)
             self._settings = replace(settings, kinds=[kind for kind in settings.kinds if kind != "synonyms"])
             self._kinds = make_kinds(self._settings.kinds, self._writing)
+            del self._by_kind["synonyms"]
+        elif settings.robust_eval_rows and (name := missing_model("en", choose_masked_lm(host.tokenizer_of(trainer)))):
+            warnings.warn(f'AdversarialCallback evaluates without synonyms, as it cannot fetch "{name}".', stacklevel=1)
             del self._by_kind["synonyms"]
 
     def _come_first(self, trainer: Trainer) -> None:

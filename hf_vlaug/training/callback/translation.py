@@ -76,7 +76,7 @@ class TranslationBatchEditor(BatchEditor):
             labels = torch.full(edited["input_ids"].shape, IGNORED)
             tags = tuple(tag for row in rows for tag in row.tags or [IGNORED] * len(row.ids))
             labels[real_tokens(edited, self._pad_id)] = torch.tensor(tags)
-            edited["source_labels"] = labels.to(edited["input_ids"].device)
+            edited["source_targets"] = labels.to(edited["input_ids"].device)
         self._seconds += time.perf_counter() - started
         return edited
 

@@ -11,6 +11,7 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.lexicon.spots import Spot
+from hf_vlaug.proposers.language_model import choose_masked_lm
 from hf_vlaug.proposers.thesaurus.cached import missing_model
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
@@ -57,7 +58,8 @@ class Teacher:
         settings = {name: value for name, value in options.items() if name in _SEARCH_OPTIONS}
         kinds = list(config.kinds or ())
         if "synonyms" in kinds and settings.get("thesaurus") is None:
-            lacking = "a language" if config.language is None else missing_model(config.language)
+            judge = None if settings.get("masked_lm") else choose_masked_lm(victim.tokenizer)
+            lacking = "a language" if config.language is None else missing_model(config.language, judge)
             if lacking:
                 warnings.warn(f"The generator learns no synonyms, for want of {lacking}.", stacklevel=1)
                 settings["thesaurus"] = {}

@@ -52,6 +52,10 @@ def test_predict_decodes_with_as_many_lengths_as_generation_num_beams(make_train
     assert sum(map(str.__eq__, lines, translation.pairs(32)[1])) >= 24
 
 
+def test_evaluation_reports_its_loss(make_trainer):
+    assert make_trainer().evaluate()["eval_loss"] > 0
+
+
 def test_trainers_own_label_smoothing_is_refused(make_trainer):
     with pytest.raises(ValueError, match="would drop the length loss"):
         make_trainer(label_smoothing_factor=0.1).train()
@@ -76,7 +80,7 @@ def test_by_default_sources_get_typos_stray_words_and_blanks_from_the_first_step
     assert any(blank in batch["input_ids"] for batch in seen)
     assert not any(blank in batch["decoder_input_ids"] for batch in seen)
     assert 28 <= next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] <= 32
-    assert all(("source_labels" in batch) == (kind == "mask_predict") for batch in seen)
+    assert all(("source_targets" in batch) == (kind == "mask_predict") for batch in seen)
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
@@ -86,7 +90,7 @@ def test_mask_predict_is_told_what_each_edited_token_stands_for(make_trainer, si
         trainer.processing_class.padding_side = side
     blank, found = runs[0].processing_class.convert_tokens_to_ids("[BLK]"), Counter()
     for batch, plain in zip(*map(batches_seen, runs), strict=True):
-        ids, labels = batch["input_ids"], batch["source_labels"]
+        ids, labels = batch["input_ids"], batch["source_targets"]
         assert (labels[(ids == 0) | (ids == blank)] == -100).all()
         for tokens, told, clean in zip(ids.tolist(), labels.tolist(), plain["input_ids"].tolist(), strict=True):
             meant = [token if label < 0 else label for token, label in zip(tokens, told, strict=True)]
@@ -97,12 +101,12 @@ def test_mask_predict_is_told_what_each_edited_token_stands_for(make_trainer, si
     assert min(found[name] for name in ("stray", "kept", "misspelt")) > 4
 
 
-def test_source_labels_add_a_loss_that_reaches_the_encoder_alone():
+def test_source_targets_add_a_loss_that_reaches_the_encoder_alone():
     model, tokenizer = translation.untrained()
     batch = MaskPredictCollator(tokenizer)(translation.rows(tokenizer, 4))
     told = batch["input_ids"].masked_fill(batch["input_ids"] == 0, -100)
     plain, unlabelled, labelled = (
-        model.eval()(**batch, source_labels=labels).loss for labels in (None, torch.full_like(told, -100), told)
+        model.eval()(**batch, source_targets=labels).loss for labels in (None, torch.full_like(told, -100), told)
     )
     assert plain == unlabelled < labelled
     (labelled - plain).backward()
