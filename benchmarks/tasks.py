@@ -200,6 +200,8 @@ def emotions(tasks: Tasks) -> None:
     def build(is_hardened: bool, folder: Path) -> None:
         tokenizer, head = AutoTokenizer.from_pretrained(MINILM), {"problem_type": "multi_label_classification"}
         model = AutoModelForSequenceClassification.from_pretrained(MINILM, id2label=dict(enumerate(names)), **head)
+        # From a bias of 0, MiniLM gives every text the labels' base rates for some epochs, and leaves them by chance.
+        model.classifier.bias.data = torch.tensor(flags(chosen)).mean(dim=0).logit()
         batch = tokenizer([row["text"] for row in chosen], truncation=True)
         train(
             model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder, epochs=epochs
@@ -224,7 +226,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=("test", "tuning"), default="test", help="tuning scores on dev rows")
-    parser.add_argument("--epochs", type=int, default=10, help="for the emotions")
+    parser.add_argument("--epochs", type=int, default=5, help="for the emotions")
     run_parts("tasks", parser, Tasks, [function, prompted, targeted, alignment, tagging, emotions])
 
 
