@@ -13,7 +13,7 @@ install: $(READY)
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt torch
 	.venv/bin/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	@# pip would compile on one core. A few of the files are for other Python versions, and fail.
-	.venv/bin/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib || true
+	.venv/bin/python -m compileall -qq -j 0 -x '/tests?/' .venv/lib hf_vlaug || true
 	touch $@
 
 demo: $(READY)

@@ -1,15 +1,8 @@
-import copy
 import gc
 import os
-import warnings
 from importlib.util import find_spec
 
 import pytest
-import torch
-from huggingface_hub import constants
-
-from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack
-from tests import tiny
 
 # `make gpu-check` must run on a machine that has little more than torch and transformers.
 _NEEDS = {
@@ -44,6 +37,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("numprocesses", None):  # The workers fill the cores. They and their subprocesses inherit this.
         os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    else:  # The process that only hands out tests need not wait for torch.
+        config.pluginmanager.import_plugin("tests.fixtures")
 
 
 def pytest_collection_finish():
@@ -60,67 +55,3 @@ def pytest_runtest_setup(item):
         pytest.skip("half-precision rounding may reorder near ties")
     if item.get_closest_marker("cpu") and device != "cpu":
         pytest.skip("forked workers cannot use an accelerator")
-
-
-@pytest.fixture(scope="session", autouse=True)
-def private_calibration_cache(tmp_path_factory):
-    base = tmp_path_factory.getbasetemp()
-    shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # A real model is then calibrated once.
-    os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(shared / "assets")
-
-
-@pytest.fixture(scope="session")
-def encoder_folder(tmp_path_factory):
-    return tmp_path_factory.mktemp("encoder")
-
-
-@pytest.fixture(scope="session")
-def encoder(encoder_folder):
-    return tiny.save_encoder(encoder_folder)
-
-
-@pytest.fixture(scope="session")
-def make_victim(pytestconfig):
-    def make(family="wordpiece"):
-        model, tokenizer = copy.deepcopy(tiny.trained_victim(family))
-        return model.to(pytestconfig.getoption("device"), getattr(torch, pytestconfig.getoption("dtype"))), tokenizer
-
-    return make
-
-
-@pytest.fixture(scope="session")
-def make_attack(make_victim, encoder):
-    def make(family="wordpiece", victim=None, attack_class=VLAttack, **options):
-        own = {TextFooler: {"word_vectors": tiny.word_table()}, TYC: {}}
-        if attack_class is GreyBoxAttack and "generator" not in options:
-            options["generator"] = tiny.masked_lm_generator(family)
-        helpers = (own | {GreyBoxAttack: {}}).get(attack_class, {"masked_lm": tiny.masked_lm(family)})
-        helpers |= {"similarity_model": encoder, "preset": "strong"}
-        helpers |= {"meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm()}
-        return attack_class(*(victim or make_victim(family)), **{**helpers, **options})
-
-    return make
-
-
-@pytest.fixture
-def attack(make_attack):
-    return make_attack()
-
-
-@pytest.fixture(scope="session")
-def model_folders(tmp_path_factory, encoder, encoder_folder):
-    """Saved copies of the tiny victim and its helpers, for code that loads by name."""
-    folders = {"similarity_model": str(encoder_folder)}
-    models = {"model": tiny.trained_victim("wordpiece"), "masked_lm": tiny.masked_lm("wordpiece")}
-    for name, parts in {**models, "meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm()}.items():
-        folders[name] = str(tmp_path_factory.mktemp(name))
-        for part in parts:
-            part.save_pretrained(folders[name])
-    return folders
-
-
-@pytest.fixture
-def no_warnings():
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", UserWarning)
-        yield

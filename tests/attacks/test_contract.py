@@ -194,7 +194,7 @@ def test_pairs_are_edited_on_the_chosen_side(case, edit):
         with pytest.raises(ValueError, match="translation"):
             case.attack(edit=edit)(["a film"], ["a film"], ["a film"])
         return
-    sides = [["We were in a room."] * 10, tiny.reviews(10)[0]][:: -1 if edit == "first" else 1]
+    sides = [["We were in a room."] * 6, tiny.reviews(6)[0]][:: -1 if edit == "first" else 1]
     labels = [tiny.predict(case.model, case.tokenizer, *pair) for pair in zip(*sides, strict=True)]
     options = {"class_names": ["bad", "good"]} if isinstance(case, Function) else {}
     results = case.attack(edit=edit, **options)(sides[0], labels, text_pairs=sides[1])

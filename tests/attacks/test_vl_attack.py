@@ -116,7 +116,7 @@ def test_the_seed_steers_the_paper_preset(make_attack):
     assert first == again != other
 
 
-def test_results_ignore_the_hash_seed(model_folders):
+def test_results_ignore_the_hash_seed(model_folders, monkeypatch, capsys):
     script = """
 import json, sys
 from hf_vlaug import VLAttack
@@ -127,10 +127,13 @@ for preset in ("strong", "paper"):
     attack = VLAttack.from_pretrained(name, preset, num_examples=2, **options, **folders)
     print(attack.info.fingerprint(), attack(*rows))
 """
-    command = [sys.executable, "-c", script, json.dumps([model_folders, tiny.reviews(8)])]
-    outputs = [subprocess.check_output(command, env={**os.environ, "PYTHONHASHSEED": seed}) for seed in "12"]
-    assert b"success" in outputs[0]
-    assert outputs[0] == outputs[1]
+    monkeypatch.setattr(sys, "argv", ["", json.dumps([model_folders, tiny.reviews(8)])])
+    other_seed = os.environ | {"PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}
+    theirs = subprocess.check_output([sys.executable, "-c", script, sys.argv[1]], env=other_seed, text=True)
+    capsys.readouterr()
+    exec(script, {})
+    assert "success" in theirs
+    assert capsys.readouterr().out == theirs
 
 
 @pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")])
