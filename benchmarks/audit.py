@@ -36,7 +36,7 @@ def run(store: Store, name: str, model: object, data: str, *flags: object, **env
 
 
 def speed(store: Store) -> None:
-    """The first audit on a machine also fills the thesaurus's cache. Nothing else should run meanwhile."""
+    """An empty cache is a machine's first audit, less the downloads. Nothing else should run meanwhile."""
     with TemporaryDirectory() as cache:
         for name in store.arguments.caches:
             run(store, f"speed-{name}", SENTIMENT_VICTIM, "attack/mr", HF_ASSETS_CACHE=cache, OMP_NUM_THREADS="2")
