@@ -13,6 +13,7 @@ from rich.console import Console
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.attacks.vl.audit_tests import CLEAN
+from hf_vlaug.attacks.vl.battery import Battery
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.hub.card import public_name
@@ -63,6 +64,7 @@ def run_tests(
     """Only the main process gets the result. The shards stay until `deliver` has written it."""
     job = plan.job
     battery = job.choice.load(processes.device(job.choice.device), console.quiet)
+    assert isinstance(battery, Battery)
     info = battery.info
     settings = _settings(info, plan, columns)
     rows, chosen = choose_rows(plan, dataset, columns, info)
