@@ -100,7 +100,7 @@ ATTACKS = {
     "textfooler": (Classification, _capped(TextFooler), ["sentencepiece"]),
     "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),
     "tyc": (Classification, _capped(TYC, max_steps=8), ["wordpiece", "decoder"]),
-    "greybox": (Classification, _capped(GreyBoxAttack), ["wordpiece"]),
+    "greybox": (Classification, _capped(GreyBoxAttack), ["wordpiece", "bpe"]),
     "tagger": (Tagging, _capped(GreyBoxAttack, min_similarity=0.5, num_candidates=8, kinds=["typos"]), ["bpe"]),
     "blind": (Function, {"preset": "strong", "max_queries": 40}, ["wordpiece"]),
     "function": (Function, _capped(TextFooler), ["wordpiece"]),

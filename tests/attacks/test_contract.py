@@ -151,9 +151,10 @@ def test_a_guard_that_refuses_everything_gives_the_original(case):
 def test_budgets_and_the_similarity_floor_hold(case):
     texts = [
         " ".join([word] * count + ["the", "room", "was", "a"] * 4 + ["it"] * (4 - count))
-        for word in tiny.GOOD + tiny.BAD
-        for count in (1, 4)
-    ][::3]
+        # A row with one telling word can be fooled within the budget. One with four cannot, and takes long to fail.
+        for count, words in ((1, tiny.GOOD + tiny.BAD), (4, [tiny.GOOD[0], tiny.BAD[0]]))
+        for word in words
+    ]
     attack = case.attack(max_edit_ratio=0.1)
     assert max(len(result.edits) for (result,) in successes(attack(texts, case.labels(texts)))) <= 2
     texts, labels = case.reviews(8)
