@@ -36,11 +36,16 @@ class Thesaurus:
     masked_lm: str | os.PathLike[str] | None = None
 
 
+def is_ready_made(language: str | None) -> bool:
+    """Tell whether the default thesaurus ships with the package, and so needs no model."""
+    return language == "en"
+
+
 def missing_model(language: str, judge: str | None = None) -> str | None:
     """Name a default model that is neither on this machine nor within reach. `judge` is a search's masked LM."""
     from hf_vlaug.hub.fetching import find_file  # It imports torch.
 
-    for name in filter(None, [*(() if language == "en" else _MULTILINGUAL), judge]):
+    for name in filter(None, [*(() if is_ready_made(language) else _MULTILINGUAL), judge]):
         with suppress(OSError):
             if find_file(name, "config.json"):
                 continue
@@ -79,7 +84,7 @@ class CachedTable:
         self._learnt.update(usable := {word for word in words if may_be_swapped(word, self._language)})
         if not (wanted := sorted(usable - self._entries.keys())):
             return
-        if self._language == "en" and tuple(self._models) == ENGLISH_MODELS:
+        if is_ready_made(self._language) and tuple(self._models) == ENGLISH_MODELS:
             self._entries |= {word: english_entries().get(word, {}) for word in wanted}
             return
         path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"thesaurus-v{_FORMAT_VERSION}", f"{self.digest()}.jsonl")
