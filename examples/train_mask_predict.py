@@ -49,7 +49,7 @@ class Flags:
     vocab_size: int = flag("the most pieces of a new vocabulary", 5_000)
     config_name: str | None = flag("in place of the preset")
     tokenizer_name: str | None = flag("in place of a new vocabulary")
-    adversarial: bool = flag("put typos, stray words and [BLK] into half of the sources", False)
+    adversarial: bool = flag("add a second pass, with typos, stray words and [BLK] in the sources", False)
     teacher: str | None = flag("a translation model whose output replaces the training targets")
     teacher_prefix: str = flag("put before the teacher's sources, as T5 needs", "")
     average_checkpoints: int = flag("save the mean of so many last checkpoints", 1)

@@ -20,6 +20,7 @@ from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
 from hf_vlaug.training.callback.blank_token import blank_id
 from hf_vlaug.training.callback.host import label_name_of, pad_id_of, randomness_kept, tokenizer_of
+from hf_vlaug.training.callback.passes import another_pass_to_come, weighted
 from hf_vlaug.training.callback.round_trip import framing_ids
 from hf_vlaug.training.callback.rounds import collated, is_stream
 from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
@@ -52,6 +53,7 @@ class BatchEditor(ABC):
         self._blank, self._framing = blank_id(self._tokenizer), framing_ids(self._tokenizer)
         self._window = model_window(trainer.model, self._tokenizer)
         self._state = trainer.state
+        self._faults_told: set[str] = set()
         self._last_batch: tuple[int, int] | None = None  # Its step, and its number within that step.
 
         args, state = trainer.args, trainer.state
@@ -93,6 +95,23 @@ class BatchEditor(ABC):
     @abstractmethod
     def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:
         """Train on a batch, and return the loss to log."""
+
+    def _clean_pass(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], weight: float) -> Tensor:
+        """Make the first of a step's two passes."""
+        accelerator = self._trainer.accelerator
+        with weighted(accelerator, weight) as backward_passes, another_pass_to_come(accelerator, model):
+            loss = run(dict(batch))  # A subclass may take the labels out.
+        if not backward_passes:
+            self._warn_once(
+                "cannot weigh its two passes, as this training_step does not call accelerator.backward. Their "
+                "gradients add up."
+            )
+        return loss
+
+    def _warn_once(self, fault: str) -> None:
+        if fault not in self._faults_told:
+            self._faults_told.add(fault)
+            warnings.warn(f"AdversarialCallback {fault}", stacklevel=1)
 
     def _place(self, batch: Mapping[str, Any]) -> Turn:
         args, step = self._trainer.args, self._trainer.state.global_step

@@ -39,14 +39,13 @@ class AdversarialCallback(TrainerCallback):
     """Makes a model sturdier as it trains: `Trainer(..., callbacks=[AdversarialCallback()])`.
 
     After each batch's own pass, a classifier makes a second one on the same rows, with typos and synonyms where the
-    first one's gradient points. A translation model makes one pass, with typos and stray words in a share of
-    each batch's sources.
+    first one's gradient points. A translation model's second pass has random typos and stray words in its sources.
 
     Args:
         kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus`, `protected_words` and, for a tagger,
             `misspell_entities` are as there too.
-        adversarial_ratio: The second pass's share of the gradient (0.5). In translation it is the share of the rows
-            (0.9, or 0.3 with an attack). 0 leaves only `[BLK]`.
+        adversarial_ratio: The second pass's share of the gradient (0.5), up to 0.9. In translation with an attack,
+            it is the share of the rows that are attacked (0.3). 0 leaves only `[BLK]`.
         blank_probability: The chance of a `[BLK]` before each token of an edited row. At 0 the token is not added.
         warmup_steps: Optimizer steps before the first edit, or a share of all steps. By default a tenth, or none
             in translation. An attack waits one epoch, or a third of a shorter run.

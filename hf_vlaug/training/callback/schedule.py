@@ -9,7 +9,7 @@ from hf_vlaug.attacks.config import Checked, is_between
 from hf_vlaug.proposers.choosing import check_writing, read_kinds
 from hf_vlaug.text.protection import Protected, read_protected
 
-_RATIO, _EDITED_PAIRS, _ATTACKED_PAIRS = 0.5, 0.9, 0.3
+_RATIO, _ATTACKED_PAIRS = 0.5, 0.3
 _MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
 # A run that has not converged loses clean accuracy to edits. As shares of all steps:
 _CLEAN_START, _RAMP = 0.1, 0.2
@@ -65,17 +65,18 @@ class Schedule:
         self._settings = settings
         self._total_steps = total_steps
         self._rows_a_step = rows_a_step
+        self._ramp_steps = 0 if translates else _RAMP * total_steps
         third = max(total_steps // 3, 1)
         epoch_steps = epoch_steps or min(_STREAM_STEPS, third)
         self.period = self._steps(settings.refresh_steps, epoch_steps)
         self.warmup = self._steps(settings.warmup_steps, min(epoch_steps, third))
         self.first_edited = self._steps(settings.warmup_steps, 0 if translates else int(_CLEAN_START * total_steps))
-        usual = (_ATTACKED_PAIRS if attacks else _EDITED_PAIRS) if translates else _RATIO
+        usual = _ATTACKED_PAIRS if translates and attacks else _RATIO
         self.ratio = usual if settings.adversarial_ratio is None else settings.adversarial_ratio
 
     def weight(self, step: int) -> float:
         """Return the edited pass's share of the gradient."""
-        return min(self.ratio, _MOST_WEIGHT) * _ramp(step, self.first_edited, self._total_steps)
+        return min(self.ratio, _MOST_WEIGHT) * _ramp(step, self.first_edited, self._ramp_steps)
 
     def ends_a_period(self, step: int) -> bool:
         return (step + 1) % self.period == 0 or step + 1 == self._total_steps
@@ -102,11 +103,11 @@ class Schedule:
 
 def usual_weight(step: int, total_steps: int) -> float:
     """Return what `Schedule.weight` gives with the default settings."""
-    return _RATIO * _ramp(step, int(_CLEAN_START * total_steps), total_steps)
+    return _RATIO * _ramp(step, int(_CLEAN_START * total_steps), _RAMP * total_steps)
 
 
-def _ramp(step: int, first: int, total_steps: int) -> float:
-    return min(max((step + 1 - first) / max(_RAMP * total_steps, 1), 0), 1)
+def _ramp(step: int, first: int, length: float) -> float:
+    return min(max((step + 1 - first) / max(length, 1), 0), 1)
 
 
 def _is_count(value: object, least: int) -> bool:

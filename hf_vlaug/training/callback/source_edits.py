@@ -4,11 +4,11 @@ import math
 import random
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from itertools import takewhile
-from operator import eq
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
+from rapidfuzz.distance import Postfix, Prefix
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.lexicon.spots import Spot, Spots
@@ -20,8 +20,10 @@ from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced
 
-# The most, as shares of a row's words. Each row draws its counts evenly, from none up to these.
-_MOST_SLIPS, _MOST_STRAYS = 0.4, 0.3
+_FEWEST_EDITS, _MOST_EDITS = 0.15, 0.5  # As shares of a row's words. Each row draws its count evenly between them.
+# Each row has one of these shares of strays among its edits. If they always came with typos, only typos would tell.
+_STRAY_SHARES = (0, 0.5, 0.5, 1, 1, 1)
+_LEAST_ROOM, _ROOM = 10, 0.5  # How far a batch may grow: in tokens, and as a share of its width.
 _CONFIRMED = 0.2  # The share of the other tokens that are tagged as themselves. Else every whole word would be a stray.
 # What may name a task: Marian's language tag, or a few words and a colon. Sparing a true sentence's start does no harm.
 _TASK = re.compile(r">>\w+<<|(?:[^\s:]+ ){0,7}[^\s:]+:(?= )")
@@ -57,14 +59,17 @@ class SourceEditor:
         texts = list(map(self._text.read, rows))
         spots = [self._spots(text.text) for text in texts]
         counts = Counter(spot.word for own in spots for spot in own)
+        chances = {word: count**-0.5 for word, count in counts.items()}  # Else articles would take most of the edits.
         words = [spot.word for own in spots for spot in own if not spot.is_unspaced]
-        drawn = [self._draw(own, counts, words, rng) for own in spots]
+        strays = _strays(words, chances, rng)
+        drawn = [self._draw(own, chances, strays, rng) for own in spots]
         splices = iter(
             self._text.splices([(text, edit) for text, own in zip(texts, drawn, strict=True) for edit in own])
         )
-        edited = []
+        width, edited = max(len(row.ids) for row in rows), []
+        widest = min(width + max(_LEAST_ROOM, int(_ROOM * width)), window or math.inf)  # A source is never cut.
         for row, text, edits, own in zip(rows, texts, drawn, spots, strict=True):
-            chosen = fitting([next(splices) for _ in edits], (window or math.inf) - len(row.ids))  # It is never cut.
+            chosen = fitting([next(splices) for _ in edits], widest - len(row.ids))
             tags = tuple(token if rng.random() < _CONFIRMED else IGNORED for token in row.ids)
             new = spliced(row._replace(tags=tags), [self._tagged(row, splice) for splice in chosen])
             start = text.tokens(0, end).stop if (end := self._task_end(text.text)) else 0
@@ -81,12 +86,15 @@ class SourceEditor:
     def _spots(self, text: str) -> list[Spot]:
         return list(Spots(text, 0, self._language, [*self._protection.spans(text), (0, self._task_end(text))]))
 
-    def _draw(self, spots: list[Spot], counts: Mapping[str, int], words: list[str], rng: random.Random) -> list[Edit]:
-        slips, strays = (int(rng.random() * most * len(spots) + rng.random()) for most in (_MOST_SLIPS, _MOST_STRAYS))
-        edits = self._slips(spots, max(slips, not strays), counts, rng)
+    def _draw(
+        self, spots: list[Spot], chances: Mapping[str, float], strays: Iterator[str], rng: random.Random
+    ) -> list[Edit]:
+        count = max(int(rng.uniform(_FEWEST_EDITS, _MOST_EDITS) * len(spots) + rng.random()), 1)
+        share = rng.choice(_STRAY_SHARES) if not all(spot.is_unspaced for spot in spots) else 0
+        edits = self._slips(spots, int((1 - share) * count + rng.random()), chances, rng)
         free = [s for s in spots if not s.is_unspaced and all(e.end < s.start or s.end < e.start for e in edits)]
-        for spot in rng.sample(free, min(strays, len(free))):
-            word = rng.choice(words)
+        for spot in rng.sample(free, min(count - len(edits), len(free))):
+            word = next(strays)
             # A stray after a word must not split "Haus-Tür".
             is_after = rng.random() < 0.5 and spot.text[spot.end : spot.end + 1] in " .,!?"
             if is_after or not spot.text[max(spot.start - 1, 0) : spot.start].strip():
@@ -94,10 +102,9 @@ class SourceEditor:
                 edits.append(spot.edit(at, at, text))
         return edits
 
-    def _slips(self, spots: list[Spot], count: int, counts: Mapping[str, int], rng: random.Random) -> list[Edit]:
-        """A word's chance falls as the root of its count in the batch. Else articles would take most of the typos."""
+    def _slips(self, spots: list[Spot], count: int, chances: Mapping[str, float], rng: random.Random) -> list[Edit]:
         edits: list[Edit] = []
-        for spot in sorted(spots, key=lambda spot: rng.expovariate(counts[spot.word] ** -0.5)):
+        for spot in sorted(spots, key=lambda spot: rng.expovariate(chances[spot.word])):
             if len(edits) < count and self._drawer and (edit := self._drawer.edit_at(spot, rng)):
                 edits.append(edit)
         return edits
@@ -105,12 +112,16 @@ class SourceEditor:
     def _tagged(self, row: TokenRow, splice: Splice) -> Splice:
         """Spread the tokens that are gone over those that took their place."""
         old, new = row.ids[splice.start : splice.end], splice.ids
-        head = _common_start(old, new)
-        tail = _common_start(old[head:][::-1], new[head:][::-1])
+        head = Prefix.similarity(old, new)
+        tail = Postfix.similarity(old[head:], new[head:])
         gone, count = old[head : len(old) - tail] or (self._stray_tag,), len(new) - head - tail
         tags = (gone[place * len(gone) // count] for place in range(count))
         return splice._replace(tags=(*[IGNORED] * head, *tags, *[IGNORED] * tail))
 
 
-def _common_start(first: Sequence[int], second: Sequence[int]) -> int:
-    return sum(takewhile(bool, map(eq, first, second)))
+def _strays(words: Sequence[str], chances: Mapping[str, float], rng: random.Random) -> Iterator[str]:
+    """Half are in small letters. A capital in mid-sentence would give "The" away, and its lack hide a German noun."""
+    weights = list(accumulate(chances[word] for word in words))
+    while True:
+        (word,) = rng.choices(words, cum_weights=weights)
+        yield word.lower() if rng.random() < 0.5 else word

@@ -1,4 +1,4 @@
-"""A translation model's step: one pass, with a share of the rows edited at random or by an attack.
+"""A translation model's step: a clean pass and one on edited sources, or one pass with a share of the rows attacked.
 
 The decoder's input is masked afresh for each batch, so no pool would stay true.
 """
@@ -24,6 +24,7 @@ from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
 from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, real_tokens, split_batch
 from hf_vlaug.training.callback.host import randomness_kept
+from hf_vlaug.training.callback.passes import weighted
 from hf_vlaug.training.callback.source_edits import SourceEditor
 from hf_vlaug.victims.tokens import settings_kept
 from hf_vlaug.victims.translator import Pair, task_prefixes
@@ -34,6 +35,7 @@ class TranslationBatchEditor(BatchEditor):
         super().__init__(*args)
         self._totals: Counter[str] = Counter()
         self._seconds = 0.0
+        self._loss: torch.Tensor | float = 0.0
         settings, prefixes = self._settings, task_prefixes(self._trainer.model)
         with settings_kept(self._tokenizer), randomness_kept(self._trainer.args.device):
             self._inside_words = inside_words(self._tokenizer)
@@ -50,41 +52,52 @@ class TranslationBatchEditor(BatchEditor):
             search_of(self._attack.recipe)  # A wrong attack should fail now, and not after the warm-up.
         ratio, is_due = self._schedule.ratio, turn.step >= self._first_step
         if self._attack or not ratio:
-            batch = self._with_attack(batch, is_due, turn.rng)
-        elif is_due:
-            batch = self._with_random_edits(batch, turn.rng)
-        if ratio and is_due and turn.number == 0 and (turn.step + 1) % max(self._state.logging_steps, 1) == 0:
+            loss = run(self._with_attack(batch, is_due, turn.rng))
+        elif weight := self._schedule.weight(turn.step):
+            loss = self._clean_pass(run, model, batch, 1 - weight)
+            edited = self._with_random_edits(batch, turn.rng)
+            with weighted(self._trainer.accelerator, weight):
+                self._loss += run(edited).float().mean()
+            self._totals["steps"] += turn.number == 0
+        else:
+            loss = run(batch)
+        ends_step = self._trainer.accelerator.sync_gradients
+        if ratio and is_due and ends_step and (turn.step + 1) % max(self._state.logging_steps, 1) == 0:
             self._report()
-        return run(batch)
-
-    def _chosen(self, count: int, rng: random.Random) -> list[int]:
-        return rng.sample(range(count), int(self._schedule.ratio * count + rng.random()))
+        return loss
 
     def _with_random_edits(self, batch: Mapping[str, Any], rng: random.Random) -> dict[str, Any]:
-        started, rows = time.perf_counter(), split_batch(batch, "", self._pad_id)
-        chosen = self._chosen(len(rows), rng)
+        started, rows = time.perf_counter(), []
         with settings_kept(self._tokenizer):
-            found = self._editor.edit([rows[place] for place in chosen], self._window, rng)
-        for place, (row, edits, words, start) in zip(chosen, found, strict=True):
+            found = self._editor.edit(split_batch(batch, "", self._pad_id), self._window, rng)
+        for row, edits, words, start in found:
             ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], (), -1, row.tags[start:]), rng)
             blanked = TokenRow(row.ids[:start] + ids, (), -1, row.tags[:start] + tags)
             # A full row would lose its end to the blanks, while its target stays whole.
-            rows[place] = blanked if len(blanked.ids) < (self._window or math.inf) else row
+            rows.append(blanked if len(blanked.ids) < (self._window or math.inf) else row)
             self._totals.update(rows=1, edits=edits, words=words)
         edited = self._joined(batch, [TokenRow(row.ids, (), -1) for row in rows], None)
         if isinstance(self._trainer.model.config, MaskPredictConfig):
             labels = torch.full(edited["input_ids"].shape, IGNORED)
-            tags = tuple(tag for row in rows for tag in row.tags or [IGNORED] * len(row.ids))
-            labels[real_tokens(edited, self._pad_id)] = torch.tensor(tags)
+            labels[real_tokens(edited, self._pad_id)] = torch.tensor([tag for row in rows for tag in row.tags])
             edited["source_targets"] = labels.to(edited["input_ids"].device)
+            if self._is_masked_as_usual(batch):  # Mask afresh, so that the two passes ask for different tokens.
+                edited["decoder_input_ids"] = masked_targets(batch["labels"], self._trainer.model.config)
         self._seconds += time.perf_counter() - started
         return edited
+
+    def _is_masked_as_usual(self, batch: Mapping[str, Any]) -> bool:
+        """Tell `MaskPredictCollator`'s batch from that of a user's collator, whose masks must stay."""
+        if not {"decoder_input_ids", "target_lengths"} <= batch.keys():
+            return False
+        return bool(((batch["labels"] >= 0) | (batch["decoder_input_ids"] == self._pad_id)).all())
 
     def _with_attack(self, batch: Mapping[str, Any], is_due: bool, rng: random.Random) -> dict[str, Any]:
         """The attack ranks its edits through `[BLK]`, so every row has some, on both sides."""
         pairs = self._pairs(batch)
         if self._attack and is_due:
-            chosen = [place for place in self._chosen(len(pairs), rng) if pairs[place].labels]
+            drawn = rng.sample(range(len(pairs)), int(self._schedule.ratio * len(pairs) + rng.random()))
+            chosen = [place for place in drawn if pairs[place].labels]
             for place, pair in zip(chosen, self._attacked([pairs[place] for place in chosen], rng), strict=True):
                 pairs[place] = pair
         edited = self._joined(batch, [TokenRow(pair.source, (), -1) for pair in pairs], rng)
@@ -141,5 +154,6 @@ class TranslationBatchEditor(BatchEditor):
         totals = self._totals
         figures = {"edit_rate": totals["edits"] / max(totals["words"], 1), "seconds": self._seconds}
         figures |= {name: totals[name] for name in ("rows", "unreadable_rows")}
+        figures |= {"loss": float(self._loss) / totals["steps"]} if totals["steps"] else {}
         self._trainer.log({f"adv/{name}": value for name, value in figures.items()})
-        self._totals, self._seconds = Counter(), 0.0
+        self._totals, self._seconds, self._loss = Counter(), 0.0, 0.0

@@ -68,19 +68,78 @@ def test_by_default_sources_get_typos_stray_words_and_blanks_from_the_first_step
     clean = batches_seen(make_trainer(kind=kind, max_steps=8))
     known = {word for source in translation.pairs(32)[0] for word in source.split()}
     changed, misspelt, longer = [], 0, 0
-    for batch, plain in zip(seen, clean, strict=True):
+    first_passes, seen = seen[::2], seen[1::2]
+    for first, batch, plain in zip(first_passes, seen, clean, strict=True):
+        assert torch.equal(first["input_ids"], plain["input_ids"])
         assert torch.equal(batch["labels"], plain["labels"])
         new, old = (tokenizer.batch_decode(b["input_ids"], skip_special_tokens=True) for b in (batch, plain))
         changed.append(sum(map(str.__ne__, new, old)))
         misspelt += sum(not set(text.split()) <= known for text in new)
         longer += sum(len(text.split()) > len(before.split()) for text, before in zip(new, old, strict=True))
-    assert all(4 <= count <= 8 for count in changed)
+    assert min(changed) >= 6
     assert min(misspelt, longer) > 4
     blank = tokenizer.convert_tokens_to_ids("[BLK]")
     assert any(blank in batch["input_ids"] for batch in seen)
-    assert not any(blank in batch["decoder_input_ids"] for batch in seen)
-    assert 28 <= next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] <= 32
+    assert next(entry for entry in trainer.state.log_history if "adv/rows" in entry)["adv/rows"] == 32
     assert all(("source_targets" in batch) == (kind == "mask_predict") for batch in seen)
+    for first, batch in zip(first_passes, seen, strict=True):  # Mask-predict is masked afresh.
+        assert torch.equal(first["decoder_input_ids"], batch["decoder_input_ids"]) == (kind == "t5")
+
+
+@pytest.mark.parametrize("labels_only_masks", [True, False])
+def test_a_collator_of_the_users_own_keeps_its_masks_in_the_edited_pass(make_trainer, labels_only_masks):
+    trainer = make_trainer(AdversarialCallback(language="de"), max_steps=1)
+    usual, mask = trainer.data_collator, trainer.processing_class.mask_token_id
+
+    def collate(rows):
+        batch = usual(rows)
+        if labels_only_masks:
+            return batch | {"labels": batch["labels"].masked_fill(batch["decoder_input_ids"] != mask, -100)}
+        return {name: values for name, values in batch.items() if name != "target_lengths"}
+
+    trainer.data_collator = collate
+    clean, edited = batches_seen(trainer)
+    assert torch.equal(clean["decoder_input_ids"], edited["decoder_input_ids"])
+
+
+@pytest.mark.full_precision
+def test_the_ratio_shares_the_gradient_between_the_passes_and_the_log_has_both_losses(make_trainer):
+    settings = {"max_steps": 1, "optim": "sgd", "learning_rate": 1, "max_grad_norm": 0, "logging_steps": 1}
+    trainer = make_trainer(AdversarialCallback(adversarial_ratio=0.25, blank_probability=0), kind="t5", **settings)
+    weight, losses, gradients = trainer.model.encoder.final_layer_norm.weight, [], []
+
+    def record(_, __, output):
+        losses.append(output.loss.item())
+        gradients.extend(torch.autograd.grad(output.loss, weight, retain_graph=True))
+
+    trainer.model.register_forward_hook(record)
+    before = weight.detach().clone()
+    trainer.train()
+    assert (gradients[0] - gradients[1]).abs().max() > 1e-3
+    assert torch.allclose(before - weight, 0.75 * gradients[0] + 0.25 * gradients[1], atol=1e-5)
+    logged = {name: value for entry in trainer.state.log_history for name, value in entry.items()}
+    assert [logged["loss"], logged["adv/loss"]] == pytest.approx(losses, abs=1e-3)
+
+
+def test_edits_widen_a_batch_by_at_most_half():
+    _, tokenizer = translation.untrained()
+    row = TokenRow(tuple(tokenizer(" ".join(translation.pairs(32)[0][:6]))["input_ids"]), (), -1)
+    editor = SourceEditor(tokenizer, make_kinds(["typos"], Writing("de")), "de", [], [], 0)
+    widest = max(len(own.row.ids) for own in editor.edit([row] * 100, None, random.Random(0)))
+    assert widest == len(row.ids) * 3 // 2
+
+
+def test_some_sources_get_only_typos_some_only_strays_and_a_stray_may_lose_its_capital():
+    _, tokenizer = translation.untrained()
+    tokenizer.add_tokens(["Hund"])
+    words = ["Hund", *(word for word in translation.pairs(32)[0][0].split() if word != "hund")] * 2
+    row = TokenRow(tuple(tokenizer(" ".join(words))["input_ids"]), (), -1)
+    editor = SourceEditor(tokenizer, make_kinds(["typos"], Writing("de")), "de", [], [], 0)
+    found = [own.row for own in editor.edit([row] * 100, None, random.Random(0))]
+    only_strays = [new for new in found if tuple(t for t, tag in zip(new.ids, new.tags, strict=True) if tag) == row.ids]
+    assert 30 < len(only_strays) < 70
+    assert 5 < sum(0 not in new.tags for new in found) < 35
+    assert any("hund" in tokenizer.decode(new.ids).split() for new in only_strays)
 
 
 @pytest.mark.parametrize("side", ["right", "left"])
@@ -89,7 +148,7 @@ def test_mask_predict_is_told_what_each_edited_token_stands_for(make_trainer, si
     for trainer in runs:
         trainer.processing_class.padding_side = side
     blank, found = runs[0].processing_class.convert_tokens_to_ids("[BLK]"), Counter()
-    for batch, plain in zip(*map(batches_seen, runs), strict=True):
+    for batch, plain in zip(batches_seen(runs[0])[1::2], batches_seen(runs[1]), strict=True):
         ids, labels = batch["input_ids"], batch["source_targets"]
         assert (labels[(ids == 0) | (ids == blank)] == -100).all()
         for tokens, told, clean in zip(ids.tolist(), labels.tolist(), plain["input_ids"].tolist(), strict=True):
