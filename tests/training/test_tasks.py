@@ -2,6 +2,7 @@
 
 import copy
 import random
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import pytest
@@ -72,6 +73,23 @@ def test_a_tagger_trains_on_edited_rows_and_is_attacked_at_evaluation(make_attac
     assert scores["eval_robust_accuracy_typos"] < scores["eval_robust_accuracy_synonyms"]
 
 
+@pytest.mark.parametrize(("words", "mistakes", "is_due"), [(6, 0, True), (6, 1, False), (40, 1, True), (40, 2, False)])
+def test_a_taggers_row_is_edited_once_the_model_has_its_tags_right(tmp_path, words, mistakes, is_due):
+    model, tokenizer = copy.deepcopy(tiny.trained_tagger())
+    model.classifier.weight.data.zero_()
+    model.classifier.bias.data.copy_(torch.tensor([float(tag == "O") for tag in tiny.TAGS]))
+    tags = ["B-thing"] * mistakes + ["O"] * (words - mistakes)
+    rows = Dataset.from_dict(dict(tiny.encode_tagged(tokenizer, [["film"] * words] * 8, [tags] * 8)))
+    options = {
+        "data_collator": DataCollatorForTokenClassification(tokenizer, pad_to_multiple_of=16, label_pad_token_id=1)
+    }
+    callbacks = [AdversarialCallback(kinds=["typos"])]
+    trainer = make_trainer((model, tokenizer), tmp_path, callbacks, rows, options, learning_rate=0)
+    with nullcontext() if is_due else pytest.warns(UserWarning, match="edited no row"):
+        trainer.train()
+    assert any(entry.get("adv/pool_size") for entry in trainer.state.log_history) == is_due
+
+
 def test_several_labels_are_attacked_at_evaluation(make_victim, make_attack, tmp_path, monkeypatch):
     (model, tokenizer), (texts, labels) = make_victim(), tiny.reviews(16)
     model.config.problem_type = "multi_label_classification"
@@ -83,22 +101,38 @@ def test_several_labels_are_attacked_at_evaluation(make_victim, make_attack, tmp
     assert trainer.evaluate()["eval_robust_accuracy_synonyms"] < 0.5
 
 
-def test_a_row_with_several_labels_is_edited_only_once_the_model_finds_one_of_them(make_victim, tmp_path):
-    texts, _ = tiny.reviews(16)
+@pytest.mark.parametrize(
+    ("flags", "ratio", "own_loss", "wanted"),
+    [
+        ([0.0, 1.0], 0.5, None, [0.75, 1.0]),
+        ([0.0, 0.0], 0.25, None, [0.75, 0.25]),
+        ([0.0, 1.0], 0.75, None, [0.5, 1.0]),
+        ([0.0, 0.1], 0.5, None, [0.0, 0.1]),
+        ([0.0, 1.0], 0.5, "compute_loss", [0.0, 1.0]),
+        ([0.0, 1.0], 0.5, "forward", [0.0, 1.0]),
+    ],
+)
+def test_the_edited_pass_aims_an_absent_label_at_its_clean_score(make_victim, tmp_path, flags, ratio, own_loss, wanted):
+    (model, tokenizer), (texts, _) = make_victim(), tiny.reviews(16)
+    model.config.problem_type = "multi_label_classification"
+    model.classifier.weight.data.zero_()
+    model.classifier.bias.data.copy_(torch.tensor([0.75, 0.25]).logit())
+    rows = Dataset.from_dict({**tokenizer(texts), "labels": [flags] * 16})
+    callback = AdversarialCallback(kinds=["typos"], adversarial_ratio=ratio)
+    trainer = make_trainer((model, tokenizer), tmp_path, [callback], rows, learning_rate=0)
 
-    def rows_edited(flags):
-        model, tokenizer = make_victim()
-        model.config.problem_type = "multi_label_classification"
-        model.classifier.weight.data.zero_()
-        model.classifier.bias.data.copy_(torch.tensor([1.0, -1.0]))  # It finds the first label alone.
-        rows = Dataset.from_dict({**tokenizer(texts), "labels": [flags] * 16})
-        callbacks = [AdversarialCallback(kinds=["typos"])]
-        trainer = make_trainer((model, tokenizer), tmp_path, callbacks, rows, learning_rate=0)
-        trainer.train()
-        return sum(entry.get("adv/pool_size", 0) for entry in trainer.state.log_history)
+    class Own(type(model)):
+        def forward(self, input_ids, attention_mask=None, labels=None, **_):
+            return super().forward(input_ids, attention_mask, labels=(labels > 0).float())
 
-    assert rows_edited([0.0, 1.0]) == 0
-    assert min(rows_edited([1.0, 1.0]), rows_edited([0.0, 0.0])) > 0
+    if own_loss == "forward":
+        model.__class__ = Own
+    elif own_loss:
+        trainer.compute_loss = lambda model, inputs, **_: model(**inputs).loss
+    seen = []
+    model.register_forward_pre_hook(lambda _, __, batch: seen.append(batch["labels"][0].tolist()), with_kwargs=True)
+    trainer.train()
+    assert seen[-2:] == [pytest.approx(flags), pytest.approx(wanted, abs=0.01)]
 
 
 def test_tags_are_looked_for_without_tripping_on_a_classifiers_data():

@@ -2,11 +2,9 @@
 
 import random
 import time
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer
@@ -14,9 +12,10 @@ from transformers import Trainer
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
-from hf_vlaug.training.callback.batches import TokenRow, check_batch, cut_to, real_tokens, split_batch
+from hf_vlaug.training.callback.batches import TokenRow, check_batch, cut_to, has_tags, real_tokens, split_batch
 from hf_vlaug.training.callback.host import has_sharded_weights, label_name_of, randomness_kept
-from hf_vlaug.training.callback.passes import another_pass_to_come, watching, weighted
+from hf_vlaug.training.callback.leniency import has_stock_multi_label_loss, lenient_labels, once_learnt
+from hf_vlaug.training.callback.passes import watching, weighted
 from hf_vlaug.training.callback.refreshing import Refresher
 from hf_vlaug.training.callback.saved_pool import SavedPool
 from hf_vlaug.training.callback.schedule import CallbackSettings
@@ -43,7 +42,7 @@ class ClassifierBatchEditor(BatchEditor):
         super().__init__(trainer, loader, settings, make_attack)
         self._refresher, self._tally = Refresher(trainer, loader, self._schedule, self._saved), Tally()
         self._is_sharded, self._rows_without_edit = has_sharded_weights(trainer), 0
-        self._faults_told: set[str] = set()
+        self._has_edited_tags = False
         with settings_kept(self._tokenizer), randomness_kept(trainer.args.device):
             tagging = tag_names(trainer.model, trainer.train_dataset), settings.misspell_entities
             self._editor = StepEditor(self._tokenizer, kinds, settings.language, settings.protected_words, *tagging)
@@ -68,18 +67,16 @@ class ClassifierBatchEditor(BatchEditor):
         # The weight depends on the step alone, so that all ranks make as many passes.
         if not (weight := self._schedule.weight(turn.step)):
             return run(batch)
-        with (
-            weighted(trainer.accelerator, 1 - weight) as backward_passes,
-            another_pass_to_come(trainer.accelerator, model),
-            watching(trainer.model, batch["input_ids"]) as clean,
-        ):
-            loss = run(dict(batch))  # A subclass may take the labels out.
+        with watching(trainer.model, batch["input_ids"]) as clean:
+            loss = self._clean_pass(run, model, batch, 1 - weight)
         started = time.perf_counter()
         edited = self._edited(batch, rows, clean.gradients, turn.rng)
-        self._watch_for_faults(edited, clean.gradients is not None, bool(backward_passes))
-        if getattr(trainer.model.config, "problem_type", None) == "multi_label_classification":
-            edited = _once_learnt(rows, edited, clean.logits)
+        self._watch_for_faults(edited, clean.gradients is not None)
+        if has_tags(batch, self._label_name):
+            edited = self._learnt_only(batch, rows, edited, clean.logits, turn.step)
         second = self._joined(batch, self._with_pool(rows, [row for row, _, _ in edited], turn), turn.rng)
+        if has_stock_multi_label_loss(trainer) and self._label_name in batch and clean.logits is not None:
+            second[self._label_name] = lenient_labels(batch[self._label_name], clean.logits, weight)
         seconds = time.perf_counter() - started
         with weighted(trainer.accelerator, weight), watching(trainer.model, None) as attacked:
             self._tally.add(edited, run(second), turn.number == 0, seconds)
@@ -89,19 +86,26 @@ class ClassifierBatchEditor(BatchEditor):
             trainer.log({"adv/loss": figures["adv/loss"]} if self._attack else figures)  # A refresh logs the others.
         return loss
 
-    def _watch_for_faults(self, rows: list[EditedRow], has_gradients: bool, is_weighted: bool) -> None:
+    def _learnt_only(
+        self, batch: Mapping[str, Any], rows: list[TokenRow], edited: list[EditedRow], logits: Tensor | None, step: int
+    ) -> list[EditedRow]:
+        if logits is not None and logits.shape[:-1] == batch["input_ids"].shape:
+            edited = once_learnt(rows, edited, logits, real_tokens(batch, self._pad_id))
+        self._has_edited_tags |= any(row.edits for row in edited)
+        if step + 1 == self._state.max_steps and self._settings.kinds and not self._has_edited_tags:
+            self._warn_once("edited no row, as a tagger's rows stay clean until it has their tags right. Train longer.")
+        return edited
+
+    def _watch_for_faults(self, rows: list[EditedRow], has_gradients: bool) -> None:
         """Each of these would make the second pass worth less, with no other sign."""
         self._rows_without_edit = 0 if any(row.edits for row in rows) else self._rows_without_edit + len(rows)
-        faults = {
-            "found no word to edit in many rows. In a script without spaces, only the kinds lookalikes and invisible "
-            "apply.": self._rows_without_edit >= _MANY_ROWS and bool(self._settings.kinds),
-            "cannot see the gradient at the input embeddings, so it edits at random.": not has_gradients,
-            "cannot weigh its two passes, as this training_step does not call accelerator.backward. Their gradients "
-            "add up.": not is_weighted,
-        }
-        for fault in {fault for fault, holds in faults.items() if holds} - self._faults_told:
-            self._faults_told.add(fault)
-            warnings.warn(f"AdversarialCallback {fault}", stacklevel=1)
+        if self._rows_without_edit >= _MANY_ROWS and self._settings.kinds:
+            self._warn_once(
+                "found no word to edit in many rows. In a script without spaces, only the kinds lookalikes and "
+                "invisible apply."
+            )
+        if not has_gradients:
+            self._warn_once("cannot see the gradient at the input embeddings, so it edits at random.")
 
     def _edited(
         self, batch: Mapping[str, Any], rows: list[TokenRow], gradients: Tensor | None, rng: random.Random
@@ -123,18 +127,3 @@ class ClassifierBatchEditor(BatchEditor):
         rows_to_come = self._schedule.rows_until_next(refreshed_at)
         mixed = self._saved.pool.mixed_into(clean, self._schedule.ratio, rows_to_come, turn.rng)
         return [own if row is original else row for row, original, own in zip(mixed, clean, edited, strict=True)]
-
-
-def _once_learnt(rows: list[TokenRow], edited: list[EditedRow], logits: Tensor | None) -> list[EditedRow]:
-    """Leave a row clean until the model finds one of its labels.
-
-    Edits make a model less sure. That leaves its best class as it was, but keeps a label under a fixed threshold.
-    """
-    if logits is None or logits.shape != (len(rows), len(rows[0].scores)):
-        return edited
-    is_true = torch.tensor([row.scores for row in rows]) > 0.5
-    is_learnt = ((logits > 0).cpu() & is_true).any(dim=1) | ~is_true.any(dim=1)
-    return [
-        own if is_due else EditedRow(row, 0, own.words)
-        for row, own, is_due in zip(rows, edited, is_learnt.tolist(), strict=True)
-    ]
