@@ -4,6 +4,7 @@ One thread. Models and figures are kept in --runs, and what is there is not redo
 """
 
 import argparse
+import math
 import random
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +12,7 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
+import numpy as np
 import torch
 from datasets import Dataset
 from sklearn.metrics import f1_score
@@ -189,9 +191,8 @@ def tagging(tasks: Tasks) -> None:
 
 def emotions(tasks: Tasks) -> None:
     """A row whose labels are wrong already counts as its hardest copy."""
-    chosen = sampled(tasks.read("goemotions/train"), TRAINING_ROWS)
-    rows = tasks.scored("goemotions/test", "goemotions/dev", 1000)
-    epochs = tasks.arguments.epochs
+    everything, rows = tasks.read("goemotions/train"), tasks.scored("goemotions/test", "goemotions/dev", 1000)
+    chosen, epochs, folders = sampled(everything, TRAINING_ROWS), tasks.arguments.epochs, []
     names = sorted({label for row in chosen for label in row["labels"]})
 
     def flags(own: Rows) -> list[list[float]]:
@@ -211,15 +212,44 @@ def emotions(tasks: Tasks) -> None:
         found = [[number in result.prediction for number in range(len(names))] for result in results]
         return f1_score(flags(rows), torch.tensor(found).float(), average="micro")
 
-    def measure(folder: Path) -> dict[str, float]:
-        columns = [row["text"] for row in rows], flags(rows)
-        clean = VLAttack.from_pretrained(folder, max_queries=1, **TWO_TYPOS)(*columns)
-        attacked = VLAttack.from_pretrained(folder, **TWO_TYPOS)(*columns, keep="hardest")
-        return {"clean F1": f1(clean), "F1 under typos": f1([(*result.hardest, result)[0] for result in attacked])}
+    def measure(folder: Path, odds: float = 1) -> dict[str, float]:
+        columns, (model, tokenizer) = ([row["text"] for row in rows], flags(rows)), load_victim(folder, "cpu")
+        model.classifier.bias.data += math.log(odds)
+        clean = VLAttack(model, tokenizer, max_queries=1, **TWO_TYPOS)(*columns)
+        attacked = VLAttack(model, tokenizer, **TWO_TYPOS)(*columns, keep="hardest")
+        return {
+            "clean F1": f1(clean),
+            "F1 under typos": f1([(*result.hardest, result)[0] for result in attacked]),
+            "labels a clean row": mean(len(result.prediction) for result in clean),
+        }
 
     for name, is_hardened in {"plain": False, "callback": True}.items():
         folder = tasks.built(f"emotions-{name}-{epochs}", partial(build, is_hardened))
         tasks.report(f"emotions {name} {epochs} figures", partial(measure, folder))
+        folders.append(folder)
+        # The control: a lower threshold also keeps more labels under typos.
+        tasks.report(f"emotions {name} {epochs} at a threshold of a third", partial(measure, folder, odds=2))
+    seen = {row["text"] for row in chosen}
+    for name, own in {"scored": rows, "unused": [row for row in everything if row["text"] not in seen]}.items():
+        difference = partial(clean_difference, folders, [row["text"] for row in own], np.array(flags(own), bool))
+        tasks.report(f"emotions {epochs} clean F1 of callback less plain on the {name} rows", difference)
+
+
+def clean_difference(folders: list[Path], texts: list[str], truth: np.ndarray) -> dict[str, float]:
+    """Return the second model's micro F1 less the first's, with a paired 95% interval."""
+    order = np.argsort([len(text) for text in texts])  # Less padding.
+    draws = np.vstack([np.arange(len(texts)), np.random.default_rng(0).integers(len(texts), size=(1000, len(texts)))])
+    scores, truth = [], truth[order]
+    for folder in folders:
+        pipe = pipeline("text-classification", str(folder), device="cpu", batch_size=32, truncation=True)
+        answers = pipe([texts[place] for place in order], top_k=None)
+        by_name = [{label["label"]: label["score"] > 0.5 for label in answer} for answer in answers]
+        found = np.array([[own[name] for name in pipe.model.config.id2label.values()] for own in by_name])
+        right, total = (found & truth).sum(axis=1), found.sum(axis=1) + truth.sum(axis=1)
+        scores.append(2 * right[draws].sum(axis=1) / total[draws].sum(axis=1))
+    differences = scores[1] - scores[0]
+    low, high = np.percentile(differences[1:], [2.5, 97.5]).tolist()
+    return {"rows": len(texts), "difference": float(differences[0]), "from": low, "to": high}
 
 
 def main() -> None:
