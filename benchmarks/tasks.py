@@ -133,9 +133,9 @@ def alignment(tasks: Tasks) -> None:
 
 
 def train(
-    model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, epochs: int, **options: Any
+    model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, epochs: int, seed: int, **options: Any
 ) -> None:
-    settings = {"num_train_epochs": epochs, "learning_rate": 2e-4, "warmup_steps": 0.06}
+    settings = {"num_train_epochs": epochs, "learning_rate": 2e-4, "warmup_steps": 0.06, "seed": seed}
     settings |= {"per_device_train_batch_size": 32, "train_sampling_strategy": "group_by_length"}
     arguments = TrainingArguments(folder, save_strategy="no", report_to=[], disable_tqdm=True, **settings)
     callbacks = [AdversarialCallback()] * is_hardened
@@ -168,6 +168,7 @@ def tagging(tasks: Tasks) -> None:
             is_hardened,
             folder,
             epochs=10,
+            seed=tasks.arguments.seed,
             data_collator=collator,
         )
 
@@ -204,9 +205,8 @@ def emotions(tasks: Tasks) -> None:
         # From a bias of 0, MiniLM gives every text the labels' base rates for some epochs, and leaves them by chance.
         model.classifier.bias.data = torch.tensor(flags(chosen)).mean(dim=0).logit()
         batch = tokenizer([row["text"] for row in chosen], truncation=True)
-        train(
-            model, tokenizer, Dataset.from_dict({**batch, "labels": flags(chosen)}), is_hardened, folder, epochs=epochs
-        )
+        encoded = Dataset.from_dict({**batch, "labels": flags(chosen)})
+        train(model, tokenizer, encoded, is_hardened, folder, epochs, tasks.arguments.seed)
 
     def f1(results: list[Any]) -> float:
         found = [[number in result.prediction for number in range(len(names))] for result in results]
@@ -257,6 +257,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=("test", "tuning"), default="test", help="tuning scores on dev rows")
     parser.add_argument("--epochs", type=int, default=5, help="for the emotions")
+    parser.add_argument("--seed", type=int, default=42, help="of the Trainer; give each its own --runs")
     run_parts("tasks", parser, Tasks, [function, prompted, targeted, alignment, tagging, emotions])
 
 
