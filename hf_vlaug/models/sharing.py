@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 from hf_vlaug.hub import kinds
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, readme_in
 from hf_vlaug.hub.pushing import push, warn_of_paths
+from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.word_classifier import WordClassifierConfig
@@ -27,7 +28,7 @@ _SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "max_position_embedd
 def card_of(model: PreTrainedModel) -> Card:
     """Return what can be said of any model without its run."""
     config = model.config
-    architecture = type(getattr(model, "get_base_model", lambda: model)()).__name__
+    architecture = type(under_adapter(model)).__name__
     usual = kinds.TRANSLATOR if config.is_encoder_decoder and model.can_generate() else kinds.OTHER_MODEL
     usual = kinds.CLASSIFIER if "SequenceClassification" in architecture else usual
     kind = next((kind for family, kind in _KINDS.items() if isinstance(config, family)), usual)

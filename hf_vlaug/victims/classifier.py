@@ -15,6 +15,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.internals.accelerate import has_autocast_forward
+from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.internals.torch import uncompiled
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape
@@ -60,8 +61,7 @@ def require_single_label(config: PreTrainedConfig) -> None:
 
 def head_of(model: Any) -> str:
     """Return the name of a model's class, under any adapter or compiler."""
-    model = uncompiled(model)
-    return type(model.get_base_model() if hasattr(model, "get_base_model") else model).__name__
+    return type(under_adapter(uncompiled(model))).__name__
 
 
 def refuse_other_tasks(model: PreTrainedModel) -> None:

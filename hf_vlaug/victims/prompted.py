@@ -10,6 +10,7 @@ import xxhash
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.runtime.host import to_device
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
@@ -88,7 +89,7 @@ class PromptedVictim(ClassifierVictim):
             inputs["decoder_input_ids"] = to_device([start] * len(rows), device)
             return model(**inputs, use_cache=False).logits[:, -1, words].float()
         lasts = [len(row.ids) - 1 for row in rows]
-        plain = model.get_base_model() if hasattr(model, "get_base_model") else model
+        plain = under_adapter(model)
         if "logits_to_keep" in inspect.signature(plain.forward).parameters:  # Those of all tokens take gigabytes.
             kept = sorted(set(lasts))
             inputs["logits_to_keep"], lasts = to_device(kept, device), list(map(kept.index, lasts))

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 from transformers import Trainer
 
+from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.step_edits import EditedRow
 
@@ -22,7 +23,7 @@ def once_learnt(rows: list[TokenRow], edited: list[EditedRow], logits: Tensor, i
 
 def has_stock_multi_label_loss(trainer: Trainer) -> bool:
     """A loss of the user's own, in the Trainer or in the model, may take any label above 0 for true."""
-    model = trainer.model.get_base_model() if hasattr(trainer.model, "get_base_model") else trainer.model
+    model = under_adapter(trainer.model)
     return (
         getattr(model.config, "problem_type", None) == "multi_label_classification"
         and type(model).forward.__module__.startswith("transformers.")

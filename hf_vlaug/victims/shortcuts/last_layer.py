@@ -11,13 +11,15 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
+from hf_vlaug.internals.peft import under_adapter
+
 _MODEL_TYPES = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 _READ_EVERYWHERE = {"key", "value", "k_lin", "v_lin"}
 
 
 def encoder_layers(model: PreTrainedModel) -> list[nn.Module]:
     """Return the layers of a stock BERT-style model; none for any other."""
-    stock = model.get_base_model() if hasattr(model, "get_base_model") else model
+    stock = under_adapter(model)
     is_stock = type(stock).__module__.startswith("transformers.models.")  # A subclass may pool every position.
     if not is_stock or model.config.model_type not in _MODEL_TYPES:
         return []

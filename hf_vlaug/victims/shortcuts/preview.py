@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
+from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Shape
 from hf_vlaug.runtime.host import to_device, to_host
@@ -180,7 +181,7 @@ def _gains(
         swaps = batching.filled(
             swaps, min(max(batching.rounded_rows(count), _FEWEST_WORDS), max(count, affordable(victim.batch_tokens)))
         )
-    base = victim.model.get_base_model() if hasattr(victim.model, "get_base_model") else victim.model
+    base = under_adapter(victim.model)
     padding = base.base_model.embeddings.position_embeddings.padding_idx  # RoBERTa's positions start after it.
     inputs = {
         "inputs_embeds": victim.embed_words([s.pieces or [victim.placeholder] for _, s in swaps]).to(base.dtype),
