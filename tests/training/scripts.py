@@ -11,9 +11,10 @@ from torch.distributed import init_device_mesh
 from torch.distributed.fsdp import fully_shard
 from transformers import Trainer, TrainingArguments, set_seed
 
-from hf_vlaug import AdversarialCallback, VLAttack
+from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack
+from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.victims.loading import load_classifier
-from tests import tiny
+from tests import tiny, tiny_translation
 from tests.training.greybox.one_rank import run_each
 
 THESAURUS = {word: kind for kind in (tiny.GOOD, tiny.BAD, tiny.THINGS) for word in kind}
@@ -75,6 +76,23 @@ def train_sharded(folder, victim_folder):
     return {"edited": refreshes(trainer)[-1]["adv/pool_size"], "moved": (after - before).abs().sum().item()}
 
 
+def train_translator(folder):
+    """A step has two batches, each with a clean and an edited pass, and the ranks' gradients meet after the last."""
+    model, tokenizer = tiny_translation.untrained()
+    rows, options = Dataset.from_list(tiny_translation.rows(tokenizer, 64)), {"eval_dataset": None}
+    options["data_collator"] = MaskPredictCollator(tokenizer)
+    callbacks, steps = [AdversarialCallback(language="de")], {"max_steps": 2, "gradient_accumulation_steps": 2}
+    trainer = make_trainer((model, tokenizer), folder / "translator", callbacks, rows, options, **steps)
+    seen, before = watch(trainer), model.length_head.weight.detach().clone()
+    trainer.train()
+    return {
+        "edited": [batch["input_ids"].tolist() for _, batch in seen if "source_targets" in batch],
+        "passes": len(seen),
+        "moved": (model.length_head.weight - before).abs().sum().item(),
+        "weights": digest_weights(model),
+    }
+
+
 def run_one_rank(folder, victim_folder, encoder):
     report = {}
     for name in ("table", "stream"):
@@ -112,6 +130,7 @@ def run_one_rank(folder, victim_folder, encoder):
         }
     report["greybox"] = run_each(folder, victim_folder)
     report["sharded"] = train_sharded(folder, victim_folder)
+    report["translator"] = train_translator(folder)
     (folder / f"rank-{trainer.args.process_index}.json").write_text(json.dumps(report))
 
 

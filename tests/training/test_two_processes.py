@@ -37,9 +37,17 @@ def check_grey_box_training(first, second):
         assert "defence_loss" in found["log"]
 
 
+def check_translator(first, second):
+    assert first["weights"] == second["weights"]
+    assert first["moved"] > 0
+    assert [(rank["passes"], len(rank["edited"])) for rank in (first, second)] == [(8, 4)] * 2
+    assert first["edited"] != second["edited"]
+
+
 def test_each_rank_attacks_its_own_share_and_they_stay_in_step(model_folders, tmp_path):
     ranks = launch_two("tests.training.scripts", tmp_path, model_folders["model"], model_folders["similarity_model"])
     check_grey_box_training(*(rank["greybox"] for rank in ranks))  # A launch of its own would take 20 s.
+    check_translator(*(rank["translator"] for rank in ranks))
     assert ranks[0]["sharded"]["moved"] == ranks[1]["sharded"]["moved"] > 0
     assert all(rank["sharded"]["edited"] for rank in ranks)
     for data in ("table", "stream"):
