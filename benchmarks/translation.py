@@ -141,9 +141,11 @@ def with_particles(source: str) -> str:
 def hardening(models: Models) -> None:
     """Each model is attacked afresh, with three edits that take nothing from the source."""
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
-    folders, count = (models.distilled(), models.hardened()), models.sizes.attacked_rows
+    controls, hardened = (models.distilled(), models.twice_as_long()), models.hardened()
+    folders, count = (*controls, hardened), models.sizes.attacked_rows
     clean = {folder: translated(models, folder, "test", sources) for folder in folders}
-    compare("hardened, less distilled", clean[folders[1]], clean[folders[0]], references)
+    for control in controls:
+        compare(f"hardened, less {control.name}", clean[hardened], clean[control], references)
     sources, references = sources[:count], references[:count]
 
     def edited(folder: Path, name: str) -> list[str]:
@@ -153,13 +155,15 @@ def hardening(models: Models) -> None:
         return [result.text for result in attack(sources, references)]
 
     for name in (*MEANING_KEPT, "particles"):
-        lost = []
+        lost = {}
         for folder in folders:
             texts = models.stored(f"sources-{folder.name}-{name}", partial(edited, folder, name))
             scores, shares = bleu_lost(clean[folder][:count], translated(models, folder, name, texts), references)
-            lost.append(shares)
+            lost[folder] = shares
             show(f"{folder.name} under {name}", scores | interval(shares))
-        show(f"{name}: hardened's loss as a share of distilled's", interval(lost[1] / lost[0].clip(min=1e-9)))
+        for control in controls:
+            shares = lost[hardened] / lost[control].clip(min=1e-9)
+            show(f"{name}: hardened's loss as a share of {control.name}'s", interval(shares))
 
 
 def latency(models: Models) -> None:

@@ -67,6 +67,10 @@ class Models(Store):
         """The distilled model's rows, seed and steps, with the callback."""
         return self._from_the_start("hardened", self._teacher_lines, AdversarialCallback(language="de"))
 
+    def twice_as_long(self) -> Path:
+        """A control: the distilled model, with as many passes as the hardened one makes."""
+        return self._from_the_start("twice-as-long", self._teacher_lines, rounds=2)
+
     def _references(self) -> list[str]:
         return [pair["en"] for pair in self.pairs("train", self.sizes.train_rows)]
 
@@ -85,11 +89,12 @@ class Models(Store):
         lengths = [max(map(len, sides)) for sides in zip(rows["input_ids"], rows["labels"], strict=True)]
         return Dataset.from_dict(rows | {"length": lengths})
 
-    def _from_the_start(self, name: str, targets: Callable[[], list[str]], *callbacks: Any) -> Path:
+    def _from_the_start(self, name: str, targets: Callable[[], list[str]], *callbacks: Any, rounds: int = 1) -> Path:
         def train(folder: Path) -> None:
             model = AutoModelForSeq2SeqLM.from_config(MaskPredictConfig.from_preset(self.sizes.preset, tokenizer))
-            self._fit(model, tokenizer, self._rows(lines), folder, *callbacks, num_train_epochs=self.sizes.epochs)
+            self._fit(model, tokenizer, self._rows(lines), folder, *callbacks, num_train_epochs=epochs)
 
+        epochs = rounds * self.sizes.epochs
         tokenizer, lines = self.tokenizer(), targets()  # Making these would count towards the training's time.
         return self.built(name, train)
 
