@@ -10,9 +10,11 @@ import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from multiprocessing.connection import wait
+from tempfile import TemporaryDirectory
 
 import psutil
 import torch
+from filelock import FileLock
 
 Tick = Callable[[], object]
 _FEWEST_SHARDS = 4
@@ -35,9 +37,13 @@ def share_out(
     """A fork that fails ends in silence. The caller does what is left undone, and so meets any error itself."""
     context, parent = multiprocessing.get_context("fork"), os.getpid()
     taken, ticks = context.RawValue("q"), context.RawArray("q", forks)
-    lock, told = context.Lock(), context.SimpleQueue()
+    (heard, told), folder = context.Pipe(duplex=False), TemporaryDirectory()
 
     def serve(fork: int) -> None:
+        def tell(message: object, *_: object, **__: object) -> None:
+            with lock:
+                told.send(str(message))
+
         def tick() -> None:
             if os.getppid() != parent:  # It was killed, and the next run needs the folder.
                 sys.exit()
@@ -45,7 +51,8 @@ def share_out(
 
         torch.set_num_threads(1)  # A fork would wait for ever on its parent's threads, and so would a tokenizer.
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
-        warnings.showwarning = lambda message, *_, **__: told.put(str(message))
+        lock = FileLock(f"{folder.name}/lock")  # Unlike a semaphore, it is freed when its holder is killed.
+        warnings.showwarning = tell
         with suppress(Exception, KeyboardInterrupt):
             while True:
                 with lock:
@@ -66,8 +73,8 @@ def share_out(
             while alive:
                 ended = wait(alive, timeout=0.2)
                 alive = [sentinel for sentinel in alive if sentinel not in ended]
-                while not told.empty():
-                    warnings.warn(told.get(), stacklevel=1)
+                while heard.poll():
+                    warnings.warn(heard.recv(), stacklevel=1)
                 for _ in range(sum(ticks) - shown):
                     advance()
                     shown += 1
@@ -75,3 +82,4 @@ def share_out(
         for process in started:
             process.kill()
             process.join()
+        folder.cleanup()
