@@ -21,8 +21,8 @@ class TokenRow(NamedTuple):
     """
 
     ids: tuple[int, ...]
-    type_ids: tuple[int, ...]
-    label: int
+    type_ids: tuple[int, ...] = ()
+    label: int = -1
     tags: tuple[int, ...] = ()
     scores: tuple[float, ...] = ()
 

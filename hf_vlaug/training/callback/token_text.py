@@ -94,7 +94,7 @@ class TokenText:
         return self._edges(token)[0]
 
     def as_read(self, text: str) -> str:
-        return self.read(TokenRow(tuple(encode_words(self._tokenizer, [text])[0]), (), -1)).text
+        return self.read(TokenRow(tuple(encode_words(self._tokenizer, [text])[0]))).text
 
     def protection_of(self, protected: Collection[Protected]) -> Protection:
         """Rows are read as the tokenizer left them, maybe without accents."""

@@ -71,12 +71,12 @@ class TranslationBatchEditor(BatchEditor):
         with settings_kept(self._tokenizer):
             found = self._editor.edit(split_batch(batch, "", self._pad_id), self._window, rng)
         for row, edits, words, start in found:
-            ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], (), -1, row.tags[start:]), rng)
-            blanked = TokenRow(row.ids[:start] + ids, (), -1, row.tags[:start] + tags)
+            ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], tags=row.tags[start:]), rng)
+            blanked = TokenRow(row.ids[:start] + ids, tags=row.tags[:start] + tags)
             # A full row would lose its end to the blanks, while its target stays whole.
             rows.append(blanked if len(blanked.ids) < (self._window or math.inf) else row)
             self._totals.update(rows=1, edits=edits, words=words)
-        edited = self._joined(batch, [TokenRow(row.ids, (), -1) for row in rows], None)
+        edited = self._joined(batch, [TokenRow(row.ids) for row in rows], None)
         if isinstance(self._trainer.model.config, MaskPredictConfig):
             labels = torch.full(edited["input_ids"].shape, IGNORED)
             labels[real_tokens(edited, self._pad_id)] = torch.tensor([tag for row in rows for tag in row.tags])
@@ -100,7 +100,7 @@ class TranslationBatchEditor(BatchEditor):
             chosen = [place for place in drawn if pairs[place].labels]
             for place, pair in zip(chosen, self._attacked([pairs[place] for place in chosen], rng), strict=True):
                 pairs[place] = pair
-        edited = self._joined(batch, [TokenRow(pair.source, (), -1) for pair in pairs], rng)
+        edited = self._joined(batch, [TokenRow(pair.source) for pair in pairs], rng)
         if not any(pair.decoder for pair in pairs):
             return edited
         pairs, device = [self._with_decoder_blanks(pair, rng) for pair in pairs], batch["labels"].device
