@@ -34,6 +34,8 @@ RECIPES = {
 MEANING_KEPT: dict[str, dict[str, Any]] = {
     "typos": {"preset": "typos", "language": "de"},
     "insertions": UNGUARDED | {"edit_kinds": ["insert"]},
+    # It tries its words on the model, so a gradient that hardening has made misleading cannot hide a weakness.
+    "verified-insertions": UNGUARDED | {"edit_kinds": ["insert"], "search": "verified"},
 }
 PARTICLES = ("eben", "halt", "eigentlich", "übrigens", "wohl", "ja", "doch", "nun", "quasi", "sozusagen", "also")
 PASSES, LENGTHS = (1, 2, 4, 10), (2, 5)
@@ -142,11 +144,10 @@ def hardening(models: Models) -> None:
     """Each model is attacked afresh, with three edits that take nothing from the source."""
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
     controls, hardened = (models.distilled(), models.twice_as_long()), models.hardened()
-    folders, count = (*controls, hardened), models.sizes.attacked_rows
+    folders = (*controls, hardened)
     clean = {folder: translated(models, folder, "test", sources) for folder in folders}
     for control in controls:
         compare(f"hardened, less {control.name}", clean[hardened], clean[control], references)
-    sources, references = sources[:count], references[:count]
 
     def edited(folder: Path, name: str) -> list[str]:
         if name == "particles":
@@ -158,7 +159,7 @@ def hardening(models: Models) -> None:
         lost = {}
         for folder in folders:
             texts = models.stored(f"sources-{folder.name}-{name}", partial(edited, folder, name))
-            scores, shares = bleu_lost(clean[folder][:count], translated(models, folder, name, texts), references)
+            scores, shares = bleu_lost(clean[folder], translated(models, folder, name, texts), references)
             lost[folder] = shares
             show(f"{folder.name} under {name}", scores | interval(shares))
         for control in controls:
