@@ -83,6 +83,21 @@ def test_the_schedule():
     assert [schedule(250, 100).rows_until_next(step) for step in (100, 200)] == [1000, 500]
 
 
+@pytest.mark.parametrize(
+    ("ratio", "warmup", "translates", "weights"),
+    [
+        (None, None, True, [0.5, 0.5, 0.9, 0.9]),
+        (0.5, None, True, [0.5, 0.5, 0.5, 0.5]),
+        (None, 80, True, [0, 0, 0, 0.9]),
+        (None, None, False, [0, 0.5, 0.5, 0.5]),
+    ],
+)
+def test_only_translations_default_weight_rises_for_the_last_steps(ratio, warmup, translates, weights):
+    settings = CallbackSettings(0.1, ratio, None, warmup, None, 0, (), "en", None, ())
+    schedule = Schedule(settings, 100, 10, 10, translates)
+    assert [schedule.weight(step) for step in (0, 69, 70, 99)] == weights
+
+
 @pytest.mark.parametrize("family", list(tiny.FAMILIES))
 def test_prepare_adds_one_token_once_and_changes_nothing_else(make_victim, family):
     model, tokenizer = make_victim(family)

@@ -95,6 +95,7 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
         labels: Tensor | None = None,
         target_lengths: Tensor | None = None,
         source_targets: Tensor | None = None,
+        repair_scale: float = 1.0,
         **_: object,
     ) -> MaskPredictOutput:
         """The loss counts the labels at the decoder input's masks, and the length.
@@ -104,6 +105,7 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
             target_lengths: The true lengths, where an attack has changed the decoder input's.
             source_targets: For an edited source: the token that each one stands for, the pad token for none, or -100.
                 The encoder learns to predict them. With "label" in its name, Trainer would want it in every batch.
+            repair_scale: Multiplies the config's `repair_loss_weight` for this batch.
         """
         config = self.config
         if labels is None and (decoder_input_ids is None or (self.training and target_lengths is not None)):
@@ -131,8 +133,8 @@ class MaskPredictForConditionalGeneration(PreTrainedModel, GenerationMixin):
             loss = loss + config.length_loss_weight * cross_entropy(length_logits, lengths)
             loss = loss + config.source_loss_weight * self._token_loss(source[is_hidden], input_ids[is_hidden], 0)
             if source_targets is not None:
-                is_told = source_targets >= 0
-                loss = loss + config.repair_loss_weight * self._token_loss(source[is_told], source_targets[is_told], 0)
+                is_told, weight = source_targets >= 0, repair_scale * config.repair_loss_weight
+                loss = loss + weight * self._token_loss(source[is_told], source_targets[is_told], 0)
         logits = None if self.training and labels is not None else self.lm_head(states)
         return MaskPredictOutput(loss, logits, length_logits, source)
 

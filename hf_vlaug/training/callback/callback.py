@@ -44,8 +44,9 @@ class AdversarialCallback(TrainerCallback):
     Args:
         kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus`, `protected_words` and, for a tagger,
             `misspell_entities` are as there too.
-        adversarial_ratio: The second pass's share of the gradient (0.5), up to 0.9. In translation with an attack,
-            it is the share of the rows that are attacked (0.3). 0 leaves only `[BLK]`.
+        adversarial_ratio: The second pass's share of the gradient (0.5), up to 0.9. In translation the default
+            rises to 0.9 for the last 30% of the steps; with an attack there, it is the share of the rows that are
+            attacked (0.3). 0 leaves only `[BLK]`.
         blank_probability: The chance of a `[BLK]` before each token of an edited row. At 0 the token is not added.
         warmup_steps: Optimizer steps before the first edit, or a share of all steps. By default a tenth, or none
             in translation. An attack waits one epoch, or a third of a shorter run.

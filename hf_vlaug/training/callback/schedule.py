@@ -13,6 +13,8 @@ _RATIO, _ATTACKED_PAIRS = 0.5, 0.3
 _MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
 # A run that has not converged loses clean accuracy to edits. As shares of all steps:
 _CLEAN_START, _RAMP = 0.1, 0.2
+# A translation model ends at the most weight, with more of the repair loss. From the start, they slow its learning.
+_HARD_FINISH, _LATE_REPAIR = 0.3, 2.0
 _MOST_ROWS = 10_000
 _STREAM_STEPS = 500  # Stands for an epoch where the data has no length.
 
@@ -73,10 +75,18 @@ class Schedule:
         self.first_edited = self._steps(settings.warmup_steps, 0 if translates else int(_CLEAN_START * total_steps))
         usual = _ATTACKED_PAIRS if translates and attacks else _RATIO
         self.ratio = usual if settings.adversarial_ratio is None else settings.adversarial_ratio
+        finishes_hard = translates and settings.adversarial_ratio is None
+        late = max(total_steps - int(_HARD_FINISH * total_steps), self.first_edited)
+        self._first_hard = late if finishes_hard else math.inf
 
     def weight(self, step: int) -> float:
         """Return the edited pass's share of the gradient."""
+        if step >= self._first_hard:
+            return _MOST_WEIGHT
         return min(self.ratio, _MOST_WEIGHT) * _ramp(step, self.first_edited, self._ramp_steps)
+
+    def repair_scale(self, step: int) -> float:
+        return _LATE_REPAIR if step >= self._first_hard else 1.0
 
     def ends_a_period(self, step: int) -> bool:
         return (step + 1) % self.period == 0 or step + 1 == self._total_steps

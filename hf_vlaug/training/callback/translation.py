@@ -55,7 +55,7 @@ class TranslationBatchEditor(BatchEditor):
             loss = run(self._with_attack(batch, is_due, turn.rng))
         elif weight := self._schedule.weight(turn.step):
             loss = self._clean_pass(run, model, batch, 1 - weight)
-            edited = self._with_random_edits(batch, turn.rng)
+            edited = self._with_random_edits(batch, turn)
             with weighted(self._trainer.accelerator, weight):
                 self._loss += run(edited).float().mean()
             self._totals["steps"] += turn.number == 0
@@ -66,8 +66,8 @@ class TranslationBatchEditor(BatchEditor):
             self._report()
         return loss
 
-    def _with_random_edits(self, batch: Mapping[str, Any], rng: random.Random) -> dict[str, Any]:
-        started, rows = time.perf_counter(), []
+    def _with_random_edits(self, batch: Mapping[str, Any], turn: Turn) -> dict[str, Any]:
+        started, rows, rng = time.perf_counter(), [], turn.rng
         with settings_kept(self._tokenizer):
             found = self._editor.edit(split_batch(batch, "", self._pad_id), self._window, rng)
         for row, edits, words, start in found:
@@ -81,6 +81,7 @@ class TranslationBatchEditor(BatchEditor):
             labels = torch.full(edited["input_ids"].shape, IGNORED)
             labels[real_tokens(edited, self._pad_id)] = torch.tensor([tag for row in rows for tag in row.tags])
             edited["source_targets"] = labels.to(edited["input_ids"].device)
+            edited["repair_scale"] = self._schedule.repair_scale(turn.step)
             if self._is_masked_as_usual(batch):  # Mask afresh, so that the two passes ask for different tokens.
                 edited["decoder_input_ids"] = masked_targets(batch["labels"], self._trainer.model.config)
         self._seconds += time.perf_counter() - started

@@ -160,6 +160,12 @@ def test_mask_predict_is_told_what_each_edited_token_stands_for(make_trainer, si
     assert min(found[name] for name in ("stray", "kept", "misspelt")) > 4
 
 
+@pytest.mark.parametrize(("ratio", "scales"), [(None, [1, 1, 1, 2]), (0.5, [1, 1, 1, 1])])
+def test_the_repair_loss_doubles_in_the_last_steps_unless_a_ratio_is_given(make_trainer, ratio, scales):
+    seen = batches_seen(make_trainer(AdversarialCallback(language="de", adversarial_ratio=ratio)))
+    assert [batch["repair_scale"] for batch in seen[1::2]] == scales
+
+
 def test_source_targets_add_a_loss_that_reaches_the_encoder_alone():
     model, tokenizer = translation.untrained()
     batch = MaskPredictCollator(tokenizer)(translation.rows(tokenizer, 4))
@@ -168,6 +174,8 @@ def test_source_targets_add_a_loss_that_reaches_the_encoder_alone():
         model.eval()(**batch, source_targets=labels).loss for labels in (None, torch.full_like(told, -100), told)
     )
     assert plain == unlabelled < labelled
+    doubled = model(**batch, source_targets=told, repair_scale=2).loss
+    assert (doubled - plain).item() == pytest.approx(2 * (labelled - plain).item(), rel=1e-3)
     (labelled - plain).backward()
     assert model.encoder.layers[0].fc1.weight.grad.abs().max() > 1e-4 > model.decoder.layers[0].fc1.weight.grad.max()
 
