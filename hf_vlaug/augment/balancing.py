@@ -84,7 +84,7 @@ def balanced(
     _check(dataset, augmenter, wanted)
     plain = dataset.with_format("arrow")
     batch = Batch(plain[:], dataset.features)
-    find_column("label", augmenter.label_column, batch.names)  # A model's own answers would not do.
+    find_column("label", str(augmenter.label_column), batch.names)  # A model's own answers would not do.
     sides, read = checked_sides(augmenter, batch), read_labels(augmenter, batch, ())
     if (
         read.are_for_words
@@ -140,6 +140,8 @@ def _check(dataset: Dataset, augmenter: Augmenter, wanted: object) -> None:
         raise TypeError(f"balance needs a Dataset, not {type(dataset).__name__}. {hint}")
     if wanted is not None and (not isinstance(wanted, Integral) or isinstance(wanted, bool) or int(wanted) < 1):
         raise ValueError(f"rows_per_class must be a whole number of at least 1, not {wanted!r}.")
+    if not isinstance(augmenter.label_column, str):
+        raise ValueError("balance needs one column of classes, not one for each label.")
     if augmenter.attack.info.task == "translation":
         raise ValueError("balance needs classes, and a translation has none.")
 
@@ -155,7 +157,7 @@ def _earlier_copies(batch: Batch, count: int) -> dict[int, int]:
 
 def _members(augmenter: Augmenter, batch: Batch, victims_names: Sequence[str | None] | None) -> dict[str, list[int]]:
     """Return the rows of each class, by its name. An unlabelled row has none."""
-    column = find_column("label", augmenter.label_column, batch.names)
+    column = find_column("label", str(augmenter.label_column), batch.names)
     given, own_names = batch.labels(column), augmenter.label_names or batch.class_names(column)
     if any(isinstance(label, float) and label == label and not label.is_integer() for label in given):
         raise ValueError(f'balance needs classes, but column "{column}" holds fractions.')

@@ -149,7 +149,7 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audi
         "--multi-label", action="store_true", default=None, help="a text may have several classes (as the model says)"
     )
     parser.add_argument(
-        "--data", required=True, help="a CSV, TSV, JSON, Excel or Parquet file (or .gz), a saved dataset, or a Hub id"
+        "--data", required=True, help="a CSV, TSV, JSON, Excel, CoNLL or Parquet file, a saved dataset or a Hub id"
     )
     if not is_audit:
         parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv or .parquet file")
@@ -159,7 +159,13 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audi
     add = parser.add_argument_group("data").add_argument
     add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
-    add("--label-column", default="label", metavar="C", help="class numbers or names, or translations (label)")
+    add(
+        "--label-column",
+        nargs="+",
+        action="extend",
+        metavar="C",
+        help="classes, tags, spans or translations; repeat it where each label has a column of 0 and 1 (label)",
+    )
     add("--labels", choices=[PREDICTED], help="take the model's own answers as labels (if there is no label column)")
     add("--target-column", metavar="C", help="the class that each row's success must reach")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0 (the model's order)")

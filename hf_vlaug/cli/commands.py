@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS, NOISE, VICTIM_ARGUMENTS
+from hf_vlaug.data.reading import with_own_columns
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
 
@@ -33,15 +34,18 @@ def _audit(flags: Namespace, console: Console, scratch: Path) -> str | None:
 
 
 def _source(flags: Namespace) -> DataSource:
-    return DataSource(
+    label, *more_labels = flags.label_column or ["label"]
+    source = DataSource(
         flags.data,
         text_columns=[name for name in (flags.text_column, flags.pair_column) if name is not None],
-        label_column=flags.label_column,
+        label_column=label,
+        more_label_columns=more_labels,
         splits=[flags.split] if flags.split else flags.splits,
         subset=flags.subset,
         encoding=flags.encoding,
         limit=flags.limit,
     )
+    return with_own_columns(source)
 
 
 def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:

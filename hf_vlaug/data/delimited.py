@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from hf_vlaug.data.grid import ROWS_SEARCHED, Header, find_header, read_grid, rows_judged
 from hf_vlaug.data.limits import LONGEST_ROW, MOST_COLUMNS, too_long
-from hf_vlaug.data.source import Contents, DataSource, open_text
+from hf_vlaug.data.source import Contents, DataSource, lines_in
 
 _SEPARATORS = ",\t;|"
 _SELDOM_QUOTED = "\t|"
@@ -34,17 +34,9 @@ def read_delimited(source: DataSource) -> Contents:
     return read_grid(rows, layout.header, source, is_spaced=layout.is_spaced, is_typed=False)
 
 
-def _lines(source: DataSource) -> Iterator[str]:
-    with open_text(source) as file:
-        for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW + 1), ""), start=1):
-            if len(line) > LONGEST_ROW:
-                raise too_long(f"line {number}")
-            yield line.removeprefix("\ufeff") if number == 1 else line
-
-
 def _find_layout(source: DataSource) -> _Layout:
     lines: list[str] = []
-    for line in islice(_lines(source), 2 * ROWS_SEARCHED):
+    for line in islice(lines_in(source), 2 * ROWS_SEARCHED):
         lines.append(line.removeprefix("\ufeff"))
         if sum(map(len, lines)) > LONGEST_ROW // 4:
             break
@@ -81,7 +73,7 @@ def _first_records(lines: list[str], start: int, separator: str) -> Iterator[tup
 def _is_unquoted(source: DataSource, layout: _Layout) -> bool:
     """GLUE-style TSV has one row a line and no quoting, so its texts' own quotation marks would break or join rows."""
     separator, full = layout.separator, len(layout.header.names) - 1
-    lines = islice(islice(_lines(source), layout.skipped, None), rows_judged(source))
+    lines = islice(islice(lines_in(source), layout.skipped, None), rows_judged(source))
     is_even = all(line.count(separator) == full for line in lines if line.strip())
     fewest, joined = full, []
     try:
@@ -112,7 +104,7 @@ def _records(source: DataSource, layout: _Layout) -> Iterator[tuple[int, list[st
 
     def lines() -> Iterator[str]:
         nonlocal size
-        for line in islice(_lines(source), layout.skipped, None):
+        for line in islice(lines_in(source), layout.skipped, None):
             if (size := size + len(line)) > LONGEST_ROW:
                 raise too_long(f"the row on line {number}, which may have a stray quotation mark,")
             held.append(line)

@@ -84,7 +84,7 @@ def read_grid(
     """`read_rows` yields the rows under the header. Spaces round a number are layout in labels, or if `is_spaced`."""
     names = header.names
     check_width("the header", len(names))
-    used = (*source.text_columns, source.label_column)
+    used = (*source.text_columns, *source.label_columns)
     for wanted in (*used, *source.other_columns):
         refuse_doubled(matching_columns(wanted, names))
     if header.row is not None and any(map(position, used)):

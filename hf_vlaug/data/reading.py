@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from hf_vlaug.data.arrow import checked, needs_checking, read_parquet, read_saved
+from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, is_conll, read_conll
 from hf_vlaug.data.delimited import read_delimited
 from hf_vlaug.data.json_rows import read_json
 from hf_vlaug.data.limits import AS_ROWS, check_growth
@@ -26,7 +27,19 @@ _READERS = {
     **dict.fromkeys((".jsonl", ".json", ".ndjson"), read_json),
     ".parquet": read_parquet,
     ".xlsx": read_workbook,
+    **dict.fromkeys(CONLL_SUFFIXES, read_conll),
 }
+
+
+def with_own_columns(source: DataSource) -> DataSource:
+    """A CoNLL file has no header to name its columns, so they need no flags."""
+    if not is_conll(source):
+        return source
+    texts = [WORDS if name == "text" else name for name in source.text_columns]
+    source = replace(source, text_columns=texts)
+    with naming_the_file(source):
+        has_tags = _is_file(source) and TAGS in read_conll(replace(source, limit=1)).schema.names
+    return replace(source, label_column=TAGS) if has_tags and source.label_column == "label" else source
 
 
 def read_dataset(source: DataSource, scratch: Path) -> "Dataset":
@@ -73,7 +86,7 @@ def naming_the_file(source: DataSource) -> Iterator[None]:
     except UnicodeEncodeError as error:
         raise ValueError(f"{start} it has half a character, {error.object[error.start]!a}. Remove it.") from error
     except UnicodeError as error:
-        if _READERS.get(file_format(Path(source.name))[0], read_delimited) not in (read_delimited, read_json):
+        if file_format(Path(source.name))[0] in (".parquet", ".xlsx"):
             raise ValueError(f"{start} it is damaged ({error}).") from error
         raise ValueError(
             f"{start} it is not {source.encoding} text. Name its encoding, as in "
@@ -119,13 +132,13 @@ def _is_saved(source: DataSource) -> bool:
 def _read_file(source: DataSource) -> Contents:
     path = Path(source.name)
     suffix, is_gzipped = file_format(path)
-    if suffix not in _READERS:
+    if not (read := read_conll if is_conll(source) else _READERS.get(suffix)):
         raise ValueError(f"its name must end in one of {', '.join(_READERS)}, with or without .gz.")
     if is_gzipped and (not source.limit or suffix in (".parquet", ".xlsx")):
         with open_bytes(source) as file:
             while file.read1(1 << 20):  # Unpacking alone meets the limit far sooner than parsing would.
                 pass
-    contents = _READERS[suffix](source)
+    contents = read(source)
 
     def limited() -> Iterator[pa.RecordBatch]:
         size, file_size = 0, path.stat().st_size

@@ -4,12 +4,13 @@ import gzip
 import io
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED, check_growth
+from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED, check_growth, too_long
 from hf_vlaug.text.listing import quoted_list
 
 ROWS_AT_ONCE = 1000
@@ -29,6 +30,11 @@ class DataSource:
     encoding: str = "utf-8"
     limit: int | None = None
     other_columns: Sequence[str] = ()  # These are read too, so a header must not have them twice.
+    more_label_columns: Sequence[str] = ()  # Where each label has a column of its own, with a 0 or 1.
+
+    @property
+    def label_columns(self) -> list[str]:
+        return [self.label_column, *self.more_label_columns]
 
 
 class Contents(NamedTuple):
@@ -56,6 +62,14 @@ def open_bytes(source: DataSource) -> Any:
 
 def open_text(source: DataSource, newline: str | None = "") -> io.TextIOWrapper:
     return io.TextIOWrapper(open_bytes(source), source.encoding, newline=newline)
+
+
+def lines_in(source: DataSource) -> Iterator[str]:
+    with open_text(source) as file:
+        for number, line in enumerate(iter(partial(file.readline, LONGEST_ROW + 1), ""), start=1):
+            if len(line) > LONGEST_ROW:
+                raise too_long(f"line {number}")
+            yield line.removeprefix("\ufeff") if number == 1 else line
 
 
 def choose_split(names: Collection[str], source: DataSource, kind: str = "split") -> str:

@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import math
+import warnings
 from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import chain
@@ -14,10 +15,12 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, columns_written, conll_lines
 from hf_vlaug.data.files import appearing_whole, check_writable
-from hf_vlaug.data.source import file_format
+from hf_vlaug.data.source import DataSource, file_format
+from hf_vlaug.text.listing import quoted_list
 
-_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet")
+_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet", *CONLL_SUFFIXES)
 _BYTES = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary, pa.types.is_binary_view)
 
 
@@ -42,18 +45,26 @@ def check_fits(output: Path, schema: pa.Schema) -> None:
                 raise ValueError(f'column "{field.name}" holds bytes, which only a .parquet output can keep.')
 
 
-def write_tables(tables: Iterable[pa.Table], output: Path) -> None:
-    """A Parquet file keeps the first table's schema metadata, which `preview_file` reads back."""
+def check_holds(output: Path, table: pa.Table, source: DataSource) -> None:
+    """Refuse, before any work, rows that the output's format could not give back."""
+    if file_format(output)[0] in CONLL_SUFFIXES:
+        written = [*columns_written(table, source), "is_adversarial", "is_hardest", "source_id"]
+        if lost := [name for name in table.column_names if name not in written]:
+            warnings.warn(f"A CoNLL output leaves out {quoted_list(lost)}. A .jsonl one would not.", stacklevel=1)
+
+
+def write_tables(tables: Iterable[pa.Table], output: Path, source: DataSource | None = None) -> None:
+    """A Parquet file keeps the first table's schema metadata. A CoNLL file is laid out as the rows' `source` is."""
     suffix, is_gzipped = file_format(output)
     # Without a name or a time in its header, the same rows give the same bytes.
     with (
         appearing_whole(output) as raw,
         gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if is_gzipped else nullcontext(raw) as file,
     ):
-        _write(tables, file, suffix)  # type: ignore[arg-type]
+        _write(tables, file, suffix, source)  # type: ignore[arg-type]
 
 
-def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
+def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, source: DataSource | None) -> None:
     tables = iter(tables)
     first = next(tables)
     tables = chain([first], tables)
@@ -68,6 +79,8 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str) -> None:
         encoded = [field.name for field in first.schema if isinstance(field.type, pa.JsonType)]
         rows = (row | {name: json.loads(row[name] or "null") for name in encoded} for row in rows)
         text.writelines(f"{_to_json(row)}\n" for row in rows)
+    elif suffix in CONLL_SUFFIXES:
+        text.writelines(conll_lines(rows, first.schema, source or DataSource("", [WORDS], TAGS)))
     else:
         writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
         writer.writerow(first.column_names)

@@ -8,9 +8,11 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
+from hf_vlaug.data.conll import CONLL_SUFFIXES
 from hf_vlaug.data.files import check_writable
 from hf_vlaug.data.reading import preview_file, read_dataset
-from hf_vlaug.data.writing import check_output
+from hf_vlaug.data.source import file_format
+from hf_vlaug.data.writing import check_holds, check_output
 from hf_vlaug.internals.datasets import class_names_in
 from hf_vlaug.jobs.checks import DataColumns, checked_columns, load_classes, peek_at_classes
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob
@@ -34,7 +36,11 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
         check_writable("--report", job.report, [Path(data.name)], PAGE_SUFFIXES)
     if job.output:
         check_output(job.output, Path(data.name))
+        if job.mode == "annotate" and file_format(job.output)[0] in CONLL_SUFFIXES:
+            raise ValueError("a CoNLL file has no place for outcomes. Write .jsonl, or use augment --mode replace.")
     dataset, columns = read_checked(job, console, scratch)
+    if job.output:
+        check_holds(job.output, dataset.with_format("arrow")[:], data)
     from hf_vlaug.jobs.working import work
 
     check_against_model(job, columns, console)
