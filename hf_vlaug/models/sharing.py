@@ -25,20 +25,22 @@ _KINDS = {
 _SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "max_position_embeddings", "free_words")
 
 
-def card_of(model: PreTrainedModel) -> Card:
-    """Return what can be said of any model without its run."""
+def card_of(model: PreTrainedModel, is_sharded: bool = False) -> Card:
+    """Return what can be said of any model without its run. One process cannot read sharded weights."""
     config = model.config
-    architecture = type(under_adapter(model)).__name__
+    architecture = type(under_adapter(model)).__name__.removeprefix("FSDP")
     usual = kinds.TRANSLATOR if config.is_encoder_decoder and model.can_generate() else kinds.OTHER_MODEL
     usual = kinds.CLASSIFIER if "SequenceClassification" in architecture else usual
     kind = next((kind for family, kind in _KINDS.items() if isinstance(config, family)), usual)
     base = getattr(config, "base_model", None) or model.name_or_path
     settings: dict[str, Any] = {"architecture": architecture, "base model": public_name(base)}
-    settings |= {"victim": public_name(getattr(config, "victim", None)), "parameters": f"{model.num_parameters():,}"}
+    settings["victim"] = public_name(getattr(config, "victim", None))
+    settings |= {} if is_sharded else {"parameters": f"{model.num_parameters():,}"}
     settings |= {name: getattr(config, name, None) for name in _SIZES}
     settings["classes"] = None if model.can_generate() else list(config.id2label.values())
     metadata = {"base_model": hub_id(base), "tags": model.model_tags}
-    return Card(kind, settings, metadata=metadata, weights=digest_weights(model))
+    card = Card(kind, settings, metadata=metadata)
+    return card if is_sharded else replace(card, weights=digest_weights(model))
 
 
 def push_with_card(
