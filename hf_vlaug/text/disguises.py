@@ -1,6 +1,9 @@
 """Characters that pass for others, or cannot be seen."""
 
 import unicodedata
+from collections import defaultdict
+from functools import cache
+from itertools import chain
 
 import regex
 
@@ -22,6 +25,8 @@ RADICALS = {unicodedata.normalize("NFKC", chr(code)): chr(code) for code in rang
 
 INVISIBLE = r"\p{Default_Ignorable_Code_Point}"
 _LATIN_TWINS = {twin: letter for letter, twins in HOMOGLYPHS.items() for twin in twins}
+_FONT_BLOCKS = (range(0x250, 0x2500), range(0xA730, 0xA7B0), range(0xFF10, 0xFF5B), range(0x1D400, 0x1F18A))
+_UNDECOMPOSED = regex.compile(r"((?:NEGATIVE \w+|PARENTHESIZED) LATIN \w+ LETTER|LATIN LETTER SMALL CAPITAL) ([A-Z])")
 _UNSEEN = regex.compile(INVISIBLE)
 
 
@@ -32,6 +37,23 @@ def script_of(letter: str) -> str:
 def twins_of(letter: str) -> str:
     """Return the letters of other scripts that look the same."""
     return HOMOGLYPHS.get(letter) or RADICALS.get(letter) or _LATIN_TWINS.get(letter, "")
+
+
+def in_other_fonts(character: str) -> str:
+    """Return an ASCII letter's or digit's full-width, mathematical, enclosed and small-capital forms."""
+    return _other_fonts()[character]
+
+
+@cache
+def _other_fonts() -> dict[str, str]:
+    forms: dict[str, str] = defaultdict(str)
+    for form in map(chr, chain(*_FONT_BLOCKS)):
+        font, *codes = unicodedata.decomposition(form).split() or [""]
+        if font in ("<font>", "<wide>", "<circle>", "<square>") and len(codes) == 1:
+            forms[chr(int(codes[0], 16))] += form
+        elif named := _UNDECOMPOSED.fullmatch(unicodedata.name(form, "")):
+            forms[named[2].lower() if "SMALL" in named[1] else named[2]] += form
+    return forms
 
 
 def revealed(old: str, new: str) -> str:
