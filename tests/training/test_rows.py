@@ -31,14 +31,6 @@ def test_blanks_keep_to_the_text_its_side_and_the_window():
         assert len(with_blanks(row, 99, 1.0, {2, 3}, window, random.Random(0)).ids) == length
 
 
-def test_a_row_that_fills_the_window_gives_up_the_end_of_its_longer_text():
-    row = TokenRow((2, *range(10, 27), 3, 30, 31, 32, 3), (0,) * 19 + (1,) * 4, 1)
-    ids, type_ids, *_ = with_blanks(row, 99, 0.1, {2, 3}, 23, random.Random(0))
-    assert [token for token in ids if token != 99] == [2, *range(10, 25), 3, 30, 31, 32, 3]
-    assert len(ids) == len(type_ids) == 23
-    assert type_ids.index(1) == ids.index(3) + 1
-
-
 @pytest.mark.parametrize("texts", [("the soup [SEP] cold",), ("a [SEP] the soup [SEP] cold",), ("the soup", "cold")])
 def test_a_separator_inside_a_text_does_not_make_a_pair(texts):
     tokenizer = tiny.make_tokenizer("wordpiece")

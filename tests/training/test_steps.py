@@ -111,17 +111,6 @@ def test_a_row_with_unknown_tokens_can_still_be_attacked():
     assert "The soup" in to_texts(tokenizer, row)[0]
 
 
-def test_a_full_row_is_edited_within_the_window(make_trainer, make_victim):
-    model, tokenizer = make_victim()
-    tokenizer.model_max_length = 7
-    trainer = make_trainer([callback()], (model, tokenizer), dataset=tokenised(tokenizer, truncation=True))
-    seen = watch(trainer)
-    trainer.train()
-    assert {batch["input_ids"].shape[1] for _, batch in seen} == {7}
-    assert all(tokenizer.decode(ids).endswith(("[SEP]", "[PAD]")) for _, batch in seen for ids in batch["input_ids"])
-    assert refreshes(trainer)[0]["adv/pool_size"] > 24
-
-
 def test_a_subclasss_own_loss_trains_both_passes(make_trainer):
     losses = []
 

@@ -142,10 +142,11 @@ class BatchEditor(ABC):
             counts = Counter(word.lower() for row in rows for word in words_in(row))
         return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
 
-    def _with_blanks(self, row: TokenRow, rng: random.Random) -> TokenRow:
+    def _with_blanks(self, row: TokenRow, rng: random.Random, taken: int = 0) -> TokenRow:
+        """`taken` is how much of the window other tokens fill."""
         if self._blank is None or not (probability := self._settings.blank_probability):
             return row
-        return with_blanks(row, self._blank, probability, self._framing, self._window, rng)
+        return with_blanks(row, self._blank, probability, self._framing, self._window and self._window - taken, rng)
 
     def _joined(self, batch: Mapping[str, Any], rows: Sequence[TokenRow], rng: random.Random | None) -> dict[str, Any]:
         """Return `batch` with the tokens of `rows` and, given `rng`, blanks among them."""

@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Mapping, Sequence, Set
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import torch
@@ -119,36 +118,14 @@ def real_tokens(batch: Mapping[str, Any], pad_id: int) -> Tensor:
 def with_blanks(
     row: TokenRow, blank: int, probability: float, framing: Set[int], window: int | None, rng: random.Random
 ) -> TokenRow:
-    """Put `blank` before each token of the text with `probability`. A full row loses its longest text's end."""
+    """Put `blank` before each token of the text with `probability`, as far as the window has room."""
     places = [place for place, token in enumerate(row.ids) if token not in framing]
     # A coin for each token would give some row several times its share, and the whole batch is padded to that row.
-    count = int(probability * len(places) + rng.random())
-    dropped: list[int] = []
-    if window and (excess := min(len(row.ids) + count - window, count)) > 0:
-        longest = _longest_run(places)
-        dropped = longest[len(longest) - min(excess, len(longest) // 2) :]
-        count -= excess - len(dropped)
-        places = sorted(set(places) - set(dropped))
-    blanked = set(rng.sample(places, min(count, len(places))))
+    count = min(int(probability * len(places) + rng.random()), len(places))
+    if window is not None:
+        count = min(count, max(window - len(row.ids), 0))
     ids, type_ids, tags = list(row.ids), list(row.type_ids), list(row.tags)
-    for place in sorted([*blanked, *dropped], reverse=True):
-        ids[place : place + 1] = [blank, ids[place]] if place in blanked else []
-        type_ids[place : place + 1] = type_ids[place : place + 1] * (2 if place in blanked else 0)
-        tags[place : place + 1] = [IGNORED, tags[place]] if tags and place in blanked else []
+    for place in sorted(rng.sample(places, count), reverse=True):
+        ids[place:place], type_ids[place:place] = [blank], type_ids[place : place + 1]
+        tags[place:place] = [IGNORED] * bool(tags)
     return row._replace(ids=tuple(ids), type_ids=tuple(type_ids), tags=tuple(tags))
-
-
-def cut_to(row: TokenRow, window: int | None, framing: Set[int]) -> TokenRow:
-    """Drop the end of the row's longest text, as far as it overfills the window."""
-    while window and (excess := len(row.ids) - window) > 0:
-        if not (places := [place for place, token in enumerate(row.ids) if token not in framing]):
-            break
-        dropped = _longest_run(places)[-excess:]
-        ids, type_ids, tags = (own[: dropped[0]] + own[dropped[-1] + 1 :] for own in (row.ids, row.type_ids, row.tags))
-        row = row._replace(ids=ids, type_ids=type_ids, tags=tags)
-    return row
-
-
-def _longest_run(places: Sequence[int]) -> list[int]:
-    runs = groupby(enumerate(places), lambda pair: pair[1] - pair[0])
-    return max(([place for _, place in run] for _, run in runs), key=len)

@@ -33,7 +33,7 @@ def to_texts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts | None:
     for sides in (runs, whole) if len(runs) == 2 else (whole,):
         decoded = tuple(tokenizer.decode(side, clean_up_tokenization_spaces=False) for side in sides)
         for texts in (tuple(_SPLIT_WORD.sub(r"\1", text) for text in decoded), decoded):
-            if (again := to_example(tokenizer, texts, row, None)) == row:
+            if (again := to_example(tokenizer, texts, row)) == row:
                 return texts
             # Unknown tokens, and a cut in mid-character, do not come back as they were.
             frames = [[token for token in ids if token in framing] for ids in (row.ids, again.ids)]
@@ -42,7 +42,7 @@ def to_texts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts | None:
     return nearest
 
 
-def to_example(tokenizer: PreTrainedTokenizerBase, texts: Texts, like: TokenRow, window: int | None) -> TokenRow:
-    (tokens,) = tokenize(tokenizer, [texts], window)
+def to_example(tokenizer: PreTrainedTokenizerBase, texts: Texts, like: TokenRow) -> TokenRow:
+    (tokens,) = tokenize(tokenizer, [texts], None, locates=False)
     type_ids = (tokens.type_ids or [0] * len(tokens.ids)) if like.type_ids else ()
     return like._replace(ids=tuple(tokens.ids), type_ids=tuple(type_ids))

@@ -132,6 +132,7 @@ def _outcome(
         return AttackedRow(key_of(row), status)
     edited = (found.text,) if found.pair is None else (found.text, found.pair)
     words = sum(count_words(texts[side]) for side in info.editable_sides(len(texts)))
-    return AttackedRow(
-        key_of(row), status, to_example(tokenizer, edited, row, window), len(found.edits) / max(words, 1)
-    )
+    example = to_example(tokenizer, edited, row)
+    if window and len(example.ids) > window:  # Cut to fit, it might lose what carries its label.
+        return AttackedRow(key_of(row), status)
+    return AttackedRow(key_of(row), status, example, len(found.edits) / max(words, 1))

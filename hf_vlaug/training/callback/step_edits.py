@@ -52,7 +52,9 @@ class StepEditor:
         protected: Collection[Protected],
         tag_names: Mapping[int, str] = {},
         misspells_entities: bool = True,
+        window: int | None = None,
     ) -> None:
+        self._window = window or math.inf
         self._text, self._language = TokenText(tokenizer), language
         self._keeper = TagKeeper(tag_names, misspells_entities, self._text.starts_a_word)
         self._protection = protection = self._text.protection_of(protected)
@@ -78,20 +80,20 @@ class StepEditor:
             own = norms[firsts[number] : firsts[number + 1]].tolist()
             drawn += [(number, *found) for found in self._draw(rows[number], text, spots, own, rng)]
         splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
-        draws = [
-            _Draws(number, tokens, self._usable(rows[number], [(next(splices), slip) for slip in edits.values()]))
-            for number, tokens, edits in drawn
-        ]
-        draws = [draw for draw in draws if draw.splices]
+        width = max(len(row.ids) for row in rows)
+        widest = min(width + max(_LEAST_ROOM, int(_ROOM * width)), self._window)  # A row's end may carry its label.
+        rooms, draws = [max(widest - len(row.ids), 0) for row in rows], []
+        for number, tokens, edits in drawn:
+            usable = self._usable(rows[number], [(next(splices), slip) for slip in edits.values()])
+            if options := [splice for splice in usable if splice.growth <= rooms[number]]:
+                draws.append(_Draws(number, tokens, options))
         best = [0] * len(draws)
         if draws and gradients is not None and embed:
             best = _most_harmful(draws, rows, firsts, gradients, embed)
-        width = max(len(row.ids) for row in rows)
-        widest = width + max(_LEAST_ROOM, int(_ROOM * width))
         wanted: list[list[Splice]] = [[] for _ in rows]
         for (number, _, options), place in zip(draws, best, strict=True):
             wanted[number].append(options[place])
-        chosen = [fitting(own, widest - len(row.ids)) for row, own in zip(rows, wanted, strict=True)]
+        chosen = list(map(fitting, wanted, rooms))
         return [
             EditedRow(spliced(row, own), len(own), count) for row, own, count in zip(rows, chosen, words, strict=True)
         ]

@@ -3,7 +3,6 @@
 The decoder's input is masked afresh for each batch, so no pool would stay true.
 """
 
-import math
 import random
 import time
 from collections import Counter
@@ -71,10 +70,8 @@ class TranslationBatchEditor(BatchEditor):
         with settings_kept(self._tokenizer):
             found = self._editor.edit(split_batch(batch, "", self._pad_id), self._window, rng)
         for row, edits, words, start in found:
-            ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], tags=row.tags[start:]), rng)
-            blanked = TokenRow(row.ids[:start] + ids, tags=row.tags[:start] + tags)
-            # A full row would lose its end to the blanks, while its target stays whole.
-            rows.append(blanked if len(blanked.ids) < (self._window or math.inf) else row)
+            ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], tags=row.tags[start:]), rng, start)
+            rows.append(TokenRow(row.ids[:start] + ids, tags=row.tags[:start] + tags))
             self._totals.update(rows=1, edits=edits, words=words)
         edited = self._joined(batch, [TokenRow(row.ids) for row in rows], None)
         if isinstance(self._trainer.model.config, MaskPredictConfig):
