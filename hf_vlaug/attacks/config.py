@@ -19,6 +19,8 @@ PRESETS: Presets = {
     "safe": {
         "min_entailment": 0.3,
         "max_perplexity_ratio": 1.6,
+        "meaning_skips_asides": True,
+        "fluency_skips_asides": True,
         "max_confidence": 0.95,
         "relative_confidence": True,
         "max_queries": 200,
@@ -43,6 +45,8 @@ _GOES_WITH = {
     "max_queries": "max_query_tokens",
     "max_confidence": "relative_confidence",
     "max_edit_ratio": "pair_as_one",
+    "min_entailment": "meaning_skips_asides",
+    "max_perplexity_ratio": "fluency_skips_asides",
 }
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 
@@ -75,6 +79,8 @@ class AttackConfig(Checked):
     min_similarity: float = 0.5
     min_entailment: float | None = None
     max_perplexity_ratio: float | None = None
+    meaning_skips_asides: bool = False
+    fluency_skips_asides: bool = False
     max_confidence: float = 1.0
     relative_confidence: bool = False
     pair_as_one: bool = False
@@ -98,9 +104,8 @@ class AttackConfig(Checked):
         self.require(
             "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
         )
-        self.require("relative_confidence", isinstance(self.relative_confidence, bool), "True or False")
-        self.require("pair_as_one", isinstance(self.pair_as_one, bool), "True or False")
-        self.require("misspell_entities", isinstance(self.misspell_entities, bool), "True or False")
+        for name in (field.name for field in fields(AttackConfig) if field.type is bool):
+            self.require(name, isinstance(getattr(self, name), bool), "True or False")
         object.__setattr__(self, "target", read_target(self.target))
         self.require("seed", isinstance(self.seed, Integral), "a whole number")
         self.require_count("num_examples")
@@ -142,6 +147,10 @@ class AttackConfig(Checked):
     def _portable(self) -> dict[str, Any]:
         """Return the settings that results depend on. `batch_tokens` only suits one device."""
         return asdict(self) | {"batch_tokens": None, "protected_words": tuple(map(as_json, self.protected_words))}
+
+    def skips_asides(self, limit: str) -> bool:
+        """Tell whether the guard with this limit leaves the optional words of `safe` unread."""
+        return getattr(self, _GOES_WITH.get(limit, ""), False)
 
     def editable_sides(self, count: int) -> tuple[int, ...]:
         """Return which of a row's `count` texts may be edited."""

@@ -1,5 +1,6 @@
 """How every attack is described, loaded, saved and pushed."""
 
+import os
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
@@ -14,11 +15,13 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig, overridden
 from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.guards.table import GUARDS
 from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
 from hf_vlaug.hub.card import Card, source_settings
 from hf_vlaug.hub.kinds import attack_kind
 from hf_vlaug.hub.pushing import push, warn_of_paths
 from hf_vlaug.runtime.digests import digest_weights
+from hf_vlaug.runtime.hub_options import fetching, place_of
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource, lasting_name
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.loading import load_victim
@@ -43,6 +46,8 @@ class PretrainedMixin(ABC):
     def config(self, config: AttackConfig) -> None:
         if config.max_confidence != self.config.max_confidence and self.config.relative_confidence:
             config = replace(config, relative_confidence=False)  # As when it is given to the constructor.
+        if any(getattr(config, guard.setting) != getattr(self.config, guard.setting) for guard in GUARDS):
+            raise ValueError("a guard's limit is fixed when the attack is made. Make another attack.")
         self.recipe.config = config
         self._assemble()
 
@@ -76,6 +81,12 @@ class PretrainedMixin(ABC):
         *,
         device: Device = None,
         victim: ModelSource | None = None,
+        revision: str | None = None,
+        subfolder: str = "",
+        token: str | bool | None = None,
+        cache_dir: ModelName | None = None,
+        local_files_only: bool = False,
+        force_download: bool = False,
         **options: Any,
     ) -> Self:
         """Load a victim, or a saved attack, from the Hub or a folder onto `device` (by default a GPU, if any).
@@ -83,7 +94,20 @@ class PretrainedMixin(ABC):
         Args:
             preset: By default "safe". For a saved attack, it takes the place of the saved settings.
             victim: For a saved attack or a generator, in place of the victim that it records.
+            revision, subfolder, force_download: As in transformers, for `name` alone.
+            token, cache_dir, local_files_only: As in transformers, for every model that this call loads.
         """
+        own = {"revision": revision, "subfolder": subfolder, "force_download": force_download}
+        if Path(name).is_dir():
+            name, own = Path(name, subfolder) if subfolder else name, {}
+        cache_dir = cache_dir and os.fspath(cache_dir)
+        with fetching(name, token=token, cache_dir=cache_dir, local_files_only=local_files_only, **own):
+            return cls._load_any(name, preset, device, victim, options)
+
+    @classmethod
+    def _load_any(
+        cls, name: ModelName, preset: str | None, device: Device, victim: ModelSource | None, options: dict[str, Any]
+    ) -> Self:
         if "_method" in vars(cls):  # Check before anything is fetched. A user's subclass may take other arguments.
             cls._configure(preset or DEFAULT_PRESET, options)
         if (saved := read_saved(name)) is None:
@@ -114,9 +138,8 @@ class PretrainedMixin(ABC):
             fitted = self.recipe.search.fitted()
         is_named = not isinstance(self.recipe.victim, ZeroShotVictim)  # By its name, it would load as an NLI model.
         victim = lasting_name(model) if is_named else None, None if model is None else digest_weights(model)
-        SavedAttack(info.name, self._preset, dict(info.settings), self._helpers, self._unsaved, *victim, fitted).write(
-            folder
-        )
+        about = info.name, self._preset, dict(info.settings), self._helpers, self._unsaved
+        SavedAttack(*about, *victim, fitted, place_of(model)).write(folder)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
         """Push what `save_pretrained` writes, and a card. It takes `private`, `token` and the like."""
@@ -159,7 +182,7 @@ class PretrainedMixin(ABC):
         model, tokenizer = cls._victim_of(name, saved, device, victim, options)
         is_same = hasattr(model, "get_input_embeddings") and digest_weights(model) == saved.victim_digest
         if not is_same and victim is None:
-            warnings.warn(f'The victim of "{name}" has other weights than when the attack was saved.', stacklevel=3)
+            warnings.warn(f'The victim of "{name}" has other weights than when the attack was saved.', stacklevel=4)
         fitted = saved.fitted if is_same else {}
         return cls(model, tokenizer, preset, _fitted=fitted, **options)  # type: ignore[arg-type, call-arg]
 
@@ -171,7 +194,11 @@ class PretrainedMixin(ABC):
             raise TypeError("a victim in memory needs its tokenizer. Pass victim=(model, tokenizer).")
         if isinstance(victim, tuple) or callable(victim) or hasattr(victim, "predict"):
             return victim if isinstance(victim, tuple) else (victim, None)
-        return cls._load_victim(victim or saved.victim_beside(name), device, options)
+        source = victim or saved.victim_beside(name)
+        if not victim and source is name:
+            return cls._load_victim(name, device, options)
+        with fetching(source, **{} if victim else saved.victim_place):
+            return cls._load_victim(source, device, options)
 
     @staticmethod
     def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:

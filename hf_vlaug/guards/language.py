@@ -9,6 +9,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
 from hf_vlaug.lexicon.vocabulary import reads_other_languages
+from hf_vlaug.runtime.hub_options import hub_options
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.tokens import settings_kept
 
@@ -33,7 +34,8 @@ def _declared_languages(model: PreTrainedModel) -> list[str]:
     declared = getattr(model.config, "language", None) or getattr(model.config, "languages", None)
     if not declared and model.name_or_path:
         try:
-            declared = ModelCard.load(Path(cached_file(model.name_or_path, "README.md"))).data.get("language")
+            card = cached_file(model.name_or_path, "README.md", **hub_options(model.name_or_path))
+            declared = ModelCard.load(Path(card)).data.get("language")
         except Exception:  # A missing, unreachable or malformed card is no reason to stop an attack.
             return []
     return [str(name) for name in declared] if isinstance(declared, list | tuple) else [str(declared)] * bool(declared)

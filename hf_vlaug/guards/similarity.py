@@ -17,6 +17,7 @@ from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_tokenizer, digest_weights
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
 from hf_vlaug.runtime.host import to_host
+from hf_vlaug.runtime.hub_options import hub_options
 from hf_vlaug.runtime.loading import Device, ModelName, is_tf_hub_source, naming_failures, usable_device
 from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.text.words import count_words
@@ -66,8 +67,10 @@ def load_similarity(source: EncoderSource | None, device: Device = "cpu") -> Sen
 
 
 def _load(name: str, device: torch.device) -> SentenceEncoder:
+    options = hub_options()
+    folder = options.pop("cache_dir", None)
     with naming_failures(name):
-        return _TorchEncoder(SentenceTransformer(name, device=str(device)))
+        return _TorchEncoder(SentenceTransformer(name, device=str(device), cache_folder=folder, **options))
 
 
 class _Unmeasured(SentenceEncoder):
@@ -105,7 +108,9 @@ class _TorchEncoder(SentenceEncoder):
 
     def digest(self) -> str:
         model = self.model
-        return f"{digest_weights(model)} {digest_tokenizer(model.tokenizer)} {model.max_seq_length} {model!r}"
+        found = f"{digest_weights(model)} {digest_tokenizer(model.tokenizer)} {model.max_seq_length} {model!r}"
+        own = model.truncate_dim, model.prompts.get(model.default_prompt_name)
+        return f"{found} {own}" if any(own) else found
 
     def move_to(self, device: torch.device) -> None:
         self.model.to(device)

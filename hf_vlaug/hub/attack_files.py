@@ -13,10 +13,11 @@ from transformers.utils import cached_file
 
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.hub.fetching import UnreachableError, cached_copy, find_file
+from hf_vlaug.runtime.hub_options import hub_options, is_place
 from hf_vlaug.runtime.loading import ModelName, is_gone, is_tf_hub_source, lasting_name, naming_failures
 from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, _FITTED_VERSION = 2, 1
 SETTINGS_FILE, FITTED_FILE = "attack_config.json", "attack_fitted.safetensors"
 
 
@@ -32,6 +33,7 @@ class SavedAttack:
     victim: str | None
     victim_digest: str | None
     fitted: dict[str, Tensor] = field(default_factory=dict)
+    victim_place: dict[str, str] = field(default_factory=dict)  # Its revision and subfolder on the Hub.
 
     def victim_beside(self, name: ModelName) -> ModelName:
         """Return the victim: the model in `name`, where this attack is saved, or else the one recorded."""
@@ -44,7 +46,7 @@ class SavedAttack:
 
     def write(self, folder: Path) -> None:
         if self.fitted:
-            write_tensors(folder / FITTED_FILE, self.fitted, FORMAT_VERSION)
+            write_tensors(folder / FITTED_FILE, self.fitted, _FITTED_VERSION)
         with appearing_whole(folder / SETTINGS_FILE) as file:
             fields = {"format_version": FORMAT_VERSION} | vars(self) | {"fitted": bool(self.fitted)}
             file.write(f"{json.dumps(fields, indent=2, default=lambda number: number.item())}\n".encode())
@@ -57,17 +59,23 @@ def read_saved(name: ModelName) -> SavedAttack | None:
     with naming_failures(name):
         try:
             fields = json.loads(Path(path).read_text("utf-8-sig"))
-            if (version := fields.pop("format_version")) != FORMAT_VERSION:
+            if (version := fields.pop("format_version")) not in (1, FORMAT_VERSION):
                 raise ValueError(f"its {SETTINGS_FILE} has the format {version!r}. Upgrade hf-vlaug to read it.")
             has_fitted, saved = fields.pop("fitted"), SavedAttack(**fields)
             if not isinstance(saved.settings, dict) or not isinstance(saved.unsaved, list):
                 raise TypeError("its settings or its list of unsaved arguments has the wrong form")
+            if not is_place(saved.victim_place):
+                raise TypeError("its victim's place has the wrong form")
+            if version == 1:  # Then the limits of `safe` alone left asides unread.
+                saved.settings["meaning_skips_asides"] = saved.settings.get("min_entailment") == 0.3
+                saved.settings["fluency_skips_asides"] = saved.settings.get("max_perplexity_ratio") == 1.6
             # TensorFlow runs what a SavedModel holds, so a stranger's file may not choose one.
             if is_tf_hub_source(saved.helpers.get("similarity_model") or ""):
                 raise ValueError(f"its {SETTINGS_FILE} names a helper that a saved attack cannot have.")
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
             raise ValueError(f"its {SETTINGS_FILE} is damaged ({error!r}).") from None
-        saved.fitted = read_tensors(Path(cached_file(name, FITTED_FILE)), needs_checksum=False) if has_fitted else {}
+        path = has_fitted and Path(cached_file(name, FITTED_FILE, **hub_options(name)))
+        saved.fitted = read_tensors(path, needs_checksum=False) if path else {}
     return saved
 
 
@@ -81,9 +89,9 @@ def _settings_file(name: ModelName) -> Path | None:
             raise OSError(f"{error} It holds a saved attack, so connect to the Hub, or name a folder.") from error
         if not cached_copy(name, "config.json"):
             return None
-        if not (is_offline_mode() or error.is_forbidden):
+        if not (is_offline_mode() or hub_options().get("local_files_only") or error.is_forbidden):
             raise OSError(f"{error} Try again or, if it is a plain model, set HF_HUB_OFFLINE=1.") from error
-        warnings.warn(f"{error} If it holds a saved attack, that attack's settings are NOT used.", stacklevel=4)
+        warnings.warn(f"{error} If it holds a saved attack, that attack's settings are NOT used.", stacklevel=5)
         return None
 
 

@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from functools import partial
+from typing import Any
 
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
@@ -38,5 +39,6 @@ def _add_rules(backend: Tokenizer) -> None:
     # An added token is normalised too. It would then match the plain word or, if nothing is left of it, everywhere.
     for token in backend.get_added_tokens_decoder().values():
         if token.normalized and ours.normalize_str(token.content) != token.content:
-            backend.add_tokens([AddedToken(**token.__getstate__() | {"normalized": False})])
+            fields: dict[str, Any] = token.__getstate__() | {"normalized": False}
+            backend.add_tokens([AddedToken(**fields)])
     backend.normalizer = normalizers.Sequence([*steps, *([] if backend.normalizer is None else [backend.normalizer])])

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import torch
 from transformers.utils import logging
 
+from hf_vlaug.runtime.hub_options import fetching
 from hf_vlaug.runtime.loading import ModelName
 
 Helper = TypeVar("Helper")
@@ -28,7 +29,7 @@ def shared_helper(load: Callable[[str, torch.device], Helper], name: ModelName, 
 
 @lru_cache(_MOST_KEPT)
 def _loaded(load: Callable[[str, torch.device], Any], name: str, device: torch.device, state: object) -> Any:
-    with _silence(), torch.inference_mode(False):
+    with _silence(), fetching(name), torch.inference_mode(False):
         return load(name, device)
 
 

@@ -9,9 +9,10 @@ from typing import Any, TypeAlias
 import torch
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
-from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.runtime.checkpoints import require_task, require_whole
+from hf_vlaug.runtime.hub_options import hub_options, note_place
 
 ModelName = str | os.PathLike[str]  # A Hub id or a folder.
 ModelSource: TypeAlias = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
@@ -22,11 +23,13 @@ def load_trained(
     auto_class: Any, name: ModelName, role: str, **options: Any
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load a model and its tokenizer. Where a head or a vocabulary is missing, transformers would make one up."""
+    fetching = {"trust_remote_code": False, **hub_options(name)}
     with naming_failures(name):
         model, report = auto_class.from_pretrained(
-            name, output_loading_info=True, ignore_mismatched_sizes=True, trust_remote_code=False, **options
+            name, output_loading_info=True, ignore_mismatched_sizes=True, **fetching, **options
         )
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        tokenizer = AutoTokenizer.from_pretrained(name, **fetching)
+    note_place(model, name)
     require_task(name, model.config.architectures, role)
     if mismatched := sorted(report["mismatched_keys"]):
         raise ValueError(f'the config.json of "{name}" gives {mismatched[0][0]} another size than its weights have.')
@@ -34,6 +37,10 @@ def load_trained(
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ValueError(f'"{name}" has no tokenizer files. Save them there with tokenizer.save_pretrained.')
     return model, tokenizer
+
+
+def load_config(name: ModelName) -> PreTrainedConfig:
+    return AutoConfig.from_pretrained(name, trust_remote_code=False, **hub_options(name))
 
 
 @contextmanager

@@ -1,11 +1,9 @@
 """Load a victim by name."""
 
-import os
 from pathlib import Path
 
 import torch
 from transformers import (
-    AutoConfig,
     AutoModelForCausalLM,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
@@ -15,12 +13,11 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-from transformers.utils import find_adapter_config_file
 
 from hf_vlaug.models import MaskPredictForConditionalGeneration  # That also tells the Auto classes of our models.
 from hf_vlaug.runtime.checkpoints import require_task
-from hf_vlaug.runtime.loading import ModelName, load_trained, naming_failures, usable_device
-from hf_vlaug.victims.adapters import adapter_role, load_adapted
+from hf_vlaug.runtime.loading import ModelName, load_config, load_trained, naming_failures, usable_device
+from hf_vlaug.victims.adapters import adapter_role, load_adapted, names_an_adapter
 from hf_vlaug.victims.classifier import require_single_label
 
 _AUTO_CLASSES = {
@@ -35,11 +32,11 @@ _OURS = MaskPredictForConditionalGeneration.__name__
 def load_classifier_config(name: ModelName) -> PreTrainedConfig:
     """Read the config alone, so that a wrong kind of model is refused before its weights are fetched."""
     with naming_failures(name):
-        if find_adapter_config_file(os.fspath(name)):
+        if names_an_adapter(name):
             raise ValueError(
                 "it is a PEFT adapter, which only an attack's victim may be. Save it with merge_and_unload()."
             )
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = load_config(name)
     if is_translators(config):
         raise ValueError(
             f'"{name}" is not a trained classifier: it writes text. To classify with it, give prompt (--prompt).'
@@ -58,8 +55,8 @@ def is_translators(config: PreTrainedConfig) -> bool:
 
 def names_a_translator(name: ModelName) -> bool:
     with naming_failures(name):
-        is_adapter = find_adapter_config_file(os.fspath(name))
-        return not is_adapter and is_translators(AutoConfig.from_pretrained(name, trust_remote_code=False))
+        is_adapter = names_an_adapter(name)
+        return not is_adapter and is_translators(load_config(name))
 
 
 def load_translator(
@@ -81,12 +78,20 @@ def load_classifier(
     return model.to(device), tokenizer
 
 
+def load_judge(name: ModelName, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+    """A judge picks one class a text, which a single logit does too."""
+    with naming_failures(name):
+        is_adapter = names_an_adapter(name)
+        has_one_logit = not is_adapter and load_config(name).num_labels == 1
+    return (load_victim if has_one_logit else load_classifier)(name, device)
+
+
 def is_plain_classifier(name: ModelName) -> bool:
     """Tell whether a name holds a whole model that picks one class a text, or else something that is refused as one."""
     with naming_failures(name):
-        if find_adapter_config_file(os.fspath(name)):
+        if names_an_adapter(name):
             return False
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = load_config(name)
     is_other = config.num_labels == 1 or config.problem_type == "multi_label_classification"
     return not any(
         head.endswith("ForTokenClassification") or (is_other and head.endswith("ForSequenceClassification"))
@@ -102,7 +107,7 @@ def load_victim(
     with naming_failures(name):
         if Path(name, "model_head.pkl").exists():  # Unpickling runs code, so that is left to the user.
             raise ValueError("it is a SetFit model. Load it with SetFitModel, and give that or its predict_proba.")
-        is_adapter = bool(find_adapter_config_file(os.fspath(name)))
+        is_adapter = names_an_adapter(name)
     if is_adapter:
         role = adapter_role(name)[0]
         model, tokenizer = load_adapted(_AUTO_CLASSES[role], name, role)
@@ -110,7 +115,7 @@ def load_victim(
         return load_classifier(name, device)
     else:
         with naming_failures(name):
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            config = load_config(name)
         tags = any(head.endswith("ForTokenClassification") for head in config.architectures or ())
         role = "token classifier" if tags else "classifier"
         if is_prompted:

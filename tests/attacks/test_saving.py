@@ -100,8 +100,9 @@ def test_a_generator_never_replaces_another_model(named, model_folders, tmp_path
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade hf-vlaug"),
+        ({"format_version": 99}, "Upgrade hf-vlaug"),
         ({"helpers": {"similarity_model": "http://127.0.0.1:9/encoder"}}, "names a helper"),
+        ({"victim_place": {"cache_dir": "elsewhere"}}, "is damaged"),
         ({"surplus": 1}, "is damaged"),
     ],
 )

@@ -21,6 +21,7 @@ class MockHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.repos, self.blobs, self.private, self.commits = {}, {}, defaultdict(bool), defaultdict(int)
+        self.history = {}
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -52,9 +53,11 @@ class _Handler(BaseHTTPRequestHandler):
                 parts = match.groupdict()
                 if "name" in parts:
                     self.repo = parts.pop("kind") or "model", parts.pop("name")
-                    if self.repo not in self.server.repos:
+                    is_hidden = self.server.private[self.repo] and TOKEN not in self.headers.get("Authorization", "")
+                    if is_hidden or self.repo not in self.server.repos:
                         return self._missing("RepoNotFound")
-                    self.files = self.server.repos[self.repo]
+                    self.sha = next(iter(re.findall(r"/([0-9a-f]{40})(?:[/?]|$)", self.path)), None)
+                    self.files = self.server.history.get(self.sha, self.server.repos[self.repo])
                 return answer(**parts)
         return self._missing("EntryNotFound")
 
@@ -69,11 +72,11 @@ class _Handler(BaseHTTPRequestHandler):
         if self.command != "HEAD":
             self.wfile.write(data)
 
-    def _missing(self, code):
-        self._send({"error": code}, 404, X_Error_Code=code)
+    def _missing(self, code, **headers):
+        self._send({"error": code}, 404, X_Error_Code=code, **headers)
 
     def _revision(self):
-        return hashlib.sha1(repr((self.repo, self.server.commits[self.repo])).encode()).hexdigest()
+        return self.sha or hashlib.sha1(repr((self.repo, self.server.commits[self.repo])).encode()).hexdigest()
 
     def _create(self):
         asked = json.loads(self.body)
@@ -115,6 +118,7 @@ class _Handler(BaseHTTPRequestHandler):
             elif line["key"] == "deletedFile":
                 del self.files[value["path"]]
         self.server.commits[self.repo] += 1
+        self.server.history[self._revision()] = dict(self.files)
         url = f"{self.server.url}/{self.repo[1]}/commit/{self._revision()}"
         self._send({"commitUrl": url, "commitOid": self._revision()})
 
@@ -144,7 +148,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _resolve(self, path):
         if (data := self.files.get(path)) is None:
-            return self._missing("EntryNotFound")
+            return self._missing("EntryNotFound", X_Repo_Commit=self._revision())
         headers = {"ETag": f'"{hashlib.sha1(data).hexdigest()}"', "X_Repo_Commit": self._revision()}
         if wanted := re.fullmatch(r"bytes=(\d+)-(\d*)", self.headers.get("Range", "")):
             return self._send(data[int(wanted[1]) : int(wanted[2] or len(data)) + 1], 206, **headers)

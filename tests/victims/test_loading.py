@@ -6,6 +6,7 @@ import torch
 import transformers
 from accelerate import dispatch_model
 from safetensors.torch import load_file, save_file
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from hf_vlaug import VLAttack
 from hf_vlaug.runtime.digests import digest_weights
@@ -73,6 +74,15 @@ def test_a_stale_architecture_does_not_hide_a_whole_classifier(folder):
 
 @pytest.mark.cpu
 @pytest.mark.full_precision
+def test_a_checkpoint_with_only_a_sentencepiece_file_loads(tmp_path):
+    texts, path = tiny.reviews(50)[0], tmp_path / "sentencepiece.bpe.model"
+    with path.open("wb") as file:
+        SentencePieceTrainer.train(sentence_iterator=iter(texts), model_writer=file, vocab_size=50, minloglevel=2)
+    tiny.untrained_victim("xlm-roberta", "sentencepiece")[0].save_pretrained(tmp_path)
+    tokenizer = VLAttack.from_pretrained(tmp_path, "typos").tokenizer
+    assert tokenizer.tokenize(texts[0]) == SentencePieceProcessor(str(path)).encode(texts[0], out_type=str)
+
+
 def test_offloaded_weights_are_hashed_and_attacked_or_refused(make_victim, make_attack, tmp_path):
     def offloaded(places, sign=1):
         model, tokenizer = make_victim()

@@ -1,15 +1,15 @@
 """Load a generator by name."""
 
-from transformers import AutoConfig, AutoModel, PreTrainedTokenizerBase
+from transformers import AutoModel, PreTrainedTokenizerBase
 
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.runtime.loading import Device, ModelName, load_trained, naming_failures, usable_device
+from hf_vlaug.runtime.loading import Device, ModelName, load_config, load_trained, naming_failures, usable_device
 
 
 def load_generator_config(name: ModelName) -> GeneratorConfig:
     with naming_failures(name):
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+        config = load_config(name)
     if not isinstance(config, GeneratorConfig):
         raise ValueError(
             f'"{name}" is a {config.model_type} model, not a grey-box generator. Train one with GreyBoxTrainer.'
