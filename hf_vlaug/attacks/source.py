@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
+from uuid import uuid4
 
 from hf_vlaug.attacks.config import editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep
@@ -19,7 +20,7 @@ class SourceInfo:
         class_names: By class number, where labels are classes. Other labels reach the source as they are.
         settings: All that the results depend on, besides the rows and the models.
         model_names: The Hub id or folder of each model, by its role.
-        digests: Returns a hash of each model as it is now.
+        digests: Returns a hash of each model as it is now, and each of the user's functions.
     """
 
     name: str
@@ -42,9 +43,25 @@ class SourceInfo:
     def editable_sides(self, count: int) -> tuple[int, ...]:
         return editable_sides(self.settings.get("edit", "both"), count)
 
+    @property
+    def reading(self) -> dict[str, Any]:
+        """How the victim's outputs are read, which its weights do not tell."""
+        return {"class_names": sorted((self.class_names or {}).items()), "labelling": self.labelling}
+
     def fingerprint(self) -> tuple[object, ...]:
-        """Return all that the results depend on, besides the rows. It is small, and read afresh each time."""
-        return self.name, __version__, sorted(self.settings.items()), self.digests()
+        """Return all that the results depend on, besides the rows. It is small, and read afresh each time.
+
+        A function may read a file or ask a service, so with one no two fingerprints are the same.
+        """
+        digests = self.digests()
+        models = uuid4().hex if functions_in(digests) else digests
+        return self.name, __version__, sorted(self.settings.items()), self.reading, models
+
+
+def functions_in(digests: object) -> list[Any]:
+    if isinstance(digests, list | tuple):
+        return [function for part in digests for function in functions_in(part)]
+    return [digests] if callable(digests) else []
 
 
 @runtime_checkable

@@ -18,9 +18,11 @@ from hf_vlaug.internals.transformers import zero_shot_settings
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.answers import class_written
+from hf_vlaug.victims.answer_log import AnswerLog
+from hf_vlaug.victims.answers import class_written, refuse_unnamed_logit
 from hf_vlaug.victims.classifier import ClassifierVictim
-from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.heads import SingleLogitVictim
+from hf_vlaug.victims.loading import load_judge
 from hf_vlaug.victims.prompted import HYPOTHESIS
 from hf_vlaug.victims.tokens import tokenize
 
@@ -48,7 +50,7 @@ class LabelJudge(ABC):
 def as_judge(source: Any, class_names: Mapping[int, str], batch_tokens: int | None, device: torch.device) -> LabelJudge:
     task, hypotheses = getattr(source, "task", None), {}
     if isinstance(source, str | os.PathLike):
-        source = shared_helper(load_classifier, source, device)
+        source = shared_helper(load_judge, source, device)
     elif isinstance(task, str) and hasattr(source, "tokenizer"):  # A pipeline. Its model runs faster in our batches.
         if task not in ("text-classification", "sentiment-analysis", "zero-shot-classification"):
             raise ValueError(f'label_model is a pipeline for "{task}". It must classify texts.')
@@ -59,8 +61,11 @@ def as_judge(source: Any, class_names: Mapping[int, str], batch_tokens: int | No
         if not callable(source):
             raise TypeError(f"label_model must be a model's name, a pipeline or a function, not {source!r:.80}.")
         return _FunctionJudge(source, class_names)
+    has_one_logit = getattr(getattr(source[0], "config", None), "num_labels", None) == 1
     with HELPER_LOCK:
-        classifier = ClassifierVictim(source[0], source[1], batch_tokens)
+        classifier = (SingleLogitVictim if has_one_logit else ClassifierVictim)(source[0], source[1], batch_tokens)
+    if has_one_logit:
+        return _ClassifierJudge(classifier, _sides_of_logit(source[0].config.id2label[0], class_names))
     own = [str(name) for _, name in sorted(classifier.id2label.items())]
     entailment = next((number for number, name in enumerate(own) if name.casefold().startswith("entail")), None)
     is_inference = any(str(name).casefold().startswith("entail") for name in class_names.values())
@@ -83,7 +88,8 @@ class _ClassifierJudge(LabelJudge):
         with HELPER_LOCK, self._classifier.borrowed():
             scores = self._scores(rows, exact=False)
             second, first = np.sort(scores)[:, -2:].T
-            if close := np.flatnonzero(first - second < _NEAR_TIE * np.abs(scores).max(axis=1)).tolist():
+            size = 1 if isinstance(self._classifier, SingleLogitVictim) else np.abs(scores).max(axis=1)
+            if close := np.flatnonzero(first - second < _NEAR_TIE * size).tolist():
                 scores[close] = self._scores([rows[index] for index in close], exact=True)
         leads = np.diff(np.sort(scores)[:, -2:])[:, 0].tolist()
         return [Ruling(self._numbers[best], lead) for best, lead in zip(scores.argmax(axis=1), leads, strict=True)]
@@ -115,8 +121,12 @@ class _FunctionJudge(LabelJudge):
     def __init__(self, function: Callable[..., Any], class_names: Mapping[int, str]) -> None:
         self._function, self._class_names = function, class_names
         self._labels, self._has_warned = LabelMap(class_names), False
+        self._log = AnswerLog(function, self._ask)
 
     def rulings(self, rows: list[Texts]) -> list[Ruling]:
+        return [Ruling(None if number < 0 else int(number)) for (number,) in self._log(rows)]
+
+    def _ask(self, rows: list[Texts]) -> list[list[float]]:
         answer = self._function(*map(list, zip(*rows, strict=True)))
         wanted = "label_model must return a list, with a class or a row of scores for each text"
         if isinstance(answer, str | Mapping) or not isinstance(answer, Iterable):
@@ -124,19 +134,31 @@ class _FunctionJudge(LabelJudge):
         answers = list(answer.to_numpy() if hasattr(answer, "to_numpy") else answer)
         if len(answers) != len(rows):
             raise ValueError(f"{wanted}, but it gave {len(answers)} answers for {len(rows)} texts.")
-        return [Ruling(self._read(own.tolist() if hasattr(own, "tolist") else own)) for own in answers]
+        numbers = (self._read(own.tolist() if hasattr(own, "tolist") else own) for own in answers)
+        return [[-1 if number is None else number] for number in numbers]
 
     def digest(self) -> object:
-        return self._function
+        return self._log
 
     def _read(self, answer: Any) -> int | None:
         if isinstance(answer, list) and answer and all(isinstance(entry, Mapping) for entry in answer):
             answer = max(answer, key=lambda entry: entry["score"])  # As pipelines answer.
+        if isinstance(answer, Mapping) and len(self._class_names) == 2:
+            scores = {answer["label"]: answer["score"]} if {"label", "score"} <= answer.keys() else answer
+            if len(scores) == 1 and isinstance(chance := next(iter(scores.values())), float):  # Perhaps a sigmoid's.
+                refuse_unnamed_logit(scores, 2)
+                number = self._read(next(iter(scores)))
+                return number if number is None or chance >= 0.5 else 1 - number
         if isinstance(answer, Mapping):
             first = answer["labels"][0] if "labels" in answer else answer.get("label")
             answer = max(answer, key=answer.__getitem__) if first is None else first
         if isinstance(answer, int) and all(str(name).isdecimal() for name in self._class_names.values()):
             answer = spell_label(int(answer))  # Stars, and the like, are names.
+        alone = answer[0] if isinstance(answer, list | tuple) and len(answer) == 1 else answer
+        if isinstance(alone, float) and len(self._class_names) == 2 and not math.isnan(alone):
+            if not 0 <= alone <= 1:
+                raise ValueError(f"label_model gave the one score {alone}. If that is a logit, apply a sigmoid.")
+            return int(alone > 0.5)
         if isinstance(answer, list | tuple) and all(isinstance(score, Real) for score in answer):
             if len(answer) != len(self._class_names):
                 raise ValueError(f"label_model gave {len(answer)} scores for {len(self._class_names)} classes.")
@@ -178,6 +200,18 @@ def _matched(own: list[str], class_names: Mapping[int, str]) -> list[int | None]
         f"label_model has the classes {quoted_list(own)}, but the victim has {quoted_list(names)}. "
         "Rename them in its config.id2label, or pass a function that gives the victim's."
     )
+
+
+def _sides_of_logit(name: str, class_names: Mapping[int, str]) -> list[int | None]:
+    """Return the victim's class for a logit under 0, and above. It speaks for the class it names, or the second."""
+    names = [str(own) for _, own in sorted(class_names.items())]
+    above = 1 if _are_unnamed([name]) or _are_unnamed(names) else _place(name, names)
+    if above is None or len(names) != 2:
+        raise ValueError(
+            f'label_model has one logit, for "{name}", but the victim has {quoted_list(names)}. It must name one of '
+            "two classes. Rename it in its config.id2label, or pass a function that gives the victim's."
+        )
+    return [1 - above, above]
 
 
 def _place(name: str, others: list[str]) -> int | None:

@@ -22,6 +22,10 @@ def zero_shot_settings(pipeline: Any) -> dict[str, Any]:
     return {name: given[name] for name in ("candidate_labels", "hypothesis_template") if name in given}
 
 
+def is_multi_label_pipeline(pipeline: Any) -> bool:
+    return bool(pipeline._postprocess_params.get("multi_label"))
+
+
 def encodes_in_its_own_way(tokenizer: Any) -> bool:
     """Tell whether a tokenizer's class does more than its tokenizer.json can say, such as adding language codes."""
     steps = ("__call__", "_encode_plus", "_switch_to_target_mode")

@@ -27,32 +27,29 @@ def _imported(name: str) -> Any:
 
 
 def named_victim(name: str) -> Any:
-    """A pipeline is taken as it is, for its gradients."""
+    """A pipeline or a model is taken as it is, for its gradients or its classes."""
     from hf_vlaug.victims.holding import function_of, is_pipeline  # It imports torch.
 
     found = _imported(name)
-    if is_pipeline(found):
-        return found
-    predict = function_of(found)
-    if predict is None or predict is found:
-        return NamedFunction(name)
-    return NamedFunction(f"{name}.{getattr(predict, '__name__', 'decision_function')}", predict, found)
+    is_model = is_pipeline(found) or inspect.ismethod(found) or function_of(found) not in (None, found)
+    return found if is_model else NamedFunction(name)
 
 
 class NamedFunction:
-    """Its `repr` is the same in every process, and changes with its file, so that shards can be resumed safely."""
+    """Its name is the same in every process, and changes with its file, so shards of another file are refused."""
 
-    def __init__(self, name: str, function: Any = None, model: Any = None) -> None:
-        self._function = _imported(name) if function is None else function
+    def __init__(self, name: str) -> None:
+        self._function = _imported(name)
         if not callable(self._function):
             raise ValueError(f'"{name}" is not a function, but {type(self._function).__name__}.')
-        self.__self__ = getattr(self._function, "__self__", model)  # A method's model may name its classes.
-        self._name, self._source = name, ""
+        self.__self__ = self._function  # An object that can be called may name its classes.
+        source = ""
         with suppress(OSError, TypeError):
-            self._source = xxhash.xxh3_64_hexdigest(inspect.getsource(sys.modules[name.partition(":")[0]]).encode())
+            source = xxhash.xxh3_64_hexdigest(inspect.getsource(sys.modules[name.partition(":")[0]]).encode())
+        self.__qualname__ = f"{name} {source}"
 
     def __call__(self, *sides: list[str]) -> Any:
         return self._function(*sides)
 
     def __repr__(self) -> str:
-        return f"{self._name} {self._source}"
+        return self.__qualname__

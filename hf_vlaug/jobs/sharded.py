@@ -1,5 +1,6 @@
 """Pass a whole dataset through an augmenter, in shards that several processes share and that outlast a kill."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -11,6 +12,7 @@ from datasets import Dataset, Features
 from rich.console import Console
 from torch.nn import Module
 
+from hf_vlaug.attacks.source import functions_in
 from hf_vlaug.augment.augmenter import Augmented, Augmenter, augment_batch, column_settings
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.files import appearing_whole
@@ -19,6 +21,7 @@ from hf_vlaug.jobs.forking import Tick, forks_for, share_out
 from hf_vlaug.jobs.processes import Processes
 from hf_vlaug.jobs.shards import Shards, difference
 from hf_vlaug.reports.terminal import tell
+from hf_vlaug.victims.answer_log import AnswerLog
 
 # A smaller shard loses less to a kill, and a larger one fills its batches better.
 _USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048, 8, 8192
@@ -31,7 +34,11 @@ class ShardedRun:
 
     def __init__(self, dataset: Dataset, augmenter: Augmenter, folder: Path, processes: Processes) -> None:
         self.dataset, self.augmenter, self._processes = dataset, augmenter, processes
-        self.shards = Shards(folder, _origin(dataset, augmenter))
+        digests = augmenter.attack.info.digests()
+        self.shards = Shards(folder, _origin(dataset, augmenter, digests))
+        self._logs = [function for function in functions_in(digests) if isinstance(function, AnswerLog)]
+        if self._logs:
+            self._drop_other_models_work()
         proposal = count_shards(len(dataset), augmenter.attack.info.device.startswith("cpu"))
         origins, seen, proposals = zip(
             *processes.gather((self.shards.origin, self.shards.finished(), proposal)), strict=True
@@ -70,12 +77,33 @@ class ShardedRun:
             share_out(self._own, fill, forks, bar)
             self._own = sorted(set(self._own).difference(self.shards.finished()))
 
+    def _drop_other_models_work(self) -> None:
+        """Ask each function again about the saved rows. One process does that for each machine."""
+        shards, processes = self.shards, self._processes
+        numbers = sorted(shards.finished()) if processes.local_rank == 0 else []
+        is_same = all(
+            len(saved) == len(self._logs) and all(map(AnswerLog.still_gives, self._logs, saved))
+            for saved in map(shards.answers, numbers)
+        )
+        if all(processes.gather(is_same)):
+            return
+        for number in numbers:
+            shards.path(number).unlink(missing_ok=True)
+        processes.gather(None)
+        if processes.is_main:
+            fault = f'The function does not give the answers that the work in "{shards.folder}" was made with.'
+            warnings.warn(f"{fault} All rows are done again.", stacklevel=1)
+
     def _fill(self, number: int, describe: Callable[[Augmented], object], options: dict[str, Any]) -> None:
         tables, features, rows = self.dataset.with_format("arrow"), self.dataset.features, self._rows(number)
         batch = tables[rows.start : rows.stop]
         following = Batch(tables[rows.stop : rows.stop + _ROWS_AHEAD], features) if "source_id" in features else None
+        for log in self._logs:
+            log.start()
         augmented = augment_batch(self.augmenter, Batch(batch, features), rows, following=following, **options)
-        self.shards.write(number, self._count, self._with_features(augmented.output, batch), describe(augmented))
+        answers = [log.stop(_reported(augmented)) for log in self._logs]
+        table = self._with_features(augmented.output, batch)
+        self.shards.write(number, self._count, table, describe(augmented), answers)
 
     def collect(self) -> None:
         """Wait for the others, and send the main process the shards that are on other machines' disks."""
@@ -135,13 +163,18 @@ def count_shards(rows: int, is_cpu: bool) -> int:
     return count
 
 
-def _origin(dataset: Dataset, augmenter: Augmenter) -> dict[str, Any]:
+def _reported(augmented: Augmented) -> set[str | None]:
+    results = [own for result in augmented.results for own in (result, *result.alternatives, *result.hardest)]
+    return {text for texts in (*augmented.originals, *((own.text, own.pair) for own in results)) for text in texts}
+
+
+def _origin(dataset: Dataset, augmenter: Augmenter, digests: object) -> dict[str, Any]:
     data = xxhash.xxh3_128(repr(dataset.features).encode())
     if augmenter.label_names:
         data.update(repr(list(augmenter.label_names)).encode())
     for batch in dataset.with_format("arrow").iter(1000):
         data.update(repr(batch.to_pydict()).encode())
     info = augmenter.attack.info
-    settings = {**column_settings(augmenter), "attack": info.name, **info.settings}
-    weights = xxhash.xxh3_128_hexdigest(repr(info.digests()).encode())
+    settings = {**column_settings(augmenter), "attack": info.name, **info.settings, **info.reading}
+    weights = xxhash.xxh3_128_hexdigest(repr(digests).encode())
     return {"data": data.hexdigest(), "weights": weights, "settings": settings}

@@ -3,7 +3,9 @@
 import json
 import shutil
 import warnings
-from collections.abc import Iterator, Mapping
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -14,8 +16,8 @@ from filelock import FileLock, Timeout
 
 from hf_vlaug.data.files import appearing_whole
 
-FORMAT_VERSION = 2
-_STAMP, _NOTES = b"hf_vlaug", b"hf_vlaug_notes"
+FORMAT_VERSION = 3
+_STAMP, _NOTES, _ANSWERS = b"hf_vlaug", b"hf_vlaug_notes", b"hf_vlaug_answers"
 _MAGIC, _MAGIC_OF_VERSION_1 = b"hf-vlaug", b"ARROW1"
 
 
@@ -30,7 +32,7 @@ class Shards:
         found = {}
         for path in self.folder.glob("*.arrow"):
             try:
-                stamp, _, _ = self._load(path)
+                stamp = self._load(path)[0]
             except OSError as error:
                 warnings.warn(f"{error} Its rows are done again.", stacklevel=1)
                 continue
@@ -38,9 +40,11 @@ class Shards:
                 found[stamp["number"]] = stamp["count"]
         return found
 
-    def write(self, number: int, count: int, table: pa.Table, notes: object) -> None:
+    def write(self, number: int, count: int, table: pa.Table, notes: object, answers: Sequence[object] = ()) -> None:
+        """`answers` has what each of the user's functions said, by which a change of its model is noticed."""
         stamp = {"format_version": FORMAT_VERSION, "number": number, "count": count, **self.origin}
         metadata = {**table.schema.metadata, _STAMP: json.dumps(stamp), _NOTES: json.dumps(notes)}
+        metadata[_ANSWERS] = b64encode(zlib.compress(json.dumps(answers).encode()))
         table, sink = table.replace_schema_metadata(metadata), pa.BufferOutputStream()
         with pa.ipc.new_file(sink, table.schema) as writer:
             writer.write_table(table)
@@ -49,7 +53,11 @@ class Shards:
             file.writelines([_header(body), body])
 
     def read(self, number: int) -> tuple[pa.Table, Any]:
-        return self._load(self.path(number))[1:]
+        return self._load(self.path(number))[1:3]
+
+    def answers(self, number: int) -> list[Any]:
+        packed = self._load(self.path(number))[3]
+        return json.loads(zlib.decompress(b64decode(packed))) if packed else []
 
     def path(self, number: int) -> Path:
         return self.folder / f"{number:06d}.arrow"
@@ -57,7 +65,7 @@ class Shards:
     def discard(self) -> None:
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _load(self, path: Path) -> tuple[dict[str, Any], pa.Table, Any]:
+    def _load(self, path: Path) -> tuple[dict[str, Any], pa.Table, Any, bytes]:
         """Arrow trusts what it parses, and may crash on a changed byte, so the checksum comes first."""
         data, damaged = path.read_bytes(), OSError(f'"{path}" is damaged.')
         body = pa.py_buffer(data)
@@ -72,14 +80,15 @@ class Shards:
             stamp, notes = json.loads(metadata.pop(_STAMP)), json.loads(metadata.pop(_NOTES))
         except (pa.ArrowException, OSError, ValueError, KeyError):
             raise damaged from None
-        if stamp.get("format_version") not in (1, FORMAT_VERSION):
+        if stamp.get("format_version") not in range(1, FORMAT_VERSION + 1):
             raise ValueError(f'"{self.folder}" has work in a format that is not known. Upgrade hf-vlaug, or delete it.')
         if other := difference(stamp, self.origin):
             raise ValueError(
                 f'"{self.folder}" holds unfinished work, made with {other}. Run that command again, choose another '
                 "output, or delete that folder to start afresh."
             )
-        return stamp, table.replace_schema_metadata(metadata), notes
+        answers = metadata.pop(_ANSWERS, b"")
+        return stamp, table.replace_schema_metadata(metadata), notes, answers
 
 
 def _header(body: bytes | pa.Buffer) -> bytes:

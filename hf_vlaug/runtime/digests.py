@@ -46,6 +46,8 @@ def digest_tokenizer(tokenizer: PreTrainedTokenizerBase) -> str:
         tokenizer.split_special_tokens,
         tokenizer.special_tokens_map,
     ]
+    if any(languages := [getattr(tokenizer, name, None) for name in ("src_lang", "tgt_lang")]):
+        settings.append(languages)
     return xxhash.xxh3_128_hexdigest(json.dumps([rules, settings], sort_keys=True, default=str).encode())
 
 

@@ -45,6 +45,15 @@ def class_written(labels: LabelMap, answer: str) -> int | None:
         return labels.to_model([answer.strip().strip("\"'.*`")])[0]
 
 
+def refuse_unnamed_logit(scores: Mapping[Any, float], classes: int) -> None:
+    """The best of two classes has at least a half. With less, "LABEL_0" is a single logit, and means the second."""
+    if classes == 2 and list(scores) == ["LABEL_0"] and scores["LABEL_0"] < 0.5 - _ROUNDING:
+        raise ValueError(
+            'the function answers "LABEL_0" for a model with a single logit. Return its score alone, or give the '
+            "pipeline itself."
+        )
+
+
 class AnswerReader:
     def __init__(self, id2label: Mapping[int, str], is_multi_label: bool) -> None:
         self._names, self._labels, self._is_multi_label = id2label, LabelMap(id2label), is_multi_label
@@ -69,10 +78,13 @@ class AnswerReader:
             index = self._class_of(row)
             return [math.nan if index is None else float(number == index) for number in range(count)]
         if isinstance(row, Mapping):  # A pipeline may give its best class alone. The others then share the rest.
+            refuse_unnamed_logit(row, count)
             known = dict(zip(self._labels.to_model(map(str, row)), row.values(), strict=True))
             rest = 0 if self._is_multi_label else max(1 - sum(known.values()), 0) / max(count - len(known), 1)
             return [known.get(number, rest) for number in range(count)]
         row = [row] if isinstance(row, float) else row
+        if self._is_multi_label and isinstance(row[0], list):  # SetFit's chances of no and of yes, for each label.
+            row = [pair[-1] if len(pair) == 2 else pair for pair in row]
         if len(row) == 1 and count == 2:  # The second class's, as a sigmoid gives it.
             return [1 - row[0], row[0]]
         if len(row) != count:

@@ -6,17 +6,20 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from accelerate.utils.memory import should_reduce_batch_size
 
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.loading import usable_device
+from hf_vlaug.runtime.precision import NotFiniteError
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
+from hf_vlaug.victims.answer_log import AnswerLog
 from hf_vlaug.victims.answers import AnswerReader, as_rows, classes_shown
 from hf_vlaug.victims.base import Output
 from hf_vlaug.victims.words import WordReader
 
 Predict = Callable[..., Any]  # From a list of texts, or two for pairs, to an answer a text.
-_PROBE = "It was a good day."
+PROBE = "It was a good day."
 _LEAST_PROBABILITY = 1e-30
 
 
@@ -33,6 +36,7 @@ class FunctionVictim(WordReader):
         is_multi_label: bool = False,
     ) -> None:
         self._predict, self._loans = predict, 0
+        self._log = AnswerLog(predict, self._ask)
         self._outputs: dict[Texts, Output] = {}
         probe = [] if class_names else [self._probe()]
         names = class_names or classes_shown(probe[0])
@@ -43,19 +47,22 @@ class FunctionVictim(WordReader):
             self._reader.probabilities(probe)  # A fault in its answers is named now.
 
     def identity(self) -> object:
-        return self._predict, self.id2label, *[self.labelling] * (self.labelling != "class")
+        return self._log
 
     @contextmanager
     def borrowed(self) -> Iterator[None]:
-        """The function may answer otherwise in the next call. After an error, a second try keeps the answers."""
-        self._loans += 1
+        """The function may answer otherwise in the next call. A call that tries again keeps the answers."""
+        self._loans, tries_again = self._loans + 1, False
         try:
             with torch.no_grad():
                 yield
+        except Exception as error:
+            tries_again = isinstance(error, NotFiniteError) or should_reduce_batch_size(error)
+            raise
         finally:
             self._loans -= 1
-        if not self._loans:
-            self._outputs.clear()
+            if not self._loans and not tries_again:
+                self._outputs.clear()
 
     def tells_confidence(self, output: Output) -> bool:
         return self.labelling != "class" or sorted(output)[-2] > math.log(2 * _LEAST_PROBABILITY)
@@ -66,18 +73,21 @@ class FunctionVictim(WordReader):
         lengths = [sum(map(count_words, texts)) + 1 for texts in fresh]
         for batch in batching.plan_batches(lengths, self.batch_tokens, 1.0):
             asked = [fresh[index] for index in batch]
-            found = self._reader.probabilities(as_rows(self._predict(*map(list, zip(*asked, strict=True))), len(asked)))
-            logits = found.clamp(min=_LEAST_PROBABILITY).log()
-            if self.labelling == "classes":
-                logits -= (1 - found).clamp(min=_LEAST_PROBABILITY).log()
-            self._outputs.update(zip(asked, logits.tolist(), strict=True))
+            self._outputs.update(zip(asked, self._log(asked), strict=True))
         return [self._outputs[texts] for texts in rows]
+
+    def _ask(self, rows: list[Texts]) -> list[Output]:
+        found = self._reader.probabilities(as_rows(self._predict(*map(list, zip(*rows, strict=True))), len(rows)))
+        logits = found.clamp(min=_LEAST_PROBABILITY).log()
+        if self.labelling == "classes":
+            logits -= (1 - found).clamp(min=_LEAST_PROBABILITY).log()
+        return logits.tolist()
 
     def _probe(self) -> Any:
         with torch.no_grad():
             try:
-                return as_rows(self._predict([_PROBE]), 1)[0]
+                return as_rows(self._predict([PROBE]), 1)[0]
             except TypeError as error:
                 if "required positional argument" not in str(error):
                     raise
-                return as_rows(self._predict([_PROBE], [_PROBE]), 1)[0]  # It takes pairs.
+                return as_rows(self._predict([PROBE], [PROBE]), 1)[0]  # It takes pairs.

@@ -1,13 +1,11 @@
 """Make a victim of a model in whichever form the user holds it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
-import torch
-
-from hf_vlaug.internals.transformers import zero_shot_settings
+from hf_vlaug.internals.transformers import is_multi_label_pipeline, zero_shot_settings
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of, refuse_other_tasks
+from hf_vlaug.victims.estimators import METHODS, Estimator, classes_of, is_estimator
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.heads import MultiLabelVictim, SingleLogitVictim, Tagger
 from hf_vlaug.victims.prompted import HYPOTHESIS, PromptedVictim, ZeroShotVictim
@@ -45,13 +43,26 @@ def as_victim(
             )
         return PromptedVictim(model, tokenizer, batch_tokens, words, prompt)
     if tokenizer is None and not hasattr(model, "get_input_embeddings") and (predict := function_of(model)):
-        own = getattr(predict, "__self__", model)
-        is_multi_label = bool(getattr(own, "multi_target_strategy", None)) if multi_label is None else multi_label
-        return FunctionVictim(
-            predict, _in_own_order(names, _classes_of(own)) or _classes_of(own), batch_tokens, is_multi_label
-        )
+        return _function_victim(model, predict, batch_tokens, names, multi_label)
     own = [str(name) for _, name in sorted((getattr(getattr(model, "config", None), "id2label", None) or {}).items())]
+    if names and own != ["LABEL_0"] and [name.casefold() for name in own] == [names[0].casefold()]:
+        names = names[::-1]  # A single logit speaks for the second class.
     return _class_for(model, names, multi_label)(model, tokenizer, batch_tokens, _in_own_order(names, own))
+
+
+def _function_victim(
+    model: Any, predict: Any, batch_tokens: int | None, names: list[str] | None, multi_label: bool | None
+) -> FunctionVictim:
+    owner = getattr(predict, "__self__", model)
+    method = None if is_estimator(model) else getattr(predict, "__name__", "")
+    if method is None or (is_estimator(owner) and method in METHODS):
+        predict = Estimator(owner if method else model, method, multi_label)
+        own: list[str] | None = predict.classes
+        multi_label = predict.is_multi_label
+    else:
+        own = classes_of(owner)
+        multi_label = bool(getattr(owner, "multi_target_strategy", None)) if multi_label is None else multi_label
+    return FunctionVictim(predict, _in_own_order(names, own) or own, batch_tokens, multi_label)
 
 
 def is_pipeline(model: Any) -> bool:
@@ -101,7 +112,7 @@ def _zero_shot(
     pipeline: Any, batch_tokens: int | None, words: dict[str, str], multi_label: bool | None
 ) -> ZeroShotVictim:
     settings = zero_shot_settings(pipeline)
-    if multi_label:
+    if multi_label or (multi_label is None and is_multi_label_pipeline(pipeline)):
         raise ValueError("multi-label zero-shot classification is not supported. Wrap the pipeline in a function.")
     if not (words := words or _read_names(settings.get("candidate_labels"))):
         raise ValueError("a zero-shot pipeline needs its classes. Give class_names, or make it with candidate_labels.")
@@ -110,25 +121,6 @@ def _zero_shot(
 
 
 def function_of(model: Any) -> Any:
-    """SetFit and scikit-learn share these methods. The first that a model has tells most."""
     if hasattr(model, "predict_proba"):
         return model.predict_proba
-    if hasattr(model, "decision_function") and hasattr(model, "classes_"):
-        return _Decisions(model)
     return model if callable(model) else getattr(model, "predict", None)
-
-
-def _classes_of(model: Any) -> list[str] | None:
-    classes: Any = getattr(model, "classes_", getattr(model, "labels", None))
-    return list(map(str, classes)) if hasattr(classes, "__len__") and len(classes) > 1 else None
-
-
-@dataclass
-class _Decisions:
-    """A support vector machine's scores, as probabilities."""
-
-    model: Any
-
-    def __call__(self, texts: list[str]) -> torch.Tensor:
-        scores = torch.as_tensor(self.model.decision_function(texts), dtype=torch.float64)
-        return scores.sigmoid() if scores.ndim == 1 else scores.softmax(dim=1)

@@ -137,6 +137,26 @@ def test_a_function_gets_no_text_twice_and_no_more_than_the_cap(make_attack, pre
     assert 1 < len(sent) == len(set(sent)) == results[0].queries <= 7
 
 
+def test_a_function_that_failed_is_asked_afresh(make_attack):
+    def predict(texts):
+        if answer == "great" and texts != ["a fine film"]:
+            raise ConnectionError
+        return [answer] * len(texts)
+
+    attack, answer = make_attack(victim=[predict], preset="typos", class_names=WORDS), "great"
+    with pytest.raises(ConnectionError):
+        attack(["a fine film"], ["great"])
+    answer = "awful"
+    assert attack(["a fine film"], ["great"])[0].reason == "already misclassified"
+
+
+def test_a_single_logit_speaks_for_the_class_that_it_names(make_attack):
+    (model, tokenizer), _, answer = single_logit()
+    model.config.id2label, texts = {0: "great"}, tiny.reviews(6)[0]
+    attack = make_attack(victim=(model, tokenizer), preset="typos", class_names=WORDS[::-1], max_queries=1)
+    assert {result.status for result in attack(texts, [WORDS[answer(text)] for text in texts])} == {"failed"}
+
+
 def test_an_answer_that_is_no_class_is_no_success(make_attack):
     attack = make_attack(
         victim=[lambda texts: ["great" if t == "a fine film" else "Hm?" for t in texts]], class_names=WORDS
@@ -197,7 +217,9 @@ def test_only_the_named_label_counts_and_labels_may_be_written_in_many_ways(make
 def test_what_is_not_supported_is_named():
     tokenizer = tiny.make_tokenizer("wordpiece")
     answerer = AutoModelForQuestionAnswering.from_config(tiny.make_config("bert", tokenizer))
+    several = pipeline("zero-shot-classification", zero_shot()[0][0].model, tokenizer=tokenizer, multi_label=True)
     refused = {
+        "multi-label zero-shot": ([several], {"class_names": WORDS}),
         "question answering": ([answerer, tokenizer], {}),
         "regression": (tiny.untrained_victim("bert", "wordpiece", num_labels=1, problem_type="regression"), {}),
         '"fill-mask"': ([pipeline("fill-mask", tiny.masked_lm("wordpiece")[0], tokenizer=tokenizer, device="cpu")], {}),

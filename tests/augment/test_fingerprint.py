@@ -66,6 +66,45 @@ def test_all_that_affects_the_rows_affects_the_fingerprint(make_attack, make_vic
     assert len(set(prints)) == len(prints)
 
 
+def test_how_the_victim_is_read_affects_the_fingerprint(make_attack):
+    names, prompted = ["awful", "great"], {"victim": tiny.causal_lm(), "prompt": "The {text} was"}
+    variations = [
+        {},
+        {"class_names": names},
+        {"class_names": names[::-1]},
+        {"multi_label": True},
+        prompted | {"class_names": names},
+        prompted | {"class_names": {"bad": "awful", "good": "great"}},
+        prompted | {"class_names": names, "prompt": "A {text} was"},
+    ]
+    prints = [Hasher.hash(Augmenter(make_attack(preset="typos", **options))) for options in [*variations, {}]]
+    assert (len(set(prints)), prints[0]) == (len(variations), prints[-1])
+
+
+def test_the_target_language_affects_the_fingerprint(make_attack):
+    model, tokenizer = tiny.untrained_translator("bart", "bpe")
+    augmenter, prints = Augmenter(make_attack("bpe", (model, tokenizer), preset="typos")), set()
+    for tokenizer.tgt_lang in ("de_DE", "fr_XX"):
+        prints.add(Hasher.hash(augmenter))
+    assert len(prints) == 2
+
+
+@pytest.mark.parametrize("role", ["victim", "label_model", "guards"])
+def test_a_function_is_asked_again_as_its_model_may_have_changed(make_attack, tmp_path, role):
+    Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(8), strict=True))).save_to_disk(tmp_path / "rows")
+    asked = tmp_path / "asked"
+
+    def function(texts, *_):
+        asked.touch()
+        return [role == "guards" or 1] * len(texts)
+
+    options = {role: function if role == "label_model" else [function], "class_names": ["bad", "good"]}
+    augmenter = Augmenter(make_attack(**options))
+    for _ in range(2):
+        load_from_disk(tmp_path / "rows").map(augmenter, batched=True)
+        asked.unlink()
+
+
 @pytest.mark.parametrize("family", ["bpe", "decoder"])
 def test_using_an_attack_does_not_change_its_fingerprint(make_attack, family):
     augmenter = Augmenter(make_attack(family, preset="safe"))

@@ -38,16 +38,16 @@ def test_a_file_with_no_labels_gives_consistency(attack):
     assert all((row["adv_label"] != row["adv_original_label"]) == (row["adv_status"] == "success") for row in rows)
 
 
-def test_a_named_support_vector_machine_gives_its_scores_as_it_does_in_python(tmp_path, monkeypatch):
+def test_a_named_support_vector_machine_names_its_classes_as_it_does_in_python(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "my_svm.py").write_text(
         "from sklearn import feature_extraction, pipeline, svm\n"
         "model = pipeline.make_pipeline(feature_extraction.text.CountVectorizer(), svm.LinearSVC())\n"
         "model.fit(['good soup', 'bad soup'], ['praise', 'blame'])"
     )
-    victim = named_victim("my_svm:model")
-    assert 0.5 < victim(["good soup"]).item() < 1
-    assert VLAttack(victim, preset="typos").info.class_names == {0: "blame", 1: "praise"}
+    attack = VLAttack(named_victim("my_svm:model"), preset="typos")
+    assert attack.info.class_names == {0: "blame", 1: "praise"}
+    assert attack(["good soup", "bad soup"], ["blame"] * 2)[0].reason == "already misclassified"
 
 
 def test_a_function_is_named_by_its_module_and_a_column_gives_the_targets(attack, tmp_path):

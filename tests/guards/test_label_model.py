@@ -88,7 +88,7 @@ def test_an_answer_that_is_no_class_refuses_and_warns_once():
         (lambda _: "positive", "must return a list"),
         (lambda _: [1], "1 answers for 2 texts"),
         (lambda _: [[0.1, 0.2, 0.7]] * 2, "3 scores for 2 classes"),
-        (lambda _: [0.9, 0.2], "is no class"),
+        (lambda _: [7, 0], "is no class"),
         (3, "must be a model's name"),
         (torch.nn.Linear(1, 1), "needs its tokenizer"),
     ],
@@ -147,3 +147,33 @@ def test_a_named_judge_is_saved_and_a_function_must_be_given_again(model_folders
     VLAttack.from_pretrained(name, "strong", label_model=by_words, **folders).save_pretrained(tmp_path / "own")
     with pytest.raises(ValueError, match='"label_model" in memory'):
         VLAttack.from_pretrained(tmp_path / "own")
+
+
+@pytest.mark.parametrize("form", ["pair", "folder", "pipeline", "wrapped", "chance", "row"])
+def test_a_single_logit_is_read_as_a_sigmoid(make_attack, tmp_path, form):
+    model, tokenizer = tiny.untrained_victim("bert", "wordpiece", id2label={0: "negative"})
+    model.config.problem_type, pipe = None, pipeline("text-classification", model, tokenizer=tokenizer, device="cpu")
+    texts, labels = tiny.reviews(6)
+    for bias, label in ((3, 0), (-3, 1)):
+        model.classifier.bias.data.fill_(bias)
+        model.classifier.weight.data.zero_()
+        for part in (model, tokenizer):
+            part.save_pretrained(tmp_path / str(label))
+        judge = {
+            "pair": (model, tokenizer),
+            "folder": tmp_path / str(label),
+            "pipeline": pipe,
+            "wrapped": lambda texts: pipe(texts),
+            "chance": lambda texts: [1 - answer["score"] for answer in pipe(texts)],
+            "row": lambda texts: [[1 - answer["score"]] for answer in pipe(texts)],
+        }[form]
+        results = make_attack(label_model=judge, max_queries=12)(texts, labels)
+        assert {own for own, result in zip(labels, results, strict=True) if result.edits} == {label}
+
+
+@pytest.mark.parametrize(
+    ("answer", "advice"), [([2.5], "sigmoid"), ({"label": "LABEL_0", "score": 0.1}, "score alone")]
+)
+def test_a_single_score_that_cannot_be_read_is_refused(make_attack, answer, advice):
+    with pytest.raises(ValueError, match=advice):
+        make_attack(label_model=lambda texts: [answer] * len(texts))(*tiny.reviews(2))

@@ -64,13 +64,19 @@ def test_a_saved_attack(no_warnings):
     assert torch.equal(attack._saved_fit["blank"], load_file(V1 / "c-lstm/attack_fitted.safetensors")["blank"])
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_saved_attack_that_names_its_victims_revision():
+    attack = VLAttack.from_pretrained(V1.with_name("v2") / "attack", victim=V1 / "c-lstm", device="cpu")
+    assert (attack.config.edit_kinds, attack.config.max_edits) == (("delete",), 2)
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_shard(version):
     origin = {"data": "d", "weights": "w", "settings": {"seed": 0, "newer": 1}}
     shards, summary = Shards(V1.with_name(version) / "shards", origin), Summary()
     table, notes = shards.read(0)
     assert (shards.finished(), table.to_pylist()) == ({0: 2}, [{"text": "A fine film."}])
     assert [example.edited for example in add_notes(summary, notes)] == [("A warm film.",)]
+    assert shards.answers(0) == [{"[0]": [["A fine film."]]}] * (version == "v3")
     assert (summary.successes, summary.queries, summary.refusals) == (1, 4, {"fluency": 2})
 
 
