@@ -72,6 +72,7 @@ class Flags:
     refresh_rows: int | None = None
     attack: str | None = flag("a preset's name")
     robust_eval_rows: int | None = None
+    language: str = flag("of the texts, for the edits; or other", "en")
     offline_victim: str | None = flag("a classifier trained on this data, to attack once in place of the callback")
     offline_rows: int | None = flag("attack only the first so many training rows")
 
@@ -107,6 +108,7 @@ def adversarial_callback(flags, args):
     names = "kinds", "blank_probability", "adversarial_ratio", "refresh_steps", "refresh_rows"
     names += "attack", "robust_eval_rows"
     settings = {name: getattr(flags, name) for name in names if getattr(flags, name) is not None}
+    settings["language"] = None if flags.language == "other" else flags.language
     if args.push_to_hub and args.do_eval:
         settings.setdefault("robust_eval_rows", 100)  # For the model card.
     if flags.offline_victim or not args.do_train:  # Only robust_eval_rows still applies.

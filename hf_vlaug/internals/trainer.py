@@ -20,12 +20,23 @@ def calling_trainer() -> Trainer:
     return frame.f_locals["self"]
 
 
+def search_direction() -> object:
+    """Return the `direction` of the `hyperparameter_search` under way in this thread. The Trainer does not keep it."""
+    frame = inspect.currentframe()
+    while frame and frame.f_code is not Trainer.hyperparameter_search.__code__:
+        frame = frame.f_back
+    return frame.f_locals["direction"] if frame else None
+
+
 class SavingHooks:
     """Names two steps of a `Trainer`. Each hook is handed the Trainer's own way."""
 
     args: Any
     write_model: Callable[[Path, Callable[[], None]], None]
     push_checkpoint: Callable[[str, Callable[[], None]], None]
+
+    def write_whole_model(self, folder: str | None, state_dict: object) -> None:
+        self._save(folder, state_dict)
 
     def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
         usual = partial(super()._save, output_dir, state_dict)  # type: ignore[misc]

@@ -20,12 +20,15 @@ from hf_vlaug.hub.pushing import remote_text, warn_of_paths
 from hf_vlaug.internals.trainer import SavingHooks
 from hf_vlaug.models.sharing import card_of
 from hf_vlaug.training.callback.callback import AdversarialCallback
+from hf_vlaug.training.callback.host import has_sharded_weights
 
 _ARGUMENTS = ("learning_rate", "train_batch_size", "gradient_accumulation_steps", "world_size", "seed")
 _ARGUMENTS_OF_GREY_BOX = ("preset", "max_edit_ratio", "balance_classes", "defend")
 _LANGUAGE_CODE = re.compile(r"[a-z]{2,3}|multilingual|code")  # The Hub refuses a card with anything else.
 _TIMING = re.compile(r"_(runtime|per_second|preparation_time)$")
-_NOT_FOR_THE_HUB = ["*.bin", "*.pt", "*.pth", README, "trainer_state.json"]  # The last holds training rows.
+# A checkpoint also has the optimizer's state and pickles, under names that differ with each way of sharding.
+_MODEL_FILES = (".safetensors", ".json", ".txt", ".jinja", ".py")
+_NOT_THE_MODEL = re.compile(r"trainer_state\.json|zero_to_fp32\.py|(?:optimizer|pytorch_model_fsdp|global_step).*")
 _UPLOADS = ThreadPoolExecutor(1)  # One at a time, so that no step overtakes a later one.
 
 
@@ -40,6 +43,28 @@ class TrainerHubMixin(SavingHooks):
     hub_model_id: str | None
     push_in_progress: Any
     callback_handler: Any
+    accelerator: Any
+    processing_class: Any
+    data_collator: Any
+    is_fsdp_enabled: bool
+    is_deepspeed_enabled: bool
+
+    def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
+        zero = self.accelerator.state.deepspeed_plugin.deepspeed_config if self.is_deepspeed_enabled else {}
+        zero = zero.get("zero_optimization", {})
+        if zero.get("stage") == 3 and not zero.get("stage3_gather_16bit_weights_on_model_save"):
+            raise ValueError(
+                "DeepSpeed would save its optimizer's state in place of the model, and that would be pushed. Set "
+                "stage3_gather_16bit_weights_on_model_save to true in its config."
+            )
+        super().init_hf_repo(*args, **kwargs)  # type: ignore[misc]
+
+    def save_model(self, output_dir: str | None = None, *args: Any, **kwargs: Any) -> None:
+        """Where FSDP keeps its state in shards, `Trainer` writes no model, and so would push none."""
+        is_pushed = output_dir is None or (self.args.push_to_hub and self.args.hub_strategy != "end")
+        if is_pushed and self.is_fsdp_enabled and "FULL" not in str(self.accelerator.state.fsdp_plugin.state_dict_type):
+            self.write_whole_model(output_dir, self.accelerator.get_state_dict(self.model))
+        super().save_model(output_dir, *args, **kwargs)  # type: ignore[misc]
 
     def create_model_card(
         self,
@@ -52,7 +77,7 @@ class TrainerHubMixin(SavingHooks):
         """Write README.md in `output_dir`, with the latest evaluation's figures."""
         if not self.args.should_save:
             return
-        card = self._with_run(card_of(self._shared_model()))
+        card = self._with_run(card_of(self._shared_model(), has_sharded_weights(self)))
         given = {
             "language": list(filter(_LANGUAGE_CODE.fullmatch, listed(language))),
             "license": license,
@@ -70,7 +95,7 @@ class TrainerHubMixin(SavingHooks):
         replace(card, metadata=metadata).save(Path(self.args.output_dir), self.hub_model_id, published)
 
     def _shared_model(self) -> Any:
-        return self.model
+        return self.accelerator.unwrap_model(self.model, keep_torch_compile=False)
 
     def _with_run(self, card: Card) -> Card:
         settings = {**card.settings, "training steps": self.state.global_step or None}
@@ -96,6 +121,16 @@ class TrainerHubMixin(SavingHooks):
         elif self.state.is_world_process_zero and self.hub_model_id:
             self._start_upload(self.hub_model_id, folder)
 
+    def _not_the_model(self, folder: str, names: list[str]) -> list[str]:
+        holders = (getattr(holder, "tokenizer", holder) for holder in (self.processing_class, self.data_collator))
+        vocabularies = [name for holder in holders for name in getattr(holder, "vocab_files_names", {}).values()]
+        endings = (*_MODEL_FILES, *vocabularies)
+        return [
+            name
+            for name in names
+            if _NOT_THE_MODEL.fullmatch(name) or not (name.endswith(endings) or Path(folder, name).is_dir())
+        ]
+
     def _start_upload(self, repo_id: str, checkpoint: str) -> None:
         """Upload in the background, as `Trainer` does. It skips a step while the last is under way."""
         if self.push_in_progress and not self.push_in_progress.is_done() and not self.args.hub_always_push:
@@ -104,7 +139,7 @@ class TrainerHubMixin(SavingHooks):
             self.state.global_step,
             mkdtemp(prefix="hf-vlaug-push-"),
         )  # The checkpoint may be deleted meanwhile.
-        shutil.copytree(checkpoint, copy, ignore=shutil.ignore_patterns(*_NOT_FOR_THE_HUB), dirs_exist_ok=True)
+        shutil.copytree(checkpoint, copy, ignore=self._not_the_model, dirs_exist_ok=True)
         api, message = HfApi(token=self.args.hub_token), f"Training in progress, step {step}"
 
         def upload() -> None:

@@ -1,5 +1,6 @@
 import threading
 from pathlib import Path
+from types import SimpleNamespace
 
 from transformers import Trainer, TrainingArguments
 
@@ -29,3 +30,39 @@ def test_training_goes_on_while_a_checkpoint_is_pushed(make_victim, tmp_path, mo
     assert message.endswith("step 1")
     assert "model.safetensors" in files
     assert not files & {"optimizer.pt", "trainer_state.json"}
+
+
+SHARDED_STATE = [
+    *("optimizer_0/__0_0.distcp", "optimizer_0/.metadata", "pytorch_model_fsdp_0/__0_0.distcp", "optimizer.bin"),
+    *("global_step1/mp_rank_00_model_states.pt", "latest", "zero_to_fp32.py", "random_states_0.pkl"),
+]
+
+
+def test_under_fsdp_the_whole_model_is_pushed_and_no_state(make_victim, tmp_path, monkeypatch):
+    """FSDP is not run. Its flags and the files that it and DeepSpeed write stand in."""
+    pushed = []
+
+    def upload_folder(_, folder_path, **__):
+        pushed.append({path.name for path in Path(folder_path).glob("*") if not path.name.startswith("checkpoint-")})
+
+    class Sharded(TrainerHubMixin, Trainer):
+        def save_model(self, output_dir=None, **options):
+            with monkeypatch.context() as patch:
+                patch.setattr(self, "is_fsdp_enabled", True)
+                plugin = SimpleNamespace(state_dict_type="SHARDED_STATE_DICT")
+                patch.setattr(self.accelerator.state, "fsdp_plugin", plugin, raising=False)
+                super().save_model(output_dir, **options)
+            for name in SHARDED_STATE if output_dir else ():
+                Path(output_dir, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(output_dir, name).touch()
+
+    monkeypatch.setattr("huggingface_hub.HfApi.upload_folder", upload_folder)
+    monkeypatch.setattr("hf_vlaug.training.sharing.remote_text", lambda *_, **__: "")
+    model, tokenizer = make_victim()
+    arguments = TrainingArguments(tmp_path, max_steps=1, save_steps=1, disable_tqdm=True)
+    trainer = Sharded(model, arguments, None, [{**tokenizer("a film"), "label": 1}], processing_class=tokenizer)
+    trainer.args.push_to_hub, trainer.hub_model_id, trainer.push_in_progress = True, "someone/model", None
+    trainer.train()
+    trainer.push_to_hub()
+    files = {"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
+    assert pushed == [files, files | {"README.md"}]

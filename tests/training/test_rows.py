@@ -10,6 +10,7 @@ from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch
 from hf_vlaug.training.callback.pool import Pool, key_of
 from hf_vlaug.training.callback.round_trip import to_texts
 from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
+from hf_vlaug.training.callback.token_text import TokenText
 from tests import tiny
 
 
@@ -35,14 +36,17 @@ def test_blanks_keep_to_the_text_its_side_and_the_window():
 def test_a_separator_inside_a_text_does_not_make_a_pair(texts):
     tokenizer = tiny.make_tokenizer("wordpiece")
     encoded = tokenizer(*texts)
-    assert to_texts(tokenizer, TokenRow(tuple(encoded["input_ids"]), tuple(encoded["token_type_ids"]), 0)) == texts
+    assert (
+        to_texts(TokenText(tokenizer), TokenRow(tuple(encoded["input_ids"]), tuple(encoded["token_type_ids"]), 0))
+        == texts
+    )
 
 
 @pytest.mark.parametrize("family", ["wordpiece", "bpe", "sentencepiece"])
 @pytest.mark.parametrize("texts", [("we don't",), ("the soup", "it wasn't cold")])
 def test_ids_decode_to_their_texts(family, texts):
     tokenizer = tiny.make_tokenizer(family)
-    assert to_texts(tokenizer, TokenRow(tuple(tokenizer(*texts)["input_ids"]), (), 0)) == texts
+    assert to_texts(TokenText(tokenizer), TokenRow(tuple(tokenizer(*texts)["input_ids"]), (), 0)) == texts
 
 
 def test_a_row_is_replaced_by_its_own_version_first_and_never_by_another_label():

@@ -3,16 +3,19 @@
 import copy
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from types import SimpleNamespace
 
 import pytest
 import torch
 from datasets import Dataset
 from torch import nn
 from transformers import DataCollatorForTokenClassification, set_seed
+from transformers.hyperparameter_search import OptunaBackend
 
-from hf_vlaug import AdversarialCallback
+from hf_vlaug import AdversarialCallback, prepare
 from tests import tiny
-from tests.training.scripts import THESAURUS, make_trainer
+from tests.training.scripts import THESAURUS, make_trainer, tiny_attack
 
 pytestmark = [pytest.mark.cpu, pytest.mark.full_precision]
 
@@ -106,3 +109,56 @@ def test_a_row_that_fills_the_window_keeps_its_end(make_trainer, make_victim, pa
     assert sum(ids != clean for ids in seen) > 10
     assert all(len(ids) == len(clean) and ids[-2:] == clean[-2:] for ids in seen)
     assert all(tokenizer.convert_tokens_to_ids("7") in ids for ids in seen)
+
+
+@pytest.mark.parametrize("direction", ["minimize", "maximize"])
+def test_a_search_with_the_default_objective_finds_the_better_model(
+    make_trainer, make_victim, encoder, monkeypatch, direction
+):
+    tokenizer, signs = make_victim()[1], [1]
+
+    def model_init():
+        model = make_victim()[0]
+        model.classifier.weight.data *= signs[-1]
+        prepare(model, tokenizer)
+        return model
+
+    def search(_, trainer, *__, **___):
+        objectives = {}
+        for sign in (1, -1):
+            signs.append(sign)
+            trainer.train()
+            objectives[sign] = trainer.compute_objective(trainer.evaluate())
+        return (min if direction == "minimize" else max)(objectives, key=objectives.get)
+
+    monkeypatch.setattr(OptunaBackend, "ensure_available", lambda _: None)
+    monkeypatch.setattr(OptunaBackend, "run", search)
+    attack = tiny_attack(encoder, max_edits=1, edit_kinds=["insert"])
+    callback = AdversarialCallback(thesaurus=THESAURUS, attack=attack, adversarial_ratio=0, robust_eval_rows=6)
+    options = {"trainer_options": {"model_init": model_init}, "max_steps": 1}
+    trainer = make_trainer([callback], (model_init(), tokenizer), **options)
+    assert trainer.hyperparameter_search(backend="optuna", direction=direction) == 1
+
+
+@pytest.mark.parametrize(
+    ("version", "device", "accumulation", "is_refused"),
+    [
+        ("0.18.9", "cpu", 1, True),
+        ("0.19.0", "cpu", 1, False),
+        ("0.18.9", "none", 1, False),
+        ("0.18.9", "cpu", 2, False),
+    ],
+)
+def test_a_deepspeed_that_drops_the_clean_pass_is_refused(
+    make_trainer, monkeypatch, tmp_path, version, device, accumulation, is_refused
+):
+    """DeepSpeed is not run. Only its version and its config stand in."""
+    (tmp_path / "deepspeed.dist-info").mkdir()
+    (tmp_path / "deepspeed.dist-info" / "METADATA").write_text(f"Name: deepspeed\nVersion: {version}\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    trainer = make_trainer([], gradient_accumulation_steps=accumulation, max_steps=1)
+    config = {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": device}}}
+    monkeypatch.setattr(type(trainer.accelerator.state), "deepspeed_plugin", SimpleNamespace(deepspeed_config=config))
+    trainer.add_callback(AdversarialCallback(kinds="typos", blank_probability=0))
+    with pytest.raises(ValueError, match=r"deepspeed>=0\.19") if is_refused else nullcontext():
+        trainer.train()

@@ -14,6 +14,7 @@ from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.round_trip import to_texts
 from hf_vlaug.training.callback.step_edits import StepEditor
+from hf_vlaug.training.callback.token_text import TokenText
 from tests import tiny
 from tests.training.scripts import THESAURUS, refreshes, same_weights, tokenised, watch
 
@@ -108,7 +109,7 @@ def test_an_edit_leaves_all_other_ids_with_any_tokenizer(family):
 def test_a_row_with_unknown_tokens_can_still_be_attacked():
     tokenizer = tiny.make_tokenizer("sentencepiece")
     row = TokenRow(tuple(tokenizer("The soup 拉 was coldé today")["input_ids"]), (), 0)
-    assert "The soup" in to_texts(tokenizer, row)[0]
+    assert "The soup" in to_texts(TokenText(tokenizer), row)[0]
 
 
 def test_a_subclasss_own_loss_trains_both_passes(make_trainer):
@@ -178,23 +179,14 @@ def test_a_second_pass_that_does_less_than_it_should_warns(make_trainer):
     assert told == [["cannot", "weigh"], ["found", "no"]]
 
 
-def test_without_the_hub_english_keeps_its_synonyms_and_other_languages_go_on_with_typos(
-    make_trainer, monkeypatch, tmp_path
-):
-    monkeypatch.setattr("hf_vlaug.proposers.thesaurus.cached._MULTILINGUAL", [str(tmp_path / "gone")] * 3)
-    monkeypatch.setattr("hf_vlaug.hub.fetching.find_file", lambda *_: None)
+def test_without_the_hub_training_keeps_its_synonyms(make_trainer, monkeypatch):
+    monkeypatch.setattr("hf_vlaug.training.callback.callback.find_file", lambda *_: None)
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".*without synonyms")
         make_trainer([AdversarialCallback()], max_steps=2).train()
     with pytest.warns(UserWarning, match="evaluates without synonyms"):
         make_trainer([english := AdversarialCallback(robust_eval_rows=2)])
     assert "synonyms" in english._settings.kinds
-    with pytest.warns(UserWarning, match="goes without synonyms"):
-        trainer = make_trainer([AdversarialCallback(warmup_steps=0, language="de")])
-    trainer.train()
-    assert refreshes(trainer)[0]["adv/pool_size"] > 0
-    with pytest.raises(OSError, match="gone"):
-        make_trainer([AdversarialCallback(kinds=["synonyms"], language="de")]).train()
 
 
 @pytest.mark.parametrize(("words", "edits"), [(4, 1), (8, 2), (12, 4), (20, 8), (30, 12)])

@@ -9,28 +9,35 @@ from collections.abc import Callable, Mapping, Sequence
 from heapq import nlargest
 from typing import Any, NamedTuple
 
+from accelerate.utils import gather_object
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer
 from transformers.trainer_utils import has_length
 
 from hf_vlaug.attacks.base import Attack
+from hf_vlaug.lexicon.languages import check_language
 from hf_vlaug.lexicon.spelling import word_counts
+from hf_vlaug.proposers.formatting import Formatting
 from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.proposers.synonyms import Synonyms
+from hf_vlaug.proposers.typos import Typos
 from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
 from hf_vlaug.training.callback.blank_token import blank_id
+from hf_vlaug.training.callback.data_rows import is_stream
 from hf_vlaug.training.callback.host import label_name_of, pad_id_of, randomness_kept, tokenizer_of
 from hf_vlaug.training.callback.passes import another_pass_to_come, weighted
-from hf_vlaug.training.callback.round_trip import framing_ids
-from hf_vlaug.training.callback.rounds import collated, is_stream
+from hf_vlaug.training.callback.rounds import keeps_labels
 from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
-from hf_vlaug.victims.tokens import model_window
+from hf_vlaug.training.callback.token_text import TokenText, framing_ids
+from hf_vlaug.victims.tokens import model_window, settings_kept
 from hf_vlaug.victims.translator import translates
 
 Pass = Callable[[Mapping[str, Any]], Tensor]  # The Trainer's own step: forward and backward on a batch.
 
 _ROWS_READ = 10_000
 _WORDS_LEARNT = 4_000
+_ROWS_FOR_LANGUAGE, _ROWS_A_COLLATION = 200, 64
 
 
 class Turn(NamedTuple):
@@ -45,13 +52,22 @@ class BatchEditor(ABC):
     """Wraps `trainer.training_step` until it is closed."""
 
     def __init__(
-        self, trainer: Trainer, loader: DataLoader, settings: CallbackSettings, make_attack: Callable[[], Attack] | None
+        self,
+        trainer: Trainer,
+        loader: DataLoader,
+        settings: CallbackSettings,
+        make_attack: Callable[[], Attack] | None,
+        kinds: Sequence[Kind],
     ) -> None:
         self._trainer, self._loader, self._settings, self._make_attack = trainer, loader, settings, make_attack
+        self._kinds = kinds
         self._attack: Attack | None = None
         self._tokenizer, self._pad_id = tokenizer_of(trainer), pad_id_of(trainer)
         self._blank, self._framing = blank_id(self._tokenizer), framing_ids(self._tokenizer)
         self._window = model_window(trainer.model, self._tokenizer)
+        with settings_kept(self._tokenizer):
+            self._text = TokenText(self._tokenizer)
+        self._first_rows: list[TokenRow] = []
         self._state = trainer.state
         self._faults_told: set[str] = set()
         self._last_batch: tuple[int, int] | None = None  # Its step, and its number within that step.
@@ -120,12 +136,44 @@ class BatchEditor(ABC):
             if self._make_attack and self._schedule.ratio:
                 with randomness_kept(args.device):
                     self._attack = self._make_attack()
+        self._check_language(batch)
         number = self._last_batch[1] + 1 if self._last_batch and self._last_batch[0] == step else 0
         self._last_batch = step, number
         return Turn(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
 
-    def _learn(self, kinds: Sequence[Kind], words_in: Callable[[TokenRow], list[str]]) -> None:
-        for kind in kinds:
+    def _check_language(self, batch: Mapping[str, Any]) -> None:
+        """All ranks judge the same rows. A stream cannot be read ahead, so its rows are judged as they come."""
+        if not (self._schedule.ratio and (language := self._language_assumed())):
+            return
+        if is_stream(self._loader) and len(self._first_rows) < _ROWS_FOR_LANGUAGE:
+            self._first_rows += gather_object(split_batch(batch, "", self._pad_id))
+        elif not self._first_rows:
+            with randomness_kept(self._trainer.args.device):
+                self._first_rows = self._sample(_ROWS_FOR_LANGUAGE)
+        else:
+            return
+        check_language(map(self._sentence, self._first_rows), language)
+
+    def _language_assumed(self) -> str | None:
+        if any(isinstance(kind, Typos | Formatting | Synonyms) for kind in self._kinds):
+            return self._settings.language
+        info = self._attack.info if self._attack else None
+        return info.settings.get("language") if info and keeps_labels(info) else None
+
+    def _sentence(self, row: TokenRow) -> str:
+        return self._text.read(row).text
+
+    def _sample(self, count: int) -> list[TokenRow]:
+        dataset: Any = self._loader.dataset
+        chosen, rows = random.Random(0).sample(range(len(dataset)), min(len(dataset), count)), []
+        for first in range(0, len(chosen), _ROWS_A_COLLATION):
+            batch = self._loader.collate_fn([dataset[index] for index in chosen[first : first + _ROWS_A_COLLATION]])
+            self._check(batch)
+            rows += split_batch(batch, "", self._pad_id)
+        return rows
+
+    def _learn(self, words_in: Callable[[TokenRow], list[str]]) -> None:
+        for kind in self._kinds:
             if kind.uses_models and self._schedule.ratio:
                 kind.learn(self._commonest_words(words_in))
 
@@ -134,12 +182,7 @@ class BatchEditor(ABC):
         if is_stream(self._loader):
             counts = word_counts(self._settings.language or "en")
         else:
-            size, rows = len(self._loader.dataset), []  # type: ignore[arg-type]
-            chosen = random.Random(0).sample(range(size), min(size, _ROWS_READ))
-            for batch in collated(self._loader, (self._loader.dataset[index] for index in chosen)):
-                self._check(batch)
-                rows += split_batch(batch, "", self._pad_id)
-            counts = Counter(word.lower() for row in rows for word in words_in(row))
+            counts = Counter(word.lower() for row in self._sample(_ROWS_READ) for word in words_in(row))
         return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
 
     def _with_blanks(self, row: TokenRow, rng: random.Random, taken: int = 0) -> TokenRow:

@@ -3,7 +3,6 @@
 import random
 import warnings
 from collections.abc import Callable, Collection
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -11,22 +10,28 @@ from torch.utils.data import DataLoader
 from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainerCallback
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import ALL_PRESETS, KIND_PRESETS
+from hf_vlaug.attacks.config import ALL_PRESETS
 from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
+from hf_vlaug.hub.fetching import find_file
 from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.language_model import choose_masked_lm
-from hf_vlaug.proposers.thesaurus.cached import missing_model
+from hf_vlaug.proposers.synonyms import Synonyms
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback import host
 from hf_vlaug.training.callback.batch_editor import BatchEditor
 from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter, is_prepared, prepare
 from hf_vlaug.training.callback.classification import ClassifierBatchEditor
-from hf_vlaug.training.callback.rounds import accuracy_under, draw_share
+from hf_vlaug.training.callback.data_rows import draw_share
+from hf_vlaug.training.callback.limits import Limits
+from hf_vlaug.training.callback.objective import mend_default_objective
+from hf_vlaug.training.callback.rounds import accuracy_under
 from hf_vlaug.training.callback.schedule import CallbackSettings
+from hf_vlaug.training.callback.token_text import TokenText
 from hf_vlaug.training.callback.translation import TranslationBatchEditor
+from hf_vlaug.victims.tokens import settings_kept
 from hf_vlaug.victims.translator import translates
 
 AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
@@ -78,7 +83,8 @@ class AdversarialCallback(TrainerCallback):
         misspell_entities: bool = True,
     ) -> None:
         self._has_own_kinds = kinds is not _KINDS
-        if kinds is _KINDS and language is None and thesaurus is None:  # Models cannot find its synonyms.
+        has_synonyms = language == "en" or thesaurus is not None
+        if kinds is _KINDS and not has_synonyms:
             kinds = [kind for kind in kinds if kind != "synonyms"]
         self._settings = settings = CallbackSettings(
             *(blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows),
@@ -101,7 +107,7 @@ class AdversarialCallback(TrainerCallback):
         self._for_training = attack or self._default_attack
         self._for_evaluation = attack or self._safe_attack
         self._by_kind = {name: partial(self._preset_attack, name, **_TWO_EDITS) for name in ("typos", "synonyms")}
-        if language is None and thesaurus is None:
+        if not has_synonyms:
             del self._by_kind["synonyms"]
         self._attacks: dict[object, Attack] = {}
         self._editor: BatchEditor | None = None
@@ -145,15 +151,16 @@ class AdversarialCallback(TrainerCallback):
         if self._editor:  # The last run was interrupted.
             self._editor.close()
         if self._settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
+            mend_default_objective(trainer)
             with host.randomness_kept(trainer.args.device):
                 self._measuring_attacks(trainer)
         self._come_first(trainer)
         parts = trainer, train_dataloader, self._settings
         make_attack = partial(self._attack, self._for_training, trainer) if self._has_pool else None
-        if translates(trainer.model):  # The source's language may not be English, so synonyms must be asked for.
+        if translates(trainer.model):  # Synonyms must be asked for, and an attack takes the place of all kinds.
             is_asked_for = self._has_own_kinds or self._writing.thesaurus is not None
-            kinds = [kind for kind in self._kinds if is_asked_for or not kind.uses_models]
-            self._editor = TranslationBatchEditor(*parts, make_attack, kinds=kinds)
+            kinds = [kind for kind in self._kinds if is_asked_for or not isinstance(kind, Synonyms)]
+            self._editor = TranslationBatchEditor(*parts, make_attack, [] if make_attack else kinds)
         else:
             self._editor = ClassifierBatchEditor(*parts, make_attack, self._kinds)
 
@@ -170,7 +177,7 @@ class AdversarialCallback(TrainerCallback):
         args, count = trainer.args, int(self._settings.robust_eval_rows)
         with host.randomness_kept(args.device):
             rng = random.Random(0)  # The same rows every time, so that scores compare.
-            rows = draw_share(eval_dataloader, count, rng, args, host.label_name_of(trainer), host.pad_id_of(trainer))
+            rows = draw_share(trainer, eval_dataloader, count, rng)
             found = {
                 name: accuracy_under(attack, trainer, rows) for name, attack in self._measuring_attacks(trainer).items()
             }
@@ -181,6 +188,8 @@ class AdversarialCallback(TrainerCallback):
 
     def _check(self, trainer: Trainer) -> None:
         host.require_usable_model(trainer)
+        if self._settings.adversarial_ratio != 0 and not (self._has_pool and translates(trainer.model)):
+            host.require_two_passes(trainer)
         unusable = [
             name for name in ("refresh_steps", "refresh_rows", "robust_eval_rows") if getattr(self._settings, name)
         ]
@@ -199,17 +208,12 @@ class AdversarialCallback(TrainerCallback):
 
     def _drop_synonyms_if_offline(self, trainer: Trainer) -> None:
         """A script that names only local models, and does not ask for synonyms, must run without the Hub."""
-        settings, (language, _, thesaurus) = self._settings, self._writing
-        is_asked_for = thesaurus is not None or (self._has_own_kinds and any(k.uses_models for k in self._kinds))
-        is_used = settings.robust_eval_rows or (settings.adversarial_ratio != 0 and not self._has_own_kinds)
-        if is_asked_for or not is_used or "synonyms" not in self._by_kind or translates(trainer.model):
+        is_asked_for = self._writing.thesaurus is not None or (
+            self._has_own_kinds and any(isinstance(kind, Synonyms) for kind in self._kinds)
+        )
+        if is_asked_for or not self._settings.robust_eval_rows or "synonyms" not in self._by_kind:
             return
-        if name := missing_model(language or "en"):
-            warnings.warn(f'AdversarialCallback goes without synonyms, as it cannot fetch "{name}".', stacklevel=1)
-            self._settings = replace(settings, kinds=[kind for kind in settings.kinds if kind != "synonyms"])
-            self._kinds = make_kinds(self._settings.kinds, self._writing)
-            del self._by_kind["synonyms"]
-        elif settings.robust_eval_rows and (name := missing_model("en", choose_masked_lm(host.tokenizer_of(trainer)))):
+        if _is_missing(name := choose_masked_lm(host.tokenizer_of(trainer))):
             warnings.warn(f'AdversarialCallback evaluates without synonyms, as it cannot fetch "{name}".', stacklevel=1)
             del self._by_kind["synonyms"]
 
@@ -230,18 +234,23 @@ class AdversarialCallback(TrainerCallback):
     def _preset_attack(
         self, preset: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any
     ) -> Attack:
-        if preset in KIND_PRESETS:
-            options |= self._writing._asdict() | ({} if preset == "synonyms" else {"thesaurus": None})
         if preset == "paper" and translates(model):  # The paper trains with no floor on similarity.
             options |= {"min_similarity": -1, "similarity_model": None}
-        options["misspell_entities"] = self._settings.misspell_entities
-        return VLAttack(model, tokenizer, preset, protected_words=self._settings.protected_words, **options)
+        takes_thesaurus = preset == "synonyms" or (preset == "safe" and not translates(model))
+        return VLAttack(model, tokenizer, preset, **self._options(tokenizer, takes_thesaurus), **options)
+
+    def _options(self, tokenizer: PreTrainedTokenizerBase, takes_thesaurus: bool) -> dict[str, Any]:
+        """Return what our own attacks are told of the texts, which they see as the tokenizer left them."""
+        settings, writing = self._settings, self._writing if takes_thesaurus else self._writing._replace(thesaurus=None)
+        with settings_kept(tokenizer):
+            protected = Limits(TokenText(tokenizer), settings.language, settings.protected_words).protected
+        return writing._asdict() | {"protected_words": protected, "misspell_entities": settings.misspell_entities}
 
     def _safe_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
         return self._preset_attack("safe", model, tokenizer)
 
     def _default_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
-        return quick_attack(model, tokenizer, protected_words=self._settings.protected_words)
+        return quick_attack(model, tokenizer, **self._options(tokenizer, takes_thesaurus=True))
 
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
         attack = source if isinstance(source, Attack) else self._attacks.get(source)
@@ -256,3 +265,11 @@ class AdversarialCallback(TrainerCallback):
                 "attack=VLAttack(model, tokenizer), or a function such as functools.partial(VLAttack, preset='safe')."
             )
         return attack
+
+
+def _is_missing(model: str) -> bool:
+    """Tell whether a model is neither on this machine nor within reach."""
+    try:
+        return find_file(model, "config.json") is None
+    except OSError:
+        return True

@@ -40,7 +40,7 @@ class ClassifierBatchEditor(BatchEditor):
         kinds: Sequence[Kind],
     ) -> None:
         self._label_name, self._saved = label_name_of(trainer), SavedPool(trainer.state)
-        super().__init__(trainer, loader, settings, make_attack)
+        super().__init__(trainer, loader, settings, make_attack, kinds)
         self._refresher, self._tally = Refresher(trainer, loader, self._schedule, self._saved), Tally()
         self._is_sharded, self._rows_without_edit = has_sharded_weights(trainer), 0
         self._has_edited_tags = self._has_seen_gradients = False
@@ -48,7 +48,7 @@ class ClassifierBatchEditor(BatchEditor):
             tagging = tag_names(trainer.model, trainer.train_dataset), settings.misspell_entities
             writing = kinds, settings.language, settings.protected_words
             self._editor = StepEditor(self._tokenizer, *writing, *tagging, window=self._window)
-            self._learn(kinds, self._editor.words_in)
+            self._learn(self._editor.words_in)
 
     def close(self) -> None:
         self._saved.forget()

@@ -1,10 +1,13 @@
 """Read what the callback needs from its `Trainer`."""
 
+import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import count
 
+import numpy as np
 import torch
+from accelerate.utils import compare_versions
 from torch.distributed.tensor import DTensor
 from transformers import PreTrainedTokenizerBase, Trainer
 from transformers.integrations import is_deepspeed_zero3_enabled
@@ -33,6 +36,19 @@ def require_usable_model(trainer: Trainer) -> None:
         )
 
 
+def require_two_passes(trainer: Trainer) -> None:
+    """An older DeepSpeed adds up offloaded gradients only if it expects several batches a step."""
+    plugin = getattr(trainer.accelerator.state, "deepspeed_plugin", None)
+    zero = plugin.deepspeed_config.get("zero_optimization", {}) if plugin else {}
+    offloads = zero.get("cpu_offload") or (zero.get("offload_optimizer") or {}).get("device") in ("cpu", "nvme")
+    is_at_risk = zero.get("stage") == 2 and offloads and trainer.args.gradient_accumulation_steps == 1
+    if is_at_risk and compare_versions("deepspeed", "<", "0.19.0"):
+        raise ValueError(
+            "With ZeRO stage 2 and an offloaded optimizer, this DeepSpeed would drop the gradient of the first of "
+            "AdversarialCallback's two passes. Upgrade to deepspeed>=0.19, or set gradient_accumulation_steps=2."
+        )
+
+
 def has_sharded_weights(trainer: Trainer) -> bool:
     """Tell whether FSDP, ZeRO stage 3 or tensor parallelism has split the weights, or is going to."""
     return trainer.is_fsdp_enabled or is_sharded_already(trainer)
@@ -58,6 +74,9 @@ def counted_on_its_bar(trainer: Trainer, rows: int) -> Iterator[Callable[[], obj
 
 @contextmanager
 def randomness_kept(device: torch.device) -> Iterator[None]:
-    """Loading a model draws random numbers. Training must not notice, or a resumed run would differ."""
+    """Loading a model or a row may draw random numbers. Training must not notice, or a resumed run would differ."""
+    python, numpy = random.getstate(), np.random.get_state()
     with torch.random.fork_rng([] if device.type == "cpu" else [device], device_type=device.type):
         yield
+    random.setstate(python)
+    np.random.set_state(numpy)

@@ -2,27 +2,20 @@
 
 from itertools import groupby
 
-import regex
 from rapidfuzz.distance import Indel
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.text.marks import APOSTROPHES
 from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.token_text import TokenText
 from hf_vlaug.victims.tokens import tokenize
 
 _LEAST_LIKENESS = 0.5
-# WordPiece decodes "don't" as "don ' t", in which the guards would miss the negation.
-_SPLIT_WORD = regex.compile(rf"(?<=\w) ([{APOSTROPHES}]) (?=(?:s|t|d|m|re|ve|ll)\b)", regex.IGNORECASE)
 
 
-def framing_ids(tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:
-    """Return the ids that stand for no text."""
-    return frozenset(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
-
-
-def to_texts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts | None:
+def to_texts(text: TokenText, row: TokenRow) -> Texts | None:
     """Return the text or pair that encodes to these ids, or else most nearly. None is for ids with another frame."""
+    tokenizer = text.tokenizer
     framing = set(tokenizer("a", "a")["input_ids"]) & set(tokenizer.all_special_ids)
     runs = [list(run) for is_framing, run in groupby(row.ids, framing.__contains__) if not is_framing]
     if not runs:
@@ -31,14 +24,13 @@ def to_texts(tokenizer: PreTrainedTokenizerBase, row: TokenRow) -> Texts | None:
     whole = [list(row.ids[inner[0] : inner[-1] + 1])]  # Users join fields with the separator, into one text.
     nearest, best = None, _LEAST_LIKENESS
     for sides in (runs, whole) if len(runs) == 2 else (whole,):
-        decoded = tuple(tokenizer.decode(side, clean_up_tokenization_spaces=False) for side in sides)
-        for texts in (tuple(_SPLIT_WORD.sub(r"\1", text) for text in decoded), decoded):
-            if (again := to_example(tokenizer, texts, row)) == row:
-                return texts
-            # Unknown tokens, and a cut in mid-character, do not come back as they were.
-            frames = [[token for token in ids if token in framing] for ids in (row.ids, again.ids)]
-            if frames[0] == frames[1] and (likeness := Indel.normalized_similarity(row.ids, again.ids)) > best:
-                nearest, best = texts, likeness
+        texts = tuple(map(text.decode, sides))
+        if (again := to_example(tokenizer, texts, row)) == row:
+            return texts
+        # Unknown tokens, and a cut in mid-character, do not come back as they were.
+        frames = [[token for token in ids if token in framing] for ids in (row.ids, again.ids)]
+        if frames[0] == frames[1] and (likeness := Indel.normalized_similarity(row.ids, again.ids)) > best:
+            nearest, best = texts, likeness
     return nearest
 
 

@@ -1,14 +1,12 @@
 """One round of attacks on tokenised rows, shared out among the ranks."""
 
-import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import islice, pairwise
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from accelerate.utils import gather_object
-from torch.utils.data import DataLoader, IterableDataset
-from transformers import PreTrainedTokenizerBase, Trainer, TrainingArguments
+from transformers import PreTrainedTokenizerBase, Trainer
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.source import Source, SourceInfo
@@ -16,73 +14,57 @@ from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
+from hf_vlaug.text.protection import read_protected
 from hf_vlaug.text.tagged import joined
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.batches import TokenRow, split_batch
+from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.data_rows import DataRow
 from hf_vlaug.training.callback.host import counted_on_its_bar, tokenizer_of
-from hf_vlaug.training.callback.pool import key_of
+from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.round_trip import to_example, to_texts
+from hf_vlaug.training.callback.token_text import TokenText
 from hf_vlaug.victims.tokens import model_window, settings_kept
-
-_ROWS_A_COLLATION = 64
 
 
 class AttackedRow(NamedTuple):
     """`status` is the attack's, or "misclassified", or "unreadable" for ids that do not survive the round trip."""
 
-    key: int
+    source: DataRow
     status: str
     example: TokenRow | None = None
     edit_rate: float = 0.0
 
 
-def is_stream(loader: DataLoader) -> bool:
-    return isinstance(loader.dataset, IterableDataset)
+def keeps_labels(info: SourceInfo) -> bool:
+    """Tell whether an attack's edits follow a language's rules for names and negations, as `Noise`'s do."""
+    return bool(info.settings.get("kinds")) or info.settings.get("search") == "guarded"
 
 
-def draw_share(
-    loader: DataLoader, count: int, rng: random.Random, args: TrainingArguments, label_name: str, pad_id: int
-) -> list[TokenRow]:
-    """Return this rank's share of `count` random rows, as the user's collator makes them; of a stream, the first."""
-    dataset: Any = loader.dataset
-    items: Iterator[object]
-    if is_stream(loader):
-        whole = getattr(dataset, "dataset", dataset) if hasattr(dataset, "process_index") else dataset
-        items = islice(whole, args.process_index, count, args.world_size)
-    else:
-        size = len(dataset)
-        items = (dataset[i] for i in rng.sample(range(size), min(count, size))[args.process_index :: args.world_size])
-    return [row for batch in collated(loader, items) for row in split_batch(batch, label_name, pad_id)]
-
-
-def collated(loader: DataLoader, items: Iterator[object]) -> Iterator[Any]:
-    while chunk := list(islice(items, _ROWS_A_COLLATION)):
-        yield loader.collate_fn(chunk)
-
-
-def attack_together(attack: Source, trainer: Trainer, share: Sequence[TokenRow]) -> list[AttackedRow]:
+def attack_together(attack: Source, trainer: Trainer, share: Sequence[DataRow]) -> list[AttackedRow]:
     """Attack this rank's share, and return the outcomes of all ranks."""
     tokenizer, args, info = tokenizer_of(trainer), trainer.args, attack.info
     window = model_window(trainer.model, tokenizer)
     with settings_kept(tokenizer):
-        decoded = [(row, _words(tokenizer, row) if row.tags else to_texts(tokenizer, row)) for row in share]
-    outcomes = [AttackedRow(key_of(row), "unreadable") for row, texts in decoded if texts is None]
+        text, protected = TokenText(tokenizer), read_protected(info.settings.get("protected_words"))
+        limits = Limits(text, info.settings.get("language", "en"), protected)
+        decoded = [(own, _words(tokenizer, own.row) if own.row.tags else to_texts(text, own.row)) for own in share]
+    outcomes = [AttackedRow(source, "unreadable") for source, texts in decoded if texts is None]
     with (
         counted_on_its_bar(trainer, len(share) - len(outcomes)) as tick,
         searching_in("bfloat16" if args.bf16 else None),
     ):
         for sides in (1, 2):
-            if group := [(row, texts) for row, texts in decoded if texts and len(texts) == sides]:
+            if group := [(source, texts) for source, texts in decoded if texts and len(texts) == sides]:
                 first, *second = zip(*(texts for _, texts in group), strict=True)
-                labels = [_label(row, tokenizer, info) for row, _ in group]
+                labels = [_label(row, tokenizer, info) for (_, row), _ in group]
                 results = attack(first, labels, *second, progress=tick)
                 with settings_kept(tokenizer):
-                    for (row, texts), result in zip(group, results, strict=True):
-                        outcomes.append(_outcome(info, tokenizer, window, row, texts, result))
+                    for (source, texts), result in zip(group, results, strict=True):
+                        outcomes.append(_outcome(info, tokenizer, window, limits, source, texts, result))
     return gather_object(outcomes)
 
 
-def accuracy_under(attack: Source, trainer: Trainer, share: Sequence[TokenRow]) -> float:
+def accuracy_under(attack: Source, trainer: Trainer, share: Sequence[DataRow]) -> float:
     counts = Counter(outcome.status for outcome in attack_together(attack, trainer, share))
     if not (classified := counts["failed"] + counts["success"] + counts["misclassified"]):
         raise ValueError(
@@ -122,17 +104,19 @@ def _outcome(
     info: SourceInfo,
     tokenizer: PreTrainedTokenizerBase,
     window: int | None,
-    row: TokenRow,
+    limits: Limits,
+    source: DataRow,
     texts: Texts,
     result: AttackResult,
 ) -> AttackedRow:
     status = "misclassified" if result.reason == "already misclassified" else result.status
     found = result if result.edits else next(iter(result.alternatives), None)  # A near miss, if the attack keeps one.
-    if found is None:
-        return AttackedRow(key_of(row), status)
+    checks = [limits.is_open, *[limits.keeps_names] * keeps_labels(info)]
+    if found is None or not all(check(texts[edit.side], edit) for edit in found.edits for check in checks):
+        return AttackedRow(source, status)
     edited = (found.text,) if found.pair is None else (found.text, found.pair)
     words = sum(count_words(texts[side]) for side in info.editable_sides(len(texts)))
-    example = to_example(tokenizer, edited, row)
+    example = to_example(tokenizer, edited, source.row)
     if window and len(example.ids) > window:  # Cut to fit, it might lose what carries its label.
-        return AttackedRow(key_of(row), status)
-    return AttackedRow(key_of(row), status, example, len(found.edits) / max(words, 1))
+        return AttackedRow(source, status)
+    return AttackedRow(source, status, example, len(found.edits) / max(words, 1))

@@ -11,13 +11,14 @@ from typing import NamedTuple
 from rapidfuzz.distance import Postfix, Prefix
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.spots import Spot, Spots
+from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced
 
 _FEWEST_EDITS, _MOST_EDITS = 0.15, 0.5  # As shares of a row's words. Each row draws its count evenly between them.
@@ -50,9 +51,9 @@ class SourceEditor:
         prefixes: Collection[str],
         stray_tag: int,
     ) -> None:
-        self._text, self._language, self._stray_tag = TokenText(tokenizer), language, stray_tag
-        self._protection = self._text.protection_of(protected)
-        self._drawer = Drawer(kinds, self._protection) if kinds else None
+        self._text, self._stray_tag = TokenText(tokenizer), stray_tag
+        self._limits = Limits(self._text, language, protected)
+        self._drawer = Drawer(kinds, self._limits.protection) if kinds else None
         self._prefixes = [self._text.as_read(prefix) for prefix in prefixes]
 
     def edit(self, rows: Sequence[TokenRow], window: int | None, rng: random.Random) -> list[EditedSource]:
@@ -72,19 +73,19 @@ class SourceEditor:
             chosen = fitting([next(splices) for _ in edits], widest - len(row.ids))
             tags = tuple(token if rng.random() < _CONFIRMED else IGNORED for token in row.ids)
             new = spliced(row._replace(tags=tags), [self._tagged(row, splice) for splice in chosen])
-            start = text.tokens(0, end).stop if (end := self._task_end(text.text)) else 0
+            start = text.tokens(0, end).stop if (end := self.task_end(text.text)) else 0
             edited.append(EditedSource(new, len(chosen), len(own), start))
         return edited
 
     def words_in(self, row: TokenRow) -> list[str]:
         return [spot.word for spot in self._spots(self._text.read(row).text)]
 
-    def _task_end(self, text: str) -> int:
+    def task_end(self, text: str) -> int:
         known = (len(prefix) for prefix in self._prefixes if text.startswith(prefix))
         return max(known, default=0) or (found.end() if (found := _TASK.match(text)) else 0)
 
     def _spots(self, text: str) -> list[Spot]:
-        return list(Spots(text, 0, self._language, [*self._protection.spans(text), (0, self._task_end(text))]))
+        return self._limits.spots(text, self.task_end(text))
 
     def _draw(
         self, spots: list[Spot], chances: Mapping[str, float], strays: Iterator[str], rng: random.Random
@@ -105,7 +106,8 @@ class SourceEditor:
     def _slips(self, spots: list[Spot], count: int, chances: Mapping[str, float], rng: random.Random) -> list[Edit]:
         edits: list[Edit] = []
         for spot in sorted(spots, key=lambda spot: rng.expovariate(chances[spot.word])):
-            if len(edits) < count and self._drawer and (edit := self._drawer.edit_at(spot, rng)):
+            edit = self._drawer.edit_at(spot, rng) if self._drawer and len(edits) < count else None
+            if edit and self._limits.keeps_names(spot.text, edit):
                 edits.append(edit)
         return edits
 

@@ -10,13 +10,14 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.spots import Spot, Spots
+from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.kind import Kind, shuffled
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback.batches import TokenRow
+from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_tags import TagKeeper
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, fitting, spliced
 from hf_vlaug.victims.piece_gains import piece_gains
@@ -55,13 +56,13 @@ class StepEditor:
         window: int | None = None,
     ) -> None:
         self._window = window or math.inf
-        self._text, self._language = TokenText(tokenizer), language
+        self._text = TokenText(tokenizer)
         self._keeper = TagKeeper(tag_names, misspells_entities, self._text.starts_a_word)
-        self._protection = protection = self._text.protection_of(protected)
-        self._drawers = [(kind, Drawer([kind], protection)) for kind in kinds]
+        self._limits = Limits(self._text, language, protected)
+        self._drawers = [(kind, Drawer([kind], self._limits.protection)) for kind in kinds]
 
     def words_in(self, row: TokenRow) -> list[str]:
-        return [spot.word for spot in self._spots(self._text.read(row))]
+        return [spot.word for spot in self._limits.spots(self._text.read(row).text)]
 
     def edit(
         self,
@@ -75,7 +76,7 @@ class StepEditor:
         norms = np.ones(firsts[-1]) if gradients is None else to_host([gradients.norm(dim=1)])[0].astype(float)
         texts, words, drawn = list(map(self._text.read, rows)), [], []
         for number, text in enumerate(texts):
-            spots = self._spots(text)
+            spots = self._limits.spots(text.text)
             words.append(len(spots))
             own = norms[firsts[number] : firsts[number + 1]].tolist()
             drawn += [(number, *found) for found in self._draw(rows[number], text, spots, own, rng)]
@@ -98,9 +99,6 @@ class StepEditor:
             EditedRow(spliced(row, own), len(own), count) for row, own, count in zip(rows, chosen, words, strict=True)
         ]
 
-    def _spots(self, text: RowText) -> list[Spot]:
-        return list(Spots(text.text, 0, self._language, self._protection.spans(text.text)))
-
     def _draw(
         self, row: TokenRow, text: RowText, spots: list[Spot], norms: list[float], rng: random.Random
     ) -> list[tuple[slice, dict[Edit, bool]]]:
@@ -122,9 +120,9 @@ class StepEditor:
         """Draw a few edits of one kind. Each comes with whether it only respells its words, as an entity's must."""
         for kind, drawer in shuffled(self._drawers, rng):
             if first := drawer.edit_at(spot, rng):
-                others = (drawer.edit_at(spot, rng) for _ in range(_DRAWS - 1))
-                edits = {edit: kind.respells(spot, edit) for edit in [first, *filter(None, others)]}
-                if not is_entity or any(edits.values()):
+                drawn = filter(None, [first, *(drawer.edit_at(spot, rng) for _ in range(_DRAWS - 1))])
+                edits = {edit: kind.respells(spot, edit) for edit in drawn if self._limits.keeps_names(spot.text, edit)}
+                if any(edits.values()) or (edits and not is_entity):
                     return edits
         return {}
 

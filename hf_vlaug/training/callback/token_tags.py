@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from hf_vlaug.runtime.batching import IGNORED
-from hf_vlaug.text.tagged import are_bio, entity_type, is_inside, is_outside
+from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.token_text import Splice
 
@@ -15,7 +15,7 @@ def tag_names(model: Any, dataset: Any) -> dict[int, str]:
     columns = features.values() if isinstance(features, Mapping) else ()
     lists = (getattr(getattr(column, "feature", None), "names", None) for column in columns)
     own = [dict(enumerate(names)) for names in lists if names and len(names) == len(classes)]
-    return next((names for names in (classes, *own) if are_bio(map(str, names.values()))), {})
+    return next((names for names in (classes, *own) if Scheme(map(str, names.values())).marks_entities), {})
 
 
 class TagKeeper:
@@ -25,9 +25,9 @@ class TagKeeper:
         self, names: Mapping[int, str], misspells_entities: bool, starts_a_word: Callable[[int], bool]
     ) -> None:
         self._misspells_entities, self._starts_a_word = misspells_entities, starts_a_word
-        self._outside = next((tag for tag, name in names.items() if is_outside(name)), None)
-        insides = {entity_type(name): tag for tag, name in names.items() if is_inside(name)}
-        self._following = {tag: insides.get(entity_type(name)) for tag, name in names.items()}
+        self._names, self._numbers = names, {name: tag for tag, name in names.items()}
+        self._scheme = Scheme(names.values())
+        self._outside = self._numbers.get(self._scheme.outside or "")
 
     def has_entity(self, tags: Iterable[int]) -> bool:
         return any(tag not in (IGNORED, self._outside) for tag in tags)
@@ -53,5 +53,6 @@ class TagKeeper:
             return None
         if count == len(old):
             return old
-        following = self._following.get(first) if first != self._outside else None
-        return [first, *[following] * (count - 1)] if following is not None and set(rest) <= {following} else None
+        tags = [self._names[tag] for tag in (first, *rest) if tag in self._names]
+        new = self._scheme.resized(tags, count) if len(tags) > len(rest) else None
+        return [self._numbers[name] for name in new] if new else None

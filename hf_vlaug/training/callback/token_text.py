@@ -1,8 +1,7 @@
 """Read a row's token ids as text, and put edits back as ids. All that is not edited keeps its ids."""
 
-import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
@@ -11,18 +10,10 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.marks import APOSTROPHES
-from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.round_trip import framing_ids
+from hf_vlaug.training.callback.spacing import respaced, takes_no_space
 
 _REMEMBERED = 200_000
-# WordPiece forgets where spaces stood beside marks. These joins bring back "don't", links, tags and placeholders.
-_TAKES_NO_SPACE_AFTER = re.compile(r"[-/\\@_#$<(&=%]")
-_TAKES_NO_SPACE_BEFORE = re.compile(r"[-/\\@_,.!?;:)>=%]")
-_APOSTROPHES = frozenset(APOSTROPHES)
-_CLITIC = re.compile(r"(?:s|t|d|m|re|ve|ll)\b", re.IGNORECASE)
-_DOMAIN = re.compile(r"(?:com|org|net|edu|gov|io)\b")
 
 
 class Splice(NamedTuple):
@@ -65,9 +56,9 @@ class TokenText:
     """It assumes nothing of a tokenizer but that it decodes and encodes."""
 
     def __init__(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        self._tokenizer, self._framing = tokenizer, framing_ids(tokenizer)
-        self._anchor, spaced, joined = (tuple(ids) for ids in encode_words(tokenizer, ["a", "a . a", "a.a"]))
-        self._splits_marks = spaced == joined
+        self.tokenizer, self._framing = tokenizer, framing_ids(tokenizer)
+        self._anchor, capital, spaced, joined = map(tuple, encode_words(tokenizer, ["a", "A", "a . a", "a.a"]))
+        self.loses_case, self.loses_spaces = capital == self._anchor, spaced == joined
         self._decoded = lru_cache(_REMEMBERED)(self._decode)
         self._edges = lru_cache(_REMEMBERED)(self._find_edges)
 
@@ -83,7 +74,7 @@ class TokenText:
                     spans.append((place, place + 1))
                 may_end = may_end_next
         words = [self._decoded(row.ids[start:end]).strip() for start, end in spans]
-        if self._splits_marks:
+        if self.loses_spaces:
             words, spans = _with_marks_joined(words, spans)
         # A line break stands for the tokens between two texts.
         gaps = [" " if end == start else "\n" for (_, end), (start, _) in pairwise(spans)]
@@ -94,12 +85,12 @@ class TokenText:
         return self._edges(token)[0]
 
     def as_read(self, text: str) -> str:
-        return self.read(TokenRow(tuple(encode_words(self._tokenizer, [text])[0]))).text
+        return self.read(TokenRow(tuple(encode_words(self.tokenizer, [text])[0]))).text
 
-    def protection_of(self, protected: Collection[Protected]) -> Protection:
-        """Rows are read as the tokenizer left them, maybe without accents."""
-        as_read = [self.as_read(phrase) for phrase in protected if isinstance(phrase, str)]
-        return Protection([*protected, *filter(None, as_read)])
+    def decode(self, ids: Sequence[int]) -> str:
+        """Unlike `read`, this keeps special tokens and every kind of space."""
+        text = self._decode(tuple(ids))
+        return respaced(text) if self.loses_spaces else text
 
     def splices(self, edits: Sequence[tuple[RowText, Edit]]) -> list[Splice | None]:
         """Encode the chunks that each edit touches. None is for those that do not encode as they were, or no change."""
@@ -110,23 +101,28 @@ class TokenText:
             versions += [row.text[start:end], row.text[start : edit.start] + edit.text + row.text[edit.end : end]]
             places.append(row.tokens(edit.start, edit.end))
         distinct = list(dict.fromkeys(versions))
-        spaced = dict(zip(distinct, map(tuple, encode_words(self._tokenizer, distinct)), strict=True))
+        spaced = dict(zip(distinct, map(tuple, encode_words(self.tokenizer, distinct)), strict=True))
         found = []
         for (row, _), place, old, new in zip(edits, places, versions[::2], versions[1::2], strict=True):
             before, after = spaced[old], spaced[new]
             if before != row.ids[place]:  # A text's first word may have no space before it.
-                before, after = map(tuple, self._tokenizer([old, new], add_special_tokens=False)["input_ids"])
+                before, after = map(tuple, self.tokenizer([old, new], add_special_tokens=False)["input_ids"])
             is_sound = before == row.ids[place] != after and self._framing.isdisjoint(after)
             found.append(Splice(place.start, place.stop, after) if is_sound else None)
         return found
 
     def _decode(self, ids: tuple[int, ...]) -> str:
-        return self._tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
+        return self.tokenizer.decode(list(ids), clean_up_tokenization_spaces=False)
 
     def _find_edges(self, token: int) -> tuple[bool, bool]:
         """Tell whether a word can start with this token, and whether one can end with it."""
         after, before = self._decode((*self._anchor, token)).lstrip(), self._decode((token, *self._anchor)).rstrip()
         return after[1:2].isspace(), len(before) < 2 or before[-2].isspace()
+
+
+def framing_ids(tokenizer: PreTrainedTokenizerBase) -> frozenset[int]:
+    """Return the ids that stand for no text."""
+    return frozenset(tokenizer.all_special_ids) - {tokenizer.unk_token_id}
 
 
 def fitting(splices: Iterable[Splice | None], room: float) -> list[Splice]:
@@ -149,15 +145,9 @@ def spliced(row: TokenRow, splices: Sequence[Splice]) -> TokenRow:
 
 
 def _with_marks_joined(words: list[str], spans: list[tuple[int, int]]) -> tuple[list[str], list[tuple[int, int]]]:
-    joined, places = words[:1], spans[:1]
-    for before, word, after, span in zip(words, words[1:], [*words[2:], ""], spans[1:], strict=False):
-        is_bound = (
-            _TAKES_NO_SPACE_AFTER.fullmatch(before)
-            or _TAKES_NO_SPACE_BEFORE.fullmatch(word)
-            or (word in _APOSTROPHES and _CLITIC.match(after))
-            or (before in _APOSTROPHES and _CLITIC.match(word))
-            or (before.endswith(".") and (_DOMAIN.match(word) or "/" in joined[-1] or joined[-1] == "www."))
-        )
+    joined: list[str] = []
+    places: list[tuple[int, int]] = []
+    for word, span, is_bound in zip(words, spans, takes_no_space(words), strict=True):
         if is_bound and places[-1][1] == span[0]:
             joined[-1], places[-1] = joined[-1] + word, (places[-1][0], span[1])
         else:

@@ -15,7 +15,6 @@ from hf_vlaug.attacks.translation.hardening import harden, search_of
 from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
-from hf_vlaug.proposers.kind import Kind
 from hf_vlaug.runtime.batching import IGNORED, pad
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
@@ -30,7 +29,7 @@ from hf_vlaug.victims.translator import Pair, task_prefixes
 
 
 class TranslationBatchEditor(BatchEditor):
-    def __init__(self, *args: Any, kinds: Sequence[Kind]) -> None:
+    def __init__(self, *args: Any) -> None:
         super().__init__(*args)
         self._totals: Counter[str] = Counter()
         self._seconds = 0.0
@@ -38,13 +37,18 @@ class TranslationBatchEditor(BatchEditor):
         settings, prefixes = self._settings, task_prefixes(self._trainer.model)
         with settings_kept(self._tokenizer), randomness_kept(self._trainer.args.device):
             self._inside_words = inside_words(self._tokenizer)
-            writing = kinds, settings.language, settings.protected_words
+            writing = self._kinds, settings.language, settings.protected_words
             self._editor = SourceEditor(self._tokenizer, *writing, prefixes, stray_tag=self._pad_id)
-            self._learn(kinds, self._editor.words_in)
+            self._learn(self._editor.words_in)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
         if any(getattr(batch.get(name), "ndim", 0) != 2 for name in ("input_ids", "labels")):
             raise ValueError(f"AdversarialCallback needs input_ids and labels of shape (rows, tokens). {OFFLINE}")
+
+    def _sentence(self, row: TokenRow) -> str:
+        """What names the task may be in another language."""
+        text = super()._sentence(row)
+        return text[self._editor.task_end(text) :]
 
     def _step(self, run: Pass, model: torch.nn.Module, batch: Mapping[str, Any], turn: Turn) -> torch.Tensor:
         if self._attack:
@@ -134,8 +138,8 @@ class TranslationBatchEditor(BatchEditor):
 
     def _texts(self, pair: Pair) -> Texts | None:
         """Return None if the source's text does not encode to the same ids."""
-        sides = [list(pair.source), list(pair.labels)]
-        texts = tuple(self._tokenizer.batch_decode(sides, skip_special_tokens=True, clean_up_tokenization_spaces=False))
+        special = set(self._tokenizer.all_special_ids)
+        texts = tuple(self._text.decode([t for t in side if t not in special]) for side in (pair.source, pair.labels))
         is_same = tuple(self._tokenizer(texts[0], verbose=False)["input_ids"]) == pair.source
         return texts if is_same and all(map(str.strip, texts)) else None
 

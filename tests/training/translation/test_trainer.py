@@ -105,7 +105,9 @@ def test_a_collator_of_the_users_own_keeps_its_masks_in_the_edited_pass(make_tra
 @pytest.mark.full_precision
 def test_the_ratio_shares_the_gradient_between_the_passes_and_the_log_has_both_losses(make_trainer):
     settings = {"max_steps": 1, "optim": "sgd", "learning_rate": 1, "max_grad_norm": 0, "logging_steps": 1}
-    trainer = make_trainer(AdversarialCallback(adversarial_ratio=0.25, blank_probability=0), kind="t5", **settings)
+    trainer = make_trainer(
+        AdversarialCallback(language="de", adversarial_ratio=0.25, blank_probability=0), kind="t5", **settings
+    )
     weight, losses, gradients = trainer.model.encoder.final_layer_norm.weight, [], []
 
     def record(_, __, output):
@@ -197,7 +199,7 @@ def test_random_edits_spare_the_prefix_protected_words_and_negations_and_fit_the
 
 @pytest.mark.parametrize("prefix", ["hund katze baum: ", ">>hund<< "])
 def test_what_names_a_task_gets_no_typo_and_no_blank(make_trainer, prefix):
-    trainer = make_trainer(AdversarialCallback(adversarial_ratio=1, blank_probability=0.3), max_steps=2)
+    trainer = make_trainer(AdversarialCallback(language="de", adversarial_ratio=1, blank_probability=0.3), max_steps=2)
     tokenizer, (sources, targets) = trainer.processing_class, translation.pairs(16)
     tokenizer.add_tokens([":"])
     trainer.model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
@@ -243,11 +245,11 @@ def test_the_callback_edits_an_autoregressive_models_source_alone(make_trainer):
 
 @pytest.mark.full_precision
 def test_resuming_gives_the_same_weights(make_trainer, tmp_path):
-    whole = make_trainer(AdversarialCallback(warmup_steps=1), save_strategy="steps", save_steps=2)
+    whole = make_trainer(AdversarialCallback(language="de", warmup_steps=1), save_strategy="steps", save_steps=2)
     # MaskPredictCollator draws a batch ahead of the saved random state. Without it, the step itself masks.
     whole.data_collator = DataCollatorForSeq2Seq(whole.processing_class)
     whole.train()
-    resumed = make_trainer(AdversarialCallback(warmup_steps=1))
+    resumed = make_trainer(AdversarialCallback(language="de", warmup_steps=1))
     resumed.data_collator = whole.data_collator
     resumed.train(str(tmp_path / "checkpoint-2"))
     assert digest_weights(resumed.model) == digest_weights(whole.model)
@@ -258,7 +260,7 @@ def test_a_classifiers_settings_are_refused(make_trainer):
         make_trainer(AdversarialCallback(robust_eval_rows=5))
     with pytest.raises(ValueError, match="attack takes the place of kinds"):
         make_trainer(AdversarialCallback(attack="paper", kinds=["typos"]))
-    trainer = make_trainer(AdversarialCallback(attack="typos", warmup_steps=3))
+    trainer = make_trainer(AdversarialCallback(language="de", attack="typos", warmup_steps=3))
     with pytest.raises(TypeError, match="For typos, pass kinds"):
         trainer.train()
     assert trainer.state.global_step == 0

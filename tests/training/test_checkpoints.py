@@ -1,0 +1,72 @@
+"""A checkpoint says which rows the pool has and how they were edited, and holds none of them."""
+
+import base64
+import json
+import zlib
+from pathlib import Path
+
+import pytest
+from datasets import Dataset
+
+from hf_vlaug import AdversarialCallback
+from tests import tiny
+from tests.training.scripts import same_weights, tokenised, watch
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def pooled():
+    return [AdversarialCallback(kinds=[], attack="typos", warmup_steps=2, refresh_steps=4, refresh_rows=24)]
+
+
+def saved_in(checkpoint):
+    """Return all that the callback saved, unpacked."""
+    saved = json.loads((checkpoint / "trainer_state.json").read_text())["stateful_callbacks"]["hf_vlaug"]
+    return "".join(zlib.decompress(base64.b64decode(part)).decode() for part in [saved["pool"], *saved["recent"]])
+
+
+@pytest.mark.full_precision
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_checkpoint_resumes_without_holding_rows(make_trainer, make_victim, tmp_path, streamed):
+    rows = tokenised(make_victim()[1], 96, pairs=True).remove_columns("text")
+    options = {"dataset": rows.to_iterable_dataset() if streamed else rows, "max_steps": 7}
+    whole = make_trainer(pooled(), save_strategy="steps", save_steps=5, **options)
+    whole.train()
+    saved = saved_in(tmp_path / "checkpoint-5")
+    assert len(saved) > 100
+    assert not any(str(ids[at : at + 5])[1:-1] in saved for ids in rows["input_ids"] for at in range(len(ids) - 4))
+    resumed = make_trainer(pooled(), **options)
+    resumed.train(str(tmp_path / "checkpoint-5"))
+    assert same_weights(whole.model, resumed.model)
+
+
+@pytest.fixture
+def resume_with(make_trainer, tmp_path):
+    """Resume from a stored pool on copies of one text, and return the rows that were trained on."""
+
+    def resume(version, text):
+        tokenizer = tiny.make_tokenizer("wordpiece")
+        options = {"dataset": Dataset.from_dict({**tokenizer([text] * 8), "label": [1] * 8}), "save_strategy": "steps"}
+        settings = {"kinds": [], "attack": "typos", "warmup_steps": 0, "refresh_steps": 9, "blank_probability": 0}
+        make_trainer([], max_steps=1, **options).train()
+        path = tmp_path / "checkpoint-1" / "trainer_state.json"
+        stored = json.loads((STORED / version / "trainer_state.json").read_text())["stateful_callbacks"]
+        state = json.loads(path.read_text())
+        path.write_text(json.dumps(state | {"stateful_callbacks": state["stateful_callbacks"] | stored}))
+        trainer = make_trainer([AdversarialCallback(**settings)], max_steps=14, **options)
+        seen = watch(trainer)
+        trainer.train(str(path.parent))
+        return {text for _, batch in seen for text in tokenizer.batch_decode(batch["input_ids"], True)}
+
+    return resume
+
+
+def test_a_pool_of_whole_rows_resumes_and_is_not_saved_again(resume_with, tmp_path):
+    assert resume_with("v1", "the soup was cold") == {"the soup was cold", "fine"}
+    assert saved_in(tmp_path / "checkpoint-14") == "[]"
+
+
+def test_a_pool_of_edits_resumes_on_its_own_rows_alone(resume_with):
+    assert resume_with("v2", "the soup was cold") == {"the soup was cold", "the soup was very stale"}
+    with pytest.warns(UserWarning, match="not where they were"):
+        assert resume_with("v2", "the film was fine") == {"the film was fine"}
