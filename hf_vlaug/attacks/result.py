@@ -75,6 +75,7 @@ def with_words(result: AttackResult, tagged: Tagged, has_tags: bool = True) -> A
     assert edited  # No edit is made that this refuses.
     return replace(
         result,
+        text=edited.text,
         words=list(edited.words),
         tags=edited.labels if has_tags else None,
         origins=edited.origins,

@@ -11,11 +11,11 @@ from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, examples_in
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes, is_annotated, warn_of_kept_label
 from hf_vlaug.augment.labelling import LabelReader, Labels, read_targets
-from hf_vlaug.augment.output_columns import annotated, rewritten
+from hf_vlaug.augment.output_columns import annotated, offsets_in, rewritten
 from hf_vlaug.augment.repeats import without_repeats
 from hf_vlaug.augment.word_columns import columns_by_word
 from hf_vlaug.data.batch import Batch
-from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.columns import find_column, one_or_several
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages, nested
 from hf_vlaug.data.lists import words_in
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
@@ -24,16 +24,17 @@ from hf_vlaug.hub.kinds import DATASET
 from hf_vlaug.internals.datasets import fingerprint_by
 from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.tagged import joined
+from hf_vlaug.text.tagged import Pieces, TagList, joined
 
 
 class Augmented(NamedTuple):
-    """One batch's output, with each input row's original texts, result and class."""
+    """One batch's output, with each input row's original texts, result and class. `moved` are columns of offsets."""
 
     output: dict[str, Any] | pa.Table
     originals: list[tuple[str | None, ...]]
     results: list[AttackResult]
     labels: Labels
+    moved: Sequence[str] = ()
 
 
 class Augmenter:
@@ -46,8 +47,8 @@ class Augmenter:
             valid copy added. The column `is_hardest` marks those.
         pair_column: The second text, for tasks such as NLI.
         text_column: Strings or, for tagging, lists of words.
-        label_column: For tagging, each word's tag. In translation, the target; it and
-            `text_column` may name languages of a "translation" column.
+        label_column: For tagging, each word's tag, or the text's spans. A list names a column of 0 and 1 for each
+            label. In translation, the target; it and `text_column` may name languages of a "translation" column.
         label_names: The names of the label numbers, to match with the model's. A `ClassLabel` gives them, except
             in a stream, or a dataset with a torch or NumPy format.
         labels: With "predicted", no label is read: the victim's own answer serves as one.
@@ -61,7 +62,7 @@ class Augmenter:
         *,
         text_column: str = "text",
         pair_column: str | None = None,
-        label_column: str = "label",
+        label_column: str | Sequence[str] = "label",
         label_names: Sequence[str] | None = None,
         keep: Keep = "successes",
         labels: Literal["predicted"] | None = None,
@@ -91,7 +92,7 @@ class Augmenter:
         self.keep = keep
         self.text_column = text_column
         self.pair_column = pair_column
-        self.label_column = label_column
+        self.label_column = one_or_several(label_column)
         self.label_names = label_names
         self.labels = labels
         self.target_column = target_column
@@ -102,16 +103,16 @@ class Augmenter:
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
         rows = Batch(batch)
         is_nested = _is_nested(self, rows)
-        output, _, _, labels = augment_batch(self, rows, indices)
+        output, _, _, labels, moved = augment_batch(self, rows, indices)
         if self.mode == "append" or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
         sides = [TRANSLATION] if is_nested else _sides(self, rows)
         annotations = [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1), "adv_tags"]
-        if labels.are_for_words:
+        if labels.are_for_a_list:
             sides += [*filter(None, [labels.column]), *columns_by_word(rows, sides[0])]
-        changed = [*sides, "is_adversarial", "is_hardest"] if self.mode == "replace" else annotations
+        changed = [*sides, *moved, "is_adversarial", "is_hardest"] if self.mode == "replace" else annotations
         return {name: columns.values(name) for name in columns.names if name in changed}
 
     def push_to_hub(self, dataset: Dataset | DatasetDict, repo_id: str, **options: Any) -> None:
@@ -160,8 +161,8 @@ def augment_batch(
         following: The next rows, if known. They may hold earlier copies of this batch's last row.
     """
     if _is_nested(augmenter, batch):
-        flat = flattened(batch, augmenter.text_column, augmenter.label_column)
-        following = following and flattened(following, augmenter.text_column, augmenter.label_column)
+        flat = flattened(batch, augmenter.text_column, str(augmenter.label_column))
+        following = following and flattened(following, augmenter.text_column, str(augmenter.label_column))
         found_flat = augment_batch(augmenter, flat, indices, all_labels, following, **options)
         return found_flat._replace(output=nested(found_flat.output, batch, flat))
     sides = checked_sides(augmenter, batch)
@@ -171,9 +172,14 @@ def augment_batch(
             "Call dataset.with_format(None) first."
         )
     labels = read_labels(augmenter, batch, all_labels)
-    texts = [batch.values(name) for name in sides]
+    offsets = offsets_in(batch, sides, labels, indices, augmenter.mode != "annotate")
+    texts = [offsets.texts(side) for side in range(len(sides))]
     if labels.are_for_words:
-        texts[0] = list(map(words_in, texts[0]))
+        texts[0] = [Pieces(text or "") if labels.are_in_running_text else words_in(text) for text in texts[0]]
+    if labels.are_in_running_text and labels.column:
+        cells = enumerate(batch.values(labels.column))
+        tags = [None if cell is None else TagList(offsets.tags(row), labels.names) for row, cell in cells]
+        labels = labels._replace(values=tags)
     options |= {"keep": augmenter.keep} if keeps_hardest(augmenter) else {}
     if augmenter.target_column is not None:
         options["target"] = read_targets(augmenter.target_column, batch, labels, augmenter.attack.info)
@@ -181,15 +187,16 @@ def augment_batch(
     if augmenter.mode == "annotate":
         if "adv_label" in batch.names and is_annotated(batch.names, batch.values):  # The command may have written it.
             warn_of_kept_label()
-        columns = annotated(batch, sides, results, labels, augmenter.attack.info.labelling)
+        columns = annotated(batch, sides, results, labels, augmenter.attack.info.labelling, offsets)
     else:
         found, adds_rows = list(map(examples_in, results)), augmenter.mode == "append"
         if adds_rows and "source_id" in batch.names:
-            found = without_repeats(batch, sides, found, following)
-        columns = rewritten(batch, sides, found, indices, adds_rows, keeps_hardest(augmenter), labels)
-    if labels.are_for_words:
-        texts[0] = list(map(joined, texts[0]))
-    return Augmented(batch.assemble(columns), list(zip(*texts, strict=True)), results, labels)
+            found = without_repeats(batch, sides, found, following, labels.are_for_a_list)
+        columns = rewritten(batch, sides, found, indices, adds_rows, keeps_hardest(augmenter), labels, offsets)
+    originals = [batch.values(name) for name in sides]
+    if labels.are_for_a_list:
+        originals[0] = list(map(joined, texts[0]))
+    return Augmented(batch.assemble(columns), list(zip(*originals, strict=True)), results, labels, offsets.columns)
 
 
 def _is_nested(augmenter: Augmenter, batch: Batch) -> bool:

@@ -7,22 +7,35 @@ from typing import Any, NamedTuple
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.numbers import NumbersSeen
-from hf_vlaug.augment.word_columns import columns_by_word, holds_words
+from hf_vlaug.augment.word_columns import columns_by_word
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
+from hf_vlaug.data.label_columns import check_for_label_columns, label_names_of, read_label_columns
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.lists import items_in, read_label_sets
+from hf_vlaug.data.tagging_columns import holds_nothing, holds_spans, holds_tags, holds_words, usual_tag_column
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.tagged import TagList, are_bio
+from hf_vlaug.text.tagged import TagList
 
 
 class Labels(NamedTuple):
-    """`values` is a list, "predicted", or None. `column` is where they were read."""
+    """`values` is a list, "predicted", or None. `column` is where they were read.
+
+    Attributes:
+        are_in_running_text: The words are no list. Their tags come from the column's spans, once those are read.
+        names: Those of the tags' numbers.
+    """
 
     values: Any = None
     label_map: LabelMap | None = None
     column: str | None = None
     are_for_words: bool = False
+    are_in_running_text: bool = False
+    names: Sequence[str] = ()
+
+    @property
+    def are_for_a_list(self) -> bool:
+        return self.are_for_words and not self.are_in_running_text
 
 
 class LabelReader:
@@ -32,18 +45,29 @@ class LabelReader:
     def read(self, settings: Any, batch: Batch, text: str, all_labels: Sequence[Any]) -> Labels:
         """`settings` is the `Augmenter`, and `text` its first text column."""
         info: SourceInfo = settings.attack.info
-        has_words = info.labelling == "tags" or (not info.needs_labels and _has_words(settings, batch, text))
+        wanted, is_tagger = settings.label_column, info.labelling == "tags"
+        if not isinstance(wanted, str) and not settings.labels:
+            return _from_several_columns(settings, batch, info)
+        if is_tagger or not info.needs_labels:
+            wanted = usual_tag_column(wanted, batch.names, batch.values, text) or wanted
         if not info.needs_labels:
-            return _tags_for_noise(settings, batch, text) if has_words else Labels()
-        if info.class_names and info.verifies and _are_predicted(settings, batch):
-            return Labels(PREDICTED, LabelMap(info.class_names, settings.label_names), None, has_words)
-        column = find_column("label", settings.label_column, batch.names)
+            return _for_noise(wanted, settings, batch, text)
+        if info.class_names and info.verifies and _are_predicted(wanted, settings, batch):
+            is_running = is_tagger and not holds_words(batch.values(text)) and not columns_by_word(batch, text)
+            label_map = LabelMap(info.class_names, settings.label_names)
+            return Labels(PREDICTED, label_map, None, is_tagger, is_running, settings.label_names or ())
+        column = find_column("label", wanted, batch.names)
         given, own_names = batch.labels(column), settings.label_names or batch.class_names(column)
         if info.class_names is None:
             return Labels(given, None, column)
         label_map = LabelMap(info.class_names, own_names)
-        if has_words:
-            return Labels(_tag_lists(given, own_names), label_map, column, True)
+        if is_tagger:
+            return _for_words(column, settings, batch, text)._replace(label_map=label_map)
+        if holds_spans(given, column):
+            raise ValueError(
+                f'column "{column}" holds spans, which are for a tagger. Name the classes in label_column '
+                '(--label-column). To go by the model\'s own answers, pass labels="predicted" (--labels predicted).'
+            )
         if info.labelling == "classes":
             flags = None if batch.class_names(column) else len(own_names or info.class_names)
             return Labels(read_label_sets(label_map, given, flags), label_map, column)
@@ -62,8 +86,28 @@ def read_targets(name: str, batch: Batch, labels: Labels, info: SourceInfo) -> l
     return (LabelMap(info.class_names, own_names) if own_names else labels.label_map).to_model(batch.labels(column))
 
 
-def _are_predicted(settings: Any, batch: Batch) -> bool:
-    if settings.labels is None and lacks_labels(settings.label_column, batch.names):
+def _from_several_columns(settings: Any, batch: Batch, info: SourceInfo) -> Labels:
+    columns = [find_column("label", name, batch.names) for name in settings.label_column]
+    if not info.needs_labels:
+        return Labels()
+    if info.class_names is None or info.labelling == "tags":
+        raise ValueError("several label columns are for a model that classifies whole texts. Name one.")
+    names = label_names_of(columns, settings.label_names)
+    rows = read_label_columns(dict(zip(names, map(batch.values, columns), strict=True)))
+    label_map = LabelMap(info.class_names, names)
+    if info.labelling == "classes":
+        return Labels(read_label_sets(label_map, rows, None), label_map)
+    if several := next((row for row in rows if row and len(row) > 1), None):
+        raise ValueError(
+            f"a row has the labels {quoted_list(several)}, but the model picks one class a text. "
+            "If it can give several, say so with multi_label=True (--multi-label)."
+        )
+    return Labels(label_map.to_model(row[0] if row else None for row in rows), label_map)
+
+
+def _are_predicted(wanted: Any, settings: Any, batch: Batch) -> bool:
+    if settings.labels is None and lacks_labels(wanted, batch.names):
+        check_for_label_columns(batch.names, batch.values)
         warnings.warn(
             f"There is no label column among {quoted_list(batch.names)}, so the model's own answers serve as labels. "
             'If that is meant, pass labels="predicted"; if not, pass label_column.',
@@ -73,34 +117,33 @@ def _are_predicted(settings: Any, batch: Batch) -> bool:
     return settings.labels == PREDICTED
 
 
-def _has_words(settings: Any, batch: Batch, text: str) -> bool:
-    """Words and their BIO tags may also be plain strings, with spaces between."""
-    for column in matching_columns(settings.label_column, batch.names):
-        rows = [cell.split() for cell in batch.values(column) if isinstance(cell, str)]
-        if any(len(tags) > 1 for tags in rows) and all(map(are_bio, rows)):
-            return True
-    return holds_words(batch, text)
-
-
-def _tags_for_noise(settings: Any, batch: Batch, text: str) -> Labels:
+def _for_noise(wanted: str, settings: Any, batch: Batch, text: str) -> Labels:
     """Tags that went unnoticed would be left out of line."""
+    if not holds_words(texts := batch.values(text)):
+        for column in matching_columns(wanted, batch.names, or_position=True):
+            cells = batch.values(column)
+            if holds_tags(cells, texts) or (holds_spans(cells, column) and not settings.pair_column):
+                return _for_words(column, settings, batch, text)
+        return Labels()
     by_word = columns_by_word(batch, text)
-    is_named = settings.label_column != "label" or set(matching_columns("label", batch.names)) & set(by_word)
-    is_named = is_named or not holds_words(batch, text)
-    if not is_named and by_word:
+    if wanted != "label" or set(matching_columns("label", batch.names)) & set(by_word):
+        return _for_words(find_column("label", wanted, batch.names), settings, batch, text)
+    if by_word:
         raise ValueError(
             f'column "{by_word[0]}" has a value for each word. Name the tags in label_column (--label-column).'
         )
-    if not is_named:
-        return Labels(are_for_words=True)
-    column = find_column("label", settings.label_column, batch.names)
-    return Labels(
-        _tag_lists(batch.values(column), settings.label_names or batch.class_names(column)), None, column, True
-    )
+    return Labels(are_for_words=True)
 
 
-def _tag_lists(cells: list[Any], names: Sequence[str] | None) -> list[TagList | None]:
-    return [None if cell is None else TagList(items_in(cell), names or ()) for cell in cells]
+def _for_words(column: str, settings: Any, batch: Batch, text: str) -> Labels:
+    cells, names = batch.values(column), settings.label_names or batch.class_names(column) or ()
+    has_spans, has_lists = holds_spans(cells, column), holds_words(batch.values(text))
+    if has_spans and has_lists:
+        raise ValueError(f'column "{column}" holds spans, which need running text, but "{text}" has lists of words.')
+    if has_spans or (holds_nothing(cells) and not has_lists):
+        return Labels(None, None, column, True, True, names)
+    tags = [None if cell is None else TagList(items_in(cell), names) for cell in cells]
+    return Labels(tags, None, column, True, False, names)
 
 
 def _warn_if_order_is_in_doubt(id2label: Mapping[int, str], batch: Batch) -> None:

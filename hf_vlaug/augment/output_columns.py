@@ -9,9 +9,21 @@ import xxhash
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.augment.clashes import is_annotated
 from hf_vlaug.augment.labelling import Labels
-from hf_vlaug.augment.word_columns import edited_columns
+from hf_vlaug.augment.word_columns import columns_by_word, edited_columns
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.offsets import Offsets
+
+
+def offsets_in(
+    batch: Batch, sides: list[str], labels: Labels, indices: Sequence[int] | None, replaces_texts: bool = True
+) -> Offsets:
+    """Where the texts stay as they are, only the spans that serve as labels are read."""
+    names = batch.names if replaces_texts else [*sides, *filter(None, [labels.are_in_running_text and labels.column])]
+    if labels.are_for_a_list and replaces_texts:  # These follow their words.
+        by_word = {labels.column, *columns_by_word(batch, sides[0])}
+        names = [name for name in names if name not in by_word]
+    return Offsets(names, batch.values, sides, labels.column, indices, labels.are_for_a_list)
 
 
 def rewritten(
@@ -22,17 +34,23 @@ def rewritten(
     adds_rows: bool,
     marks_hardest: bool,
     labels: Labels,
+    offsets: Offsets | None = None,
 ) -> dict[str, Any]:
-    """`found` holds each row's copies."""
+    """`found` holds each row's copies. One that the row's offsets cannot follow is left out."""
+    offsets = offsets or offsets_in(batch, sides, labels, indices)
     rows: list[int] = []
     shown: list[AttackResult | None] = []
-    for row, successes in enumerate(found):
-        versions = [None, *successes] if adds_rows or not successes else [*successes]
-        rows += [row] * len(versions)
-        shown += versions
+    moved: list[dict[str, Any]] = []
+    for row, own in enumerate(found):
+        copies = [(copy, cells) for copy in own if (cells := offsets.after(row, copy.edits)) is not None]
+        for version, cells in [(None, {}), *copies] if adds_rows or not copies else copies:
+            rows.append(row)
+            shown.append(version)
+            moved.append(cells)
 
     columns = {name: batch.take(name, rows) for name in batch.names}
-    if labels.are_for_words:
+    columns |= {name: _moved(batch, name, rows, moved) for name in offsets.columns}
+    if labels.are_for_a_list:
         columns |= edited_columns(batch, sides[0], labels.column, rows, shown)
     else:
         columns.update(zip(sides, _texts(batch, sides, rows, shown), strict=True))
@@ -45,25 +63,28 @@ def rewritten(
         values = [bool(earlier[row]) if mark is None else mark for row, mark in zip(rows, new, strict=True)]
         columns[name] = batch.typed(values, pa.bool_())
     if adds_rows and "source_id" not in batch.names:
-        sources = _hash_rows(batch, sides[0] if labels.are_for_words else None) if indices is None else indices
+        sources = _hash_rows(batch, sides[0] if labels.are_for_a_list else None) if indices is None else indices
         columns["source_id"] = batch.typed([sources[row] for row in rows], pa.int64())
     return columns
 
 
 def annotated(
-    batch: Batch, sides: list[str], results: list[AttackResult], labels: Labels, labelling: Labelling
+    batch: Batch, sides: list[str], results: list[AttackResult], labels: Labels, labelling: Labelling, offsets: Offsets
 ) -> dict[str, Any]:
     rows, label_map = range(len(results)), labels.label_map
     texts = {"adv_text": batch.typed([result.text for result in results], pa.string())}
     if len(sides) > 1:
         texts["adv_pair"] = batch.typed([result.pair for result in results], pa.string())
-    if labels.are_for_words:
+    if labels.are_in_running_text and labels.column:
+        moved = [offsets.after(row, result.edits) or {} for row, result in enumerate(results)]
+        texts["adv_tags"] = _moved(batch, labels.column, rows, moved)
+    elif labels.are_for_a_list:
         edited = edited_columns(batch, sides[0], labels.column, rows, [r if r.edits else None for r in results])
         texts = {"adv_text": edited[sides[0]]} | ({"adv_tags": edited[labels.column]} if labels.column else {})
-        if "adv_tags" in batch.names:  # An earlier attack's would be out of line.
-            if not is_annotated(batch.names, batch.values):
-                raise ValueError('this dataset has a column "adv_tags" of its own. Rename it, or it would be lost.')
-            texts.setdefault("adv_tags", batch.like("adv_tags", [None] * len(results)))
+    if labels.are_for_words and "adv_tags" in batch.names:  # An earlier attack's would be out of line.
+        if not is_annotated(batch.names, batch.values):
+            raise ValueError('this dataset has a column "adv_tags" of its own. Rename it, or it would be lost.')
+        texts.setdefault("adv_tags", batch.like("adv_tags", [None] * len(results)))
     number = label_map.to_dataset if label_map else lambda _: -1
     if labelling in ("classes", "tags"):
         lists = [None if r.prediction is None else list(map(number, r.prediction)) for r in results]
@@ -79,6 +100,11 @@ def annotated(
         "adv_similarity": batch.typed([result.similarity for result in results], pa.float64()),
         "adv_queries": batch.typed([result.queries for result in results], pa.int64()),
     }
+
+
+def _moved(batch: Batch, name: str, rows: Sequence[int], moved: Sequence[dict[str, Any]]) -> Any:
+    cells = batch.values(name)
+    return batch.like(name, [new.get(name, cells[row]) for row, new in zip(rows, moved, strict=True)])
 
 
 def _texts(batch: Batch, sides: list[str], rows: Sequence[int], shown: Sequence[AttackResult | None]) -> list[Any]:

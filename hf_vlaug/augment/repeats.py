@@ -11,11 +11,10 @@ from hf_vlaug.text.tagged import joined
 
 
 def without_repeats(
-    batch: Batch, sides: Sequence[str], found: list[list[AttackResult]], following: Batch | None
+    batch: Batch, sides: Sequence[str], found: list[list[AttackResult]], following: Batch | None, has_words: bool
 ) -> list[list[AttackResult]]:
     """`found` holds each row's new copies. `following` has the next rows, which `map` does not show."""
     sources, marks = batch.values("source_id"), batch.values("is_adversarial")
-    has_words = any(copy.words for copies in found for copy in copies)
     present = {
         (row[0], joined(words_in(row[1])), *row[2:]) if has_words else row
         for part in filter(None, [batch, following])

@@ -8,13 +8,6 @@ from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.lists import items_in, like, list_in
 
 
-def holds_words(batch: Batch, column: str) -> bool:
-    """A CSV file has its lists written out. A text in brackets is none."""
-    cells = [cell for cell in batch.values(column) if cell is not None]
-    lists = (list_in(cell) for cell in cells)
-    return bool(cells) and all(words is not None and all(isinstance(w, str | None) for w in words) for words in lists)
-
-
 def columns_by_word(batch: Batch, words: str) -> list[str]:
     """Return the other columns in which each row has a list as long as its words."""
     lengths = [len(items_in(cell)) for cell in batch.values(words)]

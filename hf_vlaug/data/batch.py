@@ -7,6 +7,7 @@ from typing import Any
 import pyarrow as pa
 from datasets import ClassLabel, Features
 
+from hf_vlaug.data.json_cells import array_of, values_of
 from hf_vlaug.internals.datasets import arrow_behind, is_lazy_row
 
 
@@ -29,7 +30,7 @@ class Batch:
     def values(self, name: str) -> list[Any]:
         column = self._columns[name]
         if self._table is not None:
-            return column.to_pylist()
+            return values_of(column)
         return column.tolist() if hasattr(column, "tolist") else list(column)
 
     def take(self, name: str, rows: Sequence[int]) -> Any:
@@ -79,7 +80,7 @@ class Batch:
 
     def like(self, name: str, values: list[Any]) -> Any:
         """Give new values the type of a column."""
-        return values if self._table is None else pa.array(values, self._table[name].type)
+        return values if self._table is None else array_of(values, self._table[name].type)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

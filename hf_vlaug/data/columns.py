@@ -61,13 +61,13 @@ def _likely_position(role: str, cells: Sequence[str]) -> str | None:
 def _likely_name(role: str, names: Sequence[str]) -> str | None:
     """The last word says what a column holds: "gold_label" has labels, and "review_id" has no reviews."""
     fitting = [name for name in names if is_likely(role, name)] or list(filter(str.isidentifier, names))
-    last_words = [(name, word) for name in fitting for word in _words(name)[-1:]]
+    last_words = [(name, word) for name in fitting for word in words_of(name)[-1:]]
     return next((name for hint in _LIKELY_NAMES[role] for name, word in last_words if _spells(word, hint)), None)
 
 
 def is_likely(role: str, name: str) -> bool:
     """Tell whether the whole name is a usual one, as "Review text" is and "Great review" is not."""
-    words = _words(name)
+    words = words_of(name)
     return bool(words) and all(any(_spells(word, hint) for hint in _LIKELY_NAMES[role]) for word in words)
 
 
@@ -75,7 +75,7 @@ def is_usual_class(cell: str) -> bool:
     return bool(_USUAL_CLASS.fullmatch(cell))
 
 
-def _words(name: str) -> list[str]:
+def words_of(name: str) -> list[str]:
     return [word.casefold() for word in re.split(r"[\s_-]+|(?<=[a-z])(?=[A-Z])", name) if word]
 
 
@@ -99,11 +99,21 @@ def matching_columns(wanted: str, names: Sequence[str], or_position: bool = Fals
 
 def find_column(role: str, wanted: str, names: Sequence[str]) -> str:
     matches = matching_columns(wanted, names, or_position=True)
+    if not matches and wanted == role == "text":
+        matches = matching_columns("tokens", names) or matching_columns("words", names)  # As tagging data has it.
     if not matches:
         raise MissingColumnError(role, wanted, names)
     if len(matches) > 1:
         raise ValueError(f'the {role} column "{wanted}" could be {quoted_list(matches)}. Give its exact name.')
     return matches[0]
+
+
+def one_or_several(wanted: object) -> str | list[str]:
+    """Read a `label_column`. A list of one is that column."""
+    names = list(map(str, wanted)) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [str(wanted)]
+    if not names:
+        raise ValueError("label_column must name at least one column.")
+    return names if len(names) > 1 else names[0]
 
 
 def refuse_doubled(names: Iterable[str], place: str = "the header") -> None:

@@ -12,6 +12,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from hf_vlaug.data.columns import matching_columns, refuse_doubled
+from hf_vlaug.data.json_cells import array_of
 from hf_vlaug.data.limits import DEEPEST, LONGEST_ROW, check_width, too_deep, too_long
 from hf_vlaug.data.source import Contents, DataSource, choose_split, chunks, file_format, open_text
 
@@ -53,6 +54,8 @@ def _rows(source: DataSource, key: str | None) -> Iterator[tuple[int, dict[str, 
     with open_text(source, newline=None) as file:
         text = _Text(file)
         for size, row in text.values() if key is None else text.items_under(key):
+            if isinstance(row, list) and list(map(type, row)) == [str, dict]:  # spaCy's pair: a text, its entities.
+                row = {"text": row[0], **row[1]}
             if not isinstance(row, dict):
                 raise ValueError(f"line {text.line()} must hold JSON objects, one for each row.")
             yield size, row
@@ -157,7 +160,8 @@ def _constant(text: str) -> float | None:
 class _JsonShape:
     """What one place in the rows holds. Arrow's own guess would take true for 1.0, and has no limits."""
 
-    def __init__(self, column: str | None = None, depth: int = 0) -> None:
+    def __init__(self, column: str | None = None, depth: int = 0, is_item: bool = False) -> None:
+        self._is_item = is_item
         self._column, self._depth, self._objects, self._cells = column, depth, 0, 0
         self._kinds: set[type] = set()
         self._items: _JsonShape | None = None
@@ -166,12 +170,12 @@ class _JsonShape:
     def add(self, values: list[Any]) -> None:
         place = "it" if self._column is None else f'column "{self._column}"'
         self._kinds |= set(map(type, values)) - {type(None)}
-        if len(kinds := sorted({_KINDS[kind] for kind in self._kinds})) > 1:
+        if len(kinds := sorted({_KINDS[kind] for kind in self._kinds})) > 1 and not self._is_a_span_item:
             raise ValueError(f"{place} has {kinds[0]} beside {kinds[1]}. Give it one kind of value, such as strings.")
         if self._kinds & {list, dict} and self._depth > DEEPEST:
             raise too_deep(place)
         if list in self._kinds:
-            self._items = self._items or _JsonShape(self._column, self._depth + 1)
+            self._items = self._items or _JsonShape(self._column, self._depth + 1, is_item=True)
             self._items.add(list(chain.from_iterable(filter(None, values))))
         elif dict in self._kinds:
             by_key = defaultdict(list)
@@ -185,7 +189,16 @@ class _JsonShape:
                     self.keys[key] = _JsonShape(key if self._column is None else self._column, self._depth + 1)
                 self.keys[key].add(found)
 
+    @property
+    def _is_a_span_item(self) -> bool:
+        return self._is_item and self._kinds == {int, str}
+
+    def _has_spans(self) -> bool:
+        return self._is_a_span_item or any(part._has_spans() for part in (self._items, *self.keys.values()) if part)
+
     def arrow_type(self) -> pa.DataType:
+        if self._has_spans():
+            return pa.json_()
         if self._items:
             return pa.list_(self._items.arrow_type())
         if dict in self._kinds:
@@ -197,7 +210,7 @@ def _batch(rows: list[dict[str, Any]], schema: pa.Schema) -> pa.RecordBatch:
     columns = []
     for field in schema:
         try:
-            columns.append(pa.array([row.get(field.name) for row in rows], field.type))
+            columns.append(array_of([row.get(field.name) for row in rows], field.type))
         except UnicodeError:
             raise ValueError(f'column "{field.name}" has half a character, such as \\ud83d. Remove it.') from None
         except (pa.ArrowInvalid, OverflowError):

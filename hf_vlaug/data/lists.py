@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from hf_vlaug.data.labels import ClassIndex, LabelMap, spell_label
 from hf_vlaug.text.inputs import as_texts
+from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import Tagged
 
 # What a row's label is: one class, a set of classes, a tag for each word, or a translation.
@@ -44,15 +45,23 @@ def like(cell: Any, items: Sequence[Any]) -> Any:
     return " ".join(map(str, items)) if list_in(cell) is None else json.dumps(list(items), ensure_ascii=False)
 
 
-def read_tagged(words: Any, tags: Any, misspells_entities: bool) -> Tagged:
-    """Read a row with no model at hand. With no `tags`, no word is an entity."""
-    words, names = words_in(words), getattr(tags, "names", ())
+def read_tagged(words: Any, tags: Any, misspells_entities: bool, has_outside: bool = False) -> Tagged:
+    """With no `tags`, no word is an entity. `has_outside` says that O is a tag, even if this row has none."""
+    running, words, names = getattr(words, "text", None), words_in(words), getattr(tags, "names", ())
     given = ["O"] * len(words) if tags is None else items_in(tags)
-    is_numbered = not all(isinstance(tag, str) for tag in given)
+    read = [_tag_name(tag, names) for tag in given]
+    is_numbered = not all(isinstance(tag, str) and not tag.isdecimal() for tag in given)
     spellings: dict[str, Any] = {name: number if is_numbered else name for number, name in enumerate(names)}
-    read = [names[tag] if isinstance(tag, int) and 0 <= tag < len(names) else str(tag).strip() for tag in given]
-    spellings = ({} if is_numbered or names else {"O": "O"}) | spellings | dict(zip(read, given, strict=True))
-    return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities)
+    if not (is_numbered or names) and (has_outside or (Scheme(read).has_letters and any(tag[1:] for tag in read))):
+        spellings["O"] = "O"
+    spellings |= dict(zip(read, given, strict=True))
+    return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities, running=running)
+
+
+def _tag_name(tag: Any, names: Sequence[str]) -> str:
+    name = str(tag).strip()
+    is_position = (number := spell_label(tag)).isdecimal() and not (isinstance(tag, str) and name in names)
+    return names[int(number)] if is_position and int(number) < len(names) else name
 
 
 def read_label_sets(label_map: LabelMap, cells: Sequence[Any], count: int | None) -> list[list[int] | None]:

@@ -11,7 +11,12 @@ import pyarrow as pa
 
 from hf_vlaug.augment.clashes import check_clashes
 from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
+from hf_vlaug.data.json_cells import values_of
+from hf_vlaug.data.label_columns import check_for_label_columns, label_names_of
 from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.offsets import Offsets
+from hf_vlaug.data.source import ROWS_AT_ONCE
+from hf_vlaug.data.tagging_columns import holds_spans, holds_words, usual_tag_column
 from hf_vlaug.data.writing import check_fits
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob
 
@@ -28,6 +33,7 @@ class DataColumns(NamedTuple):
     is_class_label: bool
     is_predicted: bool = False
     target: str | None = None
+    several: Sequence[str] = ()  # Where each label has a column. `label` is the first.
 
     def read_labels(self, classes: Mapping[int, str]) -> list[int | None]:
         """A `ClassLabel` stores a missing label as -1, even if it has a class called "-1"."""
@@ -47,28 +53,42 @@ def checked_columns(table: pa.Table, job: AttackJob, own_names: Mapping[str, Seq
         ):
             raise ValueError(f'column "{name}" must hold text, but it holds {table[name].type}.')
     may_predict = job.choice.needs_labels and job.choice.model and not job.rows_per_class
-    is_predicted = bool(job.labels or (may_predict and lacks_labels(job.data.label_column, names)))
+    first_rows = table.slice(0, ROWS_AT_ONCE)
+    tags = usual_tag_column(job.data.label_column, names, lambda name: values_of(first_rows[name]), texts[0])
+    wanted_label = job.data.label_column if job.rows_per_class else tags or job.data.label_column
+    is_predicted = bool(job.labels or (may_predict and lacks_labels(wanted_label, names)))
+    if is_predicted and not job.labels:
+        check_for_label_columns(names, lambda name: _distinct(table[name]))
     target = job.target_column and find_column("target", job.target_column, names)
     has_labels = not is_predicted and (
-        job.choice.needs_labels
-        or job.rows_per_class
-        or job.data.label_column != "label"
-        or matching_columns("label", names)
+        job.choice.needs_labels or job.rows_per_class or wanted_label != "label" or matching_columns("label", names)
     )
-    label = find_column("label", job.data.label_column, names) if has_labels else ""
+    label = find_column("label", wanted_label, names) if has_labels else ""
+    several = [label, *(find_column("label", name, names) for name in job.data.more_label_columns)] if label else []
+    several = several if len(several) > 1 else []
+    has_spans = bool(label) and holds_spans(values_of(first_rows[label]), label)
     if job.choice.writes_rows:
         check_clashes(job.mode, names, lambda name: _distinct(table[name]), texts, job.keep == "hardest")
+    if not holds_words(values_of(first_rows[texts[0]])):
+        _check_offsets(table if job.mode != "annotate" else table.select([*texts, *[label] * has_spans]), texts, label)
     for output in filter(None, [job.output, Path("pushed.parquet") if job.repo_id else None]):
         check_fits(output, table.schema)
     return DataColumns(
         texts,
         label,
-        _distinct(table[label]) if job.choice.needs_labels and label else [],
-        job.label_names or own_names.get(label),
+        _distinct(table[label]) if job.choice.needs_labels and label and not (several or has_spans) else [],
+        label_names_of(several, job.label_names) if several else job.label_names or own_names.get(label),
         label in own_names,
         is_predicted,
         target,
+        several,
     )
+
+
+def _check_offsets(table: pa.Table, texts: list[str], label: str) -> None:
+    for start in range(0, len(table), ROWS_AT_ONCE) if table.num_columns > len(texts) else ():
+        rows = table.slice(start, ROWS_AT_ONCE)
+        Offsets(rows.column_names, lambda name: values_of(rows[name]), texts, label, range(start, len(table)))  # noqa: B023
 
 
 def _with_languages(table: pa.Table, text_column: str) -> pa.Table:

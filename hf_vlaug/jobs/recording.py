@@ -45,7 +45,7 @@ def write_annotated(run: ShardedRun, job: AttackJob, columns: DataColumns, path:
     label_map = LabelMap(classes, columns.label_names)
     settings: dict[str, Any] = {"data": public_name(job.data.name), "method": job.choice.method}
     settings |= source_settings(info.name, info.preset, info.settings, info.model_names)
-    if info.labelling != "class" or run.augmenter.labels:
+    if info.labelling != "class" or run.augmenter.labels or columns.several:
         settings |= {"labelling": info.labelling, "labels": run.augmenter.labels}
         record = Record(
             columns.texts, ORIGINAL_LABEL, list(map(label_map.name_of, classes)), {}, settings, len(run.dataset)

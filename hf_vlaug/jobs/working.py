@@ -10,6 +10,7 @@ from rich.console import Console
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.augmenter import Augmented, Augmenter, dataset_card
+from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.files import remove_partials
 from hf_vlaug.data.writing import write_tables
 from hf_vlaug.hub.card import hub_id
@@ -47,7 +48,8 @@ def work(
     if not attack.info.verifies and (job.report or job.fail_under is not None):
         raise ValueError("this attack was saved to ask no classifier, so it takes no --report or --fail-under.")
     sides: dict[str, Any] = dict(zip(("text_column", "pair_column"), job.data.text_columns, strict=False))
-    sides |= {"label_column": job.data.label_column, "label_names": job.label_names}
+    label = columns.label if columns.label and not matching_columns(job.data.label_column, [columns.label]) else None
+    sides |= {"label_column": columns.several or label or job.data.label_column, "label_names": job.label_names}
     sides |= {"labels": PREDICTED if columns.is_predicted else None, "target_column": job.target_column}
     augmenter = Augmenter(
         attack, job.mode, keep=job.keep or ("hardest" if job.rows_per_class else "successes"), **sides
@@ -60,7 +62,7 @@ def work(
             [name for name in dataset.column_names if name in (ORIGINAL_LABEL, "adv_label")]
         )
     if job.mode == "annotate" and "adv_label" in dataset.column_names:
-        if columns.is_predicted or attack.info.labelling != "class":
+        if columns.is_predicted or columns.several or attack.info.labelling != "class":
             raise ValueError('this dataset has a column "adv_label", which would be overwritten. Rename it.')
         dataset = without_earlier_label(dataset, columns, attack.info.class_names or {})
     run = ShardedRun(dataset, augmenter, folder or scratch / "shards", processes)
@@ -102,7 +104,7 @@ def _deliver(run: ShardedRun, job: AttackJob, columns: DataColumns, console: Con
         if job.mode == "annotate" and info.class_names:
             write_annotated(run, job, columns, job.output)
         else:
-            write_tables((table for table, _ in run.results()), job.output)
+            write_tables((table for table, _ in run.results()), job.output, job.data)
         tell(console, f"Wrote {written} rows to {job.output}.")
     if job.report:
         found = Run(

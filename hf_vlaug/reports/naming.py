@@ -1,11 +1,11 @@
 """Put each kind of label, and each kind of figure, into words."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from hf_vlaug.data.lists import Labelling
-from hf_vlaug.text.tagged import Tagged, entity_type
+from hf_vlaug.text.tagged import located_words
 
 _NONE = "(none)"
 _TYPE = re.compile(r"\(([^()]*)\)(?=; |$)")
@@ -50,11 +50,11 @@ def set_in_words(names: Iterable[str]) -> str:
     return "; ".join(names) or _NONE
 
 
-def entities_in_words(words: Sequence[str], tags: Sequence[str]) -> str:
-    """Tags stop where the victim stopped reading."""
-    row = Tagged(tuple(words[: len(tags)]), tuple(tags), tuple((tag, tag) for tag in tags))
-    kinds = ((entity, row.tags[entity.start]) for entity in row.entities)
-    return set_in_words(f"{' '.join(words[e.start : e.stop])} ({entity_type(tag) or tag})" for e, tag in kinds)
+def entities_in_words(text: str, entities: Iterable[tuple[range, str | None]]) -> str:
+    """`text` is as a tagger gets it. Each entity is given by its words and its type."""
+    words = located_words(text)
+    quotes = ((text[words[own[0]][0] : words[own[-1]][0]] + words[own[-1]][1], kind) for own, kind in entities)
+    return set_in_words(f"{' '.join(quote.split())} ({kind})" for quote, kind in quotes)
 
 
 def classes_named(label: str, labelling: Labelling) -> list[str]:

@@ -1,17 +1,32 @@
-"""A list of words with a tag each, seen as one text, and its tags kept in line through edits."""
+"""Words with a tag each, seen as one text, and their tags kept in line through edits.
+
+The words are a list, or are found in running text: character spans are then one more way of writing the tags.
+"""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import accumulate, groupby, pairwise
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import groupby, pairwise
 from typing import Any, Self
 
-from hf_vlaug.text.edits import Edit
+import regex
+from rapidfuzz.distance import Postfix, Prefix
+
+from hf_vlaug.text.anchored import Anchored, Span
+from hf_vlaug.text.edits import Edit, apply_edits
+from hf_vlaug.text.schemes import Scheme
+from hf_vlaug.text.words import UNSPACED
 
 _BIO = re.compile(r"([BI])[-_](.+)", re.IGNORECASE)
 _SPACE, _EMPTY = "\u2420", "\u2400"  # These keep a word that has spaces, or no letters, one word of the text.
+# A tagger is given texts alone. It knows running text by this ending, which `joined` never writes.
+RUNNING = "\n"
+_RUN = regex.compile(rf"[[\w\p{{M}}\p{{Cf}}]--[{UNSPACED}]]++", regex.V1)
+_PIECE = regex.compile(rf"{_RUN.pattern}|\S[\p{{M}}\p{{Cf}}]*+", regex.V1)
 _OUTSIDE = -1
+_scheme_of = lru_cache(maxsize=256)(Scheme)
 
 
 class TagList(list[Any]):
@@ -22,13 +37,40 @@ class TagList(list[Any]):
         self.names = tuple(names)
 
 
+class Pieces(list[str]):
+    """The words of a running text. A mark is one, as is each letter of a script without spaces."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text if isinstance(text, Anchored) else Anchored(text)
+        self.spans = word_spans(text + RUNNING)
+        super().__init__(text[start:end] for start, end in self.spans)
+
+    def under(self, span: Span) -> range:
+        """Return the words that a span touches."""
+        first = bisect_right(self.spans, span[0], key=lambda word: word[1])
+        return range(first, bisect_left(self.spans, span[1], key=lambda word: word[0]))
+
+    def are_whole(self, span: Span) -> bool:
+        """Tell whether a span begins and ends where words do."""
+        words = self.under(span)
+        return bool(words) and (self.spans[words[0]][0], self.spans[words[-1]][1]) == span
+
+
 def joined(words: Iterable[str]) -> str:
     return " ".join(re.sub(r"\s", _SPACE, word) or _EMPTY for word in words)
 
 
+def for_a_tagger(words: Iterable[str]) -> str:
+    return words.text + RUNNING if isinstance(words, Pieces) else joined(words)
+
+
+def word_spans(text: str) -> list[Span]:
+    return [word.span() for word in (_PIECE.finditer(text) if text.endswith(RUNNING) else re.finditer("[^ ]+", text))]
+
+
 def located_words(text: str) -> list[tuple[int, str]]:
-    """Undo `joined`, and give each word's offset."""
-    return [(word.start(), _unescaped(word[0])) for word in re.finditer("[^ ]+", text)]
+    """Undo `for_a_tagger`, and give each word's offset."""
+    return [(start, _unescaped(text[start:end])) for start, end in word_spans(text)]
 
 
 def entity_type(tag: str) -> str | None:
@@ -49,11 +91,12 @@ def are_bio(tags: Iterable[str]) -> bool:
 
 @dataclass(frozen=True)
 class Tagged:
-    """Where the tags are not BIO, or have no names, each word counts as an entity: it can only be misspelt.
+    """Where the tags mark no entities, or have no names, each word counts as an entity: it can only be misspelt.
 
     Attributes:
         spellings: Each tag that a word may be given, with the way in which the user writes it.
         origins: For an edited row, the original word that each word came from, or None.
+        running: The text whose `Pieces` the words are, unless they came as a list.
     """
 
     words: tuple[str, ...]
@@ -61,6 +104,7 @@ class Tagged:
     spellings: tuple[tuple[str, Any], ...]
     misspells_entities: bool = True
     origins: tuple[int | None, ...] = ()
+    running: Anchored | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if len(self.words) != len(self.tags):
@@ -68,99 +112,127 @@ class Tagged:
 
     @cached_property
     def text(self) -> str:
-        return joined(self.words)
+        return joined(self.words) if self.running is None else self.running[:]
 
     @property
     def labels(self) -> list[Any]:
-        return list(map(self._spelled.__getitem__, self.tags))
+        return list(map(dict(self.spellings).__getitem__, self.tags))
+
+    @cached_property
+    def scheme(self) -> Scheme:
+        return _scheme_of(tuple(name for name, _ in self.spellings))
 
     @cached_property
     def entities(self) -> list[range]:
-        """Return each entity's words. One may begin with I, as in IOB1."""
-        if not self._is_bio:
-            return [range(number, number + 1) for number in range(len(self.words))]
-        found: list[range] = []
-        for number, (before, tag) in enumerate(pairwise(["O", *self.tags])):
-            if is_inside(tag) and entity_type(tag) == entity_type(before):
-                found[-1] = range(found[-1].start, number + 1)
-            elif not is_outside(tag):
-                found.append(range(number, number + 1))
-        return found
+        return self.scheme.entities(self.tags)
 
-    def closed(self, to_slips: bool) -> list[tuple[int, int]]:
+    @cached_property
+    def spans(self) -> list[Span]:
+        """Each word's place in the text."""
+        return word_spans(self.text + self._ending)
+
+    def closed(self, to_slips: bool) -> list[Span]:
         """Return the spans that no other word may enter or, with `to_slips`, that may not even be misspelt."""
-        odd = [range(n, n + 1) for n, word in enumerate(self.words) if joined([word]) != word]
         entities = [] if to_slips and self.misspells_entities else self.entities
-        return [(self._starts[words.start], self._starts[words.stop] - 1) for words in (*odd, *entities)]
+        return [*self._kept, *((self.spans[words[0]][0], self.spans[words[-1]][1]) for words in entities)]
 
     def allows(self, edit: Edit, respells: bool) -> bool:
         """`respells` says that the edit leaves the same words, spelled in another way."""
-        touched = {self._owners[at] for at in range(edit.start, edit.end)} - {None}
-        if not respells and any(self._entity_of[word] != _OUTSIDE for word in touched):  # type: ignore[index]
+        touched = self._touched(edit)
+        if not respells and any(self._entity_of[word] != _OUTSIDE for word in touched):
             return False
-        is_within_a_word = len(touched) == 1 and edit.text and " " not in edit.text + self.text[edit.start : edit.end]
-        return bool(is_within_a_word) or self.after([edit]) is not None
+        letters = edit.text + self.text[edit.start : edit.end]
+        is_one_word = " " not in letters if self.running is None else _RUN.fullmatch(letters)
+        return bool(len(set(touched)) == 1 and edit.text and is_one_word) or self.after([edit]) is not None
 
     def after(self, edits: Iterable[Edit]) -> Self | None:
         """Return the edited row, or None if its entities would not be the same ones."""
-        letters: list[tuple[str, int | None]] = []
-        cursor = 0
-        for edit in sorted(edits, key=lambda edit: (edit.start, edit.end)):
-            touched = [word for word in self._owners[edit.start : edit.end] if word is not None]
-            if len({self._entity_of[word] for word in touched}) > 1 or (not edit.text and self._loses_a_part(edit)):
-                return None
-            letters += zip(self.text[cursor : edit.start], self._owners[cursor : edit.start], strict=True)
-            letters += [(letter, touched[0] if touched else None) for letter in edit.text]
-            cursor = edit.end
-        letters += zip(self.text[cursor:], self._owners[cursor:], strict=True)
-        words, origins = [], []
-        for run in (list(run) for is_gap, run in groupby(letters, lambda pair: pair[0] == " ") if not is_gap):
-            owners = [owner for _, owner in run if owner is not None]
-            if len({self._entity_of[owner] for owner in owners}) > 1:
-                return None
-            word = "".join(letter for letter, _ in run)
-            is_same = owners and joined([self.words[owners[0]]]) == word
-            words.append(self.words[owners[0]] if is_same else _unescaped(word))
-            origins.append(owners[0] if owners else None)
-        tags = tuple(map(self._tag_for, origins, [None, *origins]))
-        if not self._spelled.keys() >= set(tags):
+        edits = sorted(map(self.narrowed, edits), key=lambda edit: (edit.start, edit.end))
+        if any(map(self._harms, edits)):
             return None
-        edited = replace(self, words=tuple(words), tags=tags, origins=tuple(origins))
+        owners, cursor = [], 0
+        for edit in edits:
+            owners += [*self._owners[cursor : edit.start], *[next(iter(self._touched(edit)), None)] * len(edit.text)]
+            cursor = edit.end
+        owners += self._owners[cursor:]
+        text, words, origins = apply_edits(self.text, edits), [], []
+        for start, end in word_spans(text + self._ending):
+            own = [owner for owner in owners[start:end] if owner is not None]
+            if len({self._entity_of[owner] for owner in own}) > 1:
+                return None
+            is_same = own and self.text[slice(*self.spans[own[0]])] == text[start:end]
+            words.append(self.words[own[0]] if is_same else _unescaped(text[start:end]))
+            origins.append(own[0] if own else None)
+        if (self.running and self.running.keeps_words and origins != list(range(len(self.words)))) or (
+            tags := self._tags_for(origins)
+        ) is None:
+            return None
+        running = None if self.running is None else Anchored(text)
+        edited = replace(self, words=tuple(words), tags=tuple(tags), origins=tuple(origins), running=running)
         return edited if edited._entity_of == list(map(self._entity_at, origins)) else None
 
-    def _tag_for(self, origin: int | None, previous: int | None) -> str:
-        """The empty tag is for a word that can have none."""
-        if origin is None:
-            return next(filter(is_outside, self._spelled), "") if self._is_bio else ""
-        tag = self.tags[origin]
-        if origin != previous or (self._is_bio and is_outside(tag)):
-            return tag
-        kin = (name for name in self._spelled if is_inside(name) and entity_type(name) == entity_type(tag))
-        return next(kin, "") if self._is_bio else ""
+    def narrowed(self, edit: Edit) -> Edit:
+        """In running text, a mark that an edit puts beside a word must not become part of its entity."""
+        if self.running is None or edit.end > len(self.text):
+            return edit
+        old = self.text[edit.start : edit.end]
+        before = Prefix.similarity(old, edit.text)
+        behind = Postfix.similarity(old[before:], edit.text[before:])
+        new = edit.text[before : len(edit.text) - behind]
+        return replace(edit, start=edit.start + before, end=edit.end - behind, text=new) if edit.text else edit
 
-    def _loses_a_part(self, deletion: Edit) -> bool:
-        spans = ((self._starts[word], self._starts[word + 1] - 1) for words in self.entities for word in words)
-        return any(deletion.start <= start and end <= deletion.end for start, end in spans)
+    def _harms(self, edit: Edit) -> bool:
+        touched = self._touched(edit)
+        if edit.end > len(self.text) or len({self._entity_of[word] for word in touched}) > 1:
+            return True
+        if self.running and any(edit.start < end and start < edit.end for start, end in self.running.kept):
+            return True
+        parts = (self.spans[word] for word in touched if self._entity_of[word] != _OUTSIDE)
+        return not edit.text and any(edit.start <= start and end <= edit.end for start, end in parts)
+
+    def _tags_for(self, origins: list[int | None]) -> list[str] | None:
+        tags: list[str] = []
+        for entity, group in groupby(origins, self._entity_at):
+            own = list(group)
+            if entity == _OUTSIDE:
+                new = self.scheme.outside and [self.scheme.outside if at is None else self.tags[at] for at in own]
+            else:
+                new = self.scheme.resized([self.tags[word] for word in self.entities[entity]], len(own))
+            if not new:
+                return None
+            tags += new
+        return None if any(self._parts_twins(*pair) for pair in pairwise(origins)) else tags
+
+    def _parts_twins(self, before: int | None, origin: int | None) -> bool:
+        """IOB1 and IOE1 mark an entity's edge only where the next is of its type, so no word may come between."""
+        if before is None or origin is not None or before + 1 == len(self.tags):
+            return False
+        first, second = (self.scheme.tags[name] for name in self.tags[before : before + 2])
+        return first.kind is not None and first.kind == second.kind
+
+    def _touched(self, edit: Edit) -> list[int]:
+        return [word for word in self._owners[edit.start : edit.end] if word is not None]
 
     def _entity_at(self, origin: int | None) -> int:
         return _OUTSIDE if origin is None else self._entity_of[origin]
 
-    @cached_property
-    def _spelled(self) -> dict[str, Any]:
-        return dict(self.spellings)
+    @property
+    def _ending(self) -> str:
+        return "" if self.running is None else RUNNING
 
-    @cached_property
-    def _is_bio(self) -> bool:
-        return are_bio(self._spelled)
-
-    @cached_property
-    def _starts(self) -> list[int]:
-        return list(accumulate((max(len(word), 1) + 1 for word in self.words), initial=0))
+    @property
+    def _kept(self) -> Sequence[Span]:
+        if self.running is not None:
+            return self.running.kept
+        return [span for span, word in zip(self.spans, self.words, strict=True) if joined([word]) != word]
 
     @cached_property
     def _owners(self) -> list[int | None]:
         """The word that each character of the text belongs to."""
-        return [owner for n, word in enumerate(self.words) for owner in [*[n] * max(len(word), 1), None]][:-1]
+        owners: list[int | None] = [None] * len(self.text)
+        for word, (start, end) in enumerate(self.spans):
+            owners[start:end] = [word] * (end - start)
+        return owners
 
     @cached_property
     def _entity_of(self) -> list[int]:

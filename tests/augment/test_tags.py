@@ -12,6 +12,7 @@ from hf_vlaug import Augmenter, Noise
 from hf_vlaug.data.lists import items_in
 from hf_vlaug.goals.changed_entity import ChangedEntity, Entities
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import Tagged
 from tests import tiny
 
@@ -73,8 +74,8 @@ def test_class_labels_survive_and_other_columns_stay_in_line():
         assert len(found["tokens"]) == len(found["tags"]) == len(found["place"])
         for tag, place in zip(found["tags"], found["place"], strict=True):
             assert names[tag][2:] == ("" if place is None else TAGS[place][2:])
-    with pytest.raises(ValueError, match='"tags" has a value for each word'):
-        rows.map(Augmenter(noise, text_column="tokens"), batched=True)
+    with pytest.raises(ValueError, match='"slots" has a value for each word'):
+        rows.rename_column("tags", "slots").map(Augmenter(noise, text_column="tokens"), batched=True)
 
 
 def test_lists_that_a_csv_file_has_written_out_are_read_as_lists():
@@ -128,6 +129,5 @@ def test_other_ways_of_writing_words_and_tags(write):
 def test_an_entity_changes_where_it_begins_or_ends(answer, is_changed):
     names = ("O", "B-x", "I-x")
     logits = torch.tensor([[1.0 + (name == tag) for tag in answer.split() for name in names]])
-    assert (
-        ChangedEntity.margin(logits, [Entities(row("in old rome now", "O O B-x O"), names, (0,))]) > 0
-    ) == is_changed
+    target = Entities(row("in old rome now", "O O B-x O"), tuple(Scheme(names).tags.values()), ["x"], (0,))
+    assert (ChangedEntity.margin(logits, [target]) > 0) == is_changed

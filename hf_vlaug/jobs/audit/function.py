@@ -14,10 +14,13 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.vl.audit_tests import ROWS
-from hf_vlaug.data.columns import matching_columns
+from hf_vlaug.data.columns import matching_columns, one_or_several
 from hf_vlaug.data.files import check_writable
+from hf_vlaug.data.json_cells import array_of
+from hf_vlaug.data.pointers import opened
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import HELD_OUT, DataSource, choose_split
+from hf_vlaug.data.tagging_columns import holds_spans
 from hf_vlaug.internals.datasets import class_names_in
 from hf_vlaug.jobs.attacking import work_folder
 from hf_vlaug.jobs.audit.plan import AuditChoice, AuditPlan
@@ -42,7 +45,7 @@ def audit(
     tests: Sequence[str] | None = None,
     text_column: str = "text",
     pair_column: str | None = None,
-    label_column: str = "label",
+    label_column: str | Sequence[str] = "label",
     label_names: Sequence[str] | None = None,
     labels: Literal["predicted"] | None = None,
     target_column: str | None = None,
@@ -61,6 +64,7 @@ def audit(
         fail_under: A floor for every figure, or floors by "TEST", "TEST:CLASS" or "TEST:each".
         rows: The most rows audited. More are sampled by class.
         tests: Some of "noise", "typos", "synonyms" and "evasion". By default, all.
+        label_column: Classes, tags or spans. A list names a column of 0 and 1 for each label.
         labels: With "predicted", the model's own answers serve as labels.
         output: Writes `audit.json` here. An interrupted audit then goes on from where it was.
         device: For a model that is given by name.
@@ -76,7 +80,9 @@ def audit(
     name = os.fspath(model) if is_named else type(model).__name__
     choice = AuditChoice.of(name, device, tests, options, None if is_named else (model, tokenizer))
     file = os.fspath(data) if isinstance(data, str | os.PathLike) else ""
-    source = DataSource(file, [str(name) for name in (text_column, pair_column) if name], str(label_column), HELD_OUT)
+    label, *more = [wanted] if isinstance(wanted := one_or_several(label_column), str) else wanted
+    texts = [str(name) for name in (text_column, pair_column) if name]
+    source = DataSource(file, texts, label, HELD_OUT, more_label_columns=more)
     job = AttackJob(choice, source, label_names=label_names, labels=labels, target_column=target_column)
     earlier = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
     plan = AuditPlan.checked(job, rows, earlier.to_dict() if isinstance(earlier, AuditResult) else earlier, fail_under)
@@ -113,7 +119,7 @@ def _as_dataset(data: Any, source: DataSource) -> Dataset:
     elif isinstance(data, Mapping):
         dataset = _of_columns(data, source)
     elif hasattr(data, "__iter__"):
-        rows = [row if isinstance(row, Mapping) else {source.text_columns[0]: row} for row in data]
+        rows = [_as_row(row, source.text_columns[0]) for row in data]
         names = dict.fromkeys(name for row in rows for name in row)
         dataset = _of_columns({name: [row.get(name) for row in rows] for name in names}, source)
     else:
@@ -123,17 +129,29 @@ def _as_dataset(data: Any, source: DataSource) -> Dataset:
     return dataset
 
 
+def _as_row(row: Any, text: str) -> Mapping[str, Any]:
+    if isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[1], Mapping):  # As spaCy's examples are.
+        return {text: row[0], **row[1]}
+    return row if isinstance(row, Mapping) else {text: row}
+
+
 def _of_columns(columns: Mapping[Any, Any], source: DataSource) -> Dataset:
     """A column that mixes types is no obstacle unless it is read."""
     names, arrays = list(map(str, columns)), []
     read = {
-        name for wanted in (*source.text_columns, source.label_column) for name in matching_columns(wanted, names, True)
+        name
+        for wanted in (*source.text_columns, *source.label_columns)
+        for name in matching_columns(wanted, names, True)
     }
     for name, values in zip(names, columns.values(), strict=True):
         try:
             arrays.append(pa.array(list(values), from_pandas=True))
         except pa.ArrowException as error:
-            if name in read:
+            if holds_spans(list(values), name):
+                cells = (None if isinstance(cell, float) else opened(cell) for cell in values)  # pandas' NaN.
+                arrays.append(array_of(list(cells), pa.json_()))
+            elif name in read:
                 raise ValueError(f'column "{name}" mixes kinds of value ({error}).') from None
-            arrays.append(pa.array(map(str, values)))
+            else:
+                arrays.append(pa.array(map(str, values)))
     return Dataset(pa.table(arrays, names))

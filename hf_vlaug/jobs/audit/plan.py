@@ -42,7 +42,7 @@ class AuditChoice(AttackChoice):
         settings |= {"language": None} if settings.get("language") == "other" else {}
         settings["max_edits"] = MAX_EDITS if settings.get("max_edits") is None else settings["max_edits"]
         helpers = {name: value for name, value in options.items() if name not in known and value is not None}
-        has_synonyms = "thesaurus" in helpers or settings.get("language", "en") is not None
+        has_synonyms = "thesaurus" in helpers or settings.get("language", "en") == "en"
         helpers["tests"] = read_tests(tests, has_synonyms)
         return cls(model, preset="typos", device=device, settings=settings, helpers=helpers, held=held)
 

@@ -1,6 +1,5 @@
 """Pass an audit's rows through all its tests, in shards that processes share and that outlast a kill."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -15,7 +14,9 @@ from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.attacks.vl.audit_tests import CLEAN
 from hf_vlaug.attacks.vl.battery import Battery
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
+from hf_vlaug.data.label_columns import read_label_columns
 from hf_vlaug.data.labels import LabelMap, spell_label
+from hf_vlaug.data.tags import tag_reader
 from hf_vlaug.hub.card import public_name
 from hf_vlaug.jobs.audit.plan import COMPARED, AuditPlan
 from hf_vlaug.jobs.audit.sampling import WITHOUT_LABELS, Sample, sample
@@ -29,7 +30,6 @@ from hf_vlaug.reports.notes import add_notes, notes_on
 from hf_vlaug.reports.runs import Example
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.reports.terminal import progress_bar, tell
-from hf_vlaug.text.tagged import entity_type
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -43,11 +43,24 @@ def choose_rows(
     classes = map(spell_label, (*(info.class_names or {}).values(), *(names or ())))
     unusable = {"o"} if info.labelling == "tags" else {"-1", "nan", "<na>"}.difference(classes)
     seed = info.settings["seed"]
+    rows = dataset.select_columns(list(dict.fromkeys([*columns.texts, *columns.several, *answers])))
+    if columns.several:
+        dataset, names = _with_one_label_column(rows, columns, info), None
     chosen = sample(dataset, columns.texts, answers, names, plan.rows, seed, unusable if columns.label else ())
     if plan.baseline:
         plan.baseline.check_rows(chosen.digest, len(chosen.indices))
-    rows = dataset.select_columns(list(dict.fromkeys([*columns.texts, *answers])))
     return rows.select(chosen.longest_first, keep_in_memory=True), chosen
+
+
+def _with_one_label_column(rows: "Dataset", columns: DataColumns, info: SourceInfo) -> "Dataset":
+    """The same rows are then sampled as from a column that names the labels."""
+    cells = (rows.with_format("arrow")[:][name].to_pylist() for name in columns.several)
+    found: list[Any] = read_label_columns(dict(zip(columns.label_names or (), cells, strict=True)))
+    if info.labelling == "class":
+        found = [names[0] if names else None for names in found]
+    else:
+        found = [[""] if names is None else names for names in found]
+    return rows.remove_columns(columns.label).add_column(columns.label, found)
 
 
 def run_tests(
@@ -76,12 +89,10 @@ def run_tests(
         tell(console, f"Auditing {len(rows)} of the {len(dataset)} rows, {why}.")
 
     names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
-    names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.label}
+    names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.several or columns.label}
     names["target_column"] = columns.target
     augmenter = Augmenter(battery, "annotate", label_names=job.label_names, **names)
     run, result = ShardedRun(rows, augmenter, folder or scratch / "shards", processes), None
-    if run.saved_rows and not info.settings["has_gradients"]:
-        warnings.warn(f'If the model behind the function has changed, delete "{folder}" and start again.', stacklevel=1)
     with run.resumable(console, is_kept=bool(folder)):
         describe, bar = partial(_notes_by_test, info=info), partial(progress_bar, "Auditing", is_quiet=console.quiet)
         # A function may keep a count or a connection, and each fork would load the thesaurus's models for itself.
@@ -108,8 +119,7 @@ def _classes(info: SourceInfo, label_names: Sequence[str] | None) -> LabelMap:
     """A tagger's figures go by type of entity."""
     if info.labelling != "tags":
         return LabelMap(info.class_names or {}, label_names)
-    tags = label_names or (info.class_names or {}).values()
-    return LabelMap(dict(enumerate(sorted({entity_type(tag) or tag for tag in map(str, tags)}))))
+    return LabelMap(dict(enumerate(sorted(tag_reader(list((info.class_names or {}).values()), label_names).kinds))))
 
 
 def _settings(info: SourceInfo, plan: AuditPlan, columns: DataColumns) -> dict[str, Any]:

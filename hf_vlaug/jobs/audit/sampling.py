@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xxhash
 
+from hf_vlaug.data.json_cells import values_of
 from hf_vlaug.data.labels import spell_label
 from hf_vlaug.data.lists import list_in
+from hf_vlaug.data.pointers import opened, pointers_in
+from hf_vlaug.data.tagging_columns import holds_nothing, holds_spans
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -42,10 +45,12 @@ def sample(
     """
     groups: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
     lengths: dict[int, int] = {}
-    tables = dataset.select_columns(list(dict.fromkeys([*texts, *answers]))).with_format("arrow").iter(1000)
-    for index, row in enumerate(row for table in tables for row in table.to_pylist()):
+    read = list(dict.fromkeys([*texts, *answers]))
+    tables = dataset.select_columns(read).with_format("arrow").iter(1000)
+    cells = (row for table in tables for row in zip(*map(values_of, table.columns), strict=True))
+    for index, row in enumerate(dict(zip(read, row, strict=True)) for row in cells):
         sides = [_as_text(row[name]) for name in texts]
-        labels = [_spelt(row[name], names) for name in answers]
+        labels = [_spans(row[name], name, "o" in unusable) or _spelt(row[name], names) for name in answers]
         own = labels[0] if labels and isinstance(labels[0], list) else labels[:1]
         if all(map(str.strip, sides)) and not (own and all(label in ("", *unusable) for label in own)):
             key = xxhash.xxh3_128_hexdigest(json.dumps([int(seed), sides, labels]).encode())
@@ -68,6 +73,14 @@ def sample(
 def _as_text(cell: Any) -> str:
     words = list_in(cell)
     return (cell or "").replace("\r\n", "\n") if words is None else " ".join(map(str, words))
+
+
+def _spans(cell: Any, name: str, is_for_a_tagger: bool) -> list[Any]:
+    """Spans are the same in any shape. A row with none is as one whose tags are all O."""
+    if not holds_spans([cell], name):
+        return ["o"] if is_for_a_tagger and holds_nothing([cell]) else []
+    found = (pointer for pointer in pointers_in(opened(cell), (name,)) if not pointer.counts_words)
+    return sorted([*(str(slot and slot.get()) for slot in (span.start, span.end)), str(span.kind)] for span in found)
 
 
 def _spelt(cell: Any, names: Sequence[str] | None) -> Any:

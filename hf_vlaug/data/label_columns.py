@@ -1,0 +1,48 @@
+"""Read labels that have a column each, with a 0 or 1."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from numbers import Real
+from typing import Any
+
+from hf_vlaug.data.columns import refuse_doubled, words_of
+from hf_vlaug.data.labels import spell_label
+from hf_vlaug.text.listing import quoted_list
+
+_YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
+_NO_LABELS = {"id", "idx", "index", "unnamed:", "adv", "adversarial", "hardest"}
+
+
+def label_names_of(columns: Sequence[str], given: Sequence[str] | None) -> Sequence[str]:
+    """Each column's label is its name, unless the user gives others."""
+    refuse_doubled(columns, "the list of label columns")
+    if given and len(given) != len(columns):
+        raise ValueError(f"there are {len(columns)} label columns, but {len(given)} label_names.")
+    return given or columns
+
+
+def read_label_columns(columns: Mapping[str, Sequence[Any]]) -> list[list[str] | None]:
+    """Return the names of the columns that mark each row. One with only blanks, or with a -1, is unlabelled."""
+    found: list[list[str] | None] = []
+    for cells in zip(*columns.values(), strict=True):
+        marks = dict(zip(columns, map(spell_label, cells), strict=True))
+        for name, mark in marks.items():
+            if mark not in (*_YES, *_NO, "", "-1"):
+                raise ValueError(f'each of several label columns must hold 0 or 1, but "{name}" has {mark!r:.40}.')
+        is_labelled = any(marks.values()) and "-1" not in marks.values()
+        found.append([name for name, mark in marks.items() if mark in _YES] if is_labelled else None)
+    return found
+
+
+def check_for_label_columns(names: Sequence[str], values: Callable[[str], Iterable[Any]]) -> None:
+    """Refuse to take a table for unlabelled, where it has a column of 0 and 1 for each label."""
+
+    def holds_marks(name: str) -> bool:
+        marks = {spell_label(cell) if isinstance(cell, str | Real | None) else "?" for cell in values(name)} - {""}
+        return bool(marks) and marks <= {*_YES, *_NO, "-1"}
+
+    own = [name for name in names if _NO_LABELS.isdisjoint(words_of(name))]
+    if len(marked := list(filter(holds_marks, own))) > 1:
+        raise ValueError(
+            f"the columns {quoted_list(marked)} look like a column for each label. Name each of them in label_column "
+            '(--label-column). To go by the model\'s own answers, pass labels="predicted" (--labels predicted).'
+        )
