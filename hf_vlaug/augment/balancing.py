@@ -1,6 +1,7 @@
 """Top up the small classes of a dataset with edited copies."""
 
 import random
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
@@ -19,7 +20,7 @@ from hf_vlaug.augment.augmenter import Augmenter, checked_sides, keeps_hardest, 
 from hf_vlaug.augment.output_columns import rewritten
 from hf_vlaug.augment.topping_up import TopUp, key_of
 from hf_vlaug.data.batch import Batch
-from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.columns import find_column, is_usual_class
 from hf_vlaug.data.labels import LabelMap, spell_labels
 
 MOST_ROWS_ADDED = 5_000_000  # They are held in memory.
@@ -97,6 +98,7 @@ def balanced(
     texts = [batch.values(name) for name in sides]
     names = [None if n is None else label_map.name_of(n) for n in labels or ()] if label_map else None
     members = _members(augmenter, batch, names)
+    members = {name: [r for r in rows if any(key_of([side[r] for side in texts]))] for name, rows in members.items()}
     wanted = wanted or max(map(len, members.values()))
     if (added := sum(max(wanted - len(rows), 0) for rows in members.values())) > MOST_ROWS_ADDED:
         raise ValueError(f"that would add {added:,} rows, and balance adds at most {MOST_ROWS_ADDED:,}.")
@@ -159,15 +161,14 @@ def _members(augmenter: Augmenter, batch: Batch, victims_names: Sequence[str | N
     """Return the rows of each class, by its name. An unlabelled row has none."""
     column = find_column("label", str(augmenter.label_column), batch.names)
     given, own_names = batch.labels(column), augmenter.label_names or batch.class_names(column)
-    if any(isinstance(label, float) and label == label and not label.is_integer() for label in given):
+    fractions = Counter(label for label in given if isinstance(label, float) and label % 1 > 0)
+    if sum(count == 1 for count in fractions.values()) > len(given) / 2:  # Scores seldom recur.
         raise ValueError(f'balance needs classes, but column "{column}" holds fractions.')
     if victims_names is None and own_names:
         numbers = LabelMap(dict(enumerate(own_names)), own_names).to_model(given)
         victims_names = [None if number is None else own_names[number] for number in numbers]
-    elif victims_names is None:  # One spelling stands for all of a class's.
-        spelled = spell_labels(given)
-        written = {key: str(label).strip() for key, label in zip(spelled[::-1], given[::-1], strict=True)}
-        victims_names = [written[key] if key else None for key in spelled]
+    elif victims_names is None:
+        victims_names = _as_written(given)
     members: dict[str, list[int]] = {name: [] for name in own_names or ()}
     for row, name in enumerate(victims_names):
         if name is not None:
@@ -175,6 +176,25 @@ def _members(augmenter: Augmenter, batch: Batch, victims_names: Sequence[str | N
     if not any(members.values()):
         raise ValueError(f'balance needs classes, but no row has a label in column "{column}".')
     return members
+
+
+def _as_written(labels: Sequence[Any]) -> list[str | None]:
+    """With no names to go by, "US" and "us" are two classes, as are "1.1" and "1.10". Only plain slips are joined."""
+    written = [str(label).strip() for label in labels]
+    keys = spell_labels(labels)
+    spellings: defaultdict[str, dict[str, None]] = defaultdict(dict)
+    for key, name in zip(keys, written, strict=True):
+        spellings[key][name] = None
+    has_codes = any(re.fullmatch(r"0\d+|\d+\.\d*[1-9]\d*", name) for name in set(written))
+    classes: dict[str, str | None] = {}
+    for key, (first, *others) in spellings.items():
+        is_one = not has_codes if key[:1].isdecimal() else is_usual_class(key) or len(others) > 1
+        classes |= {name: None if not key else first if is_one else name for name in (first, *others)}
+        if key and others and not is_one:
+            warnings.warn(
+                f'"{first}" and "{others[0]}" count as two classes. If they are one, spell it one way.', stacklevel=5
+            )
+    return [classes[name] for name in written]
 
 
 def _questions_by_count(top_ups: Sequence[TopUp]) -> dict[int, dict[int, TopUp]]:

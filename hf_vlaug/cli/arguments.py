@@ -109,7 +109,7 @@ def _add_audit_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("results").add_argument
     add("--output", type=Path, metavar="FILE", help="a .json file of the figures, to serve as a baseline")
     add("--report", type=Path, metavar="FILE", help="an .html page: the verdict, the weak spots and examples")
-    add("--summary", type=Path, metavar="FILE", help="a short Markdown summary, as for a pull request")
+    add("--summary", type=Path, metavar="FILE", help="gets a short Markdown summary added, as for a pull request")
     add("--model-card", type=Path, metavar="FILE", help="a model's README.md, whose results get the figures")
     add = parser.add_argument_group("the gate, which fails with exit code 3").add_argument
     add("--baseline", type=Path, metavar="FILE", help="an earlier --output: no figure may be worse beyond chance")
@@ -152,7 +152,7 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audi
         "--data", required=True, help="a CSV, TSV, JSON, Excel, CoNLL or Parquet file, a saved dataset or a Hub id"
     )
     if not is_audit:
-        parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv or .parquet file")
+        parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv, .xlsx, .parquet or .conll file")
         parser.add_argument(
             "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: ask no classifier"
         )
@@ -250,7 +250,7 @@ def _add_editing_flags(group: argparse._ArgumentGroup) -> None:
     add = group.add_argument
     add("--language", type=str.lower, metavar="CODE", help="of the texts: such as de, or other (en)")
     add("--keyboard", type=str.lower, choices=KEYBOARDS, help="for typos (the language's)")
-    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (a model-made one)")
+    add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (one for English)")
     add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
     add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for --method noise, both)")
     add("--target", metavar="CLASS", help="the class that a success must reach; of several labels, the one to change")

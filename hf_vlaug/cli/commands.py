@@ -8,6 +8,7 @@ from typing import Any
 from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS, NOISE, VICTIM_ARGUMENTS
+from hf_vlaug.cli.outputs import check_outputs
 from hf_vlaug.data.reading import with_own_columns
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
@@ -15,6 +16,7 @@ from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
 
 def run(flags: Namespace, scratch: Path) -> str | None:
     """Return why a gate failed, if one did."""
+    check_outputs(flags)
     commands = {"audit": _audit, "attack": _attack, "augment": _attack, "demo": _demo, "translate": _translate}
     return commands.get(flags.command, _read)(flags, Console(highlight=False, markup=False, emoji=False), scratch)
 
@@ -29,7 +31,7 @@ def _audit(flags: Namespace, console: Console, scratch: Path) -> str | None:
     job = AttackJob(choice, _source(flags), **columns)
     plan = AuditPlan.checked(job, flags.rows, flags.baseline, dict(sorted(flags.fail_under or ())))  # The highest wins.
     files = AuditFiles(flags.output, flags.report, flags.summary, flags.model_card)
-    files.check(Path(flags.data), flags.baseline)
+    files.check()
     return run_audit(plan, files, console, scratch)
 
 

@@ -1,21 +1,30 @@
 """The entry point. It turns what a user can put right into one line and an exit code."""
 
+import io
 import os
 import re
 import signal
 import sys
 import warnings
 from collections.abc import Sequence
-from pathlib import Path
-from tempfile import TemporaryDirectory
+
+import psutil
 
 from hf_vlaug.cli.advice import reworded
 from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.data.columns import MissingColumnError
+from hf_vlaug.data.scratch import scratch_folder
+from hf_vlaug.runtime.allowance import cores_allowed
 from hf_vlaug.text.listing import one_line
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # A console's encoding may lack a character of the user's texts.
+            stream.reconfigure(errors="backslashreplace")
+    if "torch" not in sys.modules and cores_allowed() < (psutil.cpu_count(logical=False) or 0):
+        for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):  # torch and tokenizers go by the host's cores.
+            os.environ.setdefault(name, str(cores_allowed()))
     arguments = parse_arguments(argv)
     flags, said = re.findall(r"--[a-z-]+", arguments.format_usage()), set()
 
@@ -29,11 +38,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     # On SIGTERM, unwind as on Ctrl-C, so that no partial file stays behind.
     previous_handler = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with warnings.catch_warnings(), TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
+        with warnings.catch_warnings(), scratch_folder() as scratch:
             warnings.showwarning = lambda message, *_, **__: say("warning", message)
             from hf_vlaug.cli.commands import run  # Help and usage errors do not wait for it.
 
-            if failure := run(arguments, Path(scratch)):
+            if failure := run(arguments, scratch):
                 say("failed", failure)
             return 3 if failure else 0
     except Exception as error:

@@ -24,7 +24,7 @@ _TAG = re.compile(r"O|[BIESLUM]([-_]\S+)?")
 _HEADING = re.compile(r"((ner|bio|iob|pos)[_-]?)?(tag|label)s?|ner|entity", re.IGNORECASE)
 
 
-class _Layout(NamedTuple):
+class _ConllLayout(NamedTuple):
     names: list[str]  # Of a line's fields, but for the word's number.
     separator: str = "\t"
     first_number: int | None = None  # Where each line opens with its word's number.
@@ -63,7 +63,7 @@ def _lines(source: DataSource) -> Iterator[tuple[int, str]]:
     return enumerate((line.strip(" \t\r\n\ufeff") for line in lines_in(source)), start=1)
 
 
-def _find_layout(source: DataSource) -> _Layout:
+def _find_layout(source: DataSource) -> _ConllLayout:
     first = dict(islice(_lines(source), _LINES_JUDGED))
     filled = {number: line for number, line in first.items() if line and not line.startswith(("#", _DOCUMENT))}
     if not filled:
@@ -94,7 +94,7 @@ def _find_layout(source: DataSource) -> _Layout:
         and _share(" " in word for word in columns[names.index(WORDS)]) < 0.1
         and len(rows) > len(split) / 2
     )
-    return _Layout(names, separator, first_number, header, frozenset(columns[place]), bool(tagged), is_plain)
+    return _ConllLayout(names, separator, first_number, header, frozenset(columns[place]), bool(tagged), is_plain)
 
 
 def _share(found: Iterable[object]) -> float:
@@ -102,7 +102,7 @@ def _share(found: Iterable[object]) -> float:
     return counts[True] / max(counts.total(), 1)
 
 
-def _sentences(source: DataSource, layout: _Layout) -> Iterator[tuple[int, dict[str, Any]]]:
+def _sentences(source: DataSource, layout: _ConllLayout) -> Iterator[tuple[int, dict[str, Any]]]:
     """Yield each sentence's size, and its row."""
     names, skipped = layout.names, int(layout.first_number is not None)
     words: list[list[str]] = []
@@ -135,7 +135,7 @@ def _sentences(source: DataSource, layout: _Layout) -> Iterator[tuple[int, dict[
         yield size, row()
 
 
-def _is_a_word(fields: list[str], layout: _Layout, is_first: bool) -> bool:
+def _is_a_word(fields: list[str], layout: _ConllLayout, is_first: bool) -> bool:
     """Tell the word "#", or a hashtag, from a comment."""
     if len(fields) != len(layout.names) or layout.first_number is not None or layout.names[0] == TAGS:
         return False
@@ -156,11 +156,11 @@ def columns_written(table: pa.Table, source: DataSource) -> list[str]:
     return [*layout.names, COMMENTS] if is_conll(source) else layout.names
 
 
-def _layout_for(names: Sequence[str], source: DataSource) -> _Layout:
+def _layout_for(names: Sequence[str], source: DataSource) -> _ConllLayout:
     if is_conll(source):
         return _find_layout(source)
     words = find_column("text", source.text_columns[0], names)
-    return _Layout([words, find_column("label", source.label_column, names)])
+    return _ConllLayout([words, find_column("label", source.label_column, names)])
 
 
 def conll_lines(rows: Iterable[dict[str, Any]], schema: pa.Schema, source: DataSource) -> Iterator[str]:
@@ -179,7 +179,7 @@ def conll_lines(rows: Iterable[dict[str, Any]], schema: pa.Schema, source: DataS
             yield f"{comments}{''.join(lines)}\n"
 
 
-def _word_lines(row: dict[str, Any], layout: _Layout, class_names: Mapping[str, Sequence[str]]) -> list[str]:
+def _word_lines(row: dict[str, Any], layout: _ConllLayout, class_names: Mapping[str, Sequence[str]]) -> list[str]:
     cells = {
         name: items_in(str(row[name]) if isinstance(row[name], int | float) else row[name]) for name in layout.names
     }

@@ -5,8 +5,10 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from mmap import ACCESS_READ, mmap
 from pathlib import Path
-from tempfile import mkdtemp
+from secrets import token_hex
+from tempfile import TemporaryFile
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
@@ -14,6 +16,7 @@ import pyarrow as pa
 from hf_vlaug.data.arrow import checked, needs_checking, read_parquet, read_saved
 from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, is_conll, read_conll
 from hf_vlaug.data.delimited import read_delimited
+from hf_vlaug.data.files import naming
 from hf_vlaug.data.json_rows import read_json
 from hf_vlaug.data.limits import AS_ROWS, check_growth
 from hf_vlaug.data.source import ROWS_AT_ONCE, Contents, DataSource, choose_split, file_format, open_bytes
@@ -110,12 +113,15 @@ def stored(batches: Iterable[pa.RecordBatch], schema: pa.Schema, scratch: Path, 
         Features.from_arrow_schema(schema)
     except (ValueError, TypeError, LookupError, AttributeError) as error:
         raise ValueError(f"its features are damaged, or come from a later release of datasets ({error}).") from error
-    path = str(Path(mkdtemp(dir=scratch), "rows.arrow"))  # An earlier dataset may still map its own file.
-    with pa.ipc.new_stream(path, schema) as writer:
-        for batch in batches:
-            writer.write(batch)
+    # The file has no name, so the system removes it however the process ends.
+    with naming(scratch), TemporaryFile(dir=scratch) as file:
+        with pa.ipc.new_stream(file, schema) as writer:
+            for batch in batches:
+                writer.write(batch)
+        file.flush()
+        table = pa.ipc.open_stream(pa.py_buffer(mmap(file.fileno(), 0, access=ACCESS_READ))).read_all()
     is_name = split and split.isidentifier()  # A sheet's title need not be.
-    return Dataset.from_file(path, split=NamedSplit(split) if is_name else None)
+    return Dataset(table, split=NamedSplit(split) if is_name else None, fingerprint=token_hex(8))
 
 
 def _is_file(source: DataSource) -> bool:

@@ -3,13 +3,10 @@
 import atexit
 import os
 import re
-import shutil
 import warnings
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from itertools import chain
-from pathlib import Path
-from tempfile import mkdtemp
 from typing import Any
 
 from datasets import Dataset, DatasetDict, Features, Value
@@ -18,6 +15,7 @@ from hf_vlaug.data.columns import find_column, matching_columns
 from hf_vlaug.data.labels import LabelMap, classes_in, spell_label
 from hf_vlaug.data.languages import TRANSLATION
 from hf_vlaug.data.reading import read_dataset
+from hf_vlaug.data.scratch import scratch_folder
 from hf_vlaug.data.source import DataSource
 
 
@@ -41,14 +39,16 @@ def read_rows(
         needs_labels: If not, the label column may be absent, and every label is then None.
     """
     texts = [text_column] if isinstance(text_column, str) else list(text_column)
+    cache = None
     if isinstance(source, Dataset):
         rows = source.with_format(None).take(min(limit or len(source), len(source)))
     else:
-        scratch = Path(mkdtemp())
-        atexit.register(shutil.rmtree, scratch, ignore_errors=True)  # The rows are mapped from a file there.
+        atexit.register((stack := ExitStack()).close)
+        scratch = stack.enter_context(scratch_folder())
         wanted = [*texts, *filter(None, [pair_column])]
         file = DataSource(os.fspath(source), wanted, label_column, splits=[split], encoding=encoding, limit=limit)
         rows = read_dataset(file, scratch)
+        cache = None if rows.cache_files else str(scratch / "rows.arrow")  # Later maps then keep to the disk too.
     if not matching_columns(texts[0], rows.column_names):
         rows = rows.flatten()
         rows = rows.rename_columns({name: name.removeprefix(f"{TRANSLATION}.") for name in rows.column_names})
@@ -70,7 +70,7 @@ def read_rows(
     features = Features(
         {side: Value("string") for side in sides}, label=rows.features[label] if label else Value("null")
     )
-    return rows.map(picked, batched=True, remove_columns=rows.column_names, features=features)
+    return rows.map(picked, batched=True, remove_columns=rows.column_names, features=features, cache_file_name=cache)
 
 
 def number_labels(splits: Mapping[str, Dataset], config: Any, for_training: bool = False) -> DatasetDict:

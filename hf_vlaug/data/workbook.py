@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
-from functools import cache, partial
+from functools import cache
 from io import BytesIO
 from itertools import islice
 from pathlib import Path
@@ -16,7 +16,7 @@ from hf_vlaug.data.grid import ROWS_SEARCHED, Header, find_header, read_grid
 from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED_WORKBOOK, check_growth, too_long
 from hf_vlaug.data.source import Contents, DataSource, choose_split, open_bytes
 
-_CONTROL_CHARACTER = re.compile(r"_x(00[01][0-9A-F])_")  # As Excel stores a carriage return, and openpyxl leaves it.
+_ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")  # As a carriage return is stored, or each half of an emoji.
 
 
 def read_workbook(source: DataSource) -> Contents:
@@ -31,7 +31,7 @@ class Sheets:
     """`headers` has the sheets that name the most of the wanted columns: visible ones, where there is a choice."""
 
     def __init__(self, source: DataSource) -> None:
-        from openpyxl import load_workbook  # It takes a third of a second.
+        from hf_vlaug.internals.openpyxl import open_workbook  # It takes a third of a second.
 
         self._source = source
         with open_bytes(source) as file:
@@ -39,7 +39,7 @@ class Sheets:
         with _reporting_damage(), ZipFile(BytesIO(packed)) as archive:
             size = sum(part.file_size for part in archive.infolist())  # `zipfile` reads no more than this.
         check_growth(size, Path(source.name).stat().st_size, UNPACKED_WORKBOOK)
-        self._book = cache(lambda values: load_workbook(BytesIO(packed), read_only=True, data_only=values))
+        self._book = cache(lambda values: open_workbook(BytesIO(packed), values))
         with _reporting_damage():
             is_visible = {sheet.title: sheet.sheet_state == "visible" for sheet in self._book(False).worksheets}
         found: dict[str, Header] = {}
@@ -52,8 +52,16 @@ class Sheets:
         self.headers = {title: found[title] for title in found if ranks[title] == max(ranks.values())}
 
     def read(self, title: str) -> Contents:
+        from hf_vlaug.internals.openpyxl import merged_ranges
+
         header = self.headers[title]
-        rows = partial(self._rows, title, 0 if header.row is None else header.row + 1)
+        skipped = 0 if header.row is None else header.row + 1
+        with _reporting_damage():
+            merged = [area for area in merged_ranges(self._book(False)[title]) if area[1] > skipped]
+
+        def rows() -> Iterator[list[Any]]:
+            return _as_shown(enumerate(self._rows(title, skipped), start=skipped + 1), merged, header.names)
+
         return read_grid(rows, header, self._source, is_spaced=False, is_typed=True)
 
     def _rows(self, title: str, skipped: int = 0) -> Iterator[list[Any]]:
@@ -83,6 +91,25 @@ class Sheets:
             yield from some
 
 
+def _as_shown(rows: Iterator[tuple[int, list[Any]]], merged: list[Any], names: list[str]) -> Iterator[list[Any]]:
+    """Give each cell of a merged range the value that is shown across it. Only the first one holds that."""
+    waiting = sorted(merged, key=lambda area: -area[1])
+    shown: dict[tuple[int, int, int], Any] = {}
+    for number, row in rows:
+        shown = {area: value for area, value in shown.items() if area[2] >= number}
+        filled = sum(cell != "" for cell in row)  # With none, it is only the lower part of a tall row.
+        while waiting and waiting[-1][1] <= number:
+            left, _, right, bottom = waiting.pop()
+            is_a_heading = filled == 1 and bottom == number
+            shown[left, left if is_a_heading else right, bottom] = row[left - 1] if left <= len(row) else ""
+        for (left, right, _), value in shown.items() if filled else ():
+            for index in range(left - 1, min(right, len(names))):
+                if names[index] or index == left - 1:
+                    row += [""] * (index + 1 - len(row))
+                    row[index] = value
+        yield row
+
+
 @contextmanager
 def _reporting_damage() -> Iterator[None]:
     try:
@@ -98,7 +125,8 @@ def _reporting_damage() -> Iterator[None]:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, str):
-        return _CONTROL_CHARACTER.sub(lambda match: chr(int(match[1], 16)), value)
+        text = _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+        return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "surrogatepass")
     if isinstance(value, datetime) and value.time() == time():
         return str(value.date())
     if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):

@@ -16,21 +16,22 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, columns_written, conll_lines
-from hf_vlaug.data.files import appearing_whole, check_writable
+from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.source import DataSource, file_format
+from hf_vlaug.data.workbook_writing import check_size, stored_text, write_workbook
 from hf_vlaug.text.listing import quoted_list
 
-_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet", *CONLL_SUFFIXES)
+_FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".conll")
+_MOST_ADDED_COLUMNS = 12
 _BYTES = (pa.types.is_binary, pa.types.is_large_binary, pa.types.is_fixed_size_binary, pa.types.is_binary_view)
 
 
-def check_output(output: Path, data: Path) -> None:
-    """Refuse, before any work, an output that cannot be written or that would replace the input."""
-    check_writable("--output", output, [data])
-    if file_format(output)[0] not in _FORMATS:
-        raise ValueError(
-            f'--output "{output}" must be a file that ends in one of {", ".join(_FORMATS)}, or that and .gz.'
-        )
+def check_format(output: Path, has_outcomes: bool) -> None:
+    suffix, is_gzipped = file_format(output)
+    if suffix not in (*_FORMATS, *CONLL_SUFFIXES) or (suffix == ".xlsx" and is_gzipped):
+        raise ValueError(f'--output "{output}" must be a file that ends in one of {", ".join(_FORMATS)}.')
+    if has_outcomes and suffix in CONLL_SUFFIXES:
+        raise ValueError("a CoNLL file has no place for outcomes. Use a .jsonl output, or augment --mode replace.")
 
 
 def check_fits(output: Path, schema: pa.Schema) -> None:
@@ -45,8 +46,13 @@ def check_fits(output: Path, schema: pa.Schema) -> None:
                 raise ValueError(f'column "{field.name}" holds bytes, which only a .parquet output can keep.')
 
 
-def check_holds(output: Path, table: pa.Table, source: DataSource) -> None:
+def check_holds(output: Path, table: pa.Table, source: DataSource, most_rows: int) -> None:
     """Refuse, before any work, rows that the output's format could not give back."""
+    if file_format(output)[0] == ".xlsx":
+        check_size(most_rows, table.num_columns + _MOST_ADDED_COLUMNS)
+        for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
+            for name, cell in zip(row, _cells(row), strict=True):
+                stored_text(str(cell), name)
     if file_format(output)[0] in CONLL_SUFFIXES:
         written = [*columns_written(table, source), "is_adversarial", "is_hardest", "source_id"]
         if lost := [name for name in table.column_names if name not in written]:
@@ -74,6 +80,9 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, source: Dat
                 writer.write_table(table)
         return
     rows = (row for table in tables for row in table.to_pylist())
+    if suffix == ".xlsx":
+        write_workbook(first.column_names, map(_cells, rows), file)
+        return
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     if suffix in (".jsonl", ".json"):
         encoded = [field.name for field in first.schema if isinstance(field.type, pa.JsonType)]
@@ -84,8 +93,12 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, source: Dat
     else:
         writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
         writer.writerow(first.column_names)
-        writer.writerows([_to_json(v) if isinstance(v, list | dict) else v for v in row.values()] for row in rows)
+        writer.writerows(map(_cells, rows))
     text.detach()
+
+
+def _cells(row: dict[str, Any]) -> list[Any]:
+    return [_to_json(value) if isinstance(value, list | dict) else value for value in row.values()]
 
 
 def _to_json(value: Any) -> str:

@@ -18,6 +18,7 @@ from hf_vlaug.text.listing import one_line
 from hf_vlaug.version import __version__
 
 README = "README.md"
+_NO_RESULTS = "None were measured."
 _TEMPLATE_GAPS = 39  # In the card that transformers or PEFT leaves.
 _MARKUP = re.compile(r"[\\`*\[\]|~$@]|\b_|_\b|:(?=//)|(?<=www)\.", re.IGNORECASE)
 
@@ -44,6 +45,8 @@ class Card:
             known, section = _split(earlier)[0] | known, re.sub(r"(?s)```python.*?```", lambda _: usage, found[0])
         text, count = self._pattern.subn(lambda _: section, text, count=1)
         body = text if count else f"{text.strip()}\n\n{section}"
+        if _has_figures(known) or "## Results\n\n|" in body:
+            body = beside_figures(body)
         return f"---\n{CardData(**self._metadata(known, repo_id)).to_yaml()}\n---\n\n{body.strip()}\n"
 
     def is_in(self, readme: str) -> bool:
@@ -79,7 +82,7 @@ class Card:
         kind = self.kind
         parts = {
             "Intended use": f"{kind.intended_use}\n\n{self._usage(repo_id)}",
-            "Results": _table(self.results) if self.results else "None were measured.",
+            "Results": _table(self.results) if self.results else _NO_RESULTS,
             "Settings": _table(self.settings),
             "Limits": "\n".join(f"- {limit}" for limit in kind.limits),
             "Citations": "\n".join(f"- {paper}" for paper in dict.fromkeys([*kind.papers, *self.papers])),
@@ -87,6 +90,15 @@ class Card:
         body = "\n\n".join(f"## {title}\n\n{text}" for title, text in parts.items() if text)
         opening = f"<!-- {kind.marker} {self.weights} -->\n# {kind.title}\n\nMade with hf-vlaug {__version__}."
         return f"{opening}\n\n{body}\n<!-- /{kind.marker} -->"
+
+
+def beside_figures(text: str) -> str:
+    """Take out the section that says that there are none."""
+    return re.sub(rf"## Results\s+{re.escape(_NO_RESULTS)}\s+", "", text)
+
+
+def _has_figures(metadata: Mapping[str, Any]) -> bool:
+    return any(isinstance(model, dict) and model.get("results") for model in metadata.get("model-index") or ())
 
 
 def readme_in(folder: Path) -> str:

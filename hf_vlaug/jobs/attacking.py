@@ -8,11 +8,9 @@ from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from hf_vlaug.data.conll import CONLL_SUFFIXES
-from hf_vlaug.data.files import check_writable
+from hf_vlaug.data.files import check_writable, is_stream
 from hf_vlaug.data.reading import preview_file, read_dataset
-from hf_vlaug.data.source import file_format
-from hf_vlaug.data.writing import check_holds, check_output
+from hf_vlaug.data.writing import check_format, check_holds
 from hf_vlaug.internals.datasets import class_names_in
 from hf_vlaug.jobs.checks import DataColumns, checked_columns, load_classes, peek_at_classes
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob
@@ -33,14 +31,14 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     processes, data = Processes(), job.data
     console.quiet = not processes.is_main
     if job.report:
-        check_writable("--report", job.report, [Path(data.name)], PAGE_SUFFIXES)
+        check_writable("--report", job.report, (), PAGE_SUFFIXES)
     if job.output:
-        check_output(job.output, Path(data.name))
-        if job.mode == "annotate" and file_format(job.output)[0] in CONLL_SUFFIXES:
-            raise ValueError("a CoNLL file has no place for outcomes. Write .jsonl, or use augment --mode replace.")
+        check_format(job.output, has_outcomes=job.mode == "annotate")
     dataset, columns = read_checked(job, console, scratch)
     if job.output:
-        check_holds(job.output, dataset.with_format("arrow")[:], data)
+        table = dataset.with_format("arrow")[:]
+        copies = job.choice.settings.get("num_examples", 1) * (job.mode != "annotate" and not job.rows_per_class)
+        check_holds(job.output, table, data, len(table) * max(copies + (job.mode == "append"), 1))
     from hf_vlaug.jobs.working import work
 
     check_against_model(job, columns, console)
@@ -72,7 +70,7 @@ def check_against_model(job: AttackJob, columns: DataColumns, console: Console) 
 @contextmanager
 def work_folder(path: Path | str | None, processes: Processes) -> Iterator[Path | None]:
     """Work is kept beside the file that it will become. A run that only prints keeps none."""
-    folder = Path(path).with_name(f".{Path(path).name}.shards") if path else None
+    folder = Path(path).with_name(f".{Path(path).name}.shards") if path and not is_stream(Path(path)) else None
     with claimed(folder) if folder and processes.is_main else nullcontext():
         yield folder
 

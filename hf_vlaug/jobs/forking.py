@@ -8,13 +8,14 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, ExitStack, suppress
 from multiprocessing.connection import wait
-from tempfile import TemporaryDirectory
 
-import psutil
 import torch
 from filelock import FileLock
+
+from hf_vlaug.data.scratch import scratch_folder
+from hf_vlaug.runtime.allowance import cores_allowed, memory_left
 
 Tick = Callable[[], object]
 _FEWEST_SHARDS = 4
@@ -23,10 +24,10 @@ _BYTES_A_FORK = 500_000_000  # Besides half-precision copies of the weights.
 
 def forks_for(shards: int, model: torch.nn.Module) -> int:
     """Return 0 where threads would do as well, or a fork is not safe."""
-    weights, threads = list(model.parameters()), torch.get_num_threads()
+    weights, threads = list(model.parameters()), min(torch.get_num_threads(), cores_allowed())
     if sys.platform != "linux" or not all(weight.is_cpu for weight in weights) or shards < _FEWEST_SHARDS:
         return 0
-    room = psutil.virtual_memory().available // (_BYTES_A_FORK + sum(weight.nbytes for weight in weights))
+    room = memory_left() // (_BYTES_A_FORK + sum(weight.nbytes for weight in weights))
     count = min(threads, shards, room)
     return count if count > threads / 2 and count > 1 else 0
 
@@ -37,7 +38,8 @@ def share_out(
     """A fork that fails ends in silence. The caller does what is left undone, and so meets any error itself."""
     context, parent = multiprocessing.get_context("fork"), os.getpid()
     taken, ticks = context.RawValue("q"), context.RawArray("q", forks)
-    (heard, told), folder = context.Pipe(duplex=False), TemporaryDirectory()
+    (heard, told), stack = context.Pipe(duplex=False), ExitStack()
+    folder = stack.enter_context(scratch_folder())
 
     def serve(fork: int) -> None:
         def tell(message: object, *_: object, **__: object) -> None:
@@ -51,7 +53,7 @@ def share_out(
 
         torch.set_num_threads(1)  # A fork would wait for ever on its parent's threads, and so would a tokenizer.
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
-        lock = FileLock(f"{folder.name}/lock")  # Unlike a semaphore, it is freed when its holder is killed.
+        lock = FileLock(folder / "lock")  # Unlike a semaphore, it is freed when its holder is killed.
         warnings.showwarning = tell
         with suppress(Exception, KeyboardInterrupt):
             while True:
@@ -82,4 +84,4 @@ def share_out(
         for process in started:
             process.kill()
             process.join()
-        folder.cleanup()
+        stack.close()

@@ -9,7 +9,7 @@ from contextlib import nullcontext
 from itertools import islice
 from pathlib import Path
 
-from hf_vlaug.data.files import appearing_whole, check_writable
+from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.source import file_format
 from hf_vlaug.jobs.libraries import quieten
 from hf_vlaug.victims.generation import TooLongError, translate
@@ -34,8 +34,6 @@ def translate_file(
     quieten("transformers")
     if path and not path.exists():
         raise ValueError(f'there is no file "{path}".')
-    if output:
-        check_writable("--output", output, [path] if path else [])
     translator = Translator(*load_translator(model, device), batch_tokens)
     if "num_iterations" in generation and not translator.is_mask_predict:
         raise ValueError(f'--num-iterations is for mask-predict, and "{model}" is another kind of model.')

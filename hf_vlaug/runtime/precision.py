@@ -8,13 +8,13 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
 
-import psutil
 import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
 from hf_vlaug.internals.accelerate import is_dispatched
 from hf_vlaug.internals.torch import cpu_has_bfloat16
+from hf_vlaug.runtime.allowance import memory_left
 from hf_vlaug.runtime.host import NotFiniteError
 from hf_vlaug.runtime.kernels import half_precision_attention
 
@@ -157,7 +157,7 @@ def _products(model: nn.Module) -> list[nn.Linear]:
 
 def _copies(model: nn.Module, device: torch.device, dtype: torch.dtype) -> dict[nn.Module, Tensor]:
     """Copy as many weights as there is room for. Autocast converts the others."""
-    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else psutil.virtual_memory().available
+    free = torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else memory_left()
     copies: dict[nn.Module, Tensor] = {}
     room = free * _SHARE_OF_FREE_MEMORY
     for module in _products(model):

@@ -106,3 +106,14 @@ def test_the_hardest_copy_is_the_one_nearest_the_boundary(make_attack):
     inputs = attack.tokenizer(rewrites, return_tensors="pt").to(attack.model.device)
     order = attack.model(**inputs).logits.diff().flatten().argsort().tolist()
     assert (result.status, [copy.text for copy in result.hardest]) == ("failed", [rewrites[at] for at in order[:3]])
+
+
+@pytest.mark.filterwarnings("ignore:.*count as two classes")
+@pytest.mark.parametrize("labels", [["1.1", "1.1", "1.10", "US", "us", "us"], [1.1, 1.1, 1.2, 2.1], ["01", "1", "1"]])
+def test_classes_are_told_apart_as_they_are_written(labels):
+    assert Counter(balance(rows(labels), Noise(), 3)["label"]) == dict.fromkeys(labels, 3)
+
+
+def test_blank_texts_do_not_count():
+    found = balance(rows([0, 0, 0, 1, 1], [TEXTS[0], " ", None, *TEXTS[1:3]]), Noise())
+    assert Counter(row["label"] for row in found if (row["text"] or "").strip()) == {0: 2, 1: 2}

@@ -280,3 +280,42 @@ def test_a_doubled_column_that_is_not_named_is_kept(read):
 def test_nan_in_json_is_a_missing_value(read, value):
     rows = [{"text": "a", "label": value}, {"text": float("nan"), "label": float("nan")}]
     assert read("a.json", json.dumps(rows)) == [rows[0], {"text": None, "label": None}]
+
+
+@pytest.mark.parametrize("frame", ["```csv\n{}```\n", "Here you are:\n\n~~~\n{}~~~\n\n", "{}```,"])
+def test_a_code_fence_is_no_row(read, frame):
+    assert read("a.csv", frame.format(CSV)) == ROWS
+    assert len(read("a.tsv", frame.replace("Here you are:", "").format('"So" dull\t0\nGood\t1\n'), "1", "2")) == 2
+    with pytest.raises(ValueError, match=r"line \d is a code fence"):
+        read("a.csv", frame.format(CSV) + "\nEnjoy, friend")
+
+
+def test_a_fence_in_a_text_stays_and_a_markdown_rule_goes(read):
+    assert read("a.csv", 'text,label\n"See\n```\nthis",1\n```,0')[0]["text"] == "See\n```\nthis"
+    assert read("a.txt", "|text|label|\n|---|--:|\n|Good|1|") == [{"text": "Good", "label": 1}]
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ("label;text\n1;'Late; we''re off'\n0;A \"quiet\" draw", ["Late; we're off", 'A "quiet" draw']),
+        ("text,label\n'Two\nlines',1\n", ["Two\nlines"]),
+        ("text,label\n'It''s so',1\n", ["It's so"]),
+        ("'text','label'\n'Good',1\n", ["Good"]),
+        ("text,label\n'Good',1\n'Tis so,0\n", ["'Good'", "'Tis so"]),
+        ("text,label\n'Tis so,1\nThe boys',0\n", ["'Tis so", "The boys'"]),
+    ],
+)
+def test_single_quotes_count_only_where_the_file_needs_them(read, content, texts):
+    assert [row["text"] for row in read("a.csv", content)] == texts
+
+
+def test_single_quotes_that_cannot_be_read_are_named(read):
+    with pytest.raises(ValueError, match=r"line 2 .* Single quotes"):
+        read("a.csv", "text,label\n'Late, we\\'re off',1\n")
+
+
+def test_the_rows_that_were_read_are_in_no_file_that_a_kill_could_leave(tmp_path):
+    (tmp_path / "a.csv").write_text(CSV, "utf-8")
+    rows = read_dataset(DataSource(str(tmp_path / "a.csv"), ["text"], "label"), tmp_path)
+    assert (rows.to_list(), list(tmp_path.iterdir())) == (ROWS, [tmp_path / "a.csv"])

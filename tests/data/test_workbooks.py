@@ -5,6 +5,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import pytest
 from openpyxl import Workbook
+from openpyxl.xml.constants import SHEET_MAIN_NS
 
 LINES = [["text", "label"], ["Cold.", 0], ["Good.", 1]]
 ROWS = [{"text": "Cold.", "label": 0}, {"text": "Good.", "label": 1}]
@@ -81,3 +82,28 @@ def test_one_of_several_tables_must_be_chosen(read):
 def test_a_bad_workbook_is_named_with_its_cause(read, make, message):
     with pytest.raises(ValueError, match=f'cannot read ".*a.xlsx": .*{message}'):
         read("a.xlsx", make())
+
+
+def test_a_merged_range_gives_each_row_what_it_shows(read):
+    lines = [["Title"], ["text", "first", "label"], [], ["A", None, "x"], ["B"], ["Tall", "y"], [], ["C", None, None]]
+    book = workbook(rows=lines)
+    for area in ("A1:C1", "A2:A3", "C2:C3", "C4:C5", "A6:A7", "B6:C7"):
+        book["rows"].merge_cells(area)
+    assert [(row["text"], row["label"]) for row in read("a.xlsx", book)] == [
+        ("A", "x"),
+        ("B", "x"),
+        ("Tall", "y"),
+        ("C", ""),
+    ]
+
+
+def test_escapes_are_read_once_among_shared_strings(read):
+    plain = edited([["text"], ["?"]], lambda xml: xml.replace(b'"inlineStr"><is><t>?</t></is>', b'"s"><v>0</v>'))
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    listed = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/></Types>'.encode()
+    with ZipFile(BytesIO(plain)) as parts, ZipFile(new := BytesIO(), "w") as archive:
+        for name in parts.namelist():
+            archive.writestr(name, parts.read(name).replace(b"</Types>", listed))
+        text = "<si><t>_xD83D__xde00_ _x00E9_ _x005F_x0041_</t></si>"
+        archive.writestr("xl/sharedStrings.xml", f'<sst xmlns="{SHEET_MAIN_NS}">{text}</sst>')
+    assert read("a.xlsx", new.getvalue()) == [{"text": "😀 é _x0041_"}]

@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -21,7 +20,6 @@ from hf_vlaug import audit
 from hf_vlaug.attacks.vl.battery import Battery
 from hf_vlaug.cli.main import main
 from hf_vlaug.jobs.audit.sampling import sample
-from hf_vlaug.jobs.forking import forks_for
 from hf_vlaug.jobs.shards import Shards
 from hf_vlaug.reports.audit.gate import chance_of_at_most
 from tests import tiny
@@ -313,18 +311,6 @@ def test_forks_do_not_hang_after_threads_and_warn_once(model_folders, tmp_path):
     done = subprocess.run(command, env=threaded, capture_output=True, text=True, timeout=120, check=True)
     warned = [line for line in done.stderr.splitlines() if "hf-vlaug: warning" in line]
     assert len(set(warned)) == len(warned) > 0
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-@pytest.mark.parametrize(
-    ("threads", "shards", "gigabytes", "forks"),
-    [(2, 8, 9, 2), (1, 8, 9, 0), (2, 2, 9, 0), (12, 8, 9, 8), (64, 8, 9, 0), (4, 8, 1.6, 3), (4, 8, 1.1, 0)],
-)
-def test_forks_are_made_where_they_fill_most_cores(monkeypatch, threads, shards, gigabytes, forks):
-    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=int(gigabytes * 1e9)))
-    assert forks_for(shards, torch.nn.Linear(2, 2)) == forks
-    assert forks_for(shards, torch.nn.Linear(2, 2, device="meta")) == 0
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -5,14 +5,16 @@ from typing import NamedTuple
 
 from rich.console import Console
 
-from hf_vlaug.data.files import appearing_whole, check_writable
+from hf_vlaug.data.files import appending, check_writable
 from hf_vlaug.jobs.attacking import check_against_model, read_checked, work_folder
 from hf_vlaug.jobs.audit.plan import AuditPlan
 from hf_vlaug.jobs.processes import Processes
-from hf_vlaug.reports.audit.card import read_index
+from hf_vlaug.reports.audit.card import check_card
 from hf_vlaug.reports.audit.result import AuditResult
 from hf_vlaug.reports.page import PAGE_SUFFIXES
 from hf_vlaug.reports.terminal import tell
+
+_SUFFIXES = (".json",), PAGE_SUFFIXES, (), (".md",)
 
 
 class AuditFiles(NamedTuple):
@@ -21,19 +23,16 @@ class AuditFiles(NamedTuple):
     summary: Path | None = None
     model_card: Path | None = None
 
-    def check(self, data: Path, baseline: Path | None) -> None:
-        """A failed audit must not become the baseline, so that is an input too."""
-        inputs = [data, *filter(None, [baseline])]
-        for (name, path), suffixes in zip(self._asdict().items(), ((".json",), PAGE_SUFFIXES, (), ()), strict=True):
+    def check(self) -> None:
+        for (name, path), suffixes in zip(self._asdict().items(), _SUFFIXES, strict=True):
             if path:
-                check_writable(f"--{name.replace('_', '-')}", path, inputs, suffixes)
-        paths = [path.resolve() for path in self if path]
-        if len(set(paths)) < len(paths):
-            raise ValueError("two outputs name the same file. Give each its own.")
+                check_writable(f"--{name.replace('_', '-')}", path, (), suffixes)
         if self.summary and self.summary.name.lower() == "readme.md" and self.summary.exists():
-            raise ValueError(f'--summary would replace "{self.summary}". To add to a card, use --model-card.')
+            raise ValueError(
+                f'--summary would add to "{self.summary}" at each run. --model-card would replace earlier figures.'
+            )
         if self.model_card:
-            read_index(self.model_card)
+            check_card(self.model_card)
 
 
 def run_audit(plan: AuditPlan, files: AuditFiles, console: Console, scratch: Path) -> str | None:
@@ -45,7 +44,7 @@ def run_audit(plan: AuditPlan, files: AuditFiles, console: Console, scratch: Pat
 
     def deliver(result: AuditResult) -> None:
         console.print("", result, "")
-        writers = result.save, result.save_report, lambda path: _write(path, result.to_markdown()), result.save_to_card
+        writers = result.save, result.save_report, lambda path: _add(path, result.to_markdown()), result.save_to_card
         for path, write in zip(files, writers, strict=True):
             if path:
                 write(path)
@@ -58,6 +57,8 @@ def run_audit(plan: AuditPlan, files: AuditFiles, console: Console, scratch: Pat
     return " ".join(result.failures) or None if result else None
 
 
-def _write(path: Path, text: str) -> None:
-    with appearing_whole(path) as file:
-        file.write(text.encode())
+def _add(path: Path, text: str) -> None:
+    """Other steps of a job may have written their summaries there."""
+    gap = "\n\n" if path.is_file() and path.stat().st_size else ""
+    with appending(path) as file:
+        file.write(f"{gap}{text}".encode())
