@@ -1,7 +1,6 @@
 """What `AdversarialCallback()` does in each step."""
 
 import random
-import warnings
 
 import pytest
 import torch
@@ -177,16 +176,6 @@ def test_a_second_pass_that_does_less_than_it_should_warns(make_trainer):
         trainer.train()
     told = [str(warning.message).split()[1:3] for warning in caught if "AdversarialCallback" in str(warning.message)]
     assert told == [["cannot", "weigh"], ["found", "no"]]
-
-
-def test_without_the_hub_training_keeps_its_synonyms(make_trainer, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.training.callback.callback.find_file", lambda *_: None)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", ".*without synonyms")
-        make_trainer([AdversarialCallback()], max_steps=2).train()
-    with pytest.warns(UserWarning, match="evaluates without synonyms"):
-        make_trainer([english := AdversarialCallback(robust_eval_rows=2)])
-    assert "synonyms" in english._settings.kinds
 
 
 @pytest.mark.parametrize(("words", "edits"), [(4, 1), (8, 2), (12, 4), (20, 8), (30, 12)])

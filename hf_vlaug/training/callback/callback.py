@@ -12,11 +12,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, Trai
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import ALL_PRESETS
 from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
-from hf_vlaug.hub.fetching import find_file
 from hf_vlaug.internals.trainer import calling_trainer
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.proposers.language_model import choose_masked_lm
 from hf_vlaug.proposers.synonyms import Synonyms
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected
@@ -105,7 +103,7 @@ class AdversarialCallback(TrainerCallback):
         if attack is not None and not callable(attack):
             raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
         self._for_training = attack or self._default_attack
-        self._for_evaluation = attack or self._safe_attack
+        self._for_evaluation = attack
         self._by_kind = {name: partial(self._preset_attack, name, **_TWO_EDITS) for name in ("typos", "synonyms")}
         if not has_synonyms:
             del self._by_kind["synonyms"]
@@ -116,7 +114,6 @@ class AdversarialCallback(TrainerCallback):
         """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
         trainer = calling_trainer()
         self._check(trainer)
-        self._drop_synonyms_if_offline(trainer)
         tokenizer = host.tokenizer_of(trainer)
         if self._settings.blank_probability and trainer.model_init is None:
             if host.is_sharded_already(trainer) and not is_prepared(trainer.model, tokenizer):
@@ -136,7 +133,6 @@ class AdversarialCallback(TrainerCallback):
     def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
         trainer = calling_trainer()
         self._check(trainer)
-        self._drop_synonyms_if_offline(trainer)
         if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
             raise ValueError(
                 "The model has no [BLK] token, and it is too late to add one. Call hf_vlaug.prepare(model, tokenizer) "
@@ -206,17 +202,6 @@ class AdversarialCallback(TrainerCallback):
         if self._has_own_kinds and self._has_pool and translates(trainer.model):
             raise ValueError("In translation an attack takes the place of kinds. Give one of the two.")
 
-    def _drop_synonyms_if_offline(self, trainer: Trainer) -> None:
-        """A script that names only local models, and does not ask for synonyms, must run without the Hub."""
-        is_asked_for = self._writing.thesaurus is not None or (
-            self._has_own_kinds and any(isinstance(kind, Synonyms) for kind in self._kinds)
-        )
-        if is_asked_for or not self._settings.robust_eval_rows or "synonyms" not in self._by_kind:
-            return
-        if _is_missing(name := choose_masked_lm(host.tokenizer_of(trainer))):
-            warnings.warn(f'AdversarialCallback evaluates without synonyms, as it cannot fetch "{name}".', stacklevel=1)
-            del self._by_kind["synonyms"]
-
     def _come_first(self, trainer: Trainer) -> None:
         """Early stopping must find `eval_robust_accuracy`, wherever the user listed it."""
         callbacks = trainer.callback_handler.callbacks
@@ -225,11 +210,12 @@ class AdversarialCallback(TrainerCallback):
         trainer.callback_handler.callbacks = sorted(callbacks, key=lambda callback: callback is not self)
 
     def _measuring_attacks(self, trainer: Trainer) -> dict[str, Attack]:
-        attack = self._attack(self._for_evaluation, trainer)
-        return {
-            "robust_accuracy": attack if attack.info.verifies else self._attack(self._safe_attack, trainer),
-            **{f"robust_accuracy_{name}": self._attack(make, trainer) for name, make in self._by_kind.items()},
-        }
+        makers: dict[str, Any] = {f"robust_accuracy_{name}": make for name, make in self._by_kind.items()}
+        if self._for_evaluation and self._attack(self._for_evaluation, trainer).info.verifies:
+            makers["robust_accuracy"] = self._for_evaluation
+        elif self._writing.language or self._writing.thesaurus is not None:  # Else `safe` has no edits.
+            makers["robust_accuracy"] = self._safe_attack
+        return {name: self._attack(makers[name], trainer) for name in sorted(makers)}
 
     def _preset_attack(
         self, preset: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any
@@ -265,11 +251,3 @@ class AdversarialCallback(TrainerCallback):
                 "attack=VLAttack(model, tokenizer), or a function such as functools.partial(VLAttack, preset='safe')."
             )
         return attack
-
-
-def _is_missing(model: str) -> bool:
-    """Tell whether a model is neither on this machine nor within reach."""
-    try:
-        return find_file(model, "config.json") is None
-    except OSError:
-        return True
