@@ -17,7 +17,7 @@ from datasets.utils import tqdm
 from hf_vlaug.attacks.result import AttackResult, Keep, examples_in
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.augmenter import Augmenter, checked_sides, keeps_hardest, read_labels
-from hf_vlaug.augment.output_columns import rewritten
+from hf_vlaug.augment.output_columns import offsets_in, rewritten
 from hf_vlaug.augment.topping_up import TopUp, key_of
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column, is_usual_class
@@ -95,7 +95,7 @@ def balanced(
     ):
         raise ValueError("balance needs plain texts, each with one class of its own, and takes no column of targets.")
     labels, label_map = read.values, read.label_map
-    texts = [batch.values(name) for name in sides]
+    texts = list(map(offsets_in(batch, sides, read, range(len(dataset))).texts, range(len(sides))))
     names = [None if n is None else label_map.name_of(n) for n in labels or ()] if label_map else None
     members = _members(augmenter, batch, names)
     members = {name: [r for r in rows if any(key_of([side[r] for side in texts]))] for name, rows in members.items()}

@@ -9,7 +9,6 @@ from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS, NOISE, VICTIM_ARGUMENTS
 from hf_vlaug.cli.outputs import check_outputs
-from hf_vlaug.data.reading import with_own_columns
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
 
@@ -37,7 +36,7 @@ def _audit(flags: Namespace, console: Console, scratch: Path) -> str | None:
 
 def _source(flags: Namespace) -> DataSource:
     label, *more_labels = flags.label_column or ["label"]
-    source = DataSource(
+    return DataSource(
         flags.data,
         text_columns=[name for name in (flags.text_column, flags.pair_column) if name is not None],
         label_column=label,
@@ -47,7 +46,6 @@ def _source(flags: Namespace) -> DataSource:
         encoding=flags.encoding,
         limit=flags.limit,
     )
-    return with_own_columns(source)
 
 
 def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:

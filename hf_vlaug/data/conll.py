@@ -11,9 +11,11 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.json_cells import values_of
 from hf_vlaug.data.limits import LONGEST_ROW, check_width, too_long
 from hf_vlaug.data.lists import items_in
-from hf_vlaug.data.source import Contents, DataSource, chunks, file_format, lines_in
+from hf_vlaug.data.source import ROWS_AT_ONCE, Contents, DataSource, chunks, file_format, lines_in, rows_of
+from hf_vlaug.data.tagging_columns import usual_tag_column
 
 CONLL_SUFFIXES = (".conll", ".conll2003", ".iob", ".iob2", ".bio", ".bioes", ".bilou", ".bmes", ".ner")
 WORDS, TAGS, COMMENTS = "tokens", "tags", "comments"
@@ -149,26 +151,27 @@ def _is_a_word(fields: list[str], layout: _ConllLayout, is_first: bool) -> bool:
 
 def columns_written(table: pa.Table, source: DataSource) -> list[str]:
     """Return the columns that make up a line, or refuse rows that a CoNLL file could not give back."""
-    layout = _layout_for(table.column_names, source)
-    for batch in table.select(layout.names).to_batches(1000):
-        for row in batch.to_pylist():
-            _word_lines(row, layout, {})
+    layout = _layout_for(table, source)
+    for row in rows_of(table.select(layout.names)):
+        _word_lines(row, layout, {})
     return [*layout.names, COMMENTS] if is_conll(source) else layout.names
 
 
-def _layout_for(names: Sequence[str], source: DataSource) -> _ConllLayout:
+def _layout_for(table: pa.Table, source: DataSource) -> _ConllLayout:
     if is_conll(source):
         return _find_layout(source)
+    names, first = table.column_names, table.slice(0, ROWS_AT_ONCE)
     words = find_column("text", source.text_columns[0], names)
-    return _ConllLayout([words, find_column("label", source.label_column, names)])
+    tags = usual_tag_column(source.label_column, names, lambda name: values_of(first[name]), words)
+    return _ConllLayout([words, find_column("label", tags or source.label_column, names)])
 
 
-def conll_lines(rows: Iterable[dict[str, Any]], schema: pa.Schema, source: DataSource) -> Iterator[str]:
+def conll_lines(rows: Iterable[dict[str, Any]], first: pa.Table, source: DataSource) -> Iterator[str]:
     """Lay the rows out as `source` is, if that is a CoNLL file too."""
     from datasets import Features
 
-    layout, has_comments = _layout_for(schema.names, source), is_conll(source)
-    features = Features.from_arrow_schema(schema)
+    layout, has_comments = _layout_for(first, source), is_conll(source)
+    features = Features.from_arrow_schema(first.schema)
     class_names = {name: getattr(getattr(features[name], "feature", None), "names", ()) for name in layout.names}
     for row in rows:
         comments = row.get(COMMENTS, "") if has_comments else ""

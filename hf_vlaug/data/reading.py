@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from hf_vlaug.data.arrow import checked, needs_checking, read_parquet, read_saved
-from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, is_conll, read_conll
+from hf_vlaug.data.conll import CONLL_SUFFIXES, is_conll, read_conll
 from hf_vlaug.data.delimited import read_delimited
 from hf_vlaug.data.files import naming
 from hf_vlaug.data.json_rows import read_json
@@ -32,17 +32,6 @@ _READERS = {
     ".xlsx": read_workbook,
     **dict.fromkeys(CONLL_SUFFIXES, read_conll),
 }
-
-
-def with_own_columns(source: DataSource) -> DataSource:
-    """A CoNLL file has no header to name its columns, so they need no flags."""
-    if not is_conll(source):
-        return source
-    texts = [WORDS if name == "text" else name for name in source.text_columns]
-    source = replace(source, text_columns=texts)
-    with naming_the_file(source):
-        has_tags = _is_file(source) and TAGS in read_conll(replace(source, limit=1)).schema.names
-    return replace(source, label_column=TAGS) if has_tags and source.label_column == "label" else source
 
 
 def read_dataset(source: DataSource, scratch: Path) -> "Dataset":

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from hf_vlaug.data.json_cells import values_of
 from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED, check_growth, too_long
 from hf_vlaug.text.listing import quoted_list
 
@@ -92,3 +93,9 @@ def chunks(sized: Iterable[tuple[int, Item]]) -> Iterator[list[Item]]:
             chunk, total = [], 0
     if chunk:
         yield chunk
+
+
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(ROWS_AT_ONCE):
+        for values in zip(*map(values_of, batch.columns), strict=True):
+            yield dict(zip(table.column_names, values, strict=True))

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 
 from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, columns_written, conll_lines
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.data.source import DataSource, file_format
+from hf_vlaug.data.source import DataSource, file_format, rows_of
 from hf_vlaug.data.workbook_writing import check_size, stored_text, write_workbook
 from hf_vlaug.text.listing import quoted_list
 
@@ -50,7 +50,7 @@ def check_holds(output: Path, table: pa.Table, source: DataSource, most_rows: in
     """Refuse, before any work, rows that the output's format could not give back."""
     if file_format(output)[0] == ".xlsx":
         check_size(most_rows, table.num_columns + _MOST_ADDED_COLUMNS)
-        for row in (row for batch in table.to_batches(1000) for row in batch.to_pylist()):
+        for row in rows_of(table):
             for name, cell in zip(row, _cells(row), strict=True):
                 stored_text(str(cell), name)
     if file_format(output)[0] in CONLL_SUFFIXES:
@@ -79,17 +79,15 @@ def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, source: Dat
             for table in tables:
                 writer.write_table(table)
         return
-    rows = (row for table in tables for row in table.to_pylist())
+    rows = chain.from_iterable(map(rows_of, tables))
     if suffix == ".xlsx":
         write_workbook(first.column_names, map(_cells, rows), file)
         return
     text = io.TextIOWrapper(file, encoding="utf-8", newline="")
     if suffix in (".jsonl", ".json"):
-        encoded = [field.name for field in first.schema if isinstance(field.type, pa.JsonType)]
-        rows = (row | {name: json.loads(row[name] or "null") for name in encoded} for row in rows)
         text.writelines(f"{_to_json(row)}\n" for row in rows)
     elif suffix in CONLL_SUFFIXES:
-        text.writelines(conll_lines(rows, first.schema, source or DataSource("", [WORDS], TAGS)))
+        text.writelines(conll_lines(rows, first, source or DataSource("", [WORDS], TAGS)))
     else:
         writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
         writer.writerow(first.column_names)

@@ -1,11 +1,13 @@
 """`attack` and `augment`. Each check comes before the slow imports that it can do without."""
 
 import warnings
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 from rich.console import Console
 
 from hf_vlaug.data.files import check_writable, is_stream
@@ -37,13 +39,20 @@ def run_job(job: AttackJob, console: Console, scratch: Path) -> str | None:
     dataset, columns = read_checked(job, console, scratch)
     if job.output:
         table = dataset.with_format("arrow")[:]
-        copies = job.choice.settings.get("num_examples", 1) * (job.mode != "annotate" and not job.rows_per_class)
-        check_holds(job.output, table, data, len(table) * max(copies + (job.mode == "append"), 1))
+        check_holds(job.output, table, data, _most_rows(job, table, columns))
     from hf_vlaug.jobs.working import work
 
     check_against_model(job, columns, console)
     with work_folder(job.output or job.report or (job.repo_id and Path(Path(job.repo_id).name)), processes) as folder:
         return work(job, dataset, columns, folder, processes, console, scratch)
+
+
+def _most_rows(job: AttackJob, table: pa.Table, columns: DataColumns) -> int:
+    if job.rows_per_class:
+        sizes = Counter(map(str, table[columns.label].to_pylist())).values()
+        return sum(max(size, job.rows_per_class) for size in sizes)
+    copies = 1 if job.mode == "annotate" else job.choice.settings.get("num_examples", 1)
+    return len(table) * (copies + (job.mode == "append"))
 
 
 def read_checked(job: AttackJob, console: Console, scratch: Path) -> tuple["Dataset", DataColumns]:

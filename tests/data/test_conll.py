@@ -67,7 +67,11 @@ def test_a_copy_follows_its_original_and_starts_no_document(augment):
 def test_numbered_tags_are_written_by_name(augment):
     rows = Dataset.from_dict({"words": [["to", "Rome"]], "ner": [[0, 1]]})
     rows.cast_column("ner", List(ClassLabel(names=["O", "B-LOC"]))).to_parquet("a.parquet")
-    written = augment("a.parquet", None, "out.conll", "--text-column=words", "--label-column=ner")
+    written = augment(
+        "a.parquet",
+        None,
+        "out.conll",
+    )
     assert written.startswith("to\tO\nRome\tB-LOC\n\n")
 
 
