@@ -1,4 +1,4 @@
-"""Measure the label-keeping kinds: the presets, the thesaurus, `Noise` and `harden_tokenizer`. One thread.
+"""Measure the label-keeping kinds: the presets, `Noise` and `harden_tokenizer`. One thread.
 
 The part `examples` writes successes to --runs, to be read. Models and the peer's run are kept there, and not redone.
 """
@@ -18,7 +18,6 @@ from benchmarks.classifiers import Rows, accuracy, fine_tune, first_of_each_clas
 from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import Noise, VLAttack, harden_tokenizer
-from hf_vlaug.proposers.thesaurus.tables import as_table
 from hf_vlaug.reports.terminal import show_edits
 from hf_vlaug.victims.loading import load_classifier
 
@@ -96,19 +95,6 @@ def examples(store: KindStore) -> None:
         (store.runs / f"{preset}-examples.tsv").write_text("".join(lines), "utf-8")
 
 
-def thesaurus(store: KindStore) -> None:
-    names = ("sst2/dev", "clinc/dev") if store.is_tuning else ("attack/mr", "clinc/test")
-    words = {word for name in names for row in store.rows(name) for word in row["text"].lower().split()}
-    (table := as_table(None, "en")).learn(words)
-    pairs = [frozenset((word, other)) for word in words for other in table.synonyms(word)]
-    files = (store.arguments.data_dir / f"lexical/{source}_antonyms.txt" for source in ("wordnet", "ppdb"))
-    antonyms = {frozenset(line.split()) for file in files for line in file.read_text("utf-8").splitlines()}
-    listed = sorted("/".join(sorted(pair)) for pair in pairs if pair in antonyms)
-    figures = {"words with synonyms": sum(bool(table.synonyms(word)) for word in words), "pairs": len(pairs)}
-    show("thesaurus", figures | {"listed as antonyms": len(listed) / len(pairs)})
-    print(*listed)
-
-
 def noise(store: KindStore) -> None:
     """The two take turns, so that both meet the same load on the machine."""
     texts, speeds = [row["text"] for row in store.rows("mr/train")], defaultdict(list)
@@ -142,7 +128,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=["test", "dev"], default="test", help="dev rows are for tuning")
     parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
-    run_parts("kinds", parser, KindStore, [typos, examples, thesaurus, noise, evasion])
+    run_parts("kinds", parser, KindStore, [typos, examples, noise, evasion])
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ import json
 import os
 import random
 import re
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -105,9 +104,6 @@ class Bench:
         name, recipe, seed = run.split("-")
         rows, settings = TASKS[name].training(self.read, int(seed)), dict(TASKS[name].settings)
         if recipe.startswith("callback"):
-            started = time.process_time()
-            Noise(["synonyms"])([row["text"] for row in rows])  # Fills the thesaurus's cache, which is done once.
-            print(f"{run}: the thesaurus took {time.process_time() - started:.0f} s")
             settings["callbacks"] = [AdversarialCallback(**json.loads(self.arguments.callback))]
         elif recipe == "longer":
             plain, ours = (self.trained(f"{name}-{other}-{seed}")["seconds"] for other in ("plain", "callback"))

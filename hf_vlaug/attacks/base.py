@@ -9,7 +9,7 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import PREDICTED, PRESETS, AttackConfig, read_target
+from hf_vlaug.attacks.config import PREDICTED, PRESETS, AttackConfig, editable_sides, read_target
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, Keep, result_of, with_words
@@ -124,6 +124,7 @@ class Attack(PretrainedMixin):
         if len(sides) not in getattr(victim, "side_counts", (1, 2)):
             raise ValueError(f"this victim takes {'no text_pairs' if text_pairs is not None else 'text_pairs too'}.")
 
+        self._check_texts(sides[editable_sides(self.config.edit, len(sides))[0]])
         results: dict[int, AttackResult] = {}
         rows: list[tuple[Texts, Any]] = []
 
@@ -153,6 +154,9 @@ class Attack(PretrainedMixin):
             if is_predicted and (label := labels[index]) is not None:
                 results[index] = replace(results[index], label=tuple(label) if isinstance(label, list) else int(label))
         return [results[index] for index in range(len(results))]
+
+    def _check_texts(self, texts: Sequence[str]) -> None:
+        """Refuse texts that this attack's edits were not made for."""
 
     def _aims(self, target: Any, count: int) -> list[Any] | None:
         target = self.config.target if target is None else read_target(target)

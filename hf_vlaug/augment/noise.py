@@ -14,6 +14,7 @@ from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.lists import list_in, read_tagged
+from hf_vlaug.lexicon.languages import check_language
 from hf_vlaug.lexicon.spots import Spots
 from hf_vlaug.proposers.choosing import make_kinds
 from hf_vlaug.proposers.drawing import Drawer
@@ -98,6 +99,8 @@ class Noise:
         ]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
+        if any(kind.reads_language for kind in self._kinds):
+            check_language(sides[editable_sides(config.edit, len(sides))[0]], config.language)
         for kind in self._kinds:
             usable = (text for side in sides for text in side if len(text) <= MAX_CHARACTERS)
             if kind.uses_models:

@@ -1,9 +1,11 @@
 """The words that an edit may never add, drop or change: negations, numbers and names. Most rules are English."""
 
+import unicodedata
 from functools import cache, lru_cache
 
 import regex
 
+from hf_vlaug.lexicon.names import may_be_name
 from hf_vlaug.text.marks import standard_marks
 
 _NEGATION = regex.compile(
@@ -17,22 +19,33 @@ _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do othe
     r"|twenty|forty|fourteen|(?:thir|fif|six|seven|eigh|nine)(?:teen|ty)|(?:hundred|thousand|[mb]illion|dozen)s?",
     regex.IGNORECASE,
 )
-_ELSEWHERE = {  # The commonest negations and numbers.
-    "de": r"nicht|nichts|nie|niemals|niemand\w*|kein\w*|nein|ohne|kaum|weder|null|zwei|drei|vier|f[uü]nf|sechs"
-    r"|sieben|acht|neun|zehn|hundert|tausend",
-    "es": r"ni|nunca|jam[aá]s|nada|nadie|ning[uú]n\w*|sin|tampoco|cero|dos|tres|cuatro|cinco|seis|siete|ocho|nueve|diez"
-    r"|cien|mil",
-    "fr": r"ne|n'\w+|pas|non|jamais|rien|aucune?|sans|ni|gu[eè]re|z[eé]ro|deux|trois|quatre|cinq|sept|huit"
-    r"|neuf|dix|cent|mille",
-    "it": r"non|mai|niente|nulla|nessun\w*|senza|n[eé]|due|tre|quattro|cinque|sei|sette|otto|nove|dieci|cento|mille",
-    "nl": r"niet|niets|nooit|niemand|geen|nee|zonder|noch|nul|twee|drie|vier|vijf|zes|zeven|acht|negen|tien|honderd",
-    "pt": r"n[aã]o|nem|nunca|jamais|nada|ningu[eé]m|nenhum\w*|sem|dois|duas|tr[eê]s|quatro|cinco|seis|sete|oito"
-    r"|nove|dez|cem|mil",
+_ELSEWHERE = {  # Negations, elided ones too, and the commonest numbers.
+    "de": r"nicht|nichts|nie|niemals|niemand\w*|nirgend\w*|kein\w*|nein|ohne|kaum|weder|nix|null|zwei|drei|vier|f[uü]nf"
+    r"|sechs|sieben|acht|neun|zehn|hundert|tausend",
+    "es": r"ni|nunca|jam[aá]s|nada|nadie|ning[uú]n\w*|sin|tampoco|apenas|cero|dos|tres|cuatro|cinco|seis|siete|ocho"
+    r"|nueve|diez|cien|mil",
+    "eu": r"ez|ezin|ezer|inoiz|inor\w*|inon|gabe\w*|zero|bi|hiru|lau|bost|sei|zazpi|zortzi|bederatzi|hamar|ehun|mila",
+    "fr": r"ne|n|pas|plus|non|jamais|rien|personne|aucun\w*|nul(?:le\w*)?|sans|ni|gu[eè]re|z[eé]ro|deux|trois|quatre"
+    r"|cinq|sept|huit|neuf|dix|cent|mille",
+    "it": r"non|mai|niente?|nulla?|nessun\w*|senza?|n[eé]|neanch\w*|nemmeno?|neppure?|mica|due|tre|quattro?|cinque|sei"
+    r"|sette?|otto?|nove|dieci|(?:vent|trent|quarant|cinquant|cent)[aio]?|mille?",
+    # A Latvian verb takes its negation as a prefix.
+    "lv": r"ne\w*|nē|nav|bez|nulle|div[ia]s?|trīs|četr\w+|piec\w+|seš\w+|septiņ\w+|astoņ\w+|deviņ\w+|desmit|simts?",
+    "nl": r"niet|niets|niks|nooit|niemand|nergens|geen\w*|nee|zonder|noch|nauwelijks|nul|twee|drie|vier|vijf|zes|zeven"
+    r"|acht|negen|tien|honderd",
+    "pt": r"n[aã]o|nem|nunca|jamais|nada|ningu[eé]m|nenhum\w*|sem|tampouco|dois|duas|tr[eê]s|quatro|cinco|seis|sete"
+    r"|oito|nove|dez|cem|mil",
+    # For `language=None`: Slavic, Nordic, Finnish, Hungarian, Romanian, Turkish, Catalan, Malay, Vietnamese, Tagalog.
+    "": r"nie|ne|nic|nikdy|nigdy|nikad\w*|nije|není|brak|bez|inte|ikke|ej|aldri?g?|inge[nt]|u[td][ae]n|ei|en|eivät|ilman"
+    r"|nem|nincs\w*|soha|nélkül|nu|nici\w*|fără|değil\w*|yok\w*|hiç|asla|mai|res|cap|sense|tidak|tak|bukan|belum|jangan"
+    r"|tanpa|không|chưa|chẳng|hindi|wala|nahii?n?",
 }
 _IN_OTHER_SCRIPTS = (  # These can be taken for nothing else, whatever the language.
-    r"не|нет|ни|никогда|ничего|никто|без|ноль|дв[ае]|три|четыре|пять|шесть|семь|восемь|девять|десять|сто|тысяч\w*"
-    r"|δεν|μην?|όχι|χωρίς|لا|لم|لن|ليس|לא|אין|नहीं|[不没沒無无非未别別否零〇一二两兩三四五六七八九十百千万萬亿億]"
+    r"не|нет|ни|никогда|ничего|никто|нигде|никак\w*|нельзя|без|ні|немає|ніколи|няма|ноль|дв[ае]|три|четыре|пять|шесть"
+    r"|семь|восемь|девять|десять|сто|тысяч\w*|δεν|μην?|όχι|χωρίς|ποτέ|و?(?:لا|لم|لن|ليس\w*)|بدون|غير|نه|نیست\w*|نمی.*"
+    r"|ندار\w+|هیچ\w*|هرگز|לא|אין|בלי|नहीं|मत|बिना|[不没沒無无非未别別否零〇一二两兩三四五六七八九十百千万萬亿億]"
 )
+_PARTS = regex.compile(r"['-]")
 _WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:'\w+)*")
 _SENTENCE_START = r"(?:^|[\n>]|(?<!\b(?:Mr|Mrs|Ms|Dr|St|\p{Lu}))[.!?…])\W*"
 # A capital that the start of a sentence does not explain.
@@ -59,7 +72,8 @@ def is_number(word: str) -> bool:
 @lru_cache(_REMEMBERED)
 def is_fixed(word: str, language: str | None) -> bool:
     """Tell whether a word is a negation or a number, in English or in `language`, or has one as a part."""
-    return any(map(_fixed_in(language).fullmatch, standard_marks(word).lower().split("-")))
+    spelt = unicodedata.normalize("NFC", standard_marks(word).lower())
+    return any(map(_fixed_in(language).fullmatch, {*spelt.split("-"), *_PARTS.split(spelt)}))
 
 
 @cache
@@ -100,5 +114,6 @@ def _capitals_mark_names(text: str) -> bool:
 
 
 def _has_names_of(text: str, other: str) -> bool:
-    names = {name.lower() for name in _NAME.findall(other)}
+    first_words = (word for word in _LETTERS.findall(other) if word[0].isupper() and may_be_name(word))
+    names = {name.lower().partition("'")[0] for name in (*_NAME.findall(other), *first_words)}
     return not names or names <= set(regex.findall(r"\w+", text.lower()))

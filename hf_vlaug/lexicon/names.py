@@ -4,29 +4,26 @@ import regex
 
 from hf_vlaug.text.marks import standard_marks
 
-# Given names, surnames and brands that are everyday words too. In lower case, nothing else tells them.
+# Given names, surnames, places and brands that are everyday words too. In lower case, nothing else tells them.
 _ALSO_NAMES = frozenset(
     """
-    ace amber angel april archer art ash august autumn baker banks barber baron basil bell berry bill bishop blaze bob
-    bond booth brook brooks brown buck bud buddy burns bush butler candy carol carpenter carter chance charity chase
-    cherry chip chuck clay cliff cole cook cooper coral crystal daisy dale dawn dean destiny dick dolly don dot drake
-    drew duke dusty earl earnest eve faith fern fields fisher flora ford forest foster fox frank gale gates gene ginger
-    glen grace graham grant gray green grey guy hall harmony harper harry hazel heath heather herb hill holly homer hope
-    hunt hunter iris ivy jack jade jasmine jay jean jewel jimmy joy june junior justice kelly ken king kit kitty knight
-    lance lane laurel lee lily major mark marshall mason matt max may melody mercy mike miles miller misty nick norm
-    olive page parker pat patience pearl peg penny pierce piper poppy porter potter prince queen randy ray reed rich
-    rob robin rocky rod rose ruby rush rusty sage sally sandy savannah scarlet shepherd skip sky smith stone sue summer
-    sunny swift tailor terry tom tony trinity turner van victor viola violet wade walker ward warren weaver wells west
-    will willow wolf wood woods young
-    ally amazon anthem apple asana bank block bolt boost box bumble canon capital caterpillar chime chrome circle
-    citizens coach compass cricket crest current dash delta discord discover dodge domino dove dropbox echo edge
-    element enterprise excel express fidelity focus frontier gap guess harvest hinge honey indeed jaguar kindle liberty
-    lime line link loom medium meta mint monday nationwide nest next notion office oracle orange outlook pandora
-    peacock pilot pixel plaid prime progressive prudential puma ram ramp regions ring safari sheets shell signal slack
-    snap southwest spectrum spirit sprint square staples steam stripe subway surface switch target teams telegram
-    three tide tinder toast total twitch uber united universal virgin visa vogue wave whirlpool windows wise wish word
-    yahoo yelp zoom
-    china turkey jordan chad chile guinea jersey mobile nice reading bath buffalo phoenix
+    ace ally amazon amber angel anthem apple april archer art asana ash august autumn baker banks barber baron basil
+    bell berry bill bishop blaze bob bolt bond boost booth brook brooks brown buck bud buddy buffalo bumble burns bush
+    butler candy canon carol carpenter carter caterpillar chad chance charity chase cherry chile chime china chip chrome
+    chuck circle citizens clay cliff coach cole compass cook cooper coral crest cricket crystal daisy dale dash dawn
+    dean delta destiny dick discord discover dodge dolly domino don dot dove drake drew dropbox duke dusty earl earnest
+    echo enterprise eve excel faith fern fidelity fields fisher flora ford forest foster fox frank frontier gale gap
+    gates gene ginger glen grace graham grant gray green grey guinea guy hall harmony harper harry harvest hazel heath
+    heather herb hill hinge holly homer honey hope hunt hunter indeed iris ivy jack jade jaguar jasmine jay jean jersey
+    jewel jimmy jordan joy june junior justice kelly ken kindle king kit kitty knight lance lane laurel lee liberty lily
+    lime loom major mark marshall mason matt max may melody mercy meta mike miles miller mint misty mobile nationwide
+    nest nick norm notion olive oracle orange outlook page pandora parker pat patience peacock pearl peg penny phoenix
+    pierce pilot piper pixel plaid poppy porter potter prime prince progressive prudential puma queen ram ramp randy ray
+    reed regions rich ring rob robin rocky rod rose ruby rush rusty safari sage sally sandy savannah scarlet sheets
+    shell shepherd signal skip sky slack smith snap southwest spectrum spirit sprint square staples steam stone stripe
+    subway sue summer sunny swift tailor target teams telegram terry tide tinder toast tom tony trinity turkey turner
+    twitch uber united universal van victor viola violet virgin visa vogue wade walker ward warren wave weaver wells
+    west whirlpool will willow windows wise wolf wood woods yahoo yelp young zoom
     """.split()  # noqa: SIM905
 )
 # These follow an order or an exclamation, as in "Cancel my card", but no subject.

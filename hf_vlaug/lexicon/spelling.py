@@ -1,5 +1,6 @@
 """Which strings are real words, by pyspellchecker's lists."""
 
+import unicodedata
 from collections.abc import Mapping
 from functools import cache
 
@@ -25,4 +26,4 @@ def words_like(word: str, language: str | None) -> Mapping[str, int]:
 
 
 def is_real_word(word: str, language: str | None) -> bool:
-    return word.lower() in words_like(word, language)
+    return unicodedata.normalize("NFC", word.lower()) in words_like(word, language)

@@ -1,4 +1,4 @@
-"""English asides, such as "to be honest", that may open or close a sentence and leave what it says alone."""
+"""Asides, such as "to be honest", that may open or close a sentence and leave what it says alone."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import regex
 
 from hf_vlaug.lexicon.grammar import is_stop_word
+from hf_vlaug.lexicon.names import is_acronym, may_be_name
 from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.text.draft import Change
@@ -30,6 +31,12 @@ _FOR_STATEMENTS = _listed(
 _OPEN_A_REQUEST = "hey|hi|hello|ok|so|well|also|now|by the way|excuse me"
 _FOR_QUESTIONS = _listed(f"{_OPEN_A_REQUEST}|quick question|just wondering", "please|by the way")
 _FOR_COMMANDS = _listed(f"{_OPEN_A_REQUEST}|if possible", "please|thanks|thank you|if possible|if you can")
+# Outside English there is only "by the way", which can close a sentence of any sort.
+_ELSEWHERE = {
+    "ar": "بالمناسبة", "de": "übrigens|nebenbei gesagt", "es": "por cierto|a propósito", "eu": "bide batez",
+    "fa": "راستی", "fr": "au fait|d'ailleurs", "it": "a proposito|tra l'altro", "lv": "starp citu",
+    "nl": "trouwens|overigens", "pt": "aliás|a propósito", "ru": "кстати|между прочим",
+}  # fmt: skip
 _ASKS = re.compile(r"(?:wh(?:at|ere|en|y|o|ich)|how)(?:['’]?s)?|is|are|am|do|does|did|can|could|would|will|should|may")
 _JOINS = frozenset(["and", "but", "or", "so", "yet", "then", "also", "well", "hey", "hi", "hello", "ok", "okay"])
 _SENTENCE = re.compile(
@@ -72,12 +79,23 @@ def asides(spots: list[Spot], is_verb: Callable[[str], bool], is_tokenised: bool
             yield from ((site, f"{comma} {aside}") for aside in spelt)
 
 
+def closing_asides(spots: list[Spot], language: str, is_tokenised: bool = False) -> Iterator[Change]:
+    """Yield the asides for each sentence of a text that is not in English."""
+    if not spots or (text := spots[0].text).isupper():
+        return
+    ends, comma = {spot.end: spot for spot in spots}, " ," if is_tokenised else ","
+    for sentence in _SENTENCE.finditer(_ABBREVIATION.sub("_", text)):
+        if len(sentence[1].split()) >= _FEWEST_WORDS and (last := ends.get(sentence.end(1))):
+            site = Site(last.side, last.end, last.end, "exact")
+            yield from ((site, f"{comma} {aside}") for aside in _ELSEWHERE[language].split("|"))
+
+
 def _opened(spot: Spot, openers: list[str]) -> list[Change]:
     word, gap = spot.word, Site(spot.side, spot.start, spot.start, "exact")
     if word.islower():
         return [(gap, opener) for opener in openers]
     if re.fullmatch(r"I(?:['’]\w+)?", word) or not is_real_word(word.replace("’", "'"), "en"):
         return [(gap, opener.capitalize()) for opener in openers]
-    if is_stop_word(word):  # Any other word may be a name, and must then keep its capital.
+    if is_stop_word(word) and not (is_acronym(word) or may_be_name(word)):  # A name must keep its capital.
         return [(gap._replace(end=spot.end), opener.capitalize() + word.lower()) for opener in openers]
     return []

@@ -49,11 +49,6 @@ class Proposer(ABC):
         """Return edits that add several words, each at an exact site."""
         return []
 
-    def confirms(self, draft: Draft, change: Change) -> Steps[bool]:
-        """Make the checks that cost too much to make on every word offered."""
-        yield from ()
-        return True
-
     def digest(self) -> str | None:
         """Return a hash of the models and tables that the offers depend on."""
         return None

@@ -32,6 +32,11 @@ def check_writing(language: object, keyboard: object) -> None:
         raise ValueError(f"keyboard must be one of {quoted_list(KEYBOARDS)}, not {keyboard!r}.")
 
 
+def reads_language(names: Iterable[str]) -> bool:
+    """Tell whether any of these kinds goes by a language's words."""
+    return any(resolve_name(KINDS[name.partition(".")[0]]).reads_language for name in names)
+
+
 def make_kinds(names: Iterable[str], writing: Writing) -> list[Kind]:
     return list(named_kinds(names, writing).values())
 

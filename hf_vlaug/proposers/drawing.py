@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from hf_vlaug.lexicon.spots import Spot, Spots
 from hf_vlaug.proposers.kind import Kind, shuffled
-from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.edits import Edit, makes_a_formula
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.tagged import Tagged
 
@@ -56,7 +56,10 @@ class Drawer:
 
     def _draw(self, kind: Kind, style: str, spot: Spot, rng: random.Random) -> Edit | None:
         edit = kind.draw(spot, style, rng)
-        return edit if edit and self._protection.allows_each(edit.text) else None
+        if not edit or not self._protection.allows_each(edit.text):
+            return None
+        is_first = edit.start == 0 or spot.text[: edit.start].isspace()
+        return None if is_first and makes_a_formula(spot.text, edit.text + spot.text[edit.end :]) else edit
 
 
 def _in_random_order(sides: Sequence[Spots], kind: Kind, style: str, rng: random.Random) -> Iterator[Spot]:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from hf_vlaug.lexicon.fixed_words import is_fixed
+from hf_vlaug.lexicon.names import is_acronym
 from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.kind import Kind, Variant, in_case_of
@@ -73,7 +74,9 @@ class Formatting(Kind):
             return [word.lower()] * 3 + [word[:2].upper() + word[2:]] * (len(word) > 2)  # Shift held too long.
         if len(word) < _SHORTEST_CAPITALS:
             return []
-        return [word.lower()] if word.isupper() else [word.upper(), word[0].upper() + word[1:]]
+        if word.isupper():  # Amid small letters, "AIDS" and "SWIFT" may be other words too.
+            return [word.lower()] * (spot.text.isupper() or not is_real_word(word, self.language))
+        return [word.upper(), word[0].upper() + word[1:]]
 
     def _punctuation(self, spot: Spot) -> list[Variant]:
         marks, end = spot.after.rstrip(" "), spot.end
@@ -85,7 +88,7 @@ class Formatting(Kind):
         return [*lost, *(spot.edit(end, end + 1, written) for written in (*more, f" {marks}"))]
 
     def _apostrophes(self, spot: Spot) -> list[str]:
-        if "'" not in (word := standard_marks(spot.word))[1:]:
+        if "'" not in (word := standard_marks(spot.word))[1:] or (is_acronym(word) and not word.isupper()):
             return []
         bare = "".join(letter for letter, mark in zip(spot.word, word, strict=True) if mark != "'")
         is_plain = bare.lower() in _READ_WITHOUT_APOSTROPHE or not is_real_word(bare, self.language)
@@ -107,6 +110,8 @@ class Formatting(Kind):
         ]
 
     def _contractions(self, spot: Spot) -> list[Variant]:
+        if is_acronym(spot.word) or is_acronym(spot.after[1:]):
+            return []
         word = standard_marks(spot.word).lower()
         if long := _WRITTEN_OUT.get(word):
             return [in_case_of(spot.word, long)]
@@ -122,6 +127,8 @@ class Formatting(Kind):
         )
 
     def _shorthand(self, spot: Spot) -> list[Variant]:
+        if is_acronym(spot.word) and not spot.text.isupper():
+            return []
         word = standard_marks(spot.word).lower()
         if (after := spot.after.lower())[1:] and (both := _SHORTHAND.get(word + after)):
             return self._for_two(spot, both.split())

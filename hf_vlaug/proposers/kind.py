@@ -27,6 +27,7 @@ class Kind(ABC):
     shares: ClassVar[dict[str, float]]  # How often noise takes each style.
     cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
     english_styles: ClassVar[Collection[str]] = ()
+    reads_language: ClassVar[bool] = True  # In the wrong one, it would change what a text says.
     edits_unspaced: ClassVar[bool] = False
     reads_word_alone: ClassVar[bool] = False  # Its edits replace a word, whatever stands around it.
     styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them, and a search tries each.

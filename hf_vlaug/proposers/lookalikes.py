@@ -19,6 +19,7 @@ _SHORTEST = 3
 class Lookalikes(Kind):
     shares = {"homoglyphs": 0.4, "accents": 0.15, "width": 0.15, "digits": 0.2, "spaced": 0.1}  # noqa: RUF012
     edits_unspaced = styles_differ = reads_word_alone = True
+    reads_language = False
 
     def variants(self, spot: Spot, style: str) -> list[str]:
         word = spot.word

@@ -2,13 +2,12 @@
 
 from collections.abc import Collection, Iterable, Sequence
 
-from hf_vlaug.lexicon.fixed_words import is_in_name
-from hf_vlaug.lexicon.grammar import is_contracted, is_function_word, wrong_articles
+from hf_vlaug.lexicon.grammar import is_function_word
+from hf_vlaug.lexicon.names import is_acronym, may_be_name
 from hf_vlaug.lexicon.spots import Spot
 from hf_vlaug.proposers.kind import Kind, Variant, Writing, in_case_of
 from hf_vlaug.proposers.thesaurus.cached import CachedTable
-from hf_vlaug.proposers.thesaurus.forms import forms_after
-from hf_vlaug.proposers.thesaurus.tables import as_table
+from hf_vlaug.proposers.thesaurus.tables import as_table, synonyms_at
 from hf_vlaug.text.edits import Edit
 
 _SUBJECTS = ("i", "we", "they", "he", "she")  # Never objects, so a verb follows.
@@ -43,23 +42,15 @@ class Synonyms(Kind):
 
     def _words(self, spot: Spot) -> list[str]:
         assert self._table
-        if not (synonyms := self._table.synonyms(spot.word.lower())):
-            return []
-        words: Iterable[str] = synonyms
-        if self.language == "en":
-            text, previous = spot.text, spot.previous
-            if is_contracted(text, spot.start, spot.end) or is_in_name(text, spot.start, spot.end):
-                return []
-            forms = forms_after(previous)
-            words = (word for word, own in synonyms.items() if not own or not forms.isdisjoint(own))
-            if previous in ("a", "an"):
-                words = (word for word in words if not wrong_articles(f"{previous} {word}"))
-        return [in_case_of(spot.word, word) for word in words]
+        words = synonyms_at(self._table, spot.text, spot.start, spot.end, self.language)
+        return [in_case_of(spot.word, word) if word.islower() else word for word in words]
 
 
 def _added(spot: Spot) -> list[Variant]:
     word, previous, following = spot.word.lower(), spot.previous, spot.after[1:].lower()
     if spot.after[:1] != " " or not following.isalpha() or following in _FILLERS or spot.text.isupper():
+        return []
+    if is_acronym(spot.word) or (spot.word.istitle() and may_be_name(word)):
         return []
     fillers: Sequence[str] = ()
     if word == "you" and previous in _ASKS:

@@ -68,7 +68,7 @@ class Typos(Kind):
         return [
             word[: part.start()] + in_case_of(part[0], typo) + word[part.end() :]
             for part in _PART.finditer(word)
-            for typo in self._misspelt(part[0], style)
+            for typo in self._misspelt(unicodedata.normalize("NFC", part[0]), style)
         ]
 
     def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:

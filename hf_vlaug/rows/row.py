@@ -14,6 +14,7 @@ from hf_vlaug.rows.rules import Rules
 from hf_vlaug.rows.skipping import MAX_TOKENS, SkipReason
 from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
+from hf_vlaug.text.edits import makes_a_formula
 from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.words import count_words
@@ -126,6 +127,7 @@ class TextRow:
         forbidden = [*self.rules.reserved, "##"]
         return all(
             any(map(str.isalnum, text))
+            and not makes_a_formula(original, text)
             and all(text.count(token) <= original.count(token) for token in forbidden if token in text)
             for original, text in zip(draft.originals, draft.texts, strict=True)
             if text != original

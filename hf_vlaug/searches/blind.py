@@ -87,7 +87,7 @@ class _Groping:
         while changes and tries and row.queries_left >= 1:
             change, others = changes.pop(self._edits.guess(changes, self._gains)), self._others(place)
             draft = self._draft(others).changed(*change)
-            if not row.is_within_limits(draft) or not (yield from self._edits.confirms(draft, change)):
+            if not row.is_within_limits(draft):
                 continue
             self._tried.add(change)
             tries -= 1
@@ -125,7 +125,7 @@ class _Groping:
                     found = yield from self._edits.changes(row, row.original, place)
                     offers[place] = [change for change in found if change not in self._spent][:_LIKELIEST]
                 if offers[place] and row.is_within_limits(draft.changed(*(change := row.rng.choice(offers[place])))):
-                    draft = draft.changed(*change) if (yield from self._edits.confirms(draft, change)) else draft
+                    draft = draft.changed(*change)
             if (yield from row.is_success(draft)):
                 return draft
         return None

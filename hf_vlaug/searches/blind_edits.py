@@ -43,10 +43,6 @@ class BlindEdits(ABC):
         """Return all places, given the words by importance."""
         return words
 
-    def confirms(self, draft: Draft, change: Change) -> Steps[bool]:
-        yield from ()
-        return True
-
     def guess(self, changes: Sequence[Change], gains: dict[str, float]) -> int:
         """Choose the change to try next, given what the words tried so far have gained."""
         return 0
@@ -106,9 +102,6 @@ class WordEdits(BlindEdits):
         kinds = {word: "insert" if place.is_gap else "replace" if word else "delete" for word in words}
         changes = [(place, word) for word, kind in kinds.items() if kind in self._kinds]
         return [change for change in changes if not self._is_mild or keeps_articles(draft, change)]
-
-    def confirms(self, draft: Draft, change: Change) -> Steps[bool]:
-        return self._proposer.confirms(draft, change)
 
     def guess(self, changes: Sequence[Change], gains: dict[str, float]) -> int:
         """Words that are near in the masked LM's embeddings act alike. Take the best upper bound on that view."""

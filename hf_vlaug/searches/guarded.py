@@ -109,8 +109,6 @@ class _Climb:
                 continue
             self._tried.add(change)
             draft = self._draft.changed(*change)
-            if not (yield from self._ranker.proposer.confirms(draft, change)):
-                continue
             tries[change[0]] += 1
             (margin,) = yield from row.margins([draft])
             if (yield from row.is_success(draft)):

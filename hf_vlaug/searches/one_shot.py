@@ -55,7 +55,7 @@ def _ever_more_edited(row: Row, proposer: Proposer, ranked: list[Change]) -> Ste
             continue
         old, new = (d.excerpt(site, _PHRASE_WORDS)[site.side] for d in (row.original, row.original.changed(site, word)))
         phrase = Draft((old,), {Site(0, 0, len(old), "exact"): new})
-        if (yield from proposer.confirms(last, (site, word))) and not (yield from row.refusing_guard(phrase)):
+        if not (yield from row.refusing_guard(phrase)):
             drafts.append(last.changed(site, word))
         if (asked := asked + 1) == _MOST_PHRASES:
             break

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 
 EditKind = Literal["replace", "insert", "delete"]
 EDIT_KINDS: tuple[EditKind, ...] = get_args(EditKind)
+_FORMULA_SIGNS = tuple("=+-@＝＋－＠")
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,11 @@ class Edit:
     end: int
     text: str
     side: int = 0
+
+
+def makes_a_formula(original: str, edited: str) -> bool:
+    """Tell whether a spreadsheet would run the edited text, where it would have shown the original."""
+    return edited.lstrip().startswith(_FORMULA_SIGNS) and not original.lstrip().startswith(_FORMULA_SIGNS)
 
 
 def apply_edits(original: str, edits: Iterable[Edit], side: int = 0) -> str:

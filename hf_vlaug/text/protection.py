@@ -1,6 +1,8 @@
 """The words, phrases and patterns that a user has protected."""
 
 import re
+import unicodedata
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -17,10 +19,11 @@ _SYNTAXES: dict[str, Any] = {"re": re, "regex": regex}
 
 
 class Protection:
-    """A phrase matches as whole words, in any letter case and with any apostrophe or hyphen."""
+    """A phrase matches as whole words, in any letter case, with any apostrophe or hyphen, composed or not."""
 
     def __init__(self, protected: Collection[Protected] = ()) -> None:
-        phrases = sorted((standard_marks(item) for item in protected if isinstance(item, str)), key=len, reverse=True)
+        spelt = (unicodedata.normalize("NFC", standard_marks(item)) for item in protected if isinstance(item, str))
+        phrases = sorted(spelt, key=len, reverse=True)
         either = "|".join(r"\s+".join(map(regex.escape, phrase.split())) for phrase in phrases)
         self._phrases = regex.compile(f"{_START}(?:{either}){_END}", regex.IGNORECASE) if phrases else None
         self._lowered = {phrase.lower() for phrase in phrases}
@@ -30,19 +33,36 @@ class Protection:
         return bool(self._lowered or self._patterns)
 
     def spans(self, text: str) -> list[tuple[int, int]]:
-        """Return the parts of `text` that no edit may touch."""
-        if not self:
-            return []
-        phrases = self._phrases.finditer(standard_marks(text), overlapped=True) if self._phrases else ()
-        return [match.span() for match in phrases] + [m.span() for p in self._patterns for m in p.finditer(text)]
+        """Return the parts of `text` that no edit may touch. They include those that a row's offsets point at."""
+        found = list(getattr(text, "kept", ()))
+        for form in _forms(text) if self else ():
+            phrases = self._phrases.finditer(standard_marks(form), overlapped=True) if self._phrases else ()
+            spans = [match.span() for match in phrases] + [m.span() for p in self._patterns for m in p.finditer(form)]
+            found += spans if form == text or not spans else _in_own_form(spans, text, form)
+        return found
 
     def allows(self, word: str) -> bool:
         """Tell whether an edit may write `word`."""
-        is_listed = standard_marks(word).lower() in self._lowered
-        return not word or not (is_listed or any(pattern.fullmatch(word) for pattern in self._patterns))
+        return not word or not any(
+            standard_marks(form).lower() in self._lowered or any(pattern.fullmatch(form) for pattern in self._patterns)
+            for form in _forms(word)
+        )
 
     def allows_each(self, words: str) -> bool:
         return not (self._lowered or self._patterns) or all(map(self.allows, words.split()))
+
+
+def _forms(text: str) -> Collection[str]:
+    """An accent may be part of its letter, or a character of its own."""
+    return (
+        [text] if text.isascii() else dict.fromkeys([text, *(unicodedata.normalize(f, text) for f in ("NFC", "NFD"))])
+    )
+
+
+def _in_own_form(spans: list[tuple[int, int]], text: str, form: str) -> list[tuple[int, int]]:
+    """Move spans of `form` to `text`. Both have the same letters, as a reader counts them."""
+    own, other = ([0, *(letter.end() for letter in regex.finditer(r"\X", spelt))] for spelt in (text, form))
+    return [(own[bisect_right(other, start) - 1], own[bisect_left(other, end)]) for start, end in spans]
 
 
 def read_protected(value: Any) -> tuple[Protected, ...]:

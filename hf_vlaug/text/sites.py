@@ -24,6 +24,10 @@ class _Word(NamedTuple):
     is_plain: bool
 
 
+class OwnSpelling(str):
+    """A word that keeps its capitals wherever it is put, as "iPhone" does."""
+
+
 class Site(NamedTuple):
     """A word of the original text, or a gap (`start == end`). A word put in a gap is written as `template` says."""
 
@@ -39,7 +43,7 @@ class Site(NamedTuple):
 
     def spell(self, word: str) -> str:
         """Write `word` in the letter case of this place."""
-        if self.case == "exact":
+        if self.case == "exact" or isinstance(word, OwnSpelling):
             return word
         if self.case == "upper":
             return word.upper()

@@ -1,5 +1,4 @@
 import re
-from itertools import compress
 
 import pytest
 
@@ -7,7 +6,6 @@ from hf_vlaug import VLAttack
 from hf_vlaug.lexicon.optional_words import OPTIONAL, may_be_left_out, may_stand_between
 from hf_vlaug.lexicon.spots import Spots
 from hf_vlaug.proposers.asides import asides
-from hf_vlaug.runtime.scheduler import run_all
 from hf_vlaug.text.draft import Draft
 from tests import tiny
 
@@ -61,6 +59,8 @@ def test_function_words_stay_and_asides_count_word_by_word(make_attack):
         ("It is long, but it is good.", {"It is long, but frankly, it is good."}, "It is long, but F"),
         ("Well, it is good, really.", set(), "."),
         ("We met with Dr. Okafor in the hall.", {"We met with Dr. Okafor in the hall, really."}, r"Dr,|\. \w+, Ok"),
+        ("IT is ignoring my ticket", {"IT is ignoring my ticket, really"}, " it "),
+        ("Will said it was cold.", set(), " will "),
         ("THE SOUP WAS COLD", set(), "."),
     ],
 )
@@ -85,22 +85,20 @@ def test_an_adverb_is_optional_only_where_it_leaves_the_claim_alone():
         assert not may_be_left_out(*parts)
 
 
-@pytest.mark.hub
-def test_a_word_that_carries_the_task_gives_way_only_to_a_synonym(make_victim):
-    texts = ["someone might be using my card", "my reservation must be cancelled", "i bought the wrong film"]
-    seen = []
-    attack = VLAttack(*make_victim(), masked_lm="distilbert/distilbert-base-uncased", edit_kinds=["replace"])
-    proposer = attack.recipe.search.ranker.proposer
-    with attack.recipe.victim.borrowed():
-        for text in texts:
-            row = attack.recipe.row_maker()((text,), 0)
-            (offers,) = run_all([proposer.propose(row, row.original, row.content_words)])
-            changes = [(site, word) for site, offer in zip(row.content_words, offers, strict=True) for word in offer]
-            verdicts = run_all(proposer.confirms(row.original, change) for change in changes)
-            seen += [(text[site.start : site.end], word) for site, word in compress(changes, verdicts)]
-    assert {("bought", "purchased"), ("film", "movie")} <= set(seen)
-    assert not {old for old, _ in seen} & {"card", "reservation"}
-    assert not {new for _, new in seen} & {"wearing", "postponed", "sold", "right"}
+def test_by_default_a_word_gives_way_only_to_the_ready_made_thesaurus(make_attack):
+    texts = [f"we saw the film and the soup was {word} today" for word in tiny.GOOD + tiny.BAD]
+    found = copies(make_attack(preset="safe", edit_kinds=["replace"]), texts)
+    swaps = {(text[edit.start : edit.end], edit.text) for text, copy in found for edit in copy.edits}
+    assert ("film", "movie") in swaps
+    assert {old for old, _ in swaps} <= {"film", "awful", "cold", "dull", "rude"}
+
+
+def test_another_language_gets_no_english(make_attack):
+    texts = ["Die Suppe war very kalt.", "Der film war leider kein Erfolg."]
+    found = copies(make_attack(preset="safe", language="de", max_edit_ratio=0.5), texts)
+    assert {edit.text for _, copy in found for edit in copy.edits} <= {", übrigens", ", nebenbei gesagt"}
+    with pytest.raises(ValueError, match="no edits for this language"):
+        make_attack(preset="safe", language=None)
 
 
 def test_names_and_contractions_are_not_touched(make_attack):

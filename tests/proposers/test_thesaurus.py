@@ -1,15 +1,17 @@
 import json
+import re
 from pathlib import Path
 
 import pytest
 from huggingface_hub import constants
 
 from hf_vlaug import Noise, Thesaurus, VLAttack
+from hf_vlaug.lexicon.names import may_be_name
+from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.proposers.thesaurus import finding
-from hf_vlaug.proposers.thesaurus.english import ENGLISH_MODELS, english_entries
-from hf_vlaug.proposers.thesaurus.excluded import may_be_swapped
+from hf_vlaug.proposers.thesaurus.english import senses
+from hf_vlaug.proposers.thesaurus.inflection import inflections
 from hf_vlaug.proposers.thesaurus.tables import as_table
-from hf_vlaug.runtime.precision import searching_in
 
 CLEAN = "cold,chilly,icy\nsoup,broth\n"
 
@@ -53,7 +55,7 @@ def test_each_word_is_found_once_and_a_damaged_cache_mends(monkeypatch, tmp_path
     own = Thesaurus(meaning_model="own")
     for words in (["cold", "the", "never", "xqzzy"], ["cold", "soup"], ["soup"]):
         (table := as_table(own, "en")).learn(words)
-    assert (asked, table.synonyms("soup")) == ([["cold"], ["soup"]], {"puos": []})
+    assert (asked, table.synonyms("soup", "", "")) == ([["cold"], ["soup"]], ["puos"])
     (file,) = tmp_path.rglob("*.jsonl")
     file.write_bytes(file.read_bytes()[:-5])
     for _ in range(2):
@@ -74,27 +76,104 @@ def test_a_saved_attack_finds_its_table_again(make_attack, model_folders, tmp_pa
         VLAttack.from_pretrained(tmp_path / "mapping")
 
 
-def test_english_has_synonyms_of_the_same_form_with_no_model(monkeypatch):
-    monkeypatch.delattr(finding, "find_synonyms")
-    wanted = {"wrong": "incorrect", "bought": "purchased", "films": "movies", "quickly": "rapidly", "needs": "requires"}
-    unwanted = {"money": "financially", "tuesday": "wednesday", "cheap": "expensive", "gave": "provide", "good": "bad"}
-    (table := as_table(None, "en")).learn([*wanted, *unwanted, "card", "refund"])
-    assert [word for word, other in wanted.items() if other not in table.synonyms(word)] == []
-    assert [word for word, other in unwanted.items() if other in table.synonyms(word)] == []
-    table.learn(["asian", "italian", "awful"])
-    assert not table.synonyms("card") | table.synonyms("asian") | table.synonyms("italian")
-    assert "shitty" not in table.synonyms("awful") != {}
+def swaps(text, **options):
+    (result,) = Noise(["synonyms.words"], rate=0.01, num_examples=60, **options)([text])
+    return {edit.text for copy in (result, *result.alternatives) for edit in copy.edits}
 
 
-def test_the_ready_made_entries_hold_no_word_that_is_excluded_now():
-    words = {word for head, synonyms in english_entries().items() for word in (head, *synonyms)}
-    assert len(words) > 4000
-    assert [word for word in words if not may_be_swapped(word, "en")] == []
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("I bought the wrong ones", {"purchased", "incorrect"}),
+        ("we have chosen two movies", {"selected", "films"}),
+        ("then she began the film", {"started", "commenced", "movie"}),
+        ("they had started it", {"begun", "commenced"}),
+        ("it is an expensive sofa", {"couch"}),  # Not "an costly".
+        ("please book a table", {"reserve"}),
+        ("i liked the book a lot", set()),
+        ("a change of address", set()),
+        ("where is my purchase", set()),
+        ("can you fix it", {"repair", "mend"}),
+        ("can you fix dinner", set()),
+        ("they started it up", set()),
+        ("I am looking for Ana", {"searching"}),
+        ("I am looking at Ana", set()),
+        ("my big brother", set()),
+    ],
+)
+def test_a_synonym_has_the_words_form_and_its_sense_there(text, expected):
+    assert swaps(text) == expected
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "borrow lend|teach learn|buy sell|send receive|import export|win lose|rent own|ask answer|push pull",
+        "euros francs dollars pounds|percent cent|decades centuries years|miles kilometers|minutes seconds|grams ounces",
+        "mother father aunt grandmother|husband wife|son daughter nephew|brother sister cousin",
+        "tumor cancer|tuesday wednesday|credit debit|lunch dinner|doctor nurse|salary bonus|bus train|weekly monthly",
+    ],
+    ids=["converses", "units", "kin", "sister terms"],
+)
+def test_a_word_of_the_same_family_is_no_synonym(words):
+    for family in map(str.split, words.split("|")):
+        for word in family:
+            found = swaps(f"i want to {word} a thing; it is the {word}; we {word} it")
+            assert found.isdisjoint(family), word
+
+
+def test_every_form_of_the_ready_made_words_is_a_real_word():
+    spelt = {
+        part
+        for sense in senses()
+        for word in (*sense.words, *sense.stand_ins)
+        for form in inflections(word, sense.part_of_speech).values()
+        for part in re.split("[ -]", form)
+    }
+    assert len(spelt) > 1500
+    assert {
+        word for word in spelt if not is_real_word(word, "en") and not re.search("ou?r|is[ei]|tyre|tre|lli", word)
+    } == set()
+    assert {kind for sense in senses() for kind, _ in sense.signs} == {"with", "unless", "before", "after"}
+
+
+def test_a_ready_made_word_that_may_be_a_name_needs_a_word_before_it():
+    risky = [sense for sense in senses() if any(map(may_be_name, sense.words))]
+    assert [sense.words for sense in risky if "after" not in dict(sense.signs)] == []
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["Chase charged a fee twice", "Gusto keeps failing", "Fine. Chase, the fee is high", "ASK CHASE", "so Gusto did"],
+)
+def test_a_word_that_may_be_a_name_stays(text):
+    assert swaps(text, thesaurus={"chase": ["hunt"], "gusto": ["zest"]}) == set()
+
+
+def test_a_capital_that_opens_an_order_is_no_name():
+    assert swaps("Buy a ticket") == {"Purchase"}
+
+
+@pytest.mark.parametrize("text", ["my phone broke", "MY PHONE BROKE", "Phone me"])
+def test_the_users_spelling_is_kept(text):
+    assert swaps(text, thesaurus={"Phone": ["iPhone", "HTC", "Nokia"]}) == {"iPhone", "HTC", "Nokia"}
+
+
+def test_safe_keeps_the_users_spelling(make_attack):
+    attack = make_attack(preset="safe", thesaurus={"soup": ["raMen"]}, edit_kinds=["replace"], max_confidence=1)
+    (result,) = attack(["the soup was great today"], "predicted", keep="hardest")
+    assert [copy.text for copy in (result, *result.hardest) if copy.edits] == ["the raMen was great today"]
+
+
+def test_no_thesaurus_is_made_up_for_another_language():
+    with pytest.raises(ValueError, match="table of your own"):
+        Noise(["synonyms"], language="de")
+    assert swaps("Die Suppe war zu ku\u0308hl", language="de", thesaurus={"kühl": ["kalt"]}) == {"kalt"}
 
 
 @pytest.mark.hub
-def test_the_ready_made_entries_are_what_the_models_find():
-    words = ["wrong", "bought", "films", "quickly", "needs", "money", "tuesday", "cheap", "card", "refund"]
-    with searching_in("float32"):
-        (found,) = finding.find_synonyms(words, "en", *ENGLISH_MODELS)
-    assert found == {word: english_entries().get(word, {}) for word in words}
+def test_named_models_find_synonyms_of_the_same_form():
+    own = Thesaurus(masked_lm="distilbert/distilbert-base-uncased")
+    found = swaps("i bought cheap films", thesaurus=own)
+    assert {"purchased", "movies"} <= found
+    assert found.isdisjoint({"expensive", "purchase", "movie"})

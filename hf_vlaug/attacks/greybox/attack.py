@@ -1,7 +1,7 @@
 """The grey-box attack: a generator, and the classifier that checks its examples."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,10 +18,12 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.hub.attack_files import SavedAttack
+from hf_vlaug.lexicon.languages import check_language
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator, load_generator_config
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
+from hf_vlaug.proposers.choosing import reads_language
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import (
     Device,
@@ -97,6 +99,10 @@ class GreyBoxAttack(Attack):
             else reader
         )
         self.recipe.search = GeneratorSearch(writer, config.num_candidates)
+
+    def _check_texts(self, texts: Sequence[str]) -> None:
+        if reads_language(self.config.kinds):
+            check_language(texts, self.config.language)
 
     @staticmethod
     def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -42,7 +42,7 @@ class EditWriter:
     def _make_kinds(self) -> None:
         config, has_synonyms = self.generator.config, any(name.startswith("synonyms") for name in self._names)
         self._synonyms = config.synonyms
-        thesaurus = (config.synonyms or {}) if has_synonyms else None
+        thesaurus = config.synonyms if has_synonyms else None
         self._kinds = named_kinds(self._names, Writing(self._language, config.keyboard, thesaurus))
         if invisible := self._kinds.get("invisible"):  # Many tokenizers drop all of these, so listing them is wasted.
             (spot,) = Spots("example")

@@ -1,6 +1,6 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pkgutil import resolve_name
 from typing import Any
 
@@ -12,19 +12,20 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
 from hf_vlaug.attacks.translation.slips import SourceSlipSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
-from hf_vlaug.guards.adapter import PairCheck, PairGuard
+from hf_vlaug.guards.adapter import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
-from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
+from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
+from hf_vlaug.lexicon.languages import check_language
 from hf_vlaug.proposers.base import Supplies
-from hf_vlaug.proposers.choosing import make_kinds
+from hf_vlaug.proposers.choosing import make_kinds, reads_language
 from hf_vlaug.proposers.in_context import KindProposer
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.language_model import MaskedLM
 from hf_vlaug.proposers.masked_lm import MaskedLMProposer
 from hf_vlaug.proposers.mild import MildProposer
 from hf_vlaug.proposers.table import PROPOSERS
-from hf_vlaug.proposers.thesaurus.tables import as_table
+from hf_vlaug.proposers.thesaurus.tables import as_table, is_ready_made
 from hf_vlaug.rows.mild import MildRow
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
@@ -185,10 +186,16 @@ class VLAttack(Attack):
         return BlindSearch(edits, MildRow if config.is_mild else Row)
 
     def _mild_proposer(self, supplies: Supplies) -> MildProposer:
-        checks = (guard.check for guard in reversed(self.recipe.guards) if isinstance(guard, PairGuard))
-        judge = next((check for check in checks if isinstance(check, MeaningGuard)), None)
-        table = None if self._thesaurus is None else as_table(self._thesaurus, self.config.language)
-        return MildProposer(supplies, self.recipe.encoder, judge, table, self.config.language)
+        language, has_table = self.config.language, self._thesaurus is not None
+        if language is None and not has_table:
+            raise ValueError('"safe" has no edits for this language. Give a thesaurus, or use the preset "typos".')
+        table = as_table(self._thesaurus, language) if has_table or is_ready_made(language) else None
+        return MildProposer(supplies, table, language)
+
+    def _check_texts(self, texts: Sequence[str]) -> None:
+        config = self.config
+        if self._rewriter is None and (reads_language(config.kinds) if config.kinds else config.is_mild):
+            check_language(texts, config.language)
 
     @classmethod
     def _configure(cls, preset: str, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:

@@ -17,7 +17,6 @@ from hf_vlaug.proposers.drawing import Drawer
 from hf_vlaug.proposers.in_context import KindProposer
 from hf_vlaug.proposers.kind import Writing
 from hf_vlaug.proposers.language_model import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm
-from hf_vlaug.proposers.thesaurus.cached import is_ready_made
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.base import Search
@@ -62,8 +61,8 @@ class Battery(VLAttack):
                 continue
             judge = None
             if kinds[0].uses_models:
-                judge, self.finds_synonyms = self._judge_of_synonyms(), not is_ready_made(config.language)
-            elif thesaurus is not None:
+                judge, self.finds_synonyms = self._judge_of_synonyms(), True
+            elif test == "synonyms":
                 self._thesaurus_digest = kinds[0].digest()
             slips = KindProposer(kinds, config.edit_kinds, judge, victim)
             searches.append(BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips, shared))

@@ -68,7 +68,7 @@ class TaggerGeneratorConfig(GeneratorConfig):
     Attributes:
         kinds: The kinds of edit that it makes. `language` and `keyboard` are as for `Noise`.
         styles: Every style that it has an embedding for, such as "typos.swap".
-        synonyms: The swaps that the search tried in training. It makes no others, and so needs no thesaurus model.
+        synonyms: The swaps of the user's thesaurus that training tried. None stands for the ready-made thesaurus.
     """
 
     model_type = "vlaug_tagger_generator"

@@ -1,4 +1,4 @@
-"""A thesaurus that grows by the words that are met, and is kept in the Hugging Face cache."""
+"""A model-made thesaurus that grows by the words that are met, and is kept in the Hugging Face cache."""
 
 import json
 import os
@@ -10,10 +10,17 @@ from pathlib import Path
 import xxhash
 from huggingface_hub import constants
 
-from hf_vlaug.proposers.thesaurus.english import ENGLISH_MODELS, Synonymy, english_entries
 from hf_vlaug.proposers.thesaurus.excluded import may_be_swapped
+from hf_vlaug.proposers.thesaurus.forms import forms_between
 
-_FORMAT_VERSION = 1  # When the method changes, raise it, so that older entries are found again, and remake english.txt.
+Synonymy = dict[str, list[str]]  # Each synonym, with the forms in which it is one. With none listed, in any.
+
+_FORMAT_VERSION = 1  # When the method changes, raise it, so that older entries are found again.
+_ENGLISH = (
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "cross-encoder/nli-MiniLM2-L6-H768",
+    "distilbert/distilbert-base-uncased",
+)
 _MULTILINGUAL = (
     "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
     "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli",
@@ -24,6 +31,8 @@ _MULTILINGUAL = (
 @dataclass(frozen=True, kw_only=True)
 class Thesaurus:
     """Names the models that find synonyms, each by Hub id or folder. Those left out suit the texts' `language`.
+
+    Models cannot tell a synonym from a converse or a sister term, such as "borrow" and "lend". Read what they find.
 
     Args:
         similarity_model: A sentence-transformers model, whose token embeddings give the words that are near.
@@ -36,43 +45,23 @@ class Thesaurus:
     masked_lm: str | os.PathLike[str] | None = None
 
 
-def is_ready_made(language: str | None) -> bool:
-    """Tell whether the default thesaurus ships with the package, and so needs no model."""
-    return language == "en"
-
-
-def missing_model(language: str, judge: str | None = None) -> str | None:
-    """Name a default model that is neither on this machine nor within reach. `judge` is a search's masked LM."""
-    from hf_vlaug.hub.fetching import find_file  # It imports torch.
-
-    for name in filter(None, [*(() if is_ready_made(language) else _MULTILINGUAL), judge]):
-        with suppress(OSError):
-            if find_file(name, "config.json"):
-                continue
-        return name
-    return None
-
-
-def _default_models(language: str) -> tuple[str, ...]:
-    return ENGLISH_MODELS if language == "en" else _MULTILINGUAL
-
-
 class CachedTable:
-    """No model is loaded until a word is met that the cache lacks. Default English needs neither."""
+    """No model is loaded until a word is met that the cache lacks."""
 
     def __init__(self, thesaurus: Thesaurus, language: str | None) -> None:
         if language is None:
             raise ValueError("synonyms need a language with a word list, or a table of your own as thesaurus.")
-        defaults = _default_models(language)
+        defaults = _ENGLISH if language == "en" else _MULTILINGUAL
         self._models = [os.fspath(name or default) for name, default in zip(astuple(thesaurus), defaults, strict=True)]
         self._language = language
         self._entries: dict[str, Synonymy] = {}
         self._learnt: set[str] = set()
         self._bytes_read = 0
 
-    def synonyms(self, word: str) -> Synonymy:
+    def synonyms(self, word: str, before: str, after: str) -> list[str]:
         """Only a word that was learnt has any, so nothing depends on what else is in the cache."""
-        return self._entries.get(word, {}) if word in self._learnt else {}
+        entry, forms = self._entries.get(word, {}) if word in self._learnt else {}, forms_between(before, after)
+        return [other for other, own in entry.items() if not own or not forms.isdisjoint(own)]
 
     def digest(self) -> str:
         """A model in a folder may have been changed. One on the Hub is known by its name."""
@@ -83,9 +72,6 @@ class CachedTable:
     def learn(self, words: Collection[str]) -> None:
         self._learnt.update(usable := {word for word in words if may_be_swapped(word, self._language)})
         if not (wanted := sorted(usable - self._entries.keys())):
-            return
-        if is_ready_made(self._language) and tuple(self._models) == ENGLISH_MODELS:
-            self._entries |= {word: english_entries().get(word, {}) for word in wanted}
             return
         path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"thesaurus-v{_FORMAT_VERSION}", f"{self.digest()}.jsonl")
         self._read(path)

@@ -9,7 +9,7 @@ from transformers.utils.logging import tqdm
 from hf_vlaug.guards.meaning import MeaningGuard
 from hf_vlaug.guards.similarity import load_similarity
 from hf_vlaug.proposers.language_model import load_masked_lm
-from hf_vlaug.proposers.thesaurus.english import Synonymy
+from hf_vlaug.proposers.thesaurus.cached import Synonymy
 from hf_vlaug.proposers.thesaurus.pairing import entailed, shared_index
 from hf_vlaug.runtime.loading import usable_device
 from hf_vlaug.runtime.precision import searching_in, within_precision
@@ -20,15 +20,14 @@ _WORDS_AT_ONCE = 256
 
 
 def find_synonyms(
-    words: Sequence[str] | None, language: str, similarity_model: str, meaning_model: str, masked_lm: str
+    words: Sequence[str], language: str, similarity_model: str, meaning_model: str, masked_lm: str
 ) -> Iterator[dict[str, Synonymy]]:
-    """Yield the entries of some words at a time, so that an interrupted run keeps them. None is all that have any."""
+    """Yield the entries of some words at a time, so that an interrupted run keeps them."""
     device = usable_device("cpu" if is_worker() else None)
     with torch.random.fork_rng([]), torch.no_grad(), searching_in("float32"):  # Loading draws random numbers.
         tagger = load_masked_lm(masked_lm, device) if language == "en" else None
         index = shared_index(load_similarity(similarity_model, device), tagger, language)
         judge = MeaningGuard(meaning_model, device=device)
-    words = index.words if words is None else words
     with tqdm(total=len(words), desc="Finding synonyms", unit="word", leave=False, delay=5, disable=None) as bar:
         for first in range(0, len(words), _WORDS_AT_ONCE):
             chunk = words[first : first + _WORDS_AT_ONCE]

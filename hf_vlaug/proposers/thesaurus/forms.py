@@ -1,5 +1,7 @@
 """An English word's forms: its part of speech together with its inflection."""
 
+import re
+
 # A word has a form if a masked LM would put it in that form's frames.
 FRAMES = {
     "noun": [
@@ -67,17 +69,32 @@ PHRASES = {
 RARE_FORMS = ("comparative", "superlative")
 _ANY = frozenset(FRAMES)
 _FINITE = frozenset(["verb", "third person", "past"])
+_VERBAL = _FINITE | {"participle", "gerund", "adverb"}
+_DETERMINERS = "a an the my your our their his its every"
 _AFTER = {
     word: forms
     for words, forms in {
-        "a an the my your our their its every of for with from in on at by": _ANY - _FINITE,
+        _DETERMINERS: (_ANY - _VERBAL) | {"adverb"},
+        "of for with from in on at by about": _ANY - _FINITE - {"participle"},
         "i we they he she": _FINITE | {"adverb"},
-        "please can could will would should might must n't don't didn't can't": frozenset(["verb", "adverb"]),
+        "to please pls plz can could will would should might must i'll i'd let's": frozenset(["verb", "adverb"]),
+        "n't don't doesn't didn't can't cannot won't": frozenset(["verb", "adverb"]),
+        "am is are was were be been being i'm it's isn't have has had i've haven't": _ANY - _FINITE,
     }.items()
     for word in words.split()
 }
+_OBJECTS = frozenset([*_DETERMINERS.split(), "me", "us", "it", "him", "them", "this", "some"])
+_BEFORE_VERBS = frozenset(["you", "not", "just", "also", "already", "never", "me", "wanna", "gonna"])
+_PREVIOUS, _FOLLOWING = re.compile(r"([\w']*) ?$"), re.compile(r" ?([\w']*)")
 
 
-def forms_after(word: str) -> frozenset[str]:
-    """Return the forms that can follow a word. That tells "a book" from "please book"."""
-    return _AFTER.get(word, _ANY)
+def forms_between(before: str, after: str) -> frozenset[str]:
+    """Return the forms that can stand between two stretches of lower-case text. That tells "a book" from "book a"."""
+    previous, following = _PREVIOUS.search(before)[1], _FOLLOWING.match(after)[1]  # type: ignore[index]
+    return _AFTER.get(previous) or (_VERBAL if following in _OBJECTS else _ANY)
+
+
+def shows_a_verb(before: list[str], after: list[str]) -> bool:
+    """Tell whether the words on either side call for a verb, where a form alone may be a noun's too."""
+    previous = "".join(before[-1:])
+    return previous in _AFTER or previous in _BEFORE_VERBS or not _OBJECTS.isdisjoint(after[:1])

@@ -1,6 +1,6 @@
 """Pair a word with its synonyms: the nearest common words, of the same form, that entail it both ways."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -44,8 +44,7 @@ class WordIndex:
         vectors = embeddings.detach()[list(tokens.values())].to("cpu", torch.float32)
         self.words, self._numbers = list(tokens), {word: number for number, word in enumerate(tokens)}
         self._vectors = normalize(vectors - vectors.mean(dim=0)).numpy()
-        with torch.no_grad(), searching_in("float32"):
-            self._forms = _forms(tagger) if tagger else {}
+        self._forms = chances_of_forms(tagger) if tagger else {}
         self._near: dict[str, list[Pairing]] = {}
 
     def near(self, word: str) -> list[Pairing]:
@@ -59,10 +58,6 @@ class WordIndex:
             found = ((other, cosine, self._shared_forms(word, other)) for other, cosine in nearest)
             self._near[word] = [Pairing(word, other, c, forms) for other, c, forms in found if forms is not None]
         return self._near[word]
-
-    def is_mostly(self, word: str, forms: Collection[str]) -> bool:
-        chances = zip(FRAMES, self._forms.get(word, ()), strict=False)
-        return sum(chance for form, chance in chances if form in forms) > 0.5
 
     def _shared_forms(self, word: str, other: str) -> tuple[str, ...] | None:
         """Return None if one cannot stand for the other."""
@@ -82,9 +77,7 @@ class WordIndex:
 shared_index = lru_cache(maxsize=2)(WordIndex)
 
 
-def entailed(
-    judge: MeaningGuard, pairs: Sequence[Pairing], leniency: Callable[[Pairing], float] = lambda _: 0
-) -> list[Pairing]:
+def entailed(judge: MeaningGuard, pairs: Sequence[Pairing]) -> list[Pairing]:
     """Keep the pairs that entail each other. The further apart two words are, the surer the judge must be."""
     for way in (1, -1):
         phrases = [
@@ -97,12 +90,16 @@ def entailed(
         pairs = [
             pair
             for pair, chance, floor in zip(pairs, entailments(judge, phrases), least, strict=True)
-            if chance >= floor - leniency(pair)
+            if chance >= floor
         ]
     return list(pairs)
 
 
-def _forms(tagger: MaskedLM) -> dict[str, np.ndarray]:
+@lru_cache(maxsize=2)
+@torch.no_grad()
+@searching_in("float32")
+def chances_of_forms(tagger: MaskedLM) -> dict[str, np.ndarray]:
+    """Return each word's chance of each form, in the order of `FRAMES`."""
     fits = np.zeros((len(FRAMES), len(tagger.words)))
     for line, (form, frames) in zip(fits, FRAMES.items(), strict=True):
         clozes = [Cloze(*frame.split("_"), len(tagger.words)) for frame in frames]  # type: ignore[call-arg, arg-type]

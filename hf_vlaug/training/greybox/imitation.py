@@ -64,7 +64,9 @@ class ImitationObjective:
             found = dict(gather_object(list(teacher.lessons(rows).items())))
         self._lessons |= found
         config = self._tagger.generator.config
-        table = dict(config.synonyms or {})
+        if config.synonyms is None:
+            return
+        table = dict(config.synonyms)
         for word, other in (pair for lesson in filter(None, found.values()) for pair in lesson.synonyms):
             table[word] = sorted({*table.get(word, ()), other})
         if table != config.synonyms:

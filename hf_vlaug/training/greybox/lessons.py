@@ -11,8 +11,7 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.proposers.language_model import choose_masked_lm
-from hf_vlaug.proposers.thesaurus.cached import missing_model
+from hf_vlaug.proposers.thesaurus.tables import is_ready_made
 from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.searches.label_keeping import LabelKeepingSearch
@@ -57,12 +56,9 @@ class Teacher:
         config, self._reader = reader.generator.config, reader
         settings = {name: value for name, value in options.items() if name in _SEARCH_OPTIONS}
         kinds = list(config.kinds or ())
-        if "synonyms" in kinds and settings.get("thesaurus") is None:
-            judge = None if settings.get("masked_lm") else choose_masked_lm(victim.tokenizer)
-            lacking = "a language" if config.language is None else missing_model(config.language, judge)
-            if lacking:
-                warnings.warn(f"The generator learns no synonyms, for want of {lacking}.", stacklevel=1)
-                settings["thesaurus"] = {}
+        if "synonyms" in kinds and settings.get("thesaurus") is None and not is_ready_made(config.language):
+            warnings.warn("The generator learns no synonyms, for want of a thesaurus of its language.", stacklevel=1)
+            settings["thesaurus"] = {}
         settings = {"max_queries": _MOST_QUERIES, **settings, "num_examples": 1}
         settings |= {"kinds": kinds, "language": config.language, "keyboard": config.keyboard}
         self._attack = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings)
@@ -105,7 +101,7 @@ class Teacher:
             [([numbers[change] for change in draft.changes.items()], margin) for draft, margin in known],
             best == success,
             [
-                (spots[word].word.lower(), edit.text.lower())
+                (spots[word].word.lower(), edit.text if spots[word].word.islower() else edit.text.lower())
                 for word, edit, style, _ in seen
                 if style == swap and (exact_site(edit), edit.text) in tried
             ],

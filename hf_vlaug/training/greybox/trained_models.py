@@ -17,6 +17,7 @@ from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
 from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
 from hf_vlaug.proposers.choosing import check_writing, read_kinds
 from hf_vlaug.proposers.table import KINDS
+from hf_vlaug.proposers.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
 from hf_vlaug.runtime.precision import searching_in
@@ -114,6 +115,8 @@ def generator_for(
         config.kinds = list(read_kinds(options.get("kinds") or config.kinds))
         config.language, config.keyboard = (options.get(key, getattr(config, key)) for key in ("language", "keyboard"))
         check_writing(config.language, config.keyboard)
+        if config.synonyms is None and (options.get("thesaurus") is not None or not is_ready_made(config.language)):
+            config.synonyms = {}
     return generator.to(victim.device, torch.float32), tokenizer
 
 
@@ -123,7 +126,7 @@ def _new_tagger(victim: ClassifierVictim) -> TaggerGenerator:
         size = min(len(victim.tokenizer), getattr(victim.model.config, "vocab_size", None) or len(victim.tokenizer))
         embeddings, leanings = victim.embed(range(size)).cpu(), average_gradients(victim).cpu()
     settings = {"vocab_size": size, "num_labels": len(victim.id2label), "kinds": list(KINDS), "styles": styles}
-    return TaggerGenerator.from_embeddings(TaggerGeneratorConfig(**settings, synonyms={}), embeddings, leanings)
+    return TaggerGenerator.from_embeddings(TaggerGeneratorConfig(**settings), embeddings, leanings)
 
 
 def _record(victim: ClassifierVictim, generator: Generator) -> None:
