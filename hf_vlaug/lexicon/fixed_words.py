@@ -36,9 +36,9 @@ _ELSEWHERE = {  # Negations, elided ones too, and the commonest numbers.
     "pt": r"n[aã]o|nem|nunca|jamais|nada|ningu[eé]m|nenhum\w*|sem|tampouco|dois|duas|tr[eê]s|quatro|cinco|seis|sete"
     r"|oito|nove|dez|cem|mil",
     # For `language=None`: Slavic, Nordic, Finnish, Hungarian, Romanian, Turkish, Catalan, Malay, Vietnamese, Tagalog.
-    "": r"nie|ne|nic|nikdy|nigdy|nikad\w*|nije|není|brak|bez|inte|ikke|ej|aldri?g?|inge[nt]|u[td][ae]n|ei|en|eivät|ilman"
-    r"|nem|nincs\w*|soha|nélkül|nu|nici\w*|fără|değil\w*|yok\w*|hiç|asla|mai|res|cap|sense|tidak|tak|bukan|belum|jangan"
-    r"|tanpa|không|chưa|chẳng|hindi|wala|nahii?n?",
+    "": r"nie|ne|nic|nikdy|nigdy|nikad\w*|nije|není|brak|bez|inte|ikke|ej|aldri?g?|inge[nt]|u[td][ae]n|ei|en|eivät"
+    r"|ilman|nem|nincs\w*|soha|nélkül|nu|nici\w*|fără|değil\w*|yok\w*|hiç|asla|mai|res|cap|sense|tidak|tak|bukan|belum"
+    r"|jangan|tanpa|không|chưa|chẳng|hindi|wala|nahii?n?",
 }
 _IN_OTHER_SCRIPTS = (  # These can be taken for nothing else, whatever the language.
     r"не|нет|ни|никогда|ничего|никто|нигде|никак\w*|нельзя|без|ні|немає|ніколи|няма|ноль|дв[ае]|три|четыре|пять|шесть"

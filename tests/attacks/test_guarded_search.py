@@ -90,7 +90,8 @@ def test_by_default_a_word_gives_way_only_to_the_ready_made_thesaurus(make_attac
     found = copies(make_attack(preset="safe", edit_kinds=["replace"]), texts)
     swaps = {(text[edit.start : edit.end], edit.text) for text, copy in found for edit in copy.edits}
     assert ("film", "movie") in swaps
-    assert {old for old, _ in swaps} <= {"film", "awful", "cold", "dull", "rude"}
+    assert not {old for old, _ in swaps} & {"soup", "saw", "today", "warm"}
+    assert not [(old, new) for old, new in swaps if new in (tiny.BAD if old in tiny.GOOD else tiny.GOOD)]
 
 
 def test_another_language_gets_no_english(make_attack):

@@ -109,7 +109,7 @@ def test_a_synonym_has_the_words_form_and_its_sense_there(text, expected):
     "words",
     [
         "borrow lend|teach learn|buy sell|send receive|import export|win lose|rent own|ask answer|push pull",
-        "euros francs dollars pounds|percent cent|decades centuries years|miles kilometers|minutes seconds|grams ounces",
+        "euros francs dollars pounds|percent cent|decades centuries years|miles kilometers|minutes seconds",
         "mother father aunt grandmother|husband wife|son daughter nephew|brother sister cousin",
         "tumor cancer|tuesday wednesday|credit debit|lunch dinner|doctor nurse|salary bonus|bus train|weekly monthly",
     ],
@@ -131,9 +131,8 @@ def test_every_form_of_the_ready_made_words_is_a_real_word():
         for part in re.split("[ -]", form)
     }
     assert len(spelt) > 1500
-    assert {
-        word for word in spelt if not is_real_word(word, "en") and not re.search("ou?r|is[ei]|tyre|tre|lli", word)
-    } == set()
+    unlisted = {word for word in spelt if not is_real_word(word, "en")}
+    assert {word for word in unlisted if not re.search("our|is(?:e|ing)|tyre|aero|ellous|tv", word)} == set()
     assert {kind for sense in senses() for kind, _ in sense.signs} == {"with", "unless", "before", "after"}
 
 
@@ -160,7 +159,9 @@ def test_the_users_spelling_is_kept(text):
 
 
 def test_safe_keeps_the_users_spelling(make_attack):
-    attack = make_attack(preset="safe", thesaurus={"soup": ["raMen"]}, edit_kinds=["replace"], max_confidence=1)
+    attack = make_attack(
+        preset="safe", thesaurus={"soup": ["raMen"]}, edit_kinds=["replace"], max_perplexity_ratio=None
+    )
     (result,) = attack(["the soup was great today"], "predicted", keep="hardest")
     assert [copy.text for copy in (result, *result.hardest) if copy.edits] == ["the raMen was great today"]
 

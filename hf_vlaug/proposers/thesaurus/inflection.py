@@ -2,48 +2,16 @@
 
 import re
 
-_PLURALS = {"child": "children", "policeman": "policemen", "barman": "barmen"}
-_PAST_AND_PARTICIPLE = {
-    verb: forms
-    for verb, *forms in map(
-        str.split,
-        [
-            "begin began begun",
-            "build built built",
-            "buy bought bought",
-            "choose chose chosen",
-            "come came come",
-            "cut cut cut",
-            "eat ate eaten",
-            "find found found",
-            "forbid forbade forbidden",
-            "get got got",
-            "hide hid hidden",
-            "hold held held",
-            "hurt hurt hurt",
-            "keep kept kept",
-            "lose lost lost",
-            "make made made",
-            "mean meant meant",
-            "put put put",
-            "quit quit quit",
-            "say said said",
-            "see saw seen",
-            "send sent sent",
-            "set set set",
-            "show showed shown",
-            "shut shut shut",
-            "speak spoke spoken",
-            "split split split",
-            "take took taken",
-            "teach taught taught",
-            "think thought thought",
-            "unwind unwound unwound",
-            "wake woke woken",
-            "weep wept wept",
-        ],
-    )
-}
+_PLURALS = {"child": "children", "policeman": "policemen", "barman": "barmen", "stomach": "stomachs"}
+_IRREGULAR = (
+    "begin began begun, build built built, buy bought bought, choose chose chosen, come came come, cut cut cut, "
+    "eat ate eaten, forbid forbade forbidden, get got got, hide hid hidden, hold held held, hurt hurt hurt, "
+    "find found found, keep kept kept, lose lost lost, make made made, mean meant meant, put put put, quit quit quit, "
+    "say said said, see saw seen, send sent sent, set set set, show showed shown, shut shut shut, speak spoke spoken, "
+    "split split split, take took taken, teach taught taught, think thought thought, unwind unwound unwound, "
+    "wake woke woken, weep wept wept"
+)
+_PAST_AND_PARTICIPLE = {verb: forms for verb, *forms in map(str.split, _IRREGULAR.split(","))}
 _DOUBLES = re.compile(r"[^aeiou]+[aeiou][bdgmnpt]|quit|begin|forbid|occur|permit|prefer|fulfil")
 
 

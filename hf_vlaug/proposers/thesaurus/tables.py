@@ -12,14 +12,15 @@ import xxhash
 
 from hf_vlaug.lexicon.fixed_words import is_in_name
 from hf_vlaug.lexicon.grammar import is_contracted, wrong_articles
-from hf_vlaug.lexicon.names import is_surely_no_name
-from hf_vlaug.lexicon.spelling import is_real_word
+from hf_vlaug.lexicon.names import is_surely_no_name, may_be_name
+from hf_vlaug.lexicon.spelling import word_counts
 from hf_vlaug.proposers.thesaurus.cached import CachedTable, Thesaurus
 from hf_vlaug.proposers.thesaurus.english import EnglishTable
 from hf_vlaug.text.marks import standard_marks
 from hf_vlaug.text.words import is_plain_word
 
 _SEPARATOR = re.compile(r'[,;:|\t"]')
+_COMMON = 500  # A rarer word of the list may be a brand.
 _REACH = 80  # Characters each side of a word, in which a table looks for its sense.
 
 
@@ -78,7 +79,9 @@ def _as_looked_up(text: str) -> str:
 def _as_meant(synonym: str, word: str) -> str:
     """Keep the user's spelling, as of "iPhone", unless a plain word's capitals are just those of the whole entry."""
     is_alike = word[:1].isupper() and synonym in (synonym.capitalize(), synonym.upper() * word.isupper())
-    return synonym.lower() if is_alike and all(is_real_word(part, "en") for part in synonym.split()) else synonym
+    parts = synonym.lower().split()
+    is_plain = is_alike and all(word_counts("en").get(part, 0) > _COMMON and not may_be_name(part) for part in parts)
+    return synonym.lower() if is_plain else synonym
 
 
 def as_table(source: object, language: str | None) -> Table:
