@@ -12,6 +12,7 @@ from hf_vlaug.proposers.thesaurus import finding
 from hf_vlaug.proposers.thesaurus.english import senses
 from hf_vlaug.proposers.thesaurus.inflection import inflections
 from hf_vlaug.proposers.thesaurus.tables import as_table
+from tests import tiny
 
 CLEAN = "cold,chilly,icy\nsoup,broth\n"
 
@@ -159,11 +160,10 @@ def test_the_users_spelling_is_kept(text):
 
 
 def test_safe_keeps_the_users_spelling(make_attack):
-    attack = make_attack(
-        preset="safe", thesaurus={"soup": ["raMen"]}, edit_kinds=["replace"], max_perplexity_ratio=None
-    )
-    (result,) = attack(["the soup was great today"], "predicted", keep="hardest")
-    assert [copy.text for copy in (result, *result.hardest) if copy.edits] == ["the raMen was great today"]
+    unguarded = {"max_confidence": 1, "min_entailment": None}  # The meaning guard lets no name in.
+    attack = make_attack(preset="safe", thesaurus={"great": ["aWful"]}, edit_kinds=["replace"], **unguarded)
+    results = attack([f"the {thing} was great today" for thing in tiny.THINGS], "predicted")
+    assert {edit.text for result in results for edit in result.edits} == {"aWful"}
 
 
 def test_no_thesaurus_is_made_up_for_another_language():
