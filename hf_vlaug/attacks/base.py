@@ -9,7 +9,7 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import PREDICTED, PRESETS, AttackConfig, editable_sides, read_target
+from hf_vlaug.attacks.config import PREDICTED, AttackConfig, editable_sides, read_target
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, Keep, result_of, with_words
@@ -61,7 +61,7 @@ class Attack(PretrainedMixin):
                 self._record(**{helper: model})
             if threshold is not None:
                 guards.append(_as_guard(make(model, threshold, batch_tokens=config.batch_tokens, device=victim.device)))
-                guards[-1].is_usual = threshold == PRESETS["safe"][setting]
+                guards[-1].is_usual = config.skips_asides(setting)
                 english += [helper] * (model == default)
         goal = GOALS[victim.labelling](victim, config.misspell_entities)
         if config.target is not None:  # A wrong class is named now, not at the first call.

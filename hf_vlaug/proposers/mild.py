@@ -59,11 +59,12 @@ class MildProposer(MaskedLMProposer):
         if not self._masked_lm or not self._language:
             return []
         found: list[Change] = []
+        is_tokenised = row.tagged is not None and row.tagged.running is None
         for spots in map(list, row.spots_by_side):
             if self._language == "en":
-                found += asides(spots, lambda word: self._is_mostly(word, ("verb",)), bool(row.tagged))
+                found += asides(spots, lambda word: self._is_mostly(word, ("verb",)), is_tokenised)
             else:
-                found += closing_asides(spots, self._language, bool(row.tagged))
+                found += closing_asides(spots, self._language, is_tokenised)
         found = [change for change in found if row.rules.protection.allows_each(change[1])]
         return [(at, new) for at, new in found if not row.tagged or row.tagged.allows(at.edit("", new), False)]
 
