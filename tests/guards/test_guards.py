@@ -179,3 +179,17 @@ def test_the_presets_cap_on_confidence_is_relative_and_a_users_is_plain(make_att
     assert not type(attack.config).from_preset("safe", max_confidence=0.95).relative_confidence
     attack.config = replace(attack.config, max_confidence=0.8)
     assert not attack.config.relative_confidence
+
+
+@pytest.mark.parametrize("limit", [{"min_entailment": 0.3}, {"max_perplexity_ratio": 1.6}])
+def test_a_limit_that_is_given_holds_for_asides_though_it_is_the_presets(make_attack, monkeypatch, limit):
+    def refuse_edits(self, originals, candidates):
+        return [old == new for old, new in zip(originals, candidates, strict=True)]
+
+    def copies(attack):
+        return [own for r in attack(*tiny.reviews(4), keep="hardest") for own in (r, *r.hardest) if own.edits]
+
+    monkeypatch.setattr(MeaningGuard if "min_entailment" in limit else FluencyGuard, "__call__", refuse_edits)
+    usual, strict = (make_attack(preset="safe", edit_kinds=["insert"], **own) for own in ({}, limit))
+    assert copies(usual)
+    assert not copies(strict)
