@@ -3,14 +3,13 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hf_vlaug.data.columns import find_column
+from hf_vlaug.data.columns import find_column, position
 from hf_vlaug.data.json_cells import values_of
 from hf_vlaug.data.limits import LONGEST_ROW, check_width, too_long
 from hf_vlaug.data.lists import items_in
@@ -34,6 +33,7 @@ class _ConllLayout(NamedTuple):
     tags: frozenset[str] = frozenset()  # Those seen.
     has_entities: bool = False
     is_plain: bool = False  # It could be nothing else, whatever its name.
+    is_likely: bool = False  # It has the shape, and no header of a table.
 
 
 def is_conll(source: DataSource) -> bool:
@@ -41,9 +41,13 @@ def is_conll(source: DataSource) -> bool:
     path = Path(source.name)
     if (suffix := file_format(path)[0]) in CONLL_SUFFIXES:
         return True
-    with suppress(Exception):  # Its reader will say what is wrong with it.
-        return suffix not in _OTHER_FORMATS and path.is_file() and _find_layout(source).is_plain
-    return False
+    try:
+        layout = _find_layout(source) if suffix not in _OTHER_FORMATS and path.is_file() else None
+    except Exception:  # Its reader will say what is wrong with it.
+        return False
+    if layout and layout.is_likely and not layout.is_plain:
+        raise ValueError("it looks like a CoNLL file. If it is one, rename it to .conll; if not, give it a header.")
+    return bool(layout and layout.is_plain)
 
 
 def read_conll(source: DataSource) -> Contents:
@@ -89,14 +93,14 @@ def _find_layout(source: DataSource) -> _ConllLayout:
     names[place] = TAGS
     names[place == 0 and width > 1] = WORDS
     has_gaps = any(not first[number] for number in range(top, max(split)))
-    is_plain = (
-        bool(tagged)
-        and "O" in columns[place]
-        and (has_gaps or (not header and any(tag[1:2] == "-" for tag in columns[place])))
-        and _share(" " in word for word in columns[names.index(WORDS)]) < 0.1
-        and len(rows) > len(split) / 2
-    )
-    return _ConllLayout(names, separator, first_number, header, frozenset(columns[place]), bool(tagged), is_plain)
+    has_words = len(rows) > len(split) / 2 and _share(" " in word for word in columns[names.index(WORDS)]) < 0.1
+    tags = frozenset(columns[place])
+    has_marks = has_gaps or (not header and any(tag[1:2] == "-" for tag in tags))
+    is_plain = bool(tagged) and "O" in tags and has_words and has_marks
+    wanted = source.text_columns[0]
+    is_named = position(wanted) or any(wanted.casefold() in line.casefold() for line in islice(filled.values(), 50))
+    is_likely = has_gaps and has_words and width > 1 and len(rows) >= len(split) - 1 and not is_named
+    return _ConllLayout(names, separator, first_number, header, tags, bool(tagged), is_plain, is_likely)
 
 
 def _share(found: Iterable[object]) -> float:

@@ -186,7 +186,7 @@ def test_demo_shows_edits_and_a_summary(run):
         (["--output=./reviews.csv"], "would change the input"),
         (["--output=link.csv"], "would change the input"),
         (["--report=reviews.csv"], "would change the input"),
-        (["--report=out.jsonl"], "must be a file that ends in .html"),
+        (["--report=page.jsonl"], "must be a file that ends in .html"),
         (["--method=textfooler", "--word-vectors=reviews.csv"], 'line 2 of "reviews.csv" is not a word followed by'),
         (["--output=out.xls"], "must be a file that ends in"),
         (["--output=reviews.csv/../out.jsonl/out.jsonl"], "not a writable folder"),

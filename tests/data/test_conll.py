@@ -78,6 +78,7 @@ def test_numbered_tags_are_written_by_name(augment):
 def test_what_does_not_fit_is_refused(augment):
     assert "line 3 has 1 field," in augment("a.conll", "to O\nRome B-LOC\nnow\n", "out.conll")
     assert "a tag for each word" in augment("a.csv", "text,label\nA fine film,1\n", "out.conll")
+    assert "rename it to .conll" in augment("a.txt", "The DT\ncat NN\n, ,\n\nIt PRP\nsat VBD\n", "out.conll")
     assert not Path("out.conll").exists()
 
 
