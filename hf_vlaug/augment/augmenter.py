@@ -13,11 +13,10 @@ from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes, is_annota
 from hf_vlaug.augment.labelling import LabelReader, Labels, read_targets
 from hf_vlaug.augment.output_columns import annotated, offsets_in, rewritten
 from hf_vlaug.augment.repeats import without_repeats
-from hf_vlaug.augment.word_columns import columns_by_word
+from hf_vlaug.augment.word_columns import columns_by_word, listed_words
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column, one_or_several
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages, nested
-from hf_vlaug.data.lists import words_in
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.dataset_pushing import push_dataset
 from hf_vlaug.hub.kinds import DATASET
@@ -104,7 +103,8 @@ class Augmenter:
         rows = Batch(batch)
         is_nested = _is_nested(self, rows)
         output, _, _, labels, moved = augment_batch(self, rows, indices)
-        if self.mode == "append" or isinstance(batch, pa.Table):
+        is_typed = self.mode == "annotate" and labels.are_in_running_text  # `map` cannot tell the type of no spans.
+        if self.mode == "append" or is_typed or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
@@ -175,7 +175,7 @@ def augment_batch(
     offsets = offsets_in(batch, sides, labels, indices, augmenter.mode != "annotate")
     texts = [offsets.texts(side) for side in range(len(sides))]
     if labels.are_for_words:
-        texts[0] = [Pieces(text or "") if labels.are_in_running_text else words_in(text) for text in texts[0]]
+        texts[0] = listed_words(batch, sides[0]) if labels.are_for_a_list else [Pieces(text or "") for text in texts[0]]
     if labels.are_in_running_text and labels.column:
         cells = enumerate(batch.values(labels.column))
         tags = [None if cell is None else TagList(offsets.tags(row), labels.names) for row, cell in cells]

@@ -122,7 +122,8 @@ def _for_noise(wanted: str, settings: Any, batch: Batch, text: str) -> Labels:
     if not holds_words(texts := batch.values(text)):
         for column in matching_columns(wanted, batch.names, or_position=True):
             cells = batch.values(column)
-            if holds_tags(cells, texts) or (holds_spans(cells, column) and not settings.pair_column):
+            has_spans = holds_spans(cells, column) or (holds_nothing(cells) and not batch.has_flat_lists(column))
+            if holds_tags(cells, texts) or (has_spans and not settings.pair_column):
                 return _for_words(column, settings, batch, text)
         return Labels()
     by_word = columns_by_word(batch, text)

@@ -19,7 +19,8 @@ def offsets_in(
     batch: Batch, sides: list[str], labels: Labels, indices: Sequence[int] | None, replaces_texts: bool = True
 ) -> Offsets:
     """Where the texts stay as they are, only the spans that serve as labels are read."""
-    names = batch.names if replaces_texts else [*sides, *filter(None, [labels.are_in_running_text and labels.column])]
+    spans = [labels.column] if labels.are_in_running_text and labels.column else []
+    names = batch.names if replaces_texts else [*sides, *spans]
     if labels.are_for_a_list and replaces_texts:  # These follow their words.
         by_word = {labels.column, *columns_by_word(batch, sides[0])}
         names = [name for name in names if name not in by_word]

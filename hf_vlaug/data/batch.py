@@ -78,6 +78,11 @@ class Batch:
         kind = None if self._table is None else self._table[name].type
         return kind is None or hasattr(kind, "value_field") or kind in (pa.string(), pa.large_string())
 
+    def has_flat_lists(self, name: str) -> bool:
+        """Tell whether the column's type is a list of numbers or strings, even if this batch has none."""
+        items = None if self._table is None else getattr(self._table[name].type, "value_type", None)
+        return items is not None and not (items.num_fields or isinstance(items, pa.JsonType))
+
     def like(self, name: str, values: list[Any]) -> Any:
         """Give new values the type of a column."""
         return values if self._table is None else array_of(values, self._table[name].type)

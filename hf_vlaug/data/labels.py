@@ -3,6 +3,7 @@
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -124,6 +125,9 @@ class LabelMap:
             if self._own.spelled != self._model.spelled:
                 raise
             return range(len(self._own.written))
+        shortened = [self._own.find_if_clear(name) for name in self._model.spelled]
+        if None in matched and len(matched) == len(shortened) and set(shortened) == set(range(len(matched))):
+            return [shortened.index(number) for number in range(len(matched))]  # The model has the short forms.
         # Names such as LABEL_0 say nothing. Trust the order, unless a name or the count speaks against it.
         in_order = all(index in (None, number) for number, index in enumerate(matched))
         return range(len(matched)) if in_order and len(matched) == len(self._model.written) else matched
@@ -174,6 +178,11 @@ class _Names:
                 "Write the exact name, or the class number."
             )
         return matches[0] if matches else None
+
+    def find_if_clear(self, spelled: str) -> int | None:
+        with suppress(ValueError):
+            return self.find(spelled)
+        return None
 
 
 def spell_label(label: Any) -> str:

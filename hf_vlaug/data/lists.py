@@ -47,7 +47,8 @@ def like(cell: Any, items: Sequence[Any]) -> Any:
 
 def read_tagged(words: Any, tags: Any, misspells_entities: bool, has_outside: bool = False) -> Tagged:
     """With no `tags`, no word is an entity. `has_outside` says that O is a tag, even if this row has none."""
-    running, words, names = getattr(words, "text", None), words_in(words), getattr(tags, "names", ())
+    running, keeps_words = getattr(words, "text", None), getattr(words, "keeps_words", False)
+    words, names = words_in(words), getattr(tags, "names", ())
     given = ["O"] * len(words) if tags is None else items_in(tags)
     read = [_tag_name(tag, names) for tag in given]
     is_numbered = not all(isinstance(tag, str) and not tag.isdecimal() for tag in given)
@@ -55,7 +56,7 @@ def read_tagged(words: Any, tags: Any, misspells_entities: bool, has_outside: bo
     if not (is_numbered or names) and (has_outside or (Scheme(read).has_letters and any(tag[1:] for tag in read))):
         spellings["O"] = "O"
     spellings |= dict(zip(read, given, strict=True))
-    return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities, running=running)
+    return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities, (), running, keeps_words)
 
 
 def _tag_name(tag: Any, names: Sequence[str]) -> str:

@@ -63,8 +63,8 @@ class Offsets:
     @property
     def columns(self) -> list[str]:
         """Those that an edit may change."""
-        ends = [p.end.key for found in self._found.values() for p in found if p.end and len(p.path) == 1]
-        return [name for name in self._cells if name in ends or any(path[0] == name for path in self._side_of)]
+        named = {name for found in self._found.values() for own in found for name in (own.path[0], *own.partners)}
+        return [name for name in self._cells if name in named]
 
     def texts(self, side: int) -> list[Any]:
         """Return a text column as a source should be given it."""
@@ -93,13 +93,14 @@ class Offsets:
                 if (span := self._span(pointer, row, name)) in places:
                     self._move(pointer, self._pieces(row, name).text[slice(*span)], text, places[span])
         before = self._row(row)
-        return {name: closed_like(self._cells[name][row], cell) for name, cell in cells.items() if cell != before[name]}
+        changed = {name: cell for name, cell in cells.items() if cell != before[name]}
+        return {name: closed_like(self._cells[name][row], cell) for name, cell in changed.items()}
 
     def _move(self, pointer: Pointer, old: str, text: str, span: Span) -> None:
         for slot, at in zip((pointer.start, pointer.end), span, strict=True):
             if slot:
                 slot.set(at)
-        for slot in pointer.beside if len(pointer.path) > 1 or pointer.kind else ():
+        for slot in pointer.beside:
             if slot.get() == old != pointer.kind:
                 slot.set(text[slice(*span)])
 

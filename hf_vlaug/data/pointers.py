@@ -46,6 +46,7 @@ class Pointer(NamedTuple):
         kind: The label that it gives the span.
         is_legible: Its form is one in which new offsets can be written.
         is_vague: Its name means many things, as "index" does.
+        partners: Where it stands in a row's own columns, the others that hold a part of it.
     """
 
     path: tuple[str, ...]
@@ -56,6 +57,7 @@ class Pointer(NamedTuple):
     kind: str | None = None
     is_legible: bool = True
     is_vague: bool = False
+    partners: tuple[str, ...] = ()
 
     @property
     def is_named_as_one(self) -> bool:
@@ -150,7 +152,8 @@ def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[Poin
             kinds = (slot.get() for key in _KINDS if path and (slot := slots.get(key)))
             kind = next((str(kind[0] if isinstance(kind, list) else kind) for kind in kinds if kind or kind == 0), None)
             if all(number_in(slot.get()) is not None for slot in (start, end) if slot):
-                yield Pointer((*path, name), hints, start, end, beside, kind, is_vague=is_vague)
+                partners = tuple(key for key, slot in slots.items() if slot and (at is not None or key in keys))
+                yield Pointer((*path, name), hints, start, end, beside, kind, True, is_vague, () if path else partners)
 
 
 def _slot(found: dict[str, Any], key: str, at: int | None) -> Cell | None:

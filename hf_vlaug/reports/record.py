@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.data.files import appearing_whole, is_stream
 from hf_vlaug.data.writing import write_tables
 from hf_vlaug.version import __version__
 
@@ -47,6 +47,8 @@ def write_results(tables: Iterable[pa.Table], path: Path, record: Record) -> Non
         write_tables(map(stamped, tables), path)
         return
     write_tables(tables, path)
+    if is_stream(path):  # It cannot be read back.
+        return
     with appearing_whole(record_beside(path)) as file:
         file.write(f"{json.dumps(fields | {'sha256': _digest(path)}, indent=2)}\n".encode())
 

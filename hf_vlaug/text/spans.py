@@ -40,7 +40,13 @@ class SpannedText:
     def after(self, edits: Sequence[Edit]) -> tuple[str, dict[Span, Span]] | None:
         """Return the edited text and each span's place in it, or None if one would be lost."""
         spellings = tuple((name, name) for name in self._names)
-        row = Tagged(tuple(self._pieces), tuple(self.tags), spellings, running=self.anchored)
+        row = Tagged(
+            tuple(self._pieces),
+            tuple(self.tags),
+            spellings,
+            running=self.anchored,
+            keeps_words=self.anchored.keeps_words,
+        )
         if (edited := row.after(edits)) is None:
             return None
         places = {}

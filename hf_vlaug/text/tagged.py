@@ -19,7 +19,6 @@ from hf_vlaug.text.edits import Edit, apply_edits
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.words import UNSPACED
 
-_BIO = re.compile(r"([BI])[-_](.+)", re.IGNORECASE)
 _SPACE, _EMPTY = "\u2420", "\u2400"  # These keep a word that has spaces, or no letters, one word of the text.
 # A tagger is given texts alone. It knows running text by this ending, which `joined` never writes.
 RUNNING = "\n"
@@ -37,12 +36,18 @@ class TagList(list[Any]):
         self.names = tuple(names)
 
 
+class NumberedWords(list[str]):
+    """Words to which something refers by number, so that none may be added, dropped, split or joined."""
+
+    keeps_words = True
+
+
 class Pieces(list[str]):
     """The words of a running text. A mark is one, as is each letter of a script without spaces."""
 
     def __init__(self, text: str) -> None:
         self.text = text if isinstance(text, Anchored) else Anchored(text)
-        self.spans = word_spans(text + RUNNING)
+        self.spans, self.keeps_words = word_spans(text + RUNNING), self.text.keeps_words
         super().__init__(text[start:end] for start, end in self.spans)
 
     def under(self, span: Span) -> range:
@@ -73,22 +78,6 @@ def located_words(text: str) -> list[tuple[int, str]]:
     return [(start, _unescaped(text[start:end])) for start, end in word_spans(text)]
 
 
-def entity_type(tag: str) -> str | None:
-    return match[2] if (match := _BIO.fullmatch(tag)) else None
-
-
-def is_inside(tag: str) -> bool:
-    return entity_type(tag) is not None and tag[0] in "Ii"
-
-
-def is_outside(tag: str) -> bool:
-    return tag in ("O", "o")
-
-
-def are_bio(tags: Iterable[str]) -> bool:
-    return all(is_outside(tag) or entity_type(tag) for tag in tags)
-
-
 @dataclass(frozen=True)
 class Tagged:
     """Where the tags mark no entities, or have no names, each word counts as an entity: it can only be misspelt.
@@ -97,6 +86,7 @@ class Tagged:
         spellings: Each tag that a word may be given, with the way in which the user writes it.
         origins: For an edited row, the original word that each word came from, or None.
         running: The text whose `Pieces` the words are, unless they came as a list.
+        keeps_words: Each word must stay one word.
     """
 
     words: tuple[str, ...]
@@ -105,6 +95,7 @@ class Tagged:
     misspells_entities: bool = True
     origins: tuple[int | None, ...] = ()
     running: Anchored | None = field(default=None, repr=False)
+    keeps_words: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
         if len(self.words) != len(self.tags):
@@ -163,9 +154,8 @@ class Tagged:
             is_same = own and self.text[slice(*self.spans[own[0]])] == text[start:end]
             words.append(self.words[own[0]] if is_same else _unescaped(text[start:end]))
             origins.append(own[0] if own else None)
-        if (self.running and self.running.keeps_words and origins != list(range(len(self.words)))) or (
-            tags := self._tags_for(origins)
-        ) is None:
+        tags = self._tags_for(origins)
+        if tags is None or (self.keeps_words and origins != list(range(len(self.words)))):
             return None
         running = None if self.running is None else Anchored(text)
         edited = replace(self, words=tuple(words), tags=tuple(tags), origins=tuple(origins), running=running)

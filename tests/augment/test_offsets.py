@@ -114,6 +114,13 @@ def test_a_wrong_span_is_refused_with_its_row(run, capsys, span, message):
     assert message in " ".join(capsys.readouterr().err.split())
 
 
+def test_a_batch_with_no_spans_gets_the_same_columns():
+    given = [{"text": "Nothing here", **SHAPES["prodigy"]([])}, {"text": TEXT, **SHAPES["prodigy"](SPANS)}]
+    rows = Dataset.from_list(given).map(Augmenter(Noise(["invisible"], 1.0), "annotate"), batched=True, batch_size=1)
+    assert rows[0]["adv_tags"] == []
+    assert rows[1]["adv_tags"][0]["start"] > START
+
+
 def spanned_reviews():
     rows = []
     for words in tiny.tagged_reviews(6)[0]:
@@ -145,6 +152,7 @@ def test_a_tagger_is_attacked_and_audited_on_spans(run):
         lambda start, end: {"start": start, "end": end},
         lambda start, end: {"startChar": float(start), "endChar": float(end)},
         lambda start, end: {"city_begin": str(start), "city_end": str(end), "label": "travel"},
+        lambda start, end: {"starts": [start], "ends": [end]},
         lambda start, end: {"from": start, "to": end},
         lambda start, end: {"offset": start, "length": 6},
         lambda start, end: {"position": start, "word": "Lisbon"},
@@ -198,6 +206,13 @@ def test_offsets_follow_the_text_of_a_pair_that_they_point_into():
     row = {"text": "Where should the parcel be sent?", "context": TEXT, "answer": "Lisbon", "answer_start": START}
     for found in copies(row, pair_column="context"):
         assert found["context"].startswith("Lisbon", found["answer_start"])
+
+
+def test_each_text_of_a_pair_may_have_its_own_offsets():
+    row = {"sentence1": "Please send the parcel away", "sentence2": "Kindly open the parcel today"}
+    offsets = {"start1": 16, "end1": 22, "start2": 16, "end2": 22}
+    for found in copies(row | offsets, noise(num_examples=90), text_column="sentence1", pair_column="sentence2"):
+        assert [found[f"sentence{n}"][found[f"start{n}"] : found[f"end{n}"]] for n in (1, 2)] == ["parcel"] * 2
 
 
 def test_offsets_follow_an_attack_and_balance():

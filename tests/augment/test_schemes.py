@@ -93,3 +93,13 @@ def test_a_tagger_that_ends_its_entities_is_read_by_its_own_scheme():
 def test_a_type_that_the_tagger_lacks_is_named():
     with pytest.raises(ValueError, match='unknown label "DATE"'):
         VLAttack(*tiny.trained_tagger(), preset="typos")([["we", "were"]], [["O", "S-DATE"]])
+
+
+def test_further_columns_keep_their_own_scheme_and_their_heads():
+    noise = Noise(["formatting"], 0.5, 100)
+    columns = {"tokens": [WORDS], "tags": [["O"] * len(WORDS)], "kind": [KINDS], "entity": [ENTITIES]}
+    found = Augmenter(noise)(columns | {"chunks": [written("BIOES", KINDS, ENTITIES)]})
+    assert len(set(map(len, found["tokens"]))) > 2
+    assert found["chunks"] == [written("BIOES", *row) for row in zip(found["kind"], found["entity"], strict=True)]
+    heads = list(range(len(WORDS)))
+    assert Augmenter(noise)(columns | {"head": [heads]})["head"] == [heads] * 101

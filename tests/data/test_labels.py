@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 import torch
 
+from hf_vlaug import audit
 from hf_vlaug.data.labels import ClassIndex, LabelMap, spell_labels
 
 REVERSED = {0: "POSITIVE", 1: "NEGATIVE"}
@@ -187,3 +188,12 @@ def test_labels_are_spelled_one_way_with_no_model(labels, class_names, expected,
 def test_numbers_beside_names_need_the_names_order():
     with pytest.raises(ValueError, match="mix class numbers and names"):
         spell_labels(["0", "positive", "negative"])
+
+
+def test_the_dataset_may_spell_out_the_names_that_the_model_shortens():
+    def mood(texts):
+        return ["POS" if "good" in text else "NEG" for text in texts]
+
+    data, names = {"text": ["good soup", "bad soup"], "label": [0, 1]}, ["positive", "negative"]
+    found = audit(mood, data, class_names=["NEG", "POS"], label_names=names, tests=["noise"], progress=False)
+    assert found.to_dict()["clean"]["right"] == 2

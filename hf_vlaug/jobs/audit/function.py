@@ -4,7 +4,6 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
 import pyarrow as pa
@@ -19,6 +18,7 @@ from hf_vlaug.data.files import check_writable
 from hf_vlaug.data.json_cells import array_of
 from hf_vlaug.data.pointers import opened
 from hf_vlaug.data.reading import read_dataset
+from hf_vlaug.data.scratch import scratch_folder
 from hf_vlaug.data.source import HELD_OUT, DataSource, choose_split
 from hf_vlaug.data.tagging_columns import holds_spans
 from hf_vlaug.internals.datasets import class_names_in
@@ -87,22 +87,23 @@ def audit(
     earlier = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
     plan = AuditPlan.checked(job, rows, earlier.to_dict() if isinstance(earlier, AuditResult) else earlier, fail_under)
     if output is not None:
-        inputs = [Path(path) for path in (file, earlier) if path and isinstance(path, str | Path)]
-        check_writable("output", Path(output), inputs, (".json",))
+        named = [path for path in (file, earlier, options.get("thesaurus")) if path and isinstance(path, str | Path)]
+        models = [path for path in (model, options.get("masked_lm")) if isinstance(path, str | Path)]
+        check_writable("output", Path(output), named, (".json",), models)
 
     # A training script may call this in one process alone, so it never waits for the others.
     processes, console = (
         Processes(is_alone=True),
         Console(stderr=True, quiet=not progress, force_jupyter=False, markup=False),
     )
-    with TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True) as scratch:
-        dataset = read_dataset(source, Path(scratch)) if file else _as_dataset(data, source)
+    with scratch_folder() as scratch:
+        dataset = read_dataset(source, scratch) if file else _as_dataset(data, source)
         columns = checked_columns(dataset.with_format("arrow")[:], job, class_names_in(dataset.features.arrow_schema))
         if columns.is_predicted and not labels and dataset.num_columns > len(columns.texts):
             warnings.warn("There is no label column, so the model's own answers serve as labels.", stacklevel=2)
         with work_folder(Path(output) if output else None, processes) as folder:
             deliver = (lambda result: result.save(output)) if output else (lambda _: None)
-            result = run_tests(plan, dataset, columns, folder, processes, console, Path(scratch), deliver)
+            result = run_tests(plan, dataset, columns, folder, processes, console, scratch, deliver)
     assert result
     return result
 
