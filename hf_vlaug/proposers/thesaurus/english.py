@@ -46,7 +46,7 @@ class EnglishTable:
             return []
         left = _WORD.findall(_CLAUSE_END.split(before)[-1])[-_REACH:]
         right = _WORD.findall(_CLAUSE_END.split(after)[0])[:_REACH]
-        possible, found = forms_between(before, after), {}
+        possible, found = forms_between(before, after), dict[str, None]()
         for sense, own_forms, others in entries:
             if (forms := possible.intersection(own_forms)) and sense.is_shown(left, right):
                 for other in others:  # "Started" is "began" or "begun". Where the text leaves that open, it is neither.

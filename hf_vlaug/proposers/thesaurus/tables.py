@@ -52,7 +52,8 @@ class _GivenTable:
         return self._entries.get(word, [])
 
     def digest(self) -> str:
-        entries = {word: {other: [] for other in others} for word, others in self._entries.items()}  # As audits store.
+        # A stored audit holds the hash of this form.
+        entries = {word: {other: list[str]() for other in others} for word, others in self._entries.items()}
         return xxhash.xxh3_128_hexdigest(json.dumps(entries, sort_keys=True).encode())
 
 
