@@ -138,7 +138,7 @@ def main() -> None:
         elif found != record[name]:
             changed.append(name)
             other = [pair for pair in zip(record[name], found, strict=False) if pair[0] != pair[1]]
-            print(f"{name}: {len(other)} of {len(found)} differ, such as {str(other[:1]):.400}")
+            print(f"{name}: {len(other)} of {len(found)} differ, such as {other[:1]!s:.400}")
     if changed:
         raise SystemExit(f"changed: {' '.join(changed)}")
     print("nothing changed")

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.augment.numbers import NumbersSeen
 from hf_vlaug.augment.word_columns import columns_by_word
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
@@ -40,7 +39,7 @@ class Labels(NamedTuple):
 
 class LabelReader:
     def __init__(self) -> None:
-        self._numbers_seen = NumbersSeen()
+        self._numbers_seen = set[int]()  # With classes "1" and "2", a 2 in one batch shows that every 1 is a name.
 
     def read(self, settings: Any, batch: Batch, text: str, all_labels: Sequence[Any]) -> Labels:
         """`settings` is the `Augmenter`, and `text` its first text column."""
@@ -73,7 +72,8 @@ class LabelReader:
             return Labels(read_label_sets(label_map, given, flags), label_map, column)
         if not own_names and any(isinstance(label, int) for label in given):
             _warn_if_order_is_in_doubt(info.class_names, batch)
-        labels = self._numbers_seen.to_model(label_map, [*given, *([] if own_names else all_labels)])
+        labels = label_map.to_model([*given, *([] if own_names else all_labels), *self._numbers_seen])
+        self._numbers_seen |= label_map.numbers_in(given)
         return Labels(labels[: len(given)], label_map, column)
 
 

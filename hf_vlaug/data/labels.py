@@ -13,6 +13,7 @@ _GAPS = ("", "-1", "nan", "<na>")  # Unlabelled, unless a class has that name.
 _TRUTHS = {"false": "0", "true": "1"}
 _NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*)?|\.\d+)(e[+-]\d\d)?")
 _SHORTEST_PREFIX = 3
+_PLAINLY_A_CLASS = 5  # Rows with -1, and as many without, of which none has the class that it would stand for.
 
 
 class ClassIndex(int):
@@ -54,7 +55,7 @@ class LabelMap:
                 f"unknown label{'s' * (len(unknown) > 1)} {quoted_list(unknown)}; the model's classes are "
                 f"{quoted_list(self._model.written)}{advice}"
             )
-        self._check_numbers({spell_label(text): index for (text, _), index in read.items()})
+        self._check_numbers({spell_label(text): index for (text, _), index in read.items()}, indices)
         return indices
 
     def to_dataset(self, index: int | None) -> int:
@@ -66,13 +67,9 @@ class LabelMap:
         number = self.to_dataset(index)
         return self._own.written[number] if number >= 0 else self._model.written[index]
 
-    def sort_numbers(self, labels: Iterable[Any]) -> tuple[set[int], set[int]]:
-        """Return the numbers that can only be names, and the positions that would not mean the same as names."""
-        if not self._has_two_readings:
-            return set(), set()
-        names, numbers = self._model.spelled, set(map(int, filter(_is_whole, _numbers_in(labels))))
-        positions = numbers.intersection(range(len(names)))
-        return {n for n in numbers - positions if str(n) in names}, {n for n in positions if names[n] != str(n)}
+    def numbers_in(self, labels: Iterable[Any]) -> set[int]:
+        """Return the numbers that may settle how others are read: as names, or as positions."""
+        return set(map(int, filter(_is_whole, _numbers_in(labels)))) if self._has_two_readings else set()
 
     @property
     def _has_two_readings(self) -> bool:
@@ -89,11 +86,12 @@ class LabelMap:
         numbers = _numbers_in(labels)
         if not numbers <= set(map(str, range(len(self._model.written)))):
             return False
-        if numbers and numbers <= set(self._model.spelled):
-            warnings.warn(
-                f"Labels are taken as positions, counted from 0, among the model's classes, "
-                f"{quoted_list(self._model.written)}. If they are those names, give them as strings.",
-                stacklevel=4,
+        spelled = self._model.spelled
+        if numbers <= set(spelled) and any(spelled[int(number)] != number for number in numbers):
+            raise ValueError(
+                f"the labels {quoted_list(sorted(map(int, numbers)))} could be names, or positions counted from 0, "
+                f"among the model's classes, {quoted_list(self._model.written)}. If they are names, give them as "
+                "strings; if positions, pass label_names."
             )
         return True
 
@@ -132,7 +130,7 @@ class LabelMap:
         in_order = all(index in (None, number) for number, index in enumerate(matched))
         return range(len(matched)) if in_order and len(matched) == len(self._model.written) else matched
 
-    def _check_numbers(self, read: Mapping[str, int | None]) -> None:
+    def _check_numbers(self, read: Mapping[str, int | None], indices: list[int | None]) -> None:
         """Speak up where the labels, taken together, suggest that their numbers mean something else."""
         numbers = {int(text): index for text, index in read.items() if _is_whole(text) and index is not None}
         names, count = quoted_list(self._model.written), len(self._model.written)
@@ -150,11 +148,10 @@ class LabelMap:
                 stacklevel=3,
             )
         if self._is_gap("-1") and _minus_one_looks_like_a_class(set(read), count):
-            warnings.warn(
-                "The label -1 means unlabelled, so its rows are skipped. If it is a class, write the labels as the "
-                f"model's classes, {names}, or number them from 0.",
-                stacklevel=3,
-            )
+            advice = f"If it is a class, write the labels as the model's classes, {names}, or number them from 0."
+            if _PLAINLY_A_CLASS <= indices.count(None) <= len(indices) - _PLAINLY_A_CLASS:
+                raise ValueError(f"the label -1 means unlabelled, but seems to be a class. {advice} If not, blank it.")
+            warnings.warn(f"The label -1 means unlabelled, so its rows are skipped. {advice}", stacklevel=3)
 
 
 class _Names:

@@ -281,14 +281,13 @@ def read_in_pairs(augmenter, labels):
     return list(rows.map(augmenter, batched=True, batch_size=2)["adv_prediction"])
 
 
-@pytest.mark.filterwarnings("ignore:Labels are taken as positions")
 @pytest.mark.parametrize(
     ("names", "labels", "expected"),
     [
         ("12", [1, 2, 1, 1], [0, 1, 0, 0]),
         ("12", [None, None, 2.0, 1.0, 1.0], [-1, -1, 1, 0, 0]),
         ("12", ["1", "1", "1", "2"], [0, 0, 0, 1]),
-        ("12345", [1, 2, 3, 4, 0], [1, 2, 3, 4, 0]),
+        ("12345", [0, 2, 3, 4, 1], [0, 2, 3, 4, 1]),
     ],
 )
 def test_numbers_are_read_alike_in_every_batch(names, labels, expected):
@@ -298,12 +297,11 @@ def test_numbers_are_read_alike_in_every_batch(names, labels, expected):
     assert Hasher.hash(augmenter) == before
 
 
-@pytest.mark.filterwarnings("ignore:Labels are taken as positions")
-def test_names_after_positions_are_refused():
-    with pytest.raises(ValueError, match=r"earlier batch.*as strings.*label_names"):
+def test_numbers_that_no_batch_has_settled_are_refused():
+    with pytest.raises(ValueError, match=r"could be names.*as strings.*label_names"):
         read_in_pairs(Augmenter(Echoing("12"), "annotate"), [1, 1, 1, 2])
     with pytest.raises(ValueError, match="unknown label"):
-        read_in_pairs(Augmenter(Echoing("12"), "annotate"), [1, 1, 7])
+        read_in_pairs(Augmenter(Echoing("12"), "annotate"), [2, 1, 7])
 
 
 def test_mistakes_are_named(attack, reviews):

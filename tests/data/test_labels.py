@@ -86,9 +86,12 @@ def test_a_class_name_wins_whatever_the_labels_type(kind, no_warnings):
     assert model_of("01", "2.0").to_model(map(kind, [1, 2])) == [0, 1]
 
 
-def test_numbers_that_could_be_names_or_positions_give_a_warning():
-    with pytest.warns(UserWarning, match="taken as positions"):
-        assert model_of("1", "0").to_model([0, 1]) == [0, 1]
+def test_numbers_that_could_be_names_or_positions_are_refused():
+    for names, labels in [("10", [0, 1]), ("12345", [1, 2, 4])]:
+        with pytest.raises(ValueError, match="could be names, or positions"):
+            model_of(*names).to_model(labels)
+    with pytest.raises(ValueError, match="seems to be a class"):
+        model_of("negative", "positive").to_model([-1, 1] * 5)
     with pytest.warns(UserWarning, match="read as the model's class names"):
         assert model_of("1", "0").to_model(["0", "1"]) == [1, 0]
 

@@ -62,7 +62,7 @@ class Battery(VLAttack):
             judge = None
             if kinds[0].uses_models:
                 judge, self.finds_synonyms = self._judge_of_synonyms(), True
-            elif test == "synonyms":
+            if test == "synonyms":
                 self._thesaurus_digest = kinds[0].digest()
             slips = KindProposer(kinds, config.edit_kinds, judge, victim)
             searches.append(BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips, shared))

@@ -29,7 +29,7 @@ class Shift(NamedTuple):
 def shifts(figures: Figures, baseline: Baseline) -> dict[str, Shift]:
     """McNemar's exact test, one-sided, with Bonferroni's correction."""
     found, level = {}, FALSE_ALARMS / len(figures.shown)
-    for test in figures.shown:
+    for test in (test for test in figures.shown if test not in baseline.outdated):
         pairs = list(zip(baseline.outcomes[test], figures.outcomes[test], strict=True))
         lost, gained = pairs.count((HELD, LOST)), pairs.count((LOST, HELD))
         is_real = chance_of_at_most(min(lost, gained), lost + gained) <= level

@@ -21,6 +21,8 @@ def figure_grid(figures: Figures, moved: Mapping[str, Shift]) -> Grid:
         if shift := moved.get(test):
             verdict = "within chance" if shift.verdict == "same" else shift.verdict
             rows[-1] += [f"{shift.before.value:.1%}", f"{100 * (share.value - shift.before.value):+.1f}, {verdict}"]
+        elif moved:
+            rows[-1] += ["", "not compared"]
     return rows
 
 

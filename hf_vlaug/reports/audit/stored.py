@@ -41,6 +41,7 @@ class Baseline(NamedTuple):
     settings: Mapping[str, Any]
     outcomes: Mapping[str, str]
     classes: list[str]
+    outdated: tuple[str, ...] = ()  # The tests whose edits have changed since.
 
     def check_rows(self, digest: str, count: int) -> None:
         if (own := len(self.outcomes[CLEAN])) != count or digest != self.rows_digest:
@@ -56,7 +57,10 @@ class Baseline(NamedTuple):
                 "functions meet different searches, so give both in the same form."
             )
         for name, value in json.loads(json.dumps(settings)).items():
-            if (own := self.settings.get(name, value)) != value:
+            own = self.settings.get(name, value)
+            if name == "tests":
+                own, value = ([test for test in tests if test not in self.outdated] for tests in (own, value))
+            if own != value:
                 raise ValueError(
                     f"{self.name} was made with other settings ({name} is {own!r} there, and {value!r} here). {_ADVICE}"
                 )
@@ -95,4 +99,15 @@ def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
             "earlier model again.",
             stacklevel=2,
         )
-    return baseline
+    return _without_model_made_synonyms(baseline)
+
+
+def _without_model_made_synonyms(baseline: Baseline) -> Baseline:
+    """Only an audit with the first, model-made thesaurus has synonyms and no hash of a thesaurus."""
+    if "synonyms" not in baseline.outcomes or baseline.settings.get("thesaurus"):
+        return baseline
+    warnings.warn(
+        "The baseline's synonyms were other ones, so that test is not compared. Audit its model again.", stacklevel=3
+    )
+    settings = {name: value for name, value in baseline.settings.items() if name not in ("thesaurus", "masked_lm")}
+    return baseline._replace(settings=settings, outdated=("synonyms",))
