@@ -104,7 +104,9 @@ class TrainerHubMixin(SavingHooks):
         results, papers = _latest_results(self.state, self.args.load_best_model_at_end), card.papers
         for callback in self.callback_handler.callbacks:
             if isinstance(callback, AdversarialCallback):
-                settings |= {f"callback: {name}": value for name, value in asdict(callback._settings).items()}
+                own = asdict(callback._settings)
+                own["protected_words"] = len(own["protected_words"]) or None  # They may be customers' names.
+                settings |= {f"callback: {name}": value for name, value in own.items()}
                 settings["callback: attack"], papers = callback._attack_name, (VL_ATTACK,)
         if results and card.kind.task == CLASSIFIER.task and not any("robust" in name for name in results):
             results["robust accuracy"] = "not measured"

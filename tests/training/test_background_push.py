@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 from transformers import Trainer, TrainingArguments
 
-from hf_vlaug import TrainerHubMixin
+from hf_vlaug import AdversarialCallback, TrainerHubMixin
 
 
 def test_training_goes_on_while_a_checkpoint_is_pushed(make_victim, tmp_path, monkeypatch):
@@ -66,3 +66,11 @@ def test_under_fsdp_the_whole_model_is_pushed_and_no_state(make_victim, tmp_path
     trainer.push_to_hub()
     files = {"config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"}
     assert pushed == [files, files | {"README.md"}]
+
+
+def test_a_card_does_not_list_the_protected_words(make_trainer, tmp_path):
+    trainer = make_trainer([AdversarialCallback(kinds="typos", protected_words=["Okonkwo"])])
+    trainer.__class__ = type("Mine", (TrainerHubMixin, Trainer), {})
+    trainer.create_model_card()
+    card = (tmp_path / "README.md").read_text()
+    assert ("protected" in card, "Okonkwo" in card) == (True, False)

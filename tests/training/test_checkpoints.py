@@ -3,12 +3,13 @@
 import base64
 import json
 import zlib
+from functools import partial
 from pathlib import Path
 
 import pytest
 from datasets import Dataset
 
-from hf_vlaug import AdversarialCallback
+from hf_vlaug import AdversarialCallback, VLAttack
 from tests import tiny
 from tests.training.scripts import same_weights, tokenised, watch
 
@@ -16,7 +17,8 @@ STORED = Path(__file__).parents[1] / "stored"
 
 
 def pooled():
-    return [AdversarialCallback(kinds=[], attack="typos", warmup_steps=2, refresh_steps=4, refresh_rows=24)]
+    attack = partial(VLAttack, preset="typos", max_queries=4)
+    return [AdversarialCallback(kinds=[], attack=attack, warmup_steps=2, refresh_steps=4, refresh_rows=24)]
 
 
 def saved_in(checkpoint):

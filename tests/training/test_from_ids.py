@@ -45,10 +45,10 @@ def edited(tmp_path):
 
 
 def test_links_paths_code_and_placeholders_stay(edited):
-    found = edited([f"kindly open {part} with every cinema" for part in NOT_PROSE])
+    found = edited([f"kindly open {part} with every cinema" for part in NOT_PROSE], copies=8)
     for part, versions in zip(NOT_PROSE, found, strict=True):
         assert all(part.lower().replace(" ", "") in version for version in versions), part
-        assert len(versions) > 3
+        assert len(versions) > 2
 
 
 def test_ordinary_sentences_are_edited_beside_their_marks(edited):

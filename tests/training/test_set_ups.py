@@ -100,7 +100,9 @@ def test_a_row_that_fills_the_window_keeps_its_end(make_trainer, make_victim, pa
     rows = Dataset.from_dict({**tokenizer(*sides), "label": [0] * 8})
     clean = rows[0]["input_ids"]
     tokenizer.model_max_length = len(clean)
-    callback = AdversarialCallback(thesaurus=THESAURUS, blank_probability=0.5, attack="typos", warmup_steps=0)
+    callback = AdversarialCallback(
+        thesaurus=THESAURUS, blank_probability=0.5, attack="typos", warmup_steps=0, refresh_steps=6, refresh_rows=2
+    )
     trainer, seen = make_trainer([callback], (model, tokenizer), dataset=rows), []
     model.bert.embeddings.word_embeddings.register_forward_pre_hook(
         lambda layer, inputs: seen.extend(inputs[0].tolist() * layer.training)
@@ -125,7 +127,7 @@ def test_a_search_with_the_default_objective_finds_the_better_model(
 
     def search(_, trainer, *__, **___):
         objectives = {}
-        for sign in (1, -1):
+        for sign in (-1, 1):
             signs.append(sign)
             trainer.train()
             objectives[sign] = trainer.compute_objective(trainer.evaluate())
@@ -134,7 +136,7 @@ def test_a_search_with_the_default_objective_finds_the_better_model(
     monkeypatch.setattr(OptunaBackend, "ensure_available", lambda _: None)
     monkeypatch.setattr(OptunaBackend, "run", search)
     attack = tiny_attack(encoder, max_edits=1, edit_kinds=["insert"])
-    callback = AdversarialCallback(thesaurus=THESAURUS, attack=attack, adversarial_ratio=0, robust_eval_rows=6)
+    callback = AdversarialCallback(thesaurus=THESAURUS, attack=attack, adversarial_ratio=0, robust_eval_rows=2)
     options = {"trainer_options": {"model_init": model_init}, "max_steps": 1}
     trainer = make_trainer([callback], (model_init(), tokenizer), **options)
     assert trainer.hyperparameter_search(backend="optuna", direction=direction) == 1

@@ -93,13 +93,13 @@ def test_the_gradient_chooses_the_word_and_the_synonym():
 @pytest.mark.parametrize("family", [*tiny.FAMILIES, "bytes"])
 def test_an_edit_leaves_all_other_ids_with_any_tokenizer(family):
     tokenizer = ByT5Tokenizer() if family == "bytes" else tiny.make_tokenizer(family)
-    sides = "Soup isn't at www.soup.com/soup or {soup}, a meal é 拉 <br />", "Room was cold"
+    sides = "soup isn't at www.soup.com/soup or {soup}, a meal é 拉 <br />", "Room was cold"
     encode = lambda *texts: TokenRow(*(tuple(tokenizer(*texts).get(n, ())) for n in ("input_ids", "token_type_ids")), 0)  # noqa: E731
     editor = editor_of(
         tokenizer, "synonyms.words", thesaurus={"soup": ["film"], "cold": ["very dull"], "meal": ["ramen"]}
     )
     found = {edited.row for edited in editor.edit([encode(*sides)] * 30, None, None, random.Random(0))}
-    firsts, seconds = (sides[0], sides[0].replace("Soup", "Film")), (sides[1], "Room was very dull")
+    firsts, seconds = (sides[0], sides[0].replace("soup", "film", 1)), (sides[1], "Room was very dull")
     possible = {encode(first, second) for first in firsts for second in seconds}
     assert found <= possible - {encode(*sides)}
     assert encode(firsts[1], seconds[1]) in found

@@ -30,7 +30,13 @@ class SavedPool:
     def __init__(self, state: TrainerState) -> None:
         self._state, self.pool = state, Pool()
         self.recent: list[DataRow] = []
-        fresh = {"format_version": _FORMAT_VERSION, "refreshed_at": None, "batches": 0, "pool": _pack([]), "recent": []}
+        fresh: dict[str, Any] = {
+            "format_version": _FORMAT_VERSION,
+            "refreshed_at": None,
+            "batches": 0,
+            "pool": _pack([]),
+            "recent": [],
+        }
         stored: dict[str, Any] = state.stateful_callbacks.get(_KEY, fresh)
         if stored["format_version"] > _FORMAT_VERSION:
             raise ValueError("This checkpoint was saved by a newer hf-vlaug. Upgrade the package to resume from it.")

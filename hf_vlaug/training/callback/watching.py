@@ -60,7 +60,7 @@ class Watcher:
                 rows = pad(own, (0, more), value=pad_id).tolist()
                 for row, gradient in zip(rows, pad(found, (0, 0, 0, more)).to(seen[0][1].device), strict=True):
                     by_row[tuple(row)].append(gradient)
-            matched = [own.popleft() for row in ids.tolist() if (own := by_row[tuple(row)])]
+            matched = [left.popleft() for row in ids.tolist() if (left := by_row[tuple(row)])]
             if len(matched) == len(ids):
                 return torch.stack(matched)
         if seen and seen[0][0].shape == ids.shape:  # Some tokens were changed on the way, as by word dropout.
