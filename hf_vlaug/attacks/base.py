@@ -9,7 +9,7 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import PREDICTED, AttackConfig, editable_sides, read_target
+from hf_vlaug.attacks.config import DEFAULT_PRESET, PREDICTED, AttackConfig, editable_sides, read_target
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, Keep, result_of, with_words
@@ -44,13 +44,13 @@ class Attack(PretrainedMixin):
     def __init__(
         self,
         victim: Reader,
-        preset: str,
+        preset: str | None,
         config: AttackConfig,
         options: Mapping[str, Any],
         recipe: type[Recipe] = Recipe,
     ) -> None:
         guards = list(options.get("guards", ()))
-        super().__init__(preset, options.get("_fitted", {}), unsaved=["guards"] * bool(guards))
+        super().__init__(preset or DEFAULT_PRESET, options.get("_fitted", {}), unsaved=["guards"] * bool(guards))
         if (encoder := options.get("similarity_model", DEFAULT_ENCODER)) is None and config.min_similarity > -1:
             raise ValueError("min_similarity needs a similarity_model. To go without both, pass min_similarity=-1.")
         self._record(similarity_model=encoder)

@@ -117,7 +117,8 @@ class AttackConfig(Checked):
         object.__setattr__(self, "protected_words", read_protected(self.protected_words))
 
     @classmethod
-    def from_preset(cls, preset: str, **options: Any) -> Self:
+    def from_preset(cls, preset: str | None, **options: Any) -> Self:
+        preset = preset or DEFAULT_PRESET
         if preset not in (presets := PRESETS | cls._OWN_PRESETS):
             hint = " That one is for VLAttack (--method vl)." * (preset in KIND_PRESETS)
             raise ValueError(f"preset must be one of {quoted_list(presets)}, not {preset!r}.{hint}")

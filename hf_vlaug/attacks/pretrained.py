@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self
 from huggingface_hub import CommitInfo
 from torch import Tensor
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig, overridden
+from hf_vlaug.attacks.config import AttackConfig, overridden
 from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
@@ -19,7 +19,7 @@ from hf_vlaug.guards.table import GUARDS
 from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
 from hf_vlaug.hub.card import Card, source_settings
 from hf_vlaug.hub.kinds import attack_kind
-from hf_vlaug.hub.pushing import push, warn_of_paths
+from hf_vlaug.hub.pushing import push
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.hub_options import fetching, place_of
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource, lasting_name
@@ -92,7 +92,7 @@ class PretrainedMixin(ABC):
         """Load a victim, or a saved attack, from the Hub or a folder onto `device` (by default a GPU, if any).
 
         Args:
-            preset: By default "safe". For a saved attack, it takes the place of the saved settings.
+            preset: By default "safe", or "typos" for a translation model. For a saved attack, it takes the place of the saved settings.
             victim: For a saved attack or a generator, in place of the victim that it records.
             revision, subfolder, force_download: As in transformers, for `name` alone.
             token, cache_dir, local_files_only: As in transformers, for every model that this call loads.
@@ -109,9 +109,9 @@ class PretrainedMixin(ABC):
         cls, name: ModelName, preset: str | None, device: Device, victim: ModelSource | None, options: dict[str, Any]
     ) -> Self:
         if "_method" in vars(cls):  # Check before anything is fetched. A user's subclass may take other arguments.
-            cls._configure(preset or DEFAULT_PRESET, options)
+            cls._configure(preset, options)
         if (saved := read_saved(name)) is None:
-            return cls._load(name, preset or DEFAULT_PRESET, device, victim, options)
+            return cls._load(name, preset, device, victim, options)
         if saved.attack != (class_name := cls._method.class_name):
             raise ValueError(f'"{name}" is a saved {saved.attack}, not a {class_name}. Use that class (--method).')
         if set(saved.helpers) - set(cls._method.helpers):
@@ -121,7 +121,7 @@ class PretrainedMixin(ABC):
         except (TypeError, ValueError) as error:
             raise ValueError(f'the {SETTINGS_FILE} of "{name}" has a fault: {error}') from None
         if missing := [key for key in saved.unsaved if key not in options]:
-            raise ValueError(f'"{name}" was saved with {quoted_list(missing)} in memory. Give that again.')
+            raise ValueError(f'"{name}" does not record {quoted_list(missing)}. Give that again.')
         if options.get("rewriter") and "rewriter" not in saved.unsaved:  # That budget was for our own edits.
             saved.settings.pop("max_edit_ratio", None)
         options = saved.helpers | overridden({} if preset else saved.settings, options)
@@ -144,7 +144,6 @@ class PretrainedMixin(ABC):
     def push_to_hub(self, repo_id: str, **options: Any) -> CommitInfo:
         """Push what `save_pretrained` writes, and a card. It takes `private`, `token` and the like."""
         info = self.info
-        warn_of_paths(info.model_names)
         settings = source_settings(info.name, info.preset, info.settings, info.model_names)
         card = Card(attack_kind(info.name, self._method.citation), settings)
         return push(self.save_pretrained, card, repo_id, looks_at=("config.json",), **options)
@@ -155,7 +154,7 @@ class PretrainedMixin(ABC):
         return recipe.victim.identity(), recipe.encoder.digest(), guards, fitted, *recipe.search.digests()
 
     @classmethod
-    def _configure(cls, preset: str, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
+    def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
         """Return the config that a constructor's `options` make, without their helper models."""
         others = {*cls._method.helpers, *cls._method.own_arguments, "guards", "_fitted"}
         settings = {name: value for name, value in options.items() if name not in others}
@@ -163,7 +162,7 @@ class PretrainedMixin(ABC):
 
     @classmethod
     def _load(
-        cls, name: ModelName, preset: str, device: Device, victim: ModelSource | None, options: dict[str, Any]
+        cls, name: ModelName, preset: str | None, device: Device, victim: ModelSource | None, options: dict[str, Any]
     ) -> Self:
         if victim is not None:
             raise ValueError(f'victim= is for a saved attack, and "{name}" holds none.')

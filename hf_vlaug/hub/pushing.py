@@ -1,7 +1,7 @@
 """Push files and their card in one commit."""
 
-import warnings
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -9,8 +9,8 @@ from typing import Any
 from huggingface_hub import CommitInfo, HfApi, hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError, RevisionNotFoundError
 
+from hf_vlaug.hub.attack_files import SETTINGS_FILE
 from hf_vlaug.hub.card import README, Card
-from hf_vlaug.text.listing import quoted_list
 
 
 def push(
@@ -42,6 +42,7 @@ def push(
             if text := remote_text(repo_id, name, **place):
                 Path(folder, name).write_text(text, "utf-8")
         save(Path(folder))
+        forget_local_paths(Path(folder))
         Path(folder, README).write_text(readme, "utf-8")
         return api.upload_folder(repo_id=repo_id, folder_path=folder, repo_type=repo_type, revision=revision, **commit)
 
@@ -54,10 +55,18 @@ def remote_text(repo_id: str, name: str, **place: Any) -> str:
         return ""
 
 
-def warn_of_paths(recorded: Mapping[str, str | None]) -> None:
-    if local := [key for key, name in recorded.items() if name and Path(name).is_absolute()]:
-        warnings.warn(
-            f"What is pushed records {quoted_list(local)} by a path on this machine. Elsewhere, from_pretrained will "
-            "need that as an argument.",
-            stacklevel=3,
-        )
+def forget_local_paths(folder: Path) -> None:
+    """A path names this machine's user and projects, and is of no use elsewhere. Whoever loads gives that model."""
+    for file in filter(Path.is_file, (folder / "config.json", folder / SETTINGS_FILE)):
+        fields = json.loads(saved := file.read_text("utf-8"))
+        if _is_local(fields.get("victim")):
+            fields["victim"] = None
+        for helper in [key for key, name in fields.get("helpers", {}).items() if _is_local(name)]:
+            del fields["helpers"][helper]
+            fields["unsaved"].append(helper)
+        if fields != json.loads(saved):
+            file.write_text(f"{json.dumps(fields, indent=2)}\n", "utf-8")
+
+
+def _is_local(name: object) -> bool:
+    return isinstance(name, str) and Path(name).is_absolute()

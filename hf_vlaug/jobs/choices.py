@@ -7,7 +7,6 @@ from typing import Any, ClassVar, NamedTuple
 
 from rich.console import Console
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS, VICTIM_ARGUMENTS
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.attacks.source import Source
@@ -44,7 +43,7 @@ class AttackChoice:
 
     def __post_init__(self) -> None:
         method = METHODS[self.method]
-        method.config_class.from_preset(self.preset or DEFAULT_PRESET, **{**method.settings, **self.settings})
+        method.config_class.from_preset(self.preset, **{**method.settings, **self.settings})
 
     def load(self, device: str | None, is_quiet: bool = False) -> Source:
         method = METHODS[self.method]
@@ -58,7 +57,7 @@ class AttackChoice:
         with Console(stderr=True, quiet=is_quiet).status("Loading and calibrating the models"):
             if names_a_function(self.model or "") and not self.generator:
                 victim = named_victim(str(self.model))
-                return self._attack_class()(victim, None, self.preset or DEFAULT_PRESET, **options)
+                return self._attack_class()(victim, None, self.preset, **options)
             return self._attack_class().from_pretrained(
                 self.generator or self.model, self.preset, device=device, **options
             )

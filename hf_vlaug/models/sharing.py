@@ -9,7 +9,7 @@ from transformers import PreTrainedModel
 
 from hf_vlaug.hub import kinds
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, readme_in
-from hf_vlaug.hub.pushing import push, warn_of_paths
+from hf_vlaug.hub.pushing import push
 from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
@@ -53,7 +53,6 @@ def push_with_card(
 ) -> CommitInfo:
     """Push the model, and its card. It takes the arguments of transformers' own `push_to_hub`."""
     card = card_of(self)
-    warn_of_paths({"victim": getattr(self.config, "victim", None)})
     tags = listed(self.model_tags) + listed(tags)
     return push(
         lambda folder: self.save_pretrained(folder, max_shard_size=max_shard_size),

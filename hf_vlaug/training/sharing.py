@@ -16,7 +16,7 @@ from transformers.utils import PushInProgress
 
 from hf_vlaug.hub.card import README, Card, hub_id, listed
 from hf_vlaug.hub.kinds import CLASSIFIER, VL_ATTACK
-from hf_vlaug.hub.pushing import remote_text, warn_of_paths
+from hf_vlaug.hub.pushing import forget_local_paths, remote_text
 from hf_vlaug.internals.trainer import SavingHooks
 from hf_vlaug.models.sharing import card_of
 from hf_vlaug.training.callback.callback import AdversarialCallback
@@ -88,7 +88,6 @@ class TrainerHubMixin(SavingHooks):
         Path(self.args.output_dir).mkdir(parents=True, exist_ok=True)
         published = ""
         if self.hub_model_id:
-            warn_of_paths({"victim": getattr(self._shared_model().config, "victim", None)})
             published = remote_text(
                 self.hub_model_id, README, token=self.args.hub_token, revision=self.args.hub_revision
             )
@@ -116,6 +115,8 @@ class TrainerHubMixin(SavingHooks):
         usual()
         if self.args.should_save:
             (folder / TRAINING_ARGS_NAME).unlink(missing_ok=True)
+            if self.hub_model_id:  # Then `Trainer` uploads the folder as it is.
+                forget_local_paths(folder)
 
     def push_checkpoint(self, folder: str, usual: Callable[[], None]) -> None:
         if self.args.hub_strategy != "every_save":  # Whoever asks for whole checkpoints needs their pickles.

@@ -71,7 +71,7 @@ def test_the_blank_is_not_fitted_again_unless_the_victim_has_changed(named, mode
 def test_what_was_in_memory_must_be_given_again(make_victim, tmp_path):
     victim, guards = make_victim(), [lambda old, new: [True] * len(new)]
     TYC(*victim, "strong", guards=guards, **UNGUARDED).save_pretrained(tmp_path)
-    with pytest.raises(ValueError, match='"guards" in memory'):
+    with pytest.raises(ValueError, match='does not record "guards"'):
         TYC.from_pretrained(tmp_path)
     with pytest.raises(ValueError, match="records no victim"):
         TYC.from_pretrained(tmp_path, guards=guards)

@@ -106,3 +106,9 @@ def test_a_task_prefix_is_never_edited_or_counted(is_the_models_own):
     for source, result in zip(SOURCES, attack([prefix + source for source in SOURCES], TARGETS), strict=True):
         assert result.text.startswith(prefix)
         assert 0 < len(result.edits) <= max(int(0.3 * len(source.split())), 1)
+
+
+def test_by_default_a_source_keeps_its_words_so_that_its_target_stays_true():
+    attack = VLAttack(*tiny_translation.trained("mask_predict"), language="de")
+    edits = [edit for result in attack(SOURCES, TARGETS) for edit in result.edits]
+    assert (attack.info.preset, {edit.kind for edit in edits}) == ("typos", {"replace"})

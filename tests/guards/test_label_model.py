@@ -145,7 +145,7 @@ def test_a_named_judge_is_saved_and_a_function_must_be_given_again(model_folders
     results = VLAttack.from_pretrained(tmp_path / "named", max_queries=10)(*tiny.reviews(4))
     assert all(result.status == "failed" and result.refusals["label"] for result in results)  # It is the victim.
     VLAttack.from_pretrained(name, "strong", label_model=by_words, **folders).save_pretrained(tmp_path / "own")
-    with pytest.raises(ValueError, match='"label_model" in memory'):
+    with pytest.raises(ValueError, match='does not record "label_model"'):
         VLAttack.from_pretrained(tmp_path / "own")
 
 

@@ -73,7 +73,7 @@ def test_a_saved_attack_finds_its_table_again(make_attack, model_folders, tmp_pa
     monkeypatch.chdir("file")
     attack = VLAttack.from_pretrained(".")
     assert (attack.info.preset, attack.info.model_names["thesaurus"]) == ("synonyms", str(tmp_path / "a.csv"))
-    with pytest.raises(ValueError, match='"thesaurus" in memory'):
+    with pytest.raises(ValueError, match='does not record "thesaurus"'):
         VLAttack.from_pretrained(tmp_path / "mapping")
 
 

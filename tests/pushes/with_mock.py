@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from datasets import ClassLabel, Dataset, config, load_dataset
-from huggingface_hub import DatasetCard, ModelCard, constants, upload_file
+from huggingface_hub import DatasetCard, ModelCard, constants, hf_hub_download, list_repo_files, upload_file
 from peft import LoraConfig, get_peft_model
 from transformers import (
     AutoModel,
@@ -101,17 +101,26 @@ def test_each_model(name, make, auto_class):
         assert found.splitlines() == tiny_translation.translate(model, tokenizer, ["hund sieht baum"])
 
 
+def assert_no_path_in(repo_id, folder):
+    files = [hf_hub_download(repo_id, name) for name in list_repo_files(repo_id)]
+    assert files
+    assert [file for file in files if str(Path(folder).parent).encode() in Path(file).read_bytes()] == []
+
+
 def test_an_attack_and_a_dataset(model_folders, capsys):
     for part in tiny.trained_word_classifier("lstm"):
         part.push_to_hub("victim")
     helpers = {name: model_folders[name] for name in ("masked_lm", "similarity_model")}
     attack = VLAttack.from_pretrained("user/victim", "strong", max_edits=1, protected_words=["<b>"], **helpers)
-    with pytest.warns(UserWarning, match="by a path on this machine"):
-        attack.push_to_hub("attack", private=True)
-    assert VLAttack.from_pretrained("user/attack")(*tiny.reviews(4)) == attack(*tiny.reviews(4))
+    attack.push_to_hub("attack", private=True)
+    assert_no_path_in("user/attack", model_folders["masked_lm"])
+    with pytest.raises(ValueError, match='does not record .*"masked_lm"'):
+        VLAttack.from_pretrained("user/attack")
+    assert VLAttack.from_pretrained("user/attack", **helpers)(*tiny.reviews(4)) == attack(*tiny.reviews(4))
     assert "| max_edits | 1 |" in card_of("user/attack").text
 
     command = ["augment", "--model=user/attack", "--data=data/train.parquet", "--push-to-hub=rows", "--private"]
+    command += [f"--{name.replace('_', '-')}={folder}" for name, folder in helpers.items()]
     assert main([*command, "--output=out.parquet"]) == main(command) == 0
     pushed, written = load_dataset("user/rows", split="train"), Dataset.from_parquet("out.parquet")
     assert (pushed.to_list(), pushed.features) == (written.to_list(), written.features)
@@ -165,6 +174,7 @@ def test_the_examples_for_classifiers(run_example, model_folders, monkeypatch):
     run_example("train_greybox.py", *files, *flags, "--output_dir=generator", "--defend")
     accuracy = json.loads(Path("generator/eval_results.json").read_text())["eval_victim_accuracy"]
     assert f"| victim accuracy | {accuracy:.4g} |" in card_of("user/generator").text
+    assert_no_path_in("user/generator", model_folders["model"])
     attack = GreyBoxAttack.from_pretrained("user/generator", verify=False)
     AutoModelForSequenceClassification.from_pretrained("user/generator", subfolder="defended")
     attack.generator.from_pretrained("generator").push_to_hub("again")

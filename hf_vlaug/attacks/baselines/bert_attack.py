@@ -6,7 +6,6 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.proposers.unmasked import UnmaskedProposer
 from hf_vlaug.runtime.loading import ModelSource
@@ -30,7 +29,7 @@ class BertAttack(Attack):
         self,
         model: PreTrainedModel | Predict,
         tokenizer: PreTrainedTokenizerBase | None = None,
-        preset: str = DEFAULT_PRESET,
+        preset: str | None = None,
         *,
         masked_lm: ModelSource | None = None,
         class_names: Sequence[str] | None = None,

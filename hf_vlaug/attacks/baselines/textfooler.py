@@ -8,7 +8,6 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.lexicon.word_table import WordTable
 from hf_vlaug.proposers.neighbours import NeighbourProposer
@@ -32,7 +31,7 @@ class TextFooler(Attack):
         self,
         model: PreTrainedModel | Predict,
         tokenizer: PreTrainedTokenizerBase | None = None,
-        preset: str = DEFAULT_PRESET,
+        preset: str | None = None,
         *,
         word_vectors: WordTable | str | os.PathLike[str] | None = None,
         class_names: Sequence[str] | None = None,

@@ -10,7 +10,6 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.baselines.config import TYCConfig
-from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.lexicon.vocabulary import whole_words
 from hf_vlaug.rows.queried import Row
@@ -31,7 +30,7 @@ class TYC(Attack):
     _method = METHODS["tyc"]
 
     def __init__(
-        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, preset: str = DEFAULT_PRESET, **options: Any
+        self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, preset: str | None = None, **options: Any
     ) -> None:
         config = self._configure(preset, options)
         super().__init__(ClassifierVictim(model, tokenizer, config.batch_tokens), preset, config, options)

@@ -9,7 +9,6 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import DEFAULT_PRESET
 from hf_vlaug.attacks.greybox.rewriting import Rewriter
 from hf_vlaug.attacks.greybox.search import GeneratorSearch, UncheckedRecipe
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
@@ -57,7 +56,7 @@ class GreyBoxAttack(Attack):
         self,
         model: PreTrainedModel | None = None,
         tokenizer: PreTrainedTokenizerBase | None = None,
-        preset: str = DEFAULT_PRESET,
+        preset: str | None = None,
         *,
         generator: ModelSource,
         **options: Any,
@@ -110,7 +109,7 @@ class GreyBoxAttack(Attack):
 
     @classmethod
     def _load(
-        cls, name: ModelName, preset: str, device: Device, victim: ModelSource | None, options: dict[str, Any]
+        cls, name: ModelName, preset: str | None, device: Device, victim: ModelSource | None, options: dict[str, Any]
     ) -> Self:
         """Load a generator, and the classifier that it was trained against, or else `victim`."""
         config = load_generator_config(name)

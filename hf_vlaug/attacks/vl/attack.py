@@ -7,7 +7,7 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
+from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
 from hf_vlaug.attacks.translation.slips import SourceSlipSearch
@@ -65,6 +65,7 @@ class VLAttack(Attack):
             It is left as it was found.
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
             "typos", "synonyms" and "evasion" make only edits that keep the label by construction.
+            The default is "safe", or "typos" for a translation model.
         class_names: The classes in order, where the victim does not name them. With a prompt or a zero-shot pipeline
             they are its words, or a mapping from each class to its word.
         prompt: For a language model: a text that holds "{text}", after which the model should write a class's word.
@@ -88,7 +89,7 @@ class VLAttack(Attack):
         self,
         model: Any,
         tokenizer: PreTrainedTokenizerBase | None = None,
-        preset: str = DEFAULT_PRESET,
+        preset: str | None = None,
         *,
         class_names: ClassNames | None = None,
         prompt: str | None = None,
@@ -107,6 +108,8 @@ class VLAttack(Attack):
         kind, encoder = (
             (TranslationConfig, MULTILINGUAL_ENCODER) if is_translator else (VLAttackConfig, DEFAULT_ENCODER)
         )
+        if preset is None and is_translator and "candidates" not in options:
+            preset = "typos"  # No guard can tell whether the target is still true after other edits.
         if rewriter is not None:  # A paraphrase may change every word.
             options.setdefault("max_edit_ratio", 1.0)
         config = self._configure(preset, options, kind)
@@ -198,7 +201,7 @@ class VLAttack(Attack):
             check_language(texts, config.language)
 
     @classmethod
-    def _configure(cls, preset: str, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
+    def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
         return super()._configure(preset, options, kind or (TranslationConfig if "prefix" in options else None))
 
     @staticmethod
