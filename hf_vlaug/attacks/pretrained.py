@@ -92,7 +92,7 @@ class PretrainedMixin(ABC):
         """Load a victim, or a saved attack, from the Hub or a folder onto `device` (by default a GPU, if any).
 
         Args:
-            preset: By default "safe", or "typos" for a translation model. For a saved attack, it takes the place of the saved settings.
+            preset: By default "safe", or "typos" for a translation model. It replaces a saved attack's settings.
             victim: For a saved attack or a generator, in place of the victim that it records.
             revision, subfolder, force_download: As in transformers, for `name` alone.
             token, cache_dir, local_files_only: As in transformers, for every model that this call loads.

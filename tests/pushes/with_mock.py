@@ -114,7 +114,7 @@ def test_an_attack_and_a_dataset(model_folders, capsys):
     attack = VLAttack.from_pretrained("user/victim", "strong", max_edits=1, protected_words=["<b>"], **helpers)
     attack.push_to_hub("attack", private=True)
     assert_no_path_in("user/attack", model_folders["masked_lm"])
-    with pytest.raises(ValueError, match='does not record .*"masked_lm"'):
+    with pytest.raises(ValueError, match=r'does not record .*"masked_lm"'):
         VLAttack.from_pretrained("user/attack")
     assert VLAttack.from_pretrained("user/attack", **helpers)(*tiny.reviews(4)) == attack(*tiny.reviews(4))
     assert "| max_edits | 1 |" in card_of("user/attack").text
