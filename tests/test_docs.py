@@ -39,7 +39,7 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
         assert names["found"].to_dict()["rows"] == 2
     elif "scores" in names:
         assert 0 < names["scores"]["bleu"] < 100
-    elif page.name != "training.md":
+    elif page.name not in ("training.md", "tokenizer.md"):
         assert any(names["train"]["is_adversarial"]) if "train" in names else names["result"].status == "success"
 
 

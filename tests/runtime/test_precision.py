@@ -25,7 +25,8 @@ def dtypes_of(product):
 
 @pytest.mark.parametrize("preset", ["safe", "strong", "paper"])
 def test_the_search_has_half_precision_weights_and_the_final_check_the_models_own(make_attack, preset):
-    attack = make_attack(preset=preset, precision="bfloat16", max_confidence=1.0)
+    own = {"thesaurus": tiny.ANY_FOR_ANY} if preset == "safe" else {}
+    attack = make_attack(preset=preset, precision="bfloat16", max_confidence=1.0, **own)
     seen, weights = dtypes_of(attack.model.classifier), copy.deepcopy(attack.model.state_dict())
     results = attack(*ROWS)
     assert set(seen) == {(torch.bfloat16,) * 2, (torch.float32,) * 2}

@@ -25,7 +25,7 @@ class GreyBoxConfig(AttackConfig):
         check_writing(self.language, None)
 
     @classmethod
-    def from_preset(cls, preset: str, **options: Any) -> Self:
+    def from_preset(cls, preset: str | None, **options: Any) -> Self:
         """Unchecked, a guard runs only if it is asked for by name: each costs more than the generator.
 
         So too with `kinds`, whose edits keep the label by construction. The guards would refuse every typo.

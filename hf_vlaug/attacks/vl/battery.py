@@ -79,7 +79,7 @@ class Battery(VLAttack):
             raise
 
     @classmethod
-    def _configure(cls, preset: str, options: Mapping[str, Any], kind: Any = None) -> Any:
+    def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: Any = None) -> Any:
         if kind is not None and kind is not cls._method.config_class:
             raise ValueError("an audit is for classifiers and taggers, and this is a translation model.")
         return super()._configure(preset, options, kind)
