@@ -16,7 +16,7 @@ from benchmarks.classifiers import Rows, fine_tune, predictions, sampled
 from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, Noise, VLAttack
-from hf_vlaug.proposers.table import KINDS
+from hf_vlaug.edits.table import KINDS
 from hf_vlaug.victims.loading import load_classifier
 
 BUDGET = 0.3

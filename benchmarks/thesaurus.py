@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.rows import data_file, read_rows
 from hf_vlaug import Noise
-from hf_vlaug.proposers.thesaurus.english import senses as our_senses
+from hf_vlaug.edits.thesaurus.english import senses as our_senses
 from hf_vlaug.reports.terminal import show_edits
 
 FILES = {"noun": "noun", "mass noun": "noun", "verb": "verb", "adjective": "adj", "adverb": "adv"}

@@ -5,25 +5,26 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.internals.python import is_starting
+from hf_vlaug.runtime.internals.python import is_starting
 from hf_vlaug.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from hf_vlaug.attacks.baselines.bert_attack import BertAttack as BertAttack
     from hf_vlaug.attacks.baselines.textfooler import TextFooler as TextFooler
     from hf_vlaug.attacks.baselines.tyc import TYC as TYC
+    from hf_vlaug.attacks.found_synonyms.cached import Thesaurus as Thesaurus
     from hf_vlaug.attacks.greybox.attack import GreyBoxAttack as GreyBoxAttack
+    from hf_vlaug.attacks.language_model import choose_masked_lm as choose_masked_lm
     from hf_vlaug.attacks.result import AttackResult as AttackResult
     from hf_vlaug.attacks.vl.attack import VLAttack as VLAttack
+    from hf_vlaug.auditing.function import audit as audit
+    from hf_vlaug.auditing.result import AuditResult as AuditResult
     from hf_vlaug.augment.augmenter import Augmenter as Augmenter
     from hf_vlaug.augment.balancing import balance as balance
     from hf_vlaug.augment.noise import Noise as Noise
     from hf_vlaug.data.training_rows import number_labels as number_labels
     from hf_vlaug.data.training_rows import read_rows as read_rows
     from hf_vlaug.guards.meaning import MeaningGuard as MeaningGuard
-    from hf_vlaug.jobs.audit.function import audit as audit
-    from hf_vlaug.lexicon.word_table import WordTable as WordTable
-    from hf_vlaug.metrics.loading import load_metric as load_metric
     from hf_vlaug.models.cnn_classifier.configuration import CNNClassifierConfig as CNNClassifierConfig
     from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification as CNNForSequenceClassification
     from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator as LSTMGenerator
@@ -38,9 +39,8 @@ if TYPE_CHECKING:
     )
     from hf_vlaug.models.mask_predict.tokenization import train_joint_tokenizer as train_joint_tokenizer
     from hf_vlaug.models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
-    from hf_vlaug.proposers.language_model import choose_masked_lm as choose_masked_lm
-    from hf_vlaug.proposers.thesaurus.cached import Thesaurus as Thesaurus
-    from hf_vlaug.reports.audit.result import AuditResult as AuditResult
+    from hf_vlaug.models.word_vectors.word_table import WordTable as WordTable
+    from hf_vlaug.reports.metrics.loading import load_metric as load_metric
     from hf_vlaug.text.edits import Edit as Edit
     from hf_vlaug.training.callback.blank_token import prepare as prepare
     from hf_vlaug.training.callback.callback import AdversarialCallback as AdversarialCallback
@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "AdversarialCallback": "training.callback.callback",
     "AttackResult": "attacks.result",
-    "AuditResult": "reports.audit.result",
+    "AuditResult": "auditing.result",
     "Augmenter": "augment.augmenter",
     "CNNClassifierConfig": "models.cnn_classifier.configuration",
     "CNNForSequenceClassification": "models.cnn_classifier.modeling",
@@ -73,15 +73,15 @@ _HOMES = {
     "TaggerGenerator": "models.greybox.modeling_tagger",
     "MeaningGuard": "guards.meaning",
     "Noise": "augment.noise",
-    "Thesaurus": "proposers.thesaurus.cached",
+    "Thesaurus": "attacks.found_synonyms.cached",
     "TrainerHubMixin": "training.sharing",
-    "WordTable": "lexicon.word_table",
-    "audit": "jobs.audit.function",
+    "WordTable": "models.word_vectors.word_table",
+    "audit": "auditing.function",
     "average_checkpoints": "training.translation.averaging",
     "balance": "augment.balancing",
-    "choose_masked_lm": "proposers.language_model",
+    "choose_masked_lm": "attacks.language_model",
     "harden_tokenizer": "models.hardening",
-    "load_metric": "metrics.loading",
+    "load_metric": "reports.metrics.loading",
     "number_labels": "data.training_rows",
     "prepare": "training.callback.blank_token",
     "read_rows": "data.training_rows",

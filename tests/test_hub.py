@@ -5,9 +5,9 @@ from datasets import Dataset
 from transformers import AutoTokenizer
 
 from hf_vlaug import Augmenter, MeaningGuard, VLAttack
+from hf_vlaug.attacks.language_model import choose_masked_lm
 from hf_vlaug.cli.arguments import DEMO_MODEL
-from hf_vlaug.lexicon.vocabulary import reads_other_languages
-from hf_vlaug.proposers.language_model import choose_masked_lm
+from hf_vlaug.runtime.vocabulary import reads_other_languages
 from tests import tiny
 
 pytestmark = pytest.mark.hub

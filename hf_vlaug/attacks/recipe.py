@@ -8,16 +8,16 @@ from typing import Any, ClassVar, Self
 
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.result import AttackResult, Keep, Status, check_keep, examples_in, result_of
-from hf_vlaug.goals.base import Goal
+from hf_vlaug.attacks.rows.questions import VictimCalls
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.rules import Rules
+from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
-from hf_vlaug.rows.queried import Row
-from hf_vlaug.rows.questions import VictimCalls
-from hf_vlaug.rows.rules import Rules
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.base import Search
 from hf_vlaug.text.draft import Change, Draft, Texts
 from hf_vlaug.text.protection import Protection
+from hf_vlaug.victims.goals.base import Goal
 from hf_vlaug.victims.logit_scale import UsualMargin
 
 _LIMITS = (

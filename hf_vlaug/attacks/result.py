@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from hf_vlaug.rows.skipping import SkipReason
+from hf_vlaug.attacks.rows.skipping import SkipReason
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.listing import quoted_list

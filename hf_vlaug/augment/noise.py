@@ -11,20 +11,20 @@ import xxhash
 
 from hf_vlaug.attacks.config import Side, editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, with_words
+from hf_vlaug.attacks.rows.skipping import MAX_CHARACTERS
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.lists import list_in, read_tagged
-from hf_vlaug.lexicon.languages import check_language
-from hf_vlaug.lexicon.spots import Spots
-from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.drawing import Drawer
-from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.rows.skipping import MAX_CHARACTERS
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.drawing import Drawer
+from hf_vlaug.edits.kind import Writing
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit, apply_edits
 from hf_vlaug.text.inputs import as_list, as_texts
+from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.text.tagged import Tagged
+from hf_vlaug.text.word_sites import Spots
 from hf_vlaug.text.words import count_words, find_words
 
 _TRIES_AN_EXAMPLE = 5

@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, get_args
 
 from hf_vlaug.attacks.config import Checked, Side, is_between
-from hf_vlaug.proposers.choosing import check_writing, read_kinds
+from hf_vlaug.edits.choosing import check_writing, read_kinds
 from hf_vlaug.text.protection import Protected, as_json, read_protected
 
 

@@ -8,11 +8,11 @@ from typing import NoReturn, get_args
 from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, PREDICTED, Precision, Side
 from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.attacks.result import Keep
-from hf_vlaug.attacks.vl import audit_tests
+from hf_vlaug.auditing import tests as audit_tests
 from hf_vlaug.cli import values
 from hf_vlaug.cli.clashes import find_clash
-from hf_vlaug.lexicon.keyboards import KEYBOARDS
-from hf_vlaug.proposers.table import KINDS
+from hf_vlaug.edits.keyboards import KEYBOARDS
+from hf_vlaug.edits.table import KINDS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
 

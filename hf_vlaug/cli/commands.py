@@ -8,9 +8,9 @@ from typing import Any
 from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS, NOISE, VICTIM_ARGUMENTS
+from hf_vlaug.cli.choices import AttackChoice, AttackJob, NoiseChoice
 from hf_vlaug.cli.outputs import check_outputs
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.jobs.choices import AttackChoice, AttackJob, NoiseChoice
 
 
 def run(flags: Namespace, scratch: Path) -> str | None:
@@ -21,8 +21,8 @@ def run(flags: Namespace, scratch: Path) -> str | None:
 
 
 def _audit(flags: Namespace, console: Console, scratch: Path) -> str | None:
-    from hf_vlaug.jobs.audit.command import AuditFiles, run_audit
-    from hf_vlaug.jobs.audit.plan import OPTIONS, AuditChoice, AuditPlan
+    from hf_vlaug.auditing.command import AuditFiles, run_audit
+    from hf_vlaug.auditing.plan import OPTIONS, AuditChoice, AuditPlan
 
     options = {name: value for name, value in _given(flags).items() if name in OPTIONS}
     choice = AuditChoice.of(flags.model, flags.device, flags.tests, options, None)
@@ -50,7 +50,7 @@ def _source(flags: Namespace) -> DataSource:
 
 def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
     choice, source = _choice(flags), _source(flags)
-    from hf_vlaug.jobs.attacking import run_job
+    from hf_vlaug.cli.attacking import run_job
 
     job = AttackJob(
         choice,
@@ -72,13 +72,13 @@ def _attack(flags: Namespace, console: Console, scratch: Path) -> str | None:
 
 def _demo(flags: Namespace, console: Console, scratch: Path) -> None:
     choice = _choice(flags)
-    from hf_vlaug.jobs.demo import run_demo
+    from hf_vlaug.cli.demo import run_demo
 
     run_demo(choice, console, scratch)
 
 
 def _translate(flags: Namespace, console: Console, scratch: Path) -> None:
-    from hf_vlaug.jobs.translating import translate_file
+    from hf_vlaug.cli.translating import translate_file
 
     names = ("encoding", "prefix", "device", "batch_tokens", "num_beams", "num_iterations")
     path = None if flags.input in (None, "-") else Path(flags.input)
@@ -86,7 +86,7 @@ def _translate(flags: Namespace, console: Console, scratch: Path) -> None:
 
 
 def _read(flags: Namespace, console: Console, scratch: Path) -> None:
-    from hf_vlaug.jobs import results
+    from hf_vlaug.cli import results
     from hf_vlaug.reports.result_files import ResultColumns
 
     if flags.command == "score-sheet":

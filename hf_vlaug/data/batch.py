@@ -7,8 +7,8 @@ from typing import Any
 import pyarrow as pa
 from datasets import ClassLabel, Features
 
+from hf_vlaug.data.datasets_internals import arrow_behind, is_lazy_row
 from hf_vlaug.data.json_cells import array_of, values_of
-from hf_vlaug.internals.datasets import arrow_behind, is_lazy_row
 
 
 class Batch:

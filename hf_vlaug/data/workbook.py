@@ -31,7 +31,7 @@ class Sheets:
     """`headers` has the sheets that name the most of the wanted columns: visible ones, where there is a choice."""
 
     def __init__(self, source: DataSource) -> None:
-        from hf_vlaug.internals.openpyxl import open_workbook  # It takes a third of a second.
+        from hf_vlaug.data.openpyxl_internals import open_workbook  # It takes a third of a second.
 
         self._source = source
         with open_bytes(source) as file:
@@ -52,7 +52,7 @@ class Sheets:
         self.headers = {title: found[title] for title in found if ranks[title] == max(ranks.values())}
 
     def read(self, title: str) -> Contents:
-        from hf_vlaug.internals.openpyxl import merged_ranges
+        from hf_vlaug.data.openpyxl_internals import merged_ranges
 
         header = self.headers[title]
         skipped = 0 if header.row is None else header.row + 1

@@ -14,8 +14,8 @@ import numpy as np
 import torch
 
 from hf_vlaug.data.labels import LabelMap, spell_label
-from hf_vlaug.internals.transformers import zero_shot_settings
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
+from hf_vlaug.runtime.internals.transformers import zero_shot_settings
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.answer_log import AnswerLog

@@ -8,8 +8,8 @@ from huggingface_hub import ModelCard
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
-from hf_vlaug.lexicon.vocabulary import reads_other_languages
 from hf_vlaug.runtime.hub_options import hub_options
+from hf_vlaug.runtime.vocabulary import reads_other_languages
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.tokens import settings_kept
 

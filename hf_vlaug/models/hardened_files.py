@@ -9,7 +9,7 @@ from typing import Any
 
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from hf_vlaug.internals.transformers import encodes_in_its_own_way, is_imposed_class
+from hf_vlaug.runtime.internals.transformers import encodes_in_its_own_way, is_imposed_class
 
 _SETTINGS_FILE = "tokenizer_config.json"
 _DECIDING_FILES = ("config.json", "tekken.json")  # By these, `AutoTokenizer` may choose another class.

@@ -10,11 +10,11 @@ from transformers import PreTrainedModel
 from hf_vlaug.hub import kinds
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, readme_in
 from hf_vlaug.hub.pushing import push
-from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.word_classifier import WordClassifierConfig
 from hf_vlaug.runtime.digests import digest_weights
+from hf_vlaug.runtime.internals.peft import under_adapter
 
 _KINDS = {
     MaskPredictConfig: kinds.MASK_PREDICT_MODEL,

@@ -12,10 +12,10 @@ import torch
 from torch import Tensor, nn
 from transformers.pytorch_utils import Conv1D
 
-from hf_vlaug.internals.accelerate import is_dispatched
-from hf_vlaug.internals.torch import cpu_has_bfloat16
 from hf_vlaug.runtime.allowance import memory_left
 from hf_vlaug.runtime.host import NotFiniteError
+from hf_vlaug.runtime.internals.accelerate import is_dispatched
+from hf_vlaug.runtime.internals.torch import cpu_has_bfloat16
 from hf_vlaug.runtime.kernels import half_precision_attention
 
 Result = TypeVar("Result")

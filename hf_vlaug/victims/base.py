@@ -11,13 +11,13 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.data.lists import Labelling
-from hf_vlaug.internals.torch import uncompiled
-from hf_vlaug.lexicon.vocabulary import encode_words
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.runtime.host import to_device
+from hf_vlaug.runtime.internals.torch import uncompiled
 from hf_vlaug.runtime.kernels import unplanned_kernels
 from hf_vlaug.runtime.precision import own_precision, reduced_dtype, warn_if_emulated
+from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept
 

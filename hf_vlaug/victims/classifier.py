@@ -14,12 +14,12 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.data.lists import Labelling
-from hf_vlaug.internals.accelerate import has_autocast_forward
-from hf_vlaug.internals.peft import under_adapter
-from hf_vlaug.internals.torch import uncompiled
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape
 from hf_vlaug.runtime.host import to_device, to_host
+from hf_vlaug.runtime.internals.accelerate import has_autocast_forward
+from hf_vlaug.runtime.internals.peft import under_adapter
+from hf_vlaug.runtime.internals.torch import uncompiled
 from hf_vlaug.runtime.precision import reduced_unless
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim, Output

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hf_vlaug.internals.transformers import is_multi_label_pipeline, zero_shot_settings
+from hf_vlaug.runtime.internals.transformers import is_multi_label_pipeline, zero_shot_settings
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of, refuse_other_tasks
 from hf_vlaug.victims.estimators import METHODS, Estimator, classes_of, is_estimator
 from hf_vlaug.victims.function import FunctionVictim

@@ -3,10 +3,10 @@ import re
 import pytest
 
 from hf_vlaug import VLAttack
-from hf_vlaug.lexicon.optional_words import OPTIONAL, may_be_left_out, may_stand_between
-from hf_vlaug.lexicon.spots import Spots
-from hf_vlaug.proposers.asides import asides
+from hf_vlaug.edits.kinds.asides import asides
+from hf_vlaug.edits.optional_words import OPTIONAL, may_be_left_out, may_stand_between
 from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.word_sites import Spots
 from tests import tiny
 
 FLIPPING = {"preset": "safe", "thesaurus": tiny.ANY_FOR_ANY, "max_confidence": 1.0}

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from hf_vlaug.goals.table import GOALS
-from hf_vlaug.goals.wrong_class import WrongClass
+from hf_vlaug.attacks.proposers.base import Proposer
+from hf_vlaug.edits.table import PROPOSERS
 from hf_vlaug.guards.base import Guard
-from hf_vlaug.proposers.base import Proposer
-from hf_vlaug.proposers.table import PROPOSERS
+from hf_vlaug.victims.goals.table import GOALS
+from hf_vlaug.victims.goals.wrong_class import WrongClass
 from tests import tiny
 
 PARTS = {"Proposer": Proposer, "WrongClass": WrongClass, "Guard": Guard}

@@ -9,7 +9,7 @@ import torch
 from transformers import AutoModelForMaskedLM
 
 from hf_vlaug import VLAttack
-from hf_vlaug.searches.base import Search
+from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 

@@ -10,10 +10,10 @@ from datasets import ClassLabel, Dataset, Features, List, Value
 
 from hf_vlaug import Augmenter, Noise
 from hf_vlaug.data.lists import items_in
-from hf_vlaug.goals.changed_entity import ChangedEntity, Entities
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import Tagged
+from hf_vlaug.victims.goals.changed_entity import ChangedEntity, Entities
 from tests import tiny
 
 KINDS = ["typos", "formatting", "synonyms", "lookalikes", "invisible"]

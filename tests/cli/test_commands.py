@@ -71,7 +71,7 @@ def test_attack_annotates_every_row_and_sums_up(run):
 
 
 def test_augment_numbers_sources_across_shards_and_keeps_class_names(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 2)
+    monkeypatch.setattr("hf_vlaug.cli.sharded._USUAL_ROWS_ON_A_CPU", 2)
     texts, labels = tiny.reviews(5)
     classes = ClassLabel(names=["positive", "negative"])
     rows = Dataset.from_dict({"text": texts, "label": [1 - label for label in labels]}).cast_column("label", classes)
@@ -302,9 +302,9 @@ def test_label_names_give_the_order_of_the_numbers(run):
 
 
 def test_augmenting_an_output_again_adds_no_duplicates(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 5)
+    monkeypatch.setattr("hf_vlaug.cli.sharded._USUAL_ROWS_ON_A_CPU", 5)
     run("augment", "--output=once.csv")
-    monkeypatch.setattr("hf_vlaug.jobs.sharded._USUAL_ROWS_ON_A_CPU", 1)
+    monkeypatch.setattr("hf_vlaug.cli.sharded._USUAL_ROWS_ON_A_CPU", 1)
     code, _, err = run("augment", "--data=once.csv", "--output=twice.csv")
     assert (code, "augmented before" in err) == (0, False)
     lines = Path("twice.csv").read_text().splitlines()
@@ -338,7 +338,7 @@ for number, command in enumerate(sys.argv[2:]):
 
 
 def test_an_unforeseen_error_is_one_line_too(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.jobs.choices.AttackChoice.load", lambda *_: {}["weights"])
+    monkeypatch.setattr("hf_vlaug.cli.choices.AttackChoice.load", lambda *_: {}["weights"])
     code, _, err = run("attack")
     assert (code, err.count("\n"), "KeyError: 'weights'" in err) == (1, 1, True)
     monkeypatch.setenv("HF_VLAUG_TRACEBACK", "1")

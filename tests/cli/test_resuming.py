@@ -12,8 +12,8 @@ from pathlib import Path
 import pytest
 
 from hf_vlaug.cli.main import main
-from hf_vlaug.jobs.sharded import count_shards
-from hf_vlaug.jobs.shards import claimed
+from hf_vlaug.cli.sharded import count_shards
+from hf_vlaug.runtime.shards import claimed
 from tests import tiny
 
 ROOT, SHARDS = Path(__file__).parents[2], Path(".out.jsonl.shards")

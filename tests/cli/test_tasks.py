@@ -6,8 +6,8 @@ import json
 import pytest
 
 from hf_vlaug import VLAttack
+from hf_vlaug.cli.functions import named_victim
 from hf_vlaug.cli.main import main
-from hf_vlaug.jobs.functions import named_victim
 from tests import tiny
 
 TEXTS, LABELS = tiny.reviews(6)

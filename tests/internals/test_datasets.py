@@ -8,7 +8,7 @@ from datasets.fingerprint import Hasher
 from datasets.formatting.formatting import LazyDict
 
 from hf_vlaug.data.batch import Batch
-from hf_vlaug.internals.datasets import arrow_behind, class_names_in, features_as_yaml, fingerprint_by, is_lazy_row
+from hf_vlaug.data.datasets_internals import arrow_behind, class_names_in, features_as_yaml, fingerprint_by, is_lazy_row
 
 ROWS = Dataset.from_dict({"label": [1]}, Features({"label": ClassLabel(names=["no", "yes"])}))
 

@@ -17,11 +17,11 @@ from markdown_it import MarkdownIt
 from scipy.stats import binom
 
 from hf_vlaug import audit
-from hf_vlaug.attacks.vl.battery import Battery
+from hf_vlaug.auditing.battery import Battery
+from hf_vlaug.auditing.gate import chance_of_at_most
+from hf_vlaug.auditing.sampling import sample
 from hf_vlaug.cli.main import main
-from hf_vlaug.jobs.audit.sampling import sample
-from hf_vlaug.jobs.shards import Shards
-from hf_vlaug.reports.audit.gate import chance_of_at_most
+from hf_vlaug.runtime.shards import Shards
 from tests import tiny
 
 TEXTS, LABELS = tiny.reviews(40)
@@ -275,7 +275,7 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
 def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monkeypatch):
     cli("--output=whole.json")
     write, parent = Shards.write, os.getpid()
-    monkeypatch.setattr("hf_vlaug.jobs.sharded.forks_for", lambda *_: 2)
+    monkeypatch.setattr("hf_vlaug.cli.sharded.forks_for", lambda *_: 2)
 
     def audit_with(fault, output):
         def note_the_writer(self, number, *rest):

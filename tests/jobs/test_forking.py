@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from hf_vlaug.jobs.forking import forks_for, share_out
+from hf_vlaug.runtime.forking import forks_for, share_out
 
 pytestmark = [pytest.mark.cpu, pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")]
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from hf_vlaug.jobs.shards import Shards, claimed
+from hf_vlaug.runtime.shards import Shards, claimed
 
 STORED = Path(__file__).parents[1] / "stored"
 ORIGIN = {"data": "d", "weights": "w", "settings": {"seed": 0}}

@@ -1,7 +1,7 @@
 import pytest
 
-from hf_vlaug.lexicon.fixed_words import is_in_name
-from hf_vlaug.lexicon.grammar import are_forms_of_one_word, is_contracted, wrong_articles
+from hf_vlaug.text.fixed_words import is_in_name
+from hf_vlaug.text.grammar import are_forms_of_one_word, is_contracted, wrong_articles
 
 
 def span(marked):

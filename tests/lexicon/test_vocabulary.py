@@ -1,6 +1,6 @@
 import pytest
 
-from hf_vlaug.lexicon.vocabulary import whole_words
+from hf_vlaug.runtime.vocabulary import whole_words
 from tests import tiny
 
 

@@ -11,11 +11,11 @@ from rapidfuzz.distance import OSA
 from spellchecker import SpellChecker
 
 from hf_vlaug import Noise
-from hf_vlaug.lexicon.spots import Spots
-from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.proposers.table import KINDS
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.table import KINDS
 from hf_vlaug.text.edits import apply_edits
+from hf_vlaug.text.word_sites import Spots
 from hf_vlaug.text.words import find_words
 from tests.text.samples import NOT_PROSE
 

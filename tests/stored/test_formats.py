@@ -11,10 +11,10 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceC
 from hf_vlaug import GreyBoxAttack, VLAttack, WordTable, audit
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page
 from hf_vlaug.cli.main import main
-from hf_vlaug.jobs.shards import Shards
 from hf_vlaug.reports.notes import add_notes
 from hf_vlaug.reports.summary import Summary
 from hf_vlaug.runtime.loading import load_trained
+from hf_vlaug.runtime.shards import Shards
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.saved_pool import SavedPool
 

@@ -8,8 +8,8 @@ from peft import LoraConfig, get_peft_model
 from transformers import ByT5Tokenizer, Trainer
 
 from hf_vlaug import AdversarialCallback
-from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.kind import Writing
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.round_trip import to_texts
 from hf_vlaug.training.callback.step_edits import StepEditor

@@ -11,8 +11,8 @@ from datasets import ClassLabel, Dataset, Features, List
 from transformers import DataCollatorForTokenClassification
 
 from hf_vlaug import AdversarialCallback
-from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.kind import Writing
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.step_edits import StepEditor
 from hf_vlaug.training.callback.token_tags import tag_names

@@ -2,10 +2,10 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 
-from hf_vlaug.goals.wrong_class import WrongClass
-from hf_vlaug.searches.calibration import Calibration
-from hf_vlaug.searches.word_scores import Place, WordScorer
+from hf_vlaug.attacks.searches.calibration import Calibration
+from hf_vlaug.attacks.searches.word_scores import Place, WordScorer
 from hf_vlaug.victims.classifier import ClassifierVictim
+from hf_vlaug.victims.goals.wrong_class import WrongClass
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 

@@ -7,9 +7,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.proposers.unmasked import UnmaskedProposer
+from hf_vlaug.attacks.proposers.unmasked import UnmaskedProposer
+from hf_vlaug.attacks.searches.greedy import GreedySearch
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.searches.greedy import GreedySearch
 from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.holding import as_victim
 

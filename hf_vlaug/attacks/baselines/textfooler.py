@@ -9,9 +9,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.lexicon.word_table import WordTable
-from hf_vlaug.proposers.neighbours import NeighbourProposer
-from hf_vlaug.searches.greedy import GreedySearch
+from hf_vlaug.attacks.proposers.neighbours import NeighbourProposer
+from hf_vlaug.attacks.searches.greedy import GreedySearch
+from hf_vlaug.models.word_vectors.word_table import WordTable
 from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.holding import as_victim
 

@@ -11,10 +11,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.baselines.config import TYCConfig
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.lexicon.vocabulary import whole_words
-from hf_vlaug.rows.queried import Row
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.base import Search
+from hf_vlaug.runtime.vocabulary import whole_words
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.sites import Site

@@ -16,13 +16,12 @@ from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.edits.choosing import reads_language
 from hf_vlaug.hub.attack_files import SavedAttack
-from hf_vlaug.lexicon.languages import check_language
 from hf_vlaug.models.greybox.configuration import GeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator, load_generator_config
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
-from hf_vlaug.proposers.choosing import reads_language
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import (
     Device,
@@ -30,6 +29,7 @@ from hf_vlaug.runtime.loading import (
     ModelSource,
     is_gone,
 )
+from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier

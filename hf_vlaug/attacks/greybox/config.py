@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from hf_vlaug.attacks.config import UNGUARDED, AttackConfig, Presets
-from hf_vlaug.proposers.choosing import check_writing, read_kinds
+from hf_vlaug.edits.choosing import check_writing, read_kinds
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,15 +9,15 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.fixed_words import is_in_name, is_negation, is_number
-from hf_vlaug.lexicon.grammar import is_contracted
-from hf_vlaug.lexicon.vocabulary import whole_words
+from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.runtime.scheduler import Steps
+from hf_vlaug.runtime.vocabulary import whole_words
 from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.fixed_words import is_in_name, is_negation, is_number
+from hf_vlaug.text.grammar import is_contracted
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import evaluating
 from hf_vlaug.victims.tokens import Span, Tokens, settings_kept, tokenize

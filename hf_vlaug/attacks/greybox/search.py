@@ -11,11 +11,11 @@ from hf_vlaug.attacks.greybox.rewriting import Rewriter
 from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
-from hf_vlaug.rows.queried import Row
-from hf_vlaug.rows.row import TextRow
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.text_row import TextRow
+from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.base import Search
 from hf_vlaug.text.draft import Change, Draft, Texts
 
 Writer = TypeVar("Writer", Rewriter, EditWriter)

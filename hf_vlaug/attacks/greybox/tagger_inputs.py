@@ -7,14 +7,14 @@ import numpy as np
 import torch
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.attacks.rows.text_row import TextRow
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.models.greybox.modeling_tagger import Runs, TaggerGenerator, Words
-from hf_vlaug.proposers.kind import Kind
-from hf_vlaug.rows.row import TextRow
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.host import to_device
+from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.word_sites import Spot
 from hf_vlaug.victims.tokens import Span, settings_kept, tokenize
 
 

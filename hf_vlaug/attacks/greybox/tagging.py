@@ -9,15 +9,15 @@ from typing import NamedTuple
 import torch
 
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader, first_words
-from hf_vlaug.lexicon.spots import Spot, Spots
-from hf_vlaug.proposers.choosing import named_kinds
-from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.rows.row import TextRow
+from hf_vlaug.attacks.rows.text_row import TextRow
+from hf_vlaug.edits.choosing import named_kinds
+from hf_vlaug.edits.kind import Writing
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.host import to_host
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts, exact_site
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.word_sites import Spot, Spots
 from hf_vlaug.victims.base import evaluating
 
 _SPARE_WORDS = 1  # Their edits are scored too, as the best word may have only poor ones.

@@ -6,9 +6,9 @@ from typing import NamedTuple, get_args
 import torch
 from torch import Tensor
 
+from hf_vlaug.attacks.language_model import Cloze, MaskedLM
 from hf_vlaug.attacks.vl.config import VLAttackConfig
-from hf_vlaug.lexicon.vocabulary import encode_words
-from hf_vlaug.proposers.language_model import Cloze, MaskedLM
+from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.victims.embeddings import deletion_gain
 from hf_vlaug.victims.translator import Half, Pair, Translator

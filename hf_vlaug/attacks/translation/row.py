@@ -4,16 +4,16 @@ import math
 import random
 from functools import cached_property
 
-from hf_vlaug.goals.higher_loss import Reference
-from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.rows.queried import Row
-from hf_vlaug.rows.questions import VictimCalls
-from hf_vlaug.rows.rules import Rules
-from hf_vlaug.rows.skipping import MAX_TOKENS
+from hf_vlaug.attacks.rows.questions import VictimCalls
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.rules import Rules
+from hf_vlaug.attacks.rows.skipping import MAX_TOKENS
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
+from hf_vlaug.text.word_sites import Spot
 from hf_vlaug.text.words import count_words
+from hf_vlaug.victims.goals.higher_loss import Reference
 from hf_vlaug.victims.translator import Translator
 
 _TOKENS_A_WORD = 40  # No new word has more.

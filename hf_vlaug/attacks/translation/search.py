@@ -6,17 +6,17 @@ from collections.abc import Mapping, Set
 import torch
 from torch import Tensor
 
+from hf_vlaug.attacks.language_model import MaskedLM
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.attacks.translation.ranking import PairRanker
 from hf_vlaug.attacks.translation.row import SourceRow
 from hf_vlaug.attacks.translation.steps import edit_source
 from hf_vlaug.attacks.vl.config import TranslationConfig
-from hf_vlaug.lexicon.vocabulary import whole_words
-from hf_vlaug.proposers.language_model import MaskedLM
-from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.digests import sample_weights
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.base import Search
+from hf_vlaug.runtime.vocabulary import whole_words
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.victims.blank import mask_as_blank, trained_blank

@@ -5,11 +5,11 @@ from itertools import islice
 
 import torch
 
+from hf_vlaug.attacks.proposers.kinds import KindProposer
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.attacks.translation.row import SourceRow
-from hf_vlaug.proposers.in_context import KindProposer
-from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.base import Search
 from hf_vlaug.text.draft import Change, Draft, exact_site
 
 _TRIED_A_STEP = 30

@@ -5,12 +5,12 @@ import random
 from collections.abc import Set
 from typing import TypeVar
 
+from hf_vlaug.attacks.rows.row import GRADIENT_PASSES
 from hf_vlaug.attacks.translation.ranking import EditQuery, PairRanker, Slot
 from hf_vlaug.attacks.translation.row import SourceRow
-from hf_vlaug.lexicon.fixed_words import is_number
-from hf_vlaug.rows.queried import GRADIENT_PASSES
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.fixed_words import is_number
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.blank import TOKENS_PER_BLANK
 from hf_vlaug.victims.tokens import Span

@@ -8,40 +8,40 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.language_model import MaskedLM
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.proposers.base import Supplies
+from hf_vlaug.attacks.proposers.kinds import KindProposer
+from hf_vlaug.attacks.proposers.masked_lm import MaskedLMProposer
+from hf_vlaug.attacks.proposers.mild import MildProposer
+from hf_vlaug.attacks.rows.mild import MildRow
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.searches.base import Search
+from hf_vlaug.attacks.searches.blind import BlindSearch
+from hf_vlaug.attacks.searches.blind_edits import SlipEdits, WordEdits
+from hf_vlaug.attacks.searches.calibration import Calibration
+from hf_vlaug.attacks.searches.gradient import GradientSearch
+from hf_vlaug.attacks.searches.guarded import GuardedSearch
+from hf_vlaug.attacks.searches.label_keeping import LabelKeepingSearch
+from hf_vlaug.attacks.searches.one_shot import OneShotSearch
+from hf_vlaug.attacks.searches.ranking import Ranker, RankingSettings
+from hf_vlaug.attacks.searches.rewrites import Rewriter, RewriteSearch
+from hf_vlaug.attacks.searches.verified import VerifiedSearch
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
 from hf_vlaug.attacks.translation.slips import SourceSlipSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
+from hf_vlaug.edits.choosing import make_kinds, reads_language
+from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.table import PROPOSERS
+from hf_vlaug.edits.thesaurus.tables import as_table, is_ready_made
 from hf_vlaug.guards.adapter import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
-from hf_vlaug.lexicon.languages import check_language
-from hf_vlaug.proposers.base import Supplies
-from hf_vlaug.proposers.choosing import make_kinds, reads_language
-from hf_vlaug.proposers.in_context import KindProposer
-from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.proposers.language_model import MaskedLM
-from hf_vlaug.proposers.masked_lm import MaskedLMProposer
-from hf_vlaug.proposers.mild import MildProposer
-from hf_vlaug.proposers.table import PROPOSERS
-from hf_vlaug.proposers.thesaurus.tables import as_table, is_ready_made
-from hf_vlaug.rows.mild import MildRow
-from hf_vlaug.rows.queried import Row
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
 from hf_vlaug.runtime.memory import within_memory
 from hf_vlaug.runtime.workers import gradients_would_break_workers
-from hf_vlaug.searches.base import Search
-from hf_vlaug.searches.blind import BlindSearch
-from hf_vlaug.searches.blind_edits import SlipEdits, WordEdits
-from hf_vlaug.searches.calibration import Calibration
-from hf_vlaug.searches.gradient import GradientSearch
-from hf_vlaug.searches.guarded import GuardedSearch
-from hf_vlaug.searches.label_keeping import LabelKeepingSearch
-from hf_vlaug.searches.one_shot import OneShotSearch
-from hf_vlaug.searches.ranking import Ranker, RankingSettings
-from hf_vlaug.searches.rewrites import Rewriter, RewriteSearch
-from hf_vlaug.searches.verified import VerifiedSearch
+from hf_vlaug.text.languages import check_language
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.holding import ClassNames, as_victim

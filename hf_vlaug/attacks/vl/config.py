@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
 from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, Presets, Side
-from hf_vlaug.proposers.choosing import check_writing, read_kinds
-from hf_vlaug.proposers.table import PROPOSERS
+from hf_vlaug.edits.choosing import check_writing, read_kinds
+from hf_vlaug.edits.table import PROPOSERS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
 

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.word_table import WordTable, token_vectors
 from hf_vlaug.models.greybox.configuration import LSTMGeneratorConfig
 from hf_vlaug.models.greybox.modeling import Generator, Rewrite, Selector
 from hf_vlaug.models.recurrent import BiLSTM, differentiable_in_eval
+from hf_vlaug.models.word_vectors.word_table import WordTable, token_vectors
 
 _KEPT_A_POSITION = 8
 _SPARE_STEPS = 4  # How much longer than its source a free rewrite may be.

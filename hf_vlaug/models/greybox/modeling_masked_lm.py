@@ -9,11 +9,11 @@ from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreT
 from transformers import initialization as init
 
 from hf_vlaug.hub.card import hub_id
-from hf_vlaug.internals.transformers import keep_weights
-from hf_vlaug.lexicon.substitutes import substitute_table
-from hf_vlaug.lexicon.word_table import WordTable
 from hf_vlaug.models.greybox.configuration import MaskedLMGeneratorConfig
 from hf_vlaug.models.greybox.modeling import Generator, Rewrite, Selector
+from hf_vlaug.models.word_vectors.substitutes import substitute_table
+from hf_vlaug.models.word_vectors.word_table import WordTable
+from hf_vlaug.runtime.internals.transformers import keep_weights
 
 # The untrained generator. Tuned on Yelp's dev sentences.
 _FLUENCY_WEIGHT = 0.4

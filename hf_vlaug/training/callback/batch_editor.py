@@ -16,12 +16,12 @@ from transformers import Trainer
 from transformers.trainer_utils import has_length
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.lexicon.languages import check_language
-from hf_vlaug.lexicon.spelling import word_counts
-from hf_vlaug.proposers.formatting import Formatting
-from hf_vlaug.proposers.kind import Kind
-from hf_vlaug.proposers.synonyms import Synonyms
-from hf_vlaug.proposers.typos import Typos
+from hf_vlaug.edits.kind import Kind
+from hf_vlaug.edits.kinds.formatting import Formatting
+from hf_vlaug.edits.kinds.synonyms import Synonyms
+from hf_vlaug.edits.kinds.typos import Typos
+from hf_vlaug.text.languages import check_language
+from hf_vlaug.text.spelling import word_counts
 from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
 from hf_vlaug.training.callback.blank_token import blank_id
 from hf_vlaug.training.callback.data_rows import is_stream

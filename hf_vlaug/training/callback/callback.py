@@ -12,10 +12,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, Trai
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import ALL_PRESETS
 from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
-from hf_vlaug.internals.trainer import calling_trainer
-from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.kind import Writing
-from hf_vlaug.proposers.synonyms import Synonyms
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.kinds.synonyms import Synonyms
+from hf_vlaug.runtime.internals.trainer import calling_trainer
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback import host

@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
 from hf_vlaug.training.callback.batches import TokenRow, check_batch, has_tags, real_tokens, split_batch
 from hf_vlaug.training.callback.host import has_sharded_weights, label_name_of, randomness_kept

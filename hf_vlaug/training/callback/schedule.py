@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from hf_vlaug.attacks.config import Checked, is_between
-from hf_vlaug.proposers.choosing import check_writing, read_kinds
+from hf_vlaug.edits.choosing import check_writing, read_kinds
 from hf_vlaug.text.protection import Protected, read_protected
 
 _RATIO, _ATTACKED_PAIRS = 0.5, 0.3

@@ -11,12 +11,12 @@ from typing import NamedTuple
 from rapidfuzz.distance import Postfix, Prefix
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.proposers.drawing import Drawer
-from hf_vlaug.proposers.kind import Kind
+from hf_vlaug.edits.drawing import Drawer
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
+from hf_vlaug.text.word_sites import Spot
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced

@@ -10,12 +10,12 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.proposers.drawing import Drawer
-from hf_vlaug.proposers.kind import Kind, shuffled
+from hf_vlaug.edits.drawing import Drawer
+from hf_vlaug.edits.kind import Kind, shuffled
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
+from hf_vlaug.text.word_sites import Spot
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_tags import TagKeeper

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.spacing import respaced, takes_no_space

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from hf_vlaug.attacks.translation.hardening import harden, search_of
-from hf_vlaug.lexicon.vocabulary import inside_words
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
 from hf_vlaug.runtime.batching import IGNORED, pad
 from hf_vlaug.runtime.precision import searching_in
+from hf_vlaug.runtime.vocabulary import inside_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn

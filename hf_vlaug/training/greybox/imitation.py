@@ -13,7 +13,7 @@ from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.search import writer_of
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
 from hf_vlaug.attacks.greybox.tagging import EditWriter
-from hf_vlaug.rows.row import TextRow
+from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.precision import own_precision
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.callback.host import randomness_kept

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.searches.label_keeping import LabelKeepingSearch
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
-from hf_vlaug.lexicon.spots import Spot
-from hf_vlaug.proposers.thesaurus.tables import is_ready_made
-from hf_vlaug.rows.queried import Row
+from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.searches.label_keeping import LabelKeepingSearch
 from hf_vlaug.text.draft import Change, Draft, Texts, exact_site
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.word_sites import Spot
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 _MOST_QUERIES = 30  # Few rows give way later, and those teach little.

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hf_vlaug.lexicon.vocabulary import encode_words
-from hf_vlaug.rows.queried import Row
+from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.runtime.scheduler import Steps, run_all
+from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.shortcuts.preview import attention_products

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hf_vlaug.attacks.greybox.rewriting import Reading
-from hf_vlaug.lexicon.vocabulary import encode_words
+from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.tokens import Span
 

@@ -10,18 +10,18 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.attacks.searches.calibration import average_gradients
+from hf_vlaug.edits.choosing import check_writing, read_kinds
+from hf_vlaug.edits.table import KINDS
+from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
 from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
-from hf_vlaug.proposers.choosing import check_writing, read_kinds
-from hf_vlaug.proposers.table import KINDS
-from hf_vlaug.proposers.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
 from hf_vlaug.runtime.precision import searching_in
-from hf_vlaug.searches.calibration import average_gradients
 from hf_vlaug.training.greybox.objective import Figures
 from hf_vlaug.victims.classifier import ClassifierVictim
 

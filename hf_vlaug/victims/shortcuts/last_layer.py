@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from hf_vlaug.internals.peft import under_adapter
+from hf_vlaug.runtime.internals.peft import under_adapter
 
 _MODEL_TYPES = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 _READ_EVERYWHERE = {"key", "value", "k_lin", "v_lin"}

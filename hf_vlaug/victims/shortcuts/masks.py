@@ -3,8 +3,8 @@
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_vlaug.internals.transformers import uses_sdpa
 from hf_vlaug.runtime.batching import wants_few_shapes
+from hf_vlaug.runtime.internals.transformers import uses_sdpa
 
 
 def ready_mask(model: PreTrainedModel, mask: Tensor, token_budget: int) -> Tensor:

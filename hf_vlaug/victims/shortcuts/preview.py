@@ -17,10 +17,10 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
-from hf_vlaug.internals.peft import under_adapter
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Shape
 from hf_vlaug.runtime.host import to_device, to_host
+from hf_vlaug.runtime.internals.peft import under_adapter
 from hf_vlaug.runtime.memory import affordable
 from hf_vlaug.runtime.precision import own_precision, reduced
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient, Margin

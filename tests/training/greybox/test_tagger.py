@@ -5,8 +5,8 @@ import pytest
 from datasets import Dataset
 
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, TaggerGenerator
-from hf_vlaug.lexicon.spelling import is_real_word
 from hf_vlaug.runtime.digests import digest_weights
+from hf_vlaug.text.spelling import is_real_word
 from hf_vlaug.training.greybox.lessons import Teacher
 from tests import tiny
 from tests.training.greybox.conftest import rows

@@ -8,8 +8,8 @@ from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack, average_checkpoints
-from hf_vlaug.proposers.choosing import make_kinds
-from hf_vlaug.proposers.kind import Writing
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.kind import Writing
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.source_edits import SourceEditor

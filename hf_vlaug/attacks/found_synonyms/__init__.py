@@ -1,0 +1,1 @@
+"""`Thesaurus`: synonyms that models find, as words are met."""

@@ -1,0 +1,178 @@
+"""One row's texts: where they may be edited, and the limits and guards that no search can get round."""
+
+import math
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+from hf_vlaug.attacks.rows.rules import Rules
+from hf_vlaug.attacks.rows.skipping import MAX_TOKENS, SkipReason
+from hf_vlaug.guards.base import Candidate, Guard
+from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
+from hf_vlaug.text.draft import Draft, Texts
+from hf_vlaug.text.edits import makes_a_formula
+from hf_vlaug.text.grammar import is_stop_word
+from hf_vlaug.text.sites import Site, find_sites
+from hf_vlaug.text.tagged import Tagged
+from hf_vlaug.text.word_sites import Spot, Spots
+from hf_vlaug.text.words import count_words
+from hf_vlaug.victims.tokens import Span
+
+
+class TextRow:
+    """All that needs no answer from a victim."""
+
+    def __init__(self, texts: Texts, target: Any, rules: Rules) -> None:
+        self.original, self.target, self.rules = Draft(texts), target, rules
+        self.tagged: Tagged | None = getattr(target, "tagged", None)
+        (self.tokens,) = rules.reader.tokenize([texts])
+        self.size = max(len(self.tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
+        self.rng = random.Random(repr((rules.seed, texts, target)))  # Seeding by a string ignores PYTHONHASHSEED.
+        self.sides = rules.editable_sides(len(texts))
+        counted = range(len(texts)) if rules.pair_as_one else self.sides
+        self.max_edits = self.budget_for(sum(count_words(texts[side]) for side in counted))
+        self._answers: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
+        self._objections: dict[Texts, str | None] = {}
+        is_blank = not any(self.tokens.spans)  # Nothing but characters that the tokenizer drops.
+        is_large = len(self.tokens.ids) > MAX_TOKENS
+        self.skip_reason: SkipReason | None = "too large" if is_large else "blank" if is_blank else None
+
+    @property
+    def label(self) -> Any:
+        return self.target
+
+    def budget_for(self, words: int) -> int:
+        by_ratio = max(math.floor(self.rules.max_edit_ratio * words + 1e-9), 1)
+        return min(by_ratio, self.rules.max_edits or by_ratio)
+
+    @cached_property
+    def sites(self) -> list[Site]:
+        """The unprotected places that the victim can see, less words with characters that it cannot read."""
+        unknown = self.rules.reader.unknown_id
+        sites = []
+        for side in self.sides:
+            text, visible = self.original.texts[side], self.tokens.visible(side)
+            closed = [*self.rules.protection.spans(text), *(self.tagged.closed(False) if self.tagged else ())]
+            for site in find_sites(text, side, closed, self.rules.reserved):
+                if visible.start <= site.start and site.end <= visible.end:
+                    covering = self.tokens.covering(Span(side, site.start, site.end))
+                    if text[site.start : site.end].isascii() or all(self.tokens.ids[i] != unknown for i in covering):
+                        sites.append(site)
+        return sites
+
+    @cached_property
+    def content_words(self) -> list[Site]:
+        return [site for site in self.sites if not site.is_gap and not is_stop_word(self.original.original_word(site))]
+
+    def has_sites_of(self, draft: Draft) -> bool:
+        """An exact site must lie within the reach of a spot."""
+        return all(
+            any(spot.side == site.side and spot.start <= site.start <= site.end <= spot.limit for spot in self.spots)
+            if site.case == "exact"
+            else site in self.sites
+            for site in draft.changes
+        )
+
+    @cached_property
+    def spots_by_side(self) -> list[Spots]:
+        """The words that the label-keeping kinds may edit, as far as the victim reads."""
+        rules, found = self.rules, []
+        for side in self.sides:
+            text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
+            closed = [*rules.protection.spans(text), (0, start), (end, len(text))]
+            closed += self.tagged.closed(to_slips=True) if self.tagged else []
+            found.append(Spots(text, side, rules.language, closed, rules.reserved))
+        return found
+
+    @cached_property
+    def spots(self) -> list[Spot]:
+        return [spot for side in self.spots_by_side for spot in side]
+
+    def open_gaps(self, draft: Draft) -> list[Site]:
+        """Return the gaps that could still take a word."""
+        if len(draft.changes) >= self.max_edits:
+            return []
+        deleted = [edit for edit in draft.edits if edit.kind == "delete"]
+        return [
+            site
+            for site in self.sites
+            if site.is_gap
+            and site not in draft.changes
+            and not any(edit.side == site.side and edit.start <= site.start <= edit.end for edit in deleted)
+        ]
+
+    def ask_once(self, service: Callable[[list[Item]], Sequence[Answer]], items: Sequence[Item]) -> Steps[list[Answer]]:
+        """Ask a service about those of `items` that it has not yet answered for this row."""
+        known = self._answers[service]
+        fresh = [item for item in dict.fromkeys(items) if item not in known]
+        known.update(zip(fresh, (yield from ask(service, fresh)), strict=True))
+        return [known[item] for item in items]
+
+    def is_within_limits(self, draft: Draft) -> bool:
+        """Check all that needs no model: the budget, and that the edits are real, apart and harmless."""
+        return len(draft.changes) <= self.max_edits and self.is_sound(draft)
+
+    def is_sound(self, draft: Draft) -> bool:
+        if not draft.changes or draft.has_clash or (self.tagged and not self.tagged.after(draft.edits)):
+            return False
+        for site, edit in zip(sorted(draft.changes), draft.edits, strict=True):
+            old = draft.originals[edit.side][edit.start : edit.end]
+            if old == edit.text or (site.case != "exact" and old.lower() == edit.text.lower()):
+                return False
+        protection = self.rules.protection
+        if protection and not all(protection.allows(edit.text.strip()) for edit in draft.edits):
+            return False
+        forbidden = [*self.rules.reserved, "##"]
+        return all(
+            any(map(str.isalnum, text))
+            and not makes_a_formula(original, text)
+            and all(text.count(token) <= original.count(token) for token in forbidden if token in text)
+            for original, text in zip(draft.originals, draft.texts, strict=True)
+            if text != original
+        )
+
+    def likeness(self, pairs: Sequence[tuple[str, str]]) -> Steps[list[float]]:
+        """Return the similarity of each pair of passages."""
+        return (yield from self.ask_once(self.rules.similarities, pairs))
+
+    def similarity(self, draft: Draft) -> Steps[float]:
+        return min((yield from self.likeness(self._edited_parts(draft))), default=1.0)
+
+    def refuse(self, draft: Draft, reason: str) -> None:
+        self._objections[draft.texts] = reason
+
+    @property
+    def refusals(self) -> dict[str, int]:
+        return dict(Counter(name for name in self._objections.values() if name))
+
+    def _edited_parts(self, draft: Draft) -> list[tuple[str, str]]:
+        """Pair each edited side with its original, without the text beyond the victim's window, which is the same."""
+        parts = []
+        for side, (original, text) in enumerate(zip(draft.originals, draft.texts, strict=True)):
+            if text != original or (self.rules.pair_as_one and draft.changes):
+                _, start, end = self.tokens.visible(side)
+                parts.append((original[start:end], text[start : len(text) - (len(original) - end)]))
+        if self.rules.pair_as_one and parts:
+            return [(" ".join(old for old, _ in parts), " ".join(new for _, new in parts))]
+        return parts
+
+    def passes_guards(self, draft: Draft) -> Steps[bool]:
+        """Similarity seldom refuses, so it is asked last."""
+        if draft.texts not in self._objections:
+            name, floor = (yield from self.refusing_guard(draft)), self.rules.min_similarity
+            if not name and floor > -1 and (yield from self.similarity(draft)) < floor:
+                name = "similarity"
+            self._objections[draft.texts] = name
+        return self._objections[draft.texts] is None
+
+    def refusing_guard(self, draft: Draft) -> Steps[str | None]:
+        for name, guard in self.rules.named_guards.items():
+            candidate = Candidate(draft.originals, self.shown_to(guard, draft), self.label)
+            if candidate.edited and not all((yield from ask(guard, [candidate]))):
+                return name
+        return None
+
+    def shown_to(self, guard: Guard, draft: Draft) -> Texts:
+        return draft.texts

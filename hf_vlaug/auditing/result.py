@@ -1,0 +1,140 @@
+"""What `audit` returns."""
+
+import io
+import json
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console, Group
+from rich.text import Text
+
+from hf_vlaug.auditing import gate, grids, verdict
+from hf_vlaug.auditing.card import add_to_card
+from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.stored import Baseline, as_stored
+from hf_vlaug.auditing.tests import CLEAN
+from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.reports.page import listed_example, render, write_rendered
+from hf_vlaug.reports.tables import Grid
+from hf_vlaug.reports.terminal import printable, show_grid
+
+_CLASSES_IN_BRIEF = 5
+_ROWS_A_CLASS = 10  # With fewer, their order is mostly chance.
+
+
+class AuditResult:
+    """It prints as a table, in a terminal or a notebook.
+
+    Attributes:
+        failures: One sentence for each figure that is worse than the baseline's, or under its floor.
+    """
+
+    def __init__(self, figures: Figures, baseline: Baseline | None, floors: Sequence[gate.Floor]) -> None:
+        self._figures, self._is_gated = figures, bool(baseline or floors)
+        self._shifts = gate.shifts(figures, baseline) if baseline else {}
+        self.failures = gate.failures(figures, baseline, self._shifts, floors)
+
+    @property
+    def passed(self) -> bool:
+        return not self.failures
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `audit.json` holds."""
+        stored: dict[str, Any] = as_stored(self._figures) | {"failures": self.failures}
+        for test, shift in self._shifts.items():
+            entry = stored[CLEAN] if test == CLEAN else stored["tests"][test]
+            entry["baseline"] = {"accuracy": shift.before.value, "lost": shift.lost, "gained": shift.gained}
+            entry["baseline"]["verdict"] = shift.verdict
+        return json.loads(json.dumps(stored))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `audit.json`, which a later audit can take as its baseline."""
+        with appearing_whole(Path(path)) as file:
+            file.write(f"{json.dumps(self.to_dict(), indent=2)}\n".encode())
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the HTML page. It holds the texts of the rows that a test turned."""
+        figures = self._figures
+        examples = [  # The tests take turns, so that the first page shows some of each.
+            (place, listed_example(example, figures.row_numbers[row], test, figures.labelling))
+            for test in sorted(figures.tests, key=lambda test: test != "typos")
+            for place, (row, example) in enumerate(sorted(figures.turned(test).items(), key=lambda e: e[1].score.edits))
+        ]
+        bars = [(t, verdict.described(t, figures), figures.shares[t], self._shifts.get(t)) for t in figures.shown]
+        facts = {**figures.about, **figures.settings}
+        write_rendered(
+            "audit",
+            Path(path),
+            **self._in_brief(),
+            measure=figures.measure,
+            bars=bars,
+            has_small_classes=figures.shares[CLEAN].rows < _ROWS_A_CLASS * len(figures.by_class),
+            labelling=figures.labelling,
+            grades=verdict.GRADES,
+            classes=grids.weakest_classes(figures),
+            confusions=grids.confusions(figures),
+            words=grids.words_leant_on(figures),
+            examples=[example for _, example in sorted(examples, key=lambda entry: entry[0])],
+            remedies=verdict.remedies(figures),
+            facts={name: json.dumps(value, ensure_ascii=False).strip('"') for name, value in facts.items() if value},
+        )
+
+    def save_to_card(self, path: str | os.PathLike[str]) -> None:
+        """Put the figures among the evaluation results of a model's README.md."""
+        add_to_card(self._figures, Path(path))
+
+    def to_markdown(self) -> str:
+        """Return a short summary, as for a pull request."""
+        brief = self._in_brief()
+        headline, *rest = brief["sentences"]
+        parts = [
+            f"### Robustness audit{f': {self._outcome}' * self._is_gated}",
+            "\n".join(f"- {_escaped(failure)}" for failure in self.failures),
+            f"**{headline}** {' '.join(rest)}",
+            _markdown_table(brief["summary"]),
+            "<details><summary>The weakest classes</summary>",
+            _markdown_table(grids.weakest_classes(self._figures)[: _CLASSES_IN_BRIEF + 1]),
+            "</details>\n",
+        ]
+        return "\n\n".join(filter(None, parts))
+
+    def __rich__(self) -> Group:
+        brief, classes = self._in_brief(), grids.weakest_classes(self._figures)
+        classes[0][0] = "Weakest classes"
+        tables = map(show_grid, (brief["summary"], classes[: _CLASSES_IN_BRIEF + 1]))
+        outcome = [f"The gate {self._outcome}.", *self.failures] if self._is_gated else []
+        lines = (Text(printable(line)) for line in (" ".join(brief["sentences"]), *outcome))
+        return Group(*(part for table in tables for part in (table, Text())), *lines)
+
+    def __repr__(self) -> str:
+        Console(file=(text := io.StringIO()), width=100, force_jupyter=False, color_system=None).print(self)
+        return "\n".join(map(str.rstrip, text.getvalue().splitlines()))
+
+    def _repr_html_(self) -> str:
+        return render("audit_brief", **self._in_brief())
+
+    @property
+    def _outcome(self) -> str:
+        return "passed" if self.passed else "failed"
+
+    def _in_brief(self) -> dict[str, Any]:
+        return {
+            "sentences": verdict.sentences(self._figures, self._shifts),
+            "summary": grids.figure_grid(self._figures, self._shifts),
+            "outcome": self._outcome * self._is_gated,
+            "failures": self.failures,
+        }
+
+
+def _markdown_table(grid: Grid) -> str:
+    header, *rows = (f"| {' | '.join(map(_escaped, row))} |" for row in grid)
+    return "\n".join([header, "|---" + "|--:" * (len(grid[0]) - 1) + "|", *rows])
+
+
+def _escaped(text: str) -> str:
+    """A class's name must not become markup, a link or a mention."""
+    text = re.sub(r"[\\`*_\[\]<>|&~$!#]", r"\\\g<0>", printable(text))
+    return re.sub(r"@|:(?=\S)|(?<=www)\.", "\\g<0>\u200b", text)

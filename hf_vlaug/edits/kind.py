@@ -1,0 +1,99 @@
+"""A kind of edit that keeps the label by construction. It needs no victim, so noise, searches and training share it."""
+
+import random
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ClassVar, NamedTuple
+
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.fixed_words import is_fixed
+from hf_vlaug.text.word_sites import Spot
+
+Variant = str | Edit  # A string takes the word's place.
+
+
+class Writing(NamedTuple):
+    """How the texts are written. `thesaurus` is as the user gave it."""
+
+    language: str | None = "en"
+    keyboard: str | None = None
+    thesaurus: Any = None
+
+
+class Kind(ABC):
+    """A kind has several styles, such as a dropped letter. Each is a method from a spot to its variants."""
+
+    shares: ClassVar[dict[str, float]]  # How often noise takes each style.
+    cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
+    english_styles: ClassVar[Collection[str]] = ()
+    reads_language: ClassVar[bool] = True  # In the wrong one, it would change what a text says.
+    edits_unspaced: ClassVar[bool] = False
+    reads_word_alone: ClassVar[bool] = False  # Its edits replace a word, whatever stands around it.
+    styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them, and a search tries each.
+    uses_models = False  # Its words must then be learnt, and a search has a masked LM check their sense.
+
+    def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
+        self.language = writing.language
+        usable = (style for style in styles or self.shares if self.language == "en" or style not in self.english_styles)
+        shares = {style: self.shares[style] for style in usable}
+        self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
+
+    def edits(self, spot: Spot) -> dict[Edit, str]:
+        """Return every edit at a spot, each with its style."""
+        if spot.is_unspaced and not self.edits_unspaced:
+            return {}
+        variants = {variant: style for style in self.styles for variant in self.variants(spot, style)}
+        return {edit: style for variant, style in variants.items() if (edit := self._as_edit(spot, variant))}
+
+    def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:
+        """Return a random edit of one style, if the spot has any."""
+        if (spot.is_unspaced and not self.edits_unspaced) or not (variants := self.variants(spot, style)):
+            return None
+        first = self._as_edit(spot, variants[int(rng.random() * len(variants))])
+        return first or next(filter(None, (self._as_edit(spot, variant) for variant in shuffled(variants, rng))), None)
+
+    def learn(self, words: Iterable[str]) -> None:  # noqa: B027
+        """Do at once whatever needs a model. A word that was not learnt may have fewer edits."""
+
+    def digest(self) -> object:
+        """Return what the edits depend on, besides the settings."""
+        return None
+
+    @abstractmethod
+    def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
+        """A variant that is listed twice is drawn twice as often."""
+
+    def respells(self, spot: Spot, edit: Edit) -> bool:
+        """Tell whether an edit leaves the same words, as a slip does. Only such edits may touch an entity."""
+        return True
+
+    def accepts(self, spot: Spot, word: str) -> bool:
+        """Make the checks that cost too much to make on every variant."""
+        return True
+
+    def _as_edit(self, spot: Spot, variant: Variant) -> Edit | None:
+        if not isinstance(variant, str):
+            return variant
+        if variant == spot.word or not self.accepts(spot, variant):
+            return None
+        for part in variant.split():
+            if is_fixed(part, self.language):
+                return None
+        return spot.edit(spot.start, spot.end, variant)
+
+
+def shuffled(items: Sequence[Any], rng: random.Random) -> Iterator[Any]:
+    """Yield `items` in random order. The first is usually all that is read, so the rest cost nothing."""
+    left = list(items)
+    while left:
+        place = int(rng.random() * len(left))
+        left[place], left[-1] = left[-1], left[place]
+        yield left.pop()
+
+
+def in_case_of(word: str, new: str) -> str:
+    """Write lower-case `new` as `word` is written."""
+    if word.isupper() and len(word) > 1:
+        return new.upper()
+    return new[:1].upper() + new[1:] if word[0].isupper() else new

@@ -1,0 +1,141 @@
+"""The same words, as people type them in a hurry."""
+
+import re
+from collections.abc import Sequence
+
+from hf_vlaug.edits.kind import Kind, Variant, in_case_of
+from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.fixed_words import is_fixed
+from hf_vlaug.text.marks import APOSTROPHES, standard_marks
+from hf_vlaug.text.names import is_acronym
+from hf_vlaug.text.spelling import is_real_word
+from hf_vlaug.text.word_sites import Spot
+
+_SUBJECTS = {
+    "am": ("'m", "i"),
+    "are": ("'re", "you we they"),
+    "is": ("'s", "it he she that there what who where how here"),
+    "will": ("'ll", "i you we they he she it"),
+    "would": ("'d", "i you we they he she"),
+}
+_CONTRACTED = {
+    f"{subject} {verb}": subject + ending
+    for verb, (ending, subjects) in _SUBJECTS.items()
+    for subject in subjects.split()
+}
+# "'s" and "'d" may also stand for "has" and "had", so they stay.
+_WRITTEN_OUT = {short: long for long, short in _CONTRACTED.items() if short[-2:] not in ("'s", "'d")} | {
+    f"{subject}'ve": f"{subject} have" for subject in ("i", "you", "we", "they")
+}
+_SHORTHAND = {
+    "you": "u", "your": "ur", "you're": "ur", "are": "r", "please": "pls plz", "thanks": "thx", "because": "bc cuz",
+    "people": "ppl", "though": "tho", "through": "thru", "about": "abt", "tomorrow": "tmrw", "tonight": "tonite",
+    "okay": "ok", "really": "rly", "message": "msg", "minutes": "mins", "hours": "hrs", "information": "info",
+    "probably": "prob", "definitely": "def", "something": "smth", "picture": "pic", "account": "acct", "until": "til",
+    "appointment": "appt", "favorite": "fave", "favourite": "fave", "birthday": "bday", "sorry": "sry",
+    "thank you": "thx ty", "want to": "wanna", "let me": "lemme", "give me": "gimme", "right now": "rn",
+}  # fmt: skip
+_READ_WITHOUT_APOSTROPHE = ("its", "lets")
+_BEFORE_A_STRESSED_VERB = ("who", "what", "where", "how", "as", "than")
+_SHORTEST_SPLIT = 6
+_SHORTEST_CAPITALS = 4  # "US" and "IT" are other words than "us" and "it".
+
+
+class Formatting(Kind):
+    shares = {  # noqa: RUF012
+        "case": 0.1,
+        "punctuation": 0.26,
+        "apostrophes": 0.14,
+        "spaces": 0.1,
+        "contractions": 0.13,
+        "shorthand": 0.13,
+    }
+    cues = {  # noqa: RUF012
+        "punctuation": re.compile(r"[,.!?]"),
+        "apostrophes": re.compile(f"[{APOSTROPHES}]"),
+        "shorthand": re.compile(rf"\b(?:{'|'.join(_SHORTHAND)})\b"),
+        "contractions": re.compile(rf"[{APOSTROPHES}]| (?:{'|'.join(_SUBJECTS)})\b"),
+    }
+    english_styles = ("contractions", "shorthand")
+
+    def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
+        return getattr(self, f"_{style}")(spot)
+
+    def respells(self, spot: Spot, edit: Edit) -> bool:
+        old, new = (list(filter(str.isalnum, text.lower())) for text in (spot.text[edit.start : edit.end], edit.text))
+        return old == new
+
+    def _case(self, spot: Spot) -> list[str]:
+        word = spot.word
+        is_unit = spot.previous[-1:].isdigit()  # "5 Mbps" is not "5 MBps".
+        if is_unit or word.lower().upper() != word.upper() or len(word.upper()) != len(word):
+            return []
+        if word.istitle() or word == "I":
+            return [word.lower()] * 3 + [word[:2].upper() + word[2:]] * (len(word) > 2)  # Shift held too long.
+        if len(word) < _SHORTEST_CAPITALS:
+            return []
+        if word.isupper():  # Amid small letters, "AIDS" and "SWIFT" may be other words too.
+            return [word.lower()] * (spot.text.isupper() or not is_real_word(word, self.language))
+        return [word.upper(), word[0].upper() + word[1:]]
+
+    def _punctuation(self, spot: Spot) -> list[Variant]:
+        marks, end = spot.after.rstrip(" "), spot.end
+        is_last = not spot.text[end + len(marks) : end + len(marks) + 2].strip()
+        if marks not in (",", ".", "!", "?") or not (is_last or (marks != "." and spot.after.endswith(" "))):
+            return []
+        lost = [spot.edit(end, end + 1, "")] * 4 if is_last or marks == "," else []
+        more = {",": [], ".": ["..", "..."], "!": ["!!", "!!!"], "?": ["??", "???"]}[marks]
+        return [*lost, *(spot.edit(end, end + 1, written) for written in (*more, f" {marks}"))]
+
+    def _apostrophes(self, spot: Spot) -> list[str]:
+        if "'" not in (word := standard_marks(spot.word))[1:] or (is_acronym(word) and not word.isupper()):
+            return []
+        bare = "".join(letter for letter, mark in zip(spot.word, word, strict=True) if mark != "'")
+        is_plain = bare.lower() in _READ_WITHOUT_APOSTROPHE or not is_real_word(bare, self.language)
+        return [bare] * (is_plain or (word.endswith("'s") and len(bare) > _SHORTEST_CAPITALS))
+
+    def _spaces(self, spot: Spot) -> list[Variant]:
+        """Neither may make a word that was not there, as "a part" and "the rapist" would."""
+        if not (word := spot.word).isalpha():
+            return []
+        after = spot.after
+        following = after[1:]
+        joins: list[Variant] = []
+        if after[:1] == " " and following.isalpha() and not self._is_word(word + following):
+            joins = [spot.edit(spot.start, spot.limit, word + following)] * max(len(word) - 3, 1)
+        cuts = range(2, len(word) - 1) if len(word) >= _SHORTEST_SPLIT else ()
+        return [
+            *joins,
+            *(f"{word[:at]} {word[at:]}" for at in cuts if not any(map(self._is_word, (word[:at], word[at:])))),
+        ]
+
+    def _contractions(self, spot: Spot) -> list[Variant]:
+        if is_acronym(spot.word) or is_acronym(spot.after[1:]):
+            return []
+        word = standard_marks(spot.word).lower()
+        if long := _WRITTEN_OUT.get(word):
+            return [in_case_of(spot.word, long)]
+        short = _CONTRACTED.get(word + spot.after.lower())
+        # Not in "yes, it is", or in "who you are now".
+        has_sequel = (
+            short and spot.text[spot.limit : spot.limit + 1] == " " and spot.text[spot.limit + 1 :][:1].isalnum()
+        )
+        return (
+            self._for_two(spot, [short])
+            if short and has_sequel and spot.previous not in _BEFORE_A_STRESSED_VERB
+            else []
+        )
+
+    def _shorthand(self, spot: Spot) -> list[Variant]:
+        if is_acronym(spot.word) and not spot.text.isupper():
+            return []
+        word = standard_marks(spot.word).lower()
+        if (after := spot.after.lower())[1:] and (both := _SHORTHAND.get(word + after)):
+            return self._for_two(spot, both.split())
+        return [in_case_of(spot.word, short) for short in _SHORTHAND.get(word, "").split()]
+
+    def _for_two(self, spot: Spot, words: list[str]) -> list[Variant]:
+        return [spot.edit(spot.start, spot.limit, in_case_of(spot.word + spot.after, word)) for word in words]
+
+    def _is_word(self, word: str) -> bool:
+        return is_real_word(word, self.language) or is_fixed(word, self.language)

@@ -1,1 +1,0 @@
-"""The audit, as a command and as a function."""

@@ -1,1 +1,0 @@
-"""What a vocabulary knows about words."""

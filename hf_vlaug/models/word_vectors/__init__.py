@@ -1,0 +1,1 @@
+"""Words with one vector each, for TextFooler and the generators."""

@@ -1,1 +1,0 @@
-"""The kinds of edit: each offers words for a place."""

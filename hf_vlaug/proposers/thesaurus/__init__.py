@@ -1,1 +1,0 @@
-"""Synonyms: found by models, or given by the user."""

@@ -1,0 +1,52 @@
+"""Refuse texts that are plainly in another language than the one whose negations and real words the edits know."""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+
+import regex
+
+from hf_vlaug.text.spelling import LANGUAGES, word_counts
+from hf_vlaug.text.words import is_plain_word
+
+_LETTERS = regex.compile(r"(?<![^\s'’(¿¡\"])\p{L}[\p{L}\p{M}]++(?=[,.!?:;)\"]*+(?:\s|$))")
+_MOST_ROWS, _MOST_CHARACTERS = 500, 300
+_FEWEST_WORDS = 8  # In all the foreign rows together.
+_KNOWN_SHARE = 0.7  # Of a row's words, for it to count as the language's. Slips and jargon leave it above this.
+_NOISE = ("zxx", "pcm")  # No language, and a pidgin: what misspelt English is taken for.
+
+
+def check_language(texts: Iterable[str], language: str | None) -> None:
+    """Most rows must lack the language's words, and an identifier must agree. One row is never guessed at."""
+    if language is None:
+        return
+    rows = list(filter(None, map(_words, islice(texts, _MOST_ROWS))))
+    if len(rows) < 2:
+        return
+    known = word_counts(language)
+    doubtful = [row for row in rows if sum(word in known for word in row) < _KNOWN_SHARE * len(row)]
+    if len(doubtful) <= len(rows) / 2 or sum(map(len, doubtful)) < _FEWEST_WORDS:
+        return
+    import py3langid  # Its model takes a second to load.
+
+    found = py3langid.classify(". ".join(map(" ".join, doubtful)))[0]
+    votes = Counter(py3langid.classify(" ".join(row))[0] for row in doubtful)
+    # Misspelt or made-up words get a different language in each row.
+    if found in (language, *_NOISE) or votes[found] < max(2, len(doubtful) / 3, 2 * votes[language]):
+        return
+    way_out = (
+        f'Pass language="{found}" (--language {found}).'
+        if found in LANGUAGES
+        else "That has no word list: pass language=None (--language other), and its negations as protected words."
+    )
+    raise ValueError(
+        f'these texts are not in the language "{language}", but seem to be in "{found}". Edits made for the wrong '
+        f"language misspell negations and change meanings. {way_out}"
+    )
+
+
+def _words(text: str) -> list[str]:
+    """A script without spaces has none, and no edit there depends on the language."""
+    found = _LETTERS.findall(unicodedata.normalize("NFC", text[:_MOST_CHARACTERS]).lower())
+    return [word for word in found if word.isascii() or is_plain_word(word)]
