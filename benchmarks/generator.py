@@ -16,7 +16,7 @@ from benchmarks.classifiers import Rows, fine_tune, predictions, sampled
 from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, Noise, VLAttack
-from hf_vlaug.edits.table import KINDS
+from hf_vlaug.training.greybox.trained_models import TAGGER_KINDS
 from hf_vlaug.victims.loading import load_classifier
 
 BUDGET = 0.3
@@ -74,7 +74,7 @@ class Models(Store):
         return self.stored(f"rows-{name}", measure)
 
     def searched(self, name: str, victim: Path | str) -> dict[str, Any]:
-        options = {"kinds": list(KINDS), "max_edit_ratio": BUDGET, "device": self.arguments.device}
+        options = {"kinds": list(TAGGER_KINDS), "max_edit_ratio": BUDGET, "device": self.arguments.device}
         return self.attacked(name, partial(VLAttack.from_pretrained, victim, "typos", **options), self.sizes.attacked)
 
     def are_right(self, name: str, victim: Path | str, texts: list[str] | None = None) -> np.ndarray:
@@ -97,7 +97,7 @@ class Models(Store):
 
 
 def randomly_edited(rows: Rows) -> list[str]:
-    return [result.text for result in Noise(list(KINDS), rate=BUDGET)([row["text"] for row in rows])]
+    return [result.text for result in Noise(list(TAGGER_KINDS), rate=BUDGET)([row["text"] for row in rows])]
 
 
 def with_interval(name: str, values: np.ndarray) -> dict[str, float]:

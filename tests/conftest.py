@@ -10,9 +10,11 @@ _NEEDS = {
         "augment",
         "cli",
         "data",
-        "internals",
-        "jobs",
+        "auditing",
         "pushes",
+        "runtime/test_forking.py",
+        "runtime/test_internals.py",
+        "runtime/test_shards.py",
         "reports",
         "stored",
         "training",
@@ -20,10 +22,10 @@ _NEEDS = {
         "test_examples.py",
         "test_hub.py",
     ],
-    "evaluate": ["metrics"],
+    "evaluate": ["reports/test_metrics.py"],
     "accelerate": ["training"],
     "peft": ["attacks/test_adapters.py", "training/test_lora.py", "training/test_steps.py"],
-    "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py", "proposers/test_kinds.py"],
+    "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py", "edits/test_kinds.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]
 gc.set_threshold(50_000)  # Each full collection walks all that the libraries have loaded.

@@ -48,7 +48,7 @@ def test_no_folder_uses_the_underscore_names_of_another_or_of_a_library():
             defined[path.parts[0]].add(getattr(node, "id", None) or node.attr)
     used = [(path, node.attr) for path, node in nodes(ast.Attribute) if node.attr not in defined[path.parts[0]]]
     used += [(path, part) for path, name in imports() for part in name.split(".")]
-    assert [(path, name) for path, name in used if is_private(name) and path.parts[0] != "internals"] == []
+    assert [(path, name) for path, name in used if is_private(name) and "internals" not in str(path)] == []
 
 
 def test_no_two_classes_share_a_name():

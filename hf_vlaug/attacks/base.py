@@ -37,7 +37,7 @@ _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fil
 
 
 class Attack(PretrainedMixin):
-    """A subclass gives it a victim, loads its own models, and then calls `_assemble`."""
+    """A subclass gives it a victim, loads its own models, and gives the recipe a search."""
 
     _takes_a_target = True
 
@@ -61,7 +61,7 @@ class Attack(PretrainedMixin):
                 self._record(**{helper: model})
             if threshold is not None:
                 guards.append(_as_guard(make(model, threshold, batch_tokens=config.batch_tokens, device=victim.device)))
-                guards[-1].is_usual = config.skips_asides(setting)
+                guards[-1].skips_asides = config.skips_asides(setting)
                 english += [helper] * (model == default)
         goal = GOALS[victim.labelling](victim, config.misspell_entities)
         if config.target is not None:  # A wrong class is named now, not at the first call.

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import ModelOutput
 
+from hf_vlaug.attacks.part import Part
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Shape
 from hf_vlaug.runtime.digests import digest_model
@@ -25,7 +26,7 @@ from hf_vlaug.victims.tokens import model_window
 _ENGLISH = "distilbert/distilbert-base-uncased"
 MULTILINGUAL_MASKED_LM = "distilbert/distilbert-base-multilingual-cased"
 _RARE_WORD = -9.0  # Stands for the log-probability of a word that the vocabulary lacks.
-LIKELY_WORD = -2.5  # A word need not be likelier than this, however sure the masked LM is of the old one.
+_LIKELY_WORD = -2.5  # A word need not be likelier than this, however sure the masked LM is of the old one.
 # A token and its id identify a family's vocabulary, even after tokens were added to it.
 _BY_VOCABULARY = {
     ("the", 1996): _ENGLISH,
@@ -75,10 +76,10 @@ class Suggestions(NamedTuple):
     @property
     def par(self) -> float:
         """The log-probability at which a new word fits as well as the old one."""
-        return min(max(self.own or _RARE_WORD, _RARE_WORD), LIKELY_WORD)
+        return min(max(self.own or _RARE_WORD, _RARE_WORD), _LIKELY_WORD)
 
 
-class MaskedLM:
+class MaskedLM(Part):
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         if tokenizer.mask_token_id is None:
             raise ValueError("The masked LM's tokenizer has no mask token.")
@@ -104,8 +105,11 @@ class MaskedLM:
         """Return the input embedding of each of `words`, on the host."""
         return self.model.get_input_embeddings().weight.detach().to("cpu", torch.float32)[self._word_ids]
 
-    def digest(self) -> str:
-        return digest_model(self.model, self.tokenizer)
+    def reset(self, device: torch.device) -> None:
+        self.model.to(device)
+
+    def digests(self) -> tuple[object, ...]:
+        return (digest_model(self.model, self.tokenizer),)
 
     def suggest(self, clozes: Sequence[Cloze], token_budget: int) -> list[Suggestions]:
         """Return the likeliest whole words for each cloze, best first."""

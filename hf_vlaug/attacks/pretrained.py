@@ -2,9 +2,7 @@
 
 import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,7 +13,6 @@ from hf_vlaug.attacks.config import AttackConfig, overridden
 from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.guards.table import GUARDS
 from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
 from hf_vlaug.hub.card import Card, source_settings
 from hf_vlaug.hub.kinds import attack_kind
@@ -28,7 +25,7 @@ from hf_vlaug.victims.loading import load_victim
 from hf_vlaug.victims.prompted import ZeroShotVictim
 
 
-class PretrainedMixin(ABC):
+class PretrainedMixin:
     """`_helpers` holds the names of the helper models, and `_unsaved` the arguments that have none."""
 
     _method: ClassVar[Method]
@@ -41,19 +38,6 @@ class PretrainedMixin(ABC):
     @property
     def config(self) -> Any:
         return self.recipe.config
-
-    @config.setter
-    def config(self, config: AttackConfig) -> None:
-        if config.max_confidence != self.config.max_confidence and self.config.relative_confidence:
-            config = replace(config, relative_confidence=False)  # As when it is given to the constructor.
-        if any(getattr(config, guard.setting) != getattr(self.config, guard.setting) for guard in GUARDS):
-            raise ValueError("a guard's limit is fixed when the attack is made. Make another attack.")
-        self.recipe.config = config
-        self._assemble()
-
-    @abstractmethod
-    def _assemble(self) -> None:
-        """Make the search that the settings ask for."""
 
     @property
     def info(self) -> SourceInfo:
@@ -209,5 +193,5 @@ class PretrainedMixin(ABC):
         self._helpers |= names
         self._unsaved += unsaved
 
-    def _save_models(self, folder: Path) -> None:  # noqa: B027
+    def _save_models(self, folder: Path) -> None:
         """Most attacks have no model of their own."""

@@ -16,22 +16,8 @@ from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts
-from hf_vlaug.text.protection import Protection
 from hf_vlaug.victims.goals.base import Goal
 from hf_vlaug.victims.logit_scale import UsualMargin
-
-_LIMITS = (
-    "max_edit_ratio",
-    "max_edits",
-    "max_queries",
-    "max_query_tokens",
-    "min_similarity",
-    "max_confidence",
-    "relative_confidence",
-    "pair_as_one",
-    "seed",
-    "editable_sides",
-)
 
 
 @dataclass(eq=False)
@@ -44,6 +30,7 @@ class Recipe:
     encoder: SentenceEncoder
     guards: Sequence[Guard]
     search: Search = field(init=False)
+    row_class: type[Row] = Row
     keeps_hardest: bool = False
 
     def __post_init__(self) -> None:
@@ -62,14 +49,12 @@ class Recipe:
         self.encoder.move_to(self.victim.device)
         for guard in self.guards:
             guard.reset(self.victim.device)
-        limits = {name: getattr(self.config, name) for name in _LIMITS}
-        limits["language"] = getattr(self.config, "language", "en")
-        limits |= {"protection": Protection(self.config.protected_words), "measure_usual_margin": self._usual_margin}
-        return Rules(reader=self.victim, encoder=self.encoder, guards=self.guards, **limits)
+        parts = {"reader": self.victim, "encoder": self.encoder, "guards": self.guards}
+        return Rules(**parts, config=self.config, measure_usual_margin=self._usual_margin)
 
     def row_maker(self) -> Callable[[Texts, Any], Any]:
         calls = VictimCalls(self.victim, self.goal, self.search.blank)
-        return partial(self.search.row_class, rules=self.rules(), calls=calls)
+        return partial(self.row_class, rules=self.rules(), calls=calls)
 
     def attack(self, row: Row) -> Steps[AttackResult]:
         result = yield from self._outcome(row)
@@ -79,7 +64,7 @@ class Recipe:
             if result.prediction is None:  # A function gave no class, so no copy can be harder.
                 return result
             row.move_boundary()
-            yield from self.search.first_pass(row)
+            yield from row.first_pass(self.search.takes_gradients)
             yield from self._drafts(row)
         taken = {(found.text, found.pair or "")[: len(row.original.texts)] for found in examples_in(result)}
         copies = []
@@ -94,13 +79,13 @@ class Recipe:
 
     def _outcome(self, row: Row) -> Steps[AttackResult]:
         if self.victim.is_always_exact:  # Then this pass also tells whether the victim is right.
-            yield from self.search.first_pass(row)
+            yield from row.first_pass(self.search.takes_gradients)
         output = (yield from row.exact(row.original)).output
         row.settle(output)
         unedited = partial(result_of, row.original, prediction=self.goal.prediction(output))
         if self.goal.is_already_met(output, row.target):
             return unedited("skipped", queries=row.queries, reason="already misclassified")
-        yield from self.search.first_pass(row)
+        yield from row.first_pass(self.search.takes_gradients)
         drafts = [draft for draft in (yield from self._drafts(row)) if row.has_sites_of(draft)]
         successes = []
         for draft in drafts:
@@ -108,8 +93,7 @@ class Recipe:
                 successes.append((yield from self._checked(row, draft, "success")))
         if successes:
             return replace(successes[0], refusals=row.refusals, alternatives=tuple(successes[1:]))
-        near_misses = tuple(result_of(d, "failed") for d in self.search.near_misses(drafts) if row.is_within_limits(d))
-        return unedited("failed", queries=row.queries, refusals=row.refusals, alternatives=near_misses)
+        return unedited("failed", queries=row.queries, refusals=row.refusals)
 
     def _drafts(self, row: Row) -> Steps[list[Draft]]:
         """Search again for each further example, without the changes that the earlier ones made."""

@@ -5,26 +5,23 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from hf_vlaug.attacks.language_model import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm
 from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.base import Search
-from hf_vlaug.attacks.searches.blind import BlindSearch
-from hf_vlaug.attacks.searches.blind_edits import SlipEdits
-from hf_vlaug.attacks.searches.chance import ChanceSearch
-from hf_vlaug.attacks.searches.label_keeping import ClassGradients, LabelKeepingSearch
+from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.attacks.vl.attack import VLAttack
+from hf_vlaug.attacks.vl.attack import VLAttack, ranker_for
+from hf_vlaug.auditing.chance import ChanceSearch
 from hf_vlaug.auditing.tests import MAX_EDITS, NOISE_RATE, QUERIES, QUERIES_WITHOUT_GRADIENTS, TESTS
-from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.drawing import Drawer
-from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.choosing import make_kinds, reads_language
+from hf_vlaug.edits.drawing import RandomEdits
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.victims.function import FunctionVictim
 
@@ -38,7 +35,14 @@ class Battery(VLAttack):
         self.finds_synonyms = False  # It then loads more models as it runs.
         self._is_capped = options.get("max_queries") is not None
         fixed: dict[str, Any] = {"max_edit_ratio": 1.0, "similarity_model": None, "label_model": None}
+        self._thesaurus, self._masked_lm_source = options.pop("thesaurus", None), options.get("masked_lm")
         super().__init__(model, tokenizer, preset, **options | fixed)
+        if self._thesaurus is not None:
+            self._record(thesaurus=self._thesaurus)
+
+    def _check_texts(self, texts: Sequence[str]) -> None:
+        if reads_language(kind for test in self.tests for kind in TESTS[test]):
+            check_language(texts, self.config.language)
 
     @property
     def info(self) -> SourceInfo:
@@ -46,18 +50,18 @@ class Battery(VLAttack):
         own["has_gradients"] = not isinstance(self.recipe.victim, FunctionVictim)
         return replace(info := super().info, settings={**info.settings, **own})
 
-    def _assemble(self) -> None:
+    def _search(self, source: Any) -> Search:
         victim, config = self.recipe.victim, self.config
-        is_blind, shared = isinstance(victim, FunctionVictim), ClassGradients(victim)
+        is_blind, ranker = isinstance(victim, FunctionVictim), ranker_for(victim)
         if not self._is_capped:
             usual = (QUERIES_WITHOUT_GRADIENTS if is_blind else QUERIES) * max(config.max_edits / MAX_EDITS, 1)
             config = replace(config, max_queries=round(usual), max_query_tokens=None)
         searches: list[Search] = []
         for test in self.tests:
             thesaurus = self._thesaurus if test == "synonyms" else None
-            kinds = make_kinds(TESTS[test], Writing(config.language, config.keyboard, thesaurus))
+            kinds = make_kinds(TESTS[test], KindSettings(config.language, config.keyboard, thesaurus))
             if test == "noise":
-                searches.append(ChanceSearch(Drawer(kinds, Protection(config.protected_words)), NOISE_RATE))
+                searches.append(ChanceSearch(RandomEdits(kinds, Protection(config.protected_words)), NOISE_RATE))
                 continue
             judge = None
             if kinds[0].uses_models:
@@ -65,9 +69,9 @@ class Battery(VLAttack):
             if test == "synonyms":
                 self._thesaurus_digest = kinds[0].digest()
             slips = KindProposer(kinds, config.edit_kinds, judge, victim)
-            searches.append(BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips, shared))
+            searches.append(HillClimb(ranker, slips))
         self.recipe = _EachInTurn(victim, self.recipe.goal, config, self.recipe.encoder, self.recipe.guards)
-        self.recipe.search = _Searches(searches)
+        return _Searches(searches)
 
     def _judge_of_synonyms(self) -> MaskedLM:
         """It goes by the language and not by the victim, so that all audits compare."""
@@ -89,18 +93,12 @@ class _Searches(Search):
     """By itself it finds nothing, which is the test of the unedited rows."""
 
     def __init__(self, parts: list[Search]) -> None:
-        self.parts = parts
+        super().__init__(*parts)
+        self.parts, self.takes_gradients = parts, parts[-1].takes_gradients
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         yield from ()
         return None
-
-    def first_pass(self, row: Row) -> Steps[object]:
-        return self.parts[-1].first_pass(row)
-
-    def reset(self, device: torch.device) -> None:
-        for part in self.parts:
-            part.reset(device)
 
     def digests(self) -> tuple[object, ...]:
         return tuple(part.digests() for part in self.parts)

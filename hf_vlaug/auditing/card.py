@@ -58,7 +58,7 @@ def _with_result(path: Path, result: dict[str, Any]) -> str:
 
 
 def _edited(text: str, node: Any, old: Any, new: Any) -> str:
-    """Change `node` of a YAML text from `old` to `new`. Writing it all anew would lose comments and spellings."""
+    """Change `node` of a YAML text from `old` to `new`. KindSettings it all anew would lose comments and spellings."""
     if not _is_block(node):
         return _dumped(new) if old else text + _dumped(new)
     end = _end(text, node)

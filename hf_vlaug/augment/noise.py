@@ -15,16 +15,17 @@ from hf_vlaug.attacks.rows.skipping import MAX_CHARACTERS
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.lists import list_in, read_tagged
+from hf_vlaug.edits.chance import count_near
 from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.drawing import Drawer
-from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.drawing import RandomEdits
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit, apply_edits
 from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.text.tagged import Tagged
-from hf_vlaug.text.word_sites import Spots
+from hf_vlaug.text.word_sites import WordSites
 from hf_vlaug.text.words import count_words, find_words
 
 _TRIES_AN_EXAMPLE = 5
@@ -34,7 +35,8 @@ class Noise:
     """Typos and the like, at random: `dataset.map(Augmenter(Noise()), batched=True)`. It needs no model or labels.
 
     Args:
-        kinds: Any of "typos", "formatting", "synonyms", "lookalikes" and "invisible", or one style, as "typos.swap".
+        kinds: Any of "typos", "formatting", "synonyms", "asides", "lookalikes" and "invisible", or one style, as
+            "typos.swap".
         rate: Edits a word, on average. Every row that can take an edit gets at least one.
         num_examples: The most copies of a row. They all differ.
         seed: A row's noise depends on the seed and its text alone.
@@ -63,9 +65,9 @@ class Noise:
         self._config = config = NoiseConfig(
             kinds, rate, num_examples, seed, protected_words, edit, language, keyboard, misspell_entities
         )
-        self._kinds = make_kinds(config.kinds, Writing(language, keyboard, thesaurus))
+        self._kinds = make_kinds(config.kinds, KindSettings(language, keyboard, thesaurus))
         self._protection = Protection(config.protected_words)
-        self._drawer = Drawer(self._kinds, self._protection)
+        self._random = RandomEdits(self._kinds, self._protection)
 
     @property
     def info(self) -> SourceInfo:
@@ -125,14 +127,14 @@ class Noise:
         if (is_large := sum(map(len, texts)) > MAX_CHARACTERS) or not all(map(str.strip, texts)):
             return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
         sides = editable_sides(config.edit, len(texts))
-        closed = tagged.closed(to_slips=True) if tagged else []
-        spots = [Spots(texts[n], n, config.language, [*self._protection.spans(texts[n]), *closed]) for n in sides]
+        sites = [
+            WordSites(texts[n], n, config.language, self._protection.spans(texts[n]), tagged=tagged) for n in sides
+        ]
         rng = random.Random(xxhash.xxh3_64_intdigest("\0".join([str(config.seed), *texts]).encode()))
         edits = config.rate * sum(count_words(texts[side]) for side in sides)
         found: dict[tuple[str, str | None], AttackResult] = {}
         for _ in range(config.num_examples * _TRIES_AN_EXAMPLE):
-            count = max(int(edits + rng.random()), 1)
-            result = _result(texts, tuple(self._drawer.edits(spots, count, rng, tagged)))
+            result = _result(texts, tuple(self._random.edits(sites, count_near(edits, rng), rng, tagged)))
             found.setdefault((result.text, result.pair), result)
             if len(found) == config.num_examples or not result.edits:
                 break

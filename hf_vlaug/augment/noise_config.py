@@ -6,7 +6,7 @@ from numbers import Integral
 from typing import Any, get_args
 
 from hf_vlaug.attacks.config import Checked, Side, is_between
-from hf_vlaug.edits.choosing import check_writing, read_kinds
+from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
 from hf_vlaug.text.protection import Protected, as_json, read_protected
 
 
@@ -28,7 +28,7 @@ class NoiseConfig(Checked):
         self.require("seed", isinstance(self.seed, Integral), "a whole number")
         self.require("misspell_entities", isinstance(self.misspell_entities, bool), "True or False")
         self.require_choice("edit", get_args(Side))
-        check_writing(self.language, self.keyboard)
+        check_language_and_keyboard(self.language, self.keyboard)
         object.__setattr__(self, "seed", int(self.seed))
         object.__setattr__(self, "kinds", read_kinds(self.kinds))
         self.require("kinds", bool(self.kinds), "one kind or more")

@@ -11,8 +11,8 @@ from hf_vlaug.attacks.result import Keep
 from hf_vlaug.auditing import tests as audit_tests
 from hf_vlaug.cli import values
 from hf_vlaug.cli.clashes import find_clash
+from hf_vlaug.edits.choosing import kind_names
 from hf_vlaug.edits.keyboards import KEYBOARDS
-from hf_vlaug.edits.table import KINDS
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.version import __version__
 
@@ -108,7 +108,7 @@ def _add_audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(splits=("validation", "test", "train"))
     add = parser.add_argument_group("results").add_argument
     add("--output", type=Path, metavar="FILE", help="a .json file of the figures, to serve as a baseline")
-    add("--report", type=Path, metavar="FILE", help="an .html page: the verdict, the weak spots and examples")
+    add("--report", type=Path, metavar="FILE", help="an .html page: the verdict, the weak sites and examples")
     add("--summary", type=Path, metavar="FILE", help="gets a short Markdown summary added, as for a pull request")
     add("--model-card", type=Path, metavar="FILE", help="a model's README.md, whose results get the figures")
     add = parser.add_argument_group("the gate, which fails with exit code 3").add_argument
@@ -221,7 +221,7 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
         "--kinds",
         nargs="+",
         metavar="KIND",
-        help=f"for noise (typos formatting), vl, greybox: any of {' '.join(KINDS)}",
+        help=f"for noise (typos formatting), vl, greybox: any of {' '.join(kind_names())}",
     )
     add("--rate", type=values.share, metavar="X", help="for noise: edits a word (0.1)")
     add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")

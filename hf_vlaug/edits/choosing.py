@@ -1,13 +1,28 @@
 """Check and make the kinds of edit that a user names."""
 
 from collections.abc import Iterable
-from pkgutil import resolve_name
+from functools import cache
+from importlib import import_module
+from pkgutil import iter_modules
 
+from hf_vlaug.edits import kinds as _folder
 from hf_vlaug.edits.keyboards import KEYBOARDS
-from hf_vlaug.edits.kind import Kind, Writing
-from hf_vlaug.edits.table import KINDS
+from hf_vlaug.edits.kind import Kind, KindSettings
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.spelling import LANGUAGES
+
+
+def kind_names() -> list[str]:
+    return [module.name for module in iter_modules(_folder.__path__)]
+
+
+@cache
+def kind_class(name: str) -> type[Kind]:
+    """Return the one subclass of `Kind` in kinds/NAME.py."""
+    module = import_module(f"{_folder.__name__}.{name}")
+    defined = (value for value in vars(module).values() if getattr(value, "__module__", None) == module.__name__)
+    (found,) = (value for value in defined if isinstance(value, type) and issubclass(value, Kind))
+    return found
 
 
 def read_kinds(value: object) -> tuple[str, ...]:
@@ -15,14 +30,14 @@ def read_kinds(value: object) -> tuple[str, ...]:
     names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
     for name in names:
         kind, dot, style = name.partition(".") if isinstance(name, str) else ("", "", "")
-        if kind not in KINDS:
-            raise ValueError(f"kinds must be among {quoted_list(KINDS)}, not {name!r}.")
-        if dot and style not in (styles := resolve_name(KINDS[kind]).shares):
+        if kind not in kind_names():
+            raise ValueError(f"kinds must be among {quoted_list(kind_names())}, not {name!r}.")
+        if dot and style not in (styles := kind_class(kind).shares):
             raise ValueError(f'"{kind}" has the styles {quoted_list(styles)}, not "{style}".')
     return tuple(sorted(set(map(str, names))))
 
 
-def check_writing(language: object, keyboard: object) -> None:
+def check_language_and_keyboard(language: object, keyboard: object) -> None:
     if language is not None and language not in LANGUAGES:
         raise ValueError(
             f"language must be one of {', '.join(LANGUAGES)}, not {language!r}. For any other, pass language=None "
@@ -34,20 +49,20 @@ def check_writing(language: object, keyboard: object) -> None:
 
 def reads_language(names: Iterable[str]) -> bool:
     """Tell whether any of these kinds goes by a language's words."""
-    return any(resolve_name(KINDS[name.partition(".")[0]]).reads_language for name in names)
+    return any(kind_class(name.partition(".")[0]).reads_language for name in names)
 
 
-def make_kinds(names: Iterable[str], writing: Writing) -> list[Kind]:
-    return list(named_kinds(names, writing).values())
+def make_kinds(names: Iterable[str], settings: KindSettings) -> list[Kind]:
+    return list(named_kinds(names, settings).values())
 
 
-def named_kinds(names: Iterable[str], writing: Writing) -> dict[str, Kind]:
+def named_kinds(names: Iterable[str], settings: KindSettings) -> dict[str, Kind]:
     styles: dict[str, list[str]] = {}
     for kind, _, style in (name.partition(".") for name in names):
         styles.setdefault(kind, []).append(style)
-    kinds = [resolve_name(KINDS[kind])(writing, () if "" in own else own) for kind, own in styles.items()]
+    kinds = [kind_class(kind)(settings, () if "" in own else own) for kind, own in styles.items()]
     if empty := [name for name, kind in zip(styles, kinds, strict=True) if not kind.styles]:
         raise ValueError(f'the chosen styles of "{empty[0]}" are for English alone.')
-    if writing.thesaurus is not None and "synonyms" not in styles:
+    if settings.thesaurus is not None and "synonyms" not in styles:
         raise ValueError('a thesaurus is for "safe", or the kind "synonyms". Add that to kinds.')
     return dict(zip(styles, kinds, strict=True))

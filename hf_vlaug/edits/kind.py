@@ -3,18 +3,19 @@
 import random
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
+from hf_vlaug.edits.chance import shuffled
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 
 Variant = str | Edit  # A string takes the word's place.
 
 
-class Writing(NamedTuple):
-    """How the texts are written. `thesaurus` is as the user gave it."""
+class KindSettings(NamedTuple):
+    """What a user tells every kind. `thesaurus` is as they gave it."""
 
     language: str | None = "en"
     keyboard: str | None = None
@@ -22,7 +23,7 @@ class Writing(NamedTuple):
 
 
 class Kind(ABC):
-    """A kind has several styles, such as a dropped letter. Each is a method from a spot to its variants."""
+    """A kind has several styles, such as a dropped letter. Each is a method from a site to its variants."""
 
     shares: ClassVar[dict[str, float]]  # How often noise takes each style.
     cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
@@ -31,27 +32,28 @@ class Kind(ABC):
     edits_unspaced: ClassVar[bool] = False
     reads_word_alone: ClassVar[bool] = False  # Its edits replace a word, whatever stands around it.
     styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them, and a search tries each.
+    makes_asides: ClassVar[bool] = False  # Words that say nothing, which the guards of `safe` need not read.
     uses_models = False  # Its words must then be learnt, and a search has a masked LM check their sense.
 
-    def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
-        self.language = writing.language
+    def __init__(self, settings: KindSettings, styles: Collection[str] = ()) -> None:
+        self.language = settings.language
         usable = (style for style in styles or self.shares if self.language == "en" or style not in self.english_styles)
         shares = {style: self.shares[style] for style in usable}
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
 
-    def edits(self, spot: Spot) -> dict[Edit, str]:
-        """Return every edit at a spot, each with its style."""
-        if spot.is_unspaced and not self.edits_unspaced:
+    def edits(self, site: WordSite) -> dict[Edit, str]:
+        """Return every edit at a site, each with its style."""
+        if site.is_unspaced and not self.edits_unspaced:
             return {}
-        variants = {variant: style for style in self.styles for variant in self.variants(spot, style)}
-        return {edit: style for variant, style in variants.items() if (edit := self._as_edit(spot, variant))}
+        variants = {variant: style for style in self.styles for variant in self.variants(site, style)}
+        return {edit: style for variant, style in variants.items() if (edit := self._as_edit(site, variant))}
 
-    def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:
-        """Return a random edit of one style, if the spot has any."""
-        if (spot.is_unspaced and not self.edits_unspaced) or not (variants := self.variants(spot, style)):
+    def draw(self, site: WordSite, style: str, rng: random.Random) -> Edit | None:
+        """Return a random edit of one style, if the site has any."""
+        if (site.is_unspaced and not self.edits_unspaced) or not (variants := self.variants(site, style)):
             return None
-        first = self._as_edit(spot, variants[int(rng.random() * len(variants))])
-        return first or next(filter(None, (self._as_edit(spot, variant) for variant in shuffled(variants, rng))), None)
+        first = self._as_edit(site, variants[int(rng.random() * len(variants))])
+        return first or next(filter(None, (self._as_edit(site, variant) for variant in shuffled(variants, rng))), None)
 
     def learn(self, words: Iterable[str]) -> None:  # noqa: B027
         """Do at once whatever needs a model. A word that was not learnt may have fewer edits."""
@@ -61,35 +63,26 @@ class Kind(ABC):
         return None
 
     @abstractmethod
-    def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
+    def variants(self, site: WordSite, style: str) -> Sequence[Variant]:
         """A variant that is listed twice is drawn twice as often."""
 
-    def respells(self, spot: Spot, edit: Edit) -> bool:
+    def respells(self, site: WordSite, edit: Edit) -> bool:
         """Tell whether an edit leaves the same words, as a slip does. Only such edits may touch an entity."""
         return True
 
-    def accepts(self, spot: Spot, word: str) -> bool:
+    def accepts(self, site: WordSite, word: str) -> bool:
         """Make the checks that cost too much to make on every variant."""
         return True
 
-    def _as_edit(self, spot: Spot, variant: Variant) -> Edit | None:
+    def _as_edit(self, site: WordSite, variant: Variant) -> Edit | None:
         if not isinstance(variant, str):
             return variant
-        if variant == spot.word or not self.accepts(spot, variant):
+        if variant == site.word or not self.accepts(site, variant):
             return None
         for part in variant.split():
             if is_fixed(part, self.language):
                 return None
-        return spot.edit(spot.start, spot.end, variant)
-
-
-def shuffled(items: Sequence[Any], rng: random.Random) -> Iterator[Any]:
-    """Yield `items` in random order. The first is usually all that is read, so the rest cost nothing."""
-    left = list(items)
-    while left:
-        place = int(rng.random() * len(left))
-        left[place], left[-1] = left[-1], left[place]
-        yield left.pop()
+        return site.edit(site.start, site.end, variant)
 
 
 def in_case_of(word: str, new: str) -> str:

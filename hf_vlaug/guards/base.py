@@ -22,7 +22,7 @@ class Candidate(NamedTuple):
 
 class Guard(ABC):
     name: str  # Its refusals are counted under this.
-    is_usual = False  # It is one of those of `safe`, and the user gave it no limit.
+    skips_asides = False  # As those of `safe` do, unless the user gave them a limit.
 
     @abstractmethod
     def __call__(self, candidates: list[Candidate]) -> list[bool]:

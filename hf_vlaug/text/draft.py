@@ -16,8 +16,8 @@ _WORD_AND_SPACE, _SPACE_AND_WORD = re.compile(r"\S+\s*"), re.compile(r"\s*\S+")
 _LONGEST_WORD = 30  # Bounds how much of a long text is searched for a site's neighbours.
 
 
-def exact_site(edit: Edit) -> Site:
-    return Site(edit.side, edit.start, edit.end, "exact")
+def as_change(edit: Edit, is_aside: bool = False) -> Change:
+    return Site(edit.side, edit.start, edit.end, "exact", is_aside=is_aside), edit.text
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Draft:
 
     @classmethod
     def of_edits(cls, originals: Texts, edits: Iterable[Edit]) -> "Draft":
-        return cls(originals, {exact_site(edit): edit.text for edit in edits})
+        return cls(originals, dict(map(as_change, edits)))
 
     def changed(self, site: Site, word: str) -> "Draft":
         """Return a copy with `word` at `site`, in place of any earlier change there."""
@@ -48,6 +48,18 @@ class Draft:
     @cached_property
     def texts(self) -> Texts:
         return tuple(apply_edits(original, self.edits, side) for side, original in enumerate(self.originals))
+
+    @property
+    def asides(self) -> list[list[str]]:
+        """The words that each aside adds. One that takes over a sentence's capital ends in the old first word."""
+        return [
+            new.replace(",", " ").lower().split()[: None if site.is_gap else -1]
+            for site, new in self.changes.items()
+            if site.is_aside
+        ]
+
+    def without_asides(self) -> "Draft":
+        return Draft(self.originals, {site: new for site, new in self.changes.items() if not site.is_aside})
 
     @property
     def has_clash(self) -> bool:

@@ -27,7 +27,7 @@ _ALSO_NAMES = frozenset(
     """.split()  # noqa: SIM905
 )
 # These follow an order or an exclamation, as in "Cancel my card", but no subject.
-_OBJECT_FOLLOWS = regex.compile(r"(?: (?:me|us|it|him|them)|,? (?:an?|the|my|our|your|his|her|their|some))\b")
+OBJECT_FOLLOWS = regex.compile(r"(?: (?:me|us|it|him|them)|,? (?:an?|the|my|our|your|his|her|their|some))\b")
 
 
 def may_be_name(word: str) -> bool:
@@ -48,4 +48,4 @@ def is_surely_no_name(text: str, start: int, end: int) -> bool:
         return True
     if text.isupper():
         return not may_be_name(word)
-    return word.istitle() and not may_be_name(word) and _OBJECT_FOLLOWS.match(text, end) is not None
+    return word.istitle() and not may_be_name(word) and OBJECT_FOLLOWS.match(text, end) is not None

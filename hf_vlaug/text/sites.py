@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from itertools import starmap
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import regex
 
@@ -29,13 +29,17 @@ class OwnSpelling(str):
 
 
 class Site(NamedTuple):
-    """A word of the original text, or a gap (`start == end`). A word put in a gap is written as `template` says."""
+    """A word of the original text, or a gap (`start == end`). A word put in a gap is written as `template` says.
+
+    An aside, such as "to be honest", only adds words that say nothing.
+    """
 
     side: int
     start: int
     end: int
     case: Case
     template: str = "{}"
+    is_aside: bool = False
 
     @property
     def is_gap(self) -> bool:
@@ -61,6 +65,11 @@ class Site(NamedTuple):
         if after == " " and (before.isspace() or before in _OPENERS):
             return Edit("delete", self.start, self.end + 1, "", self.side)
         return Edit("delete", self.start - (before == " "), self.end, "", self.side)
+
+
+def claimed(site: Any, end: int, text: str) -> range:
+    """Return the offsets that an edit of a site's word keeps from others, if it writes `text` up to `end`."""
+    return range(site.start, max(site.end, end) + (text == ""))
 
 
 def find_sites(

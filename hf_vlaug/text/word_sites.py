@@ -1,4 +1,4 @@
-"""The words of a text that the label-keeping kinds may edit."""
+"""The sites of a text's words, each with the text around it, as a kind of edit needs them."""
 
 import re
 from bisect import bisect_right
@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
+from hf_vlaug.text.sites import Site
+from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.words import find_unspaced_letters, find_words
 
 _TRAIL = re.compile(r"[,.!?]*+ ?")
@@ -15,10 +17,10 @@ _LONGEST_WORD = 40
 
 
 @dataclass(slots=True, eq=False)
-class Spot:
-    """A word, or one letter of a script without spaces.
+class WordSite:
+    """The site of a word, or of one letter of a script without spaces.
 
-    An edit here may reach up to `limit`: over the next word if that is a spot too, or else over the marks that follow.
+    An edit here may reach up to `limit`: over the next word if that may be edited, or else over the marks after it.
     """
 
     text: str
@@ -27,12 +29,20 @@ class Spot:
     end: int
     word: str
     is_unspaced: bool
-    _spots: "Spots"
+    _sites: "WordSites"
     _number: int
 
     @property
+    def plain(self) -> Site:
+        return Site(self.side, self.start, self.end, "lower")
+
+    @property
+    def is_tokenised(self) -> bool:
+        return self._sites.is_tokenised
+
+    @property
     def limit(self) -> int:
-        return self.end if self.is_unspaced else self._spots.limit(self._number)
+        return self.end if self.is_unspaced else self._sites.limit(self._number)
 
     @property
     def after(self) -> str:
@@ -50,13 +60,9 @@ class Spot:
         """Return the text from here to `end` or the edit's end, with the edit made."""
         return (self.text[self.start : edit.start] + edit.text + self.text[edit.end : end]).strip()
 
-    def claim(self, edit: Edit) -> range:
-        """Return the offsets that no other edit may claim. With a word's end among them, a word takes one edit."""
-        return range(self.start, max(self.end, edit.end) + (not self.is_unspaced and edit.text == ""))
 
-
-class Spots:
-    """A text's spots by number, in order: no negation, number or what is `protected`. Some numbers have none.
+class WordSites:
+    """A text's sites by number, in order: no negation, number or what is `protected`. Some numbers have none.
 
     Noise reads few of them, so each is looked at only when it is asked for.
     """
@@ -68,8 +74,11 @@ class Spots:
         language: str | None = "en",
         protected: Sequence[tuple[int, int]] = (),
         reserved: Collection[str] = (),
+        tagged: Tagged | None = None,
     ) -> None:
         self.text, self.side, self._language = text, side, language
+        self.is_tokenised = tagged is not None and tagged.running is None
+        protected = [*protected, *tagged.closed(to_slips=True)] if tagged else protected
         self._closed = {offset for start, end in protected for offset in range(start, end)}
         self._words: Sequence[tuple[int, int, bool | None]] = find_words(text, reserved)
         if not text.isascii() and (letters := list(find_unspaced_letters(text, reserved))):
@@ -79,7 +88,7 @@ class Spots:
     def __len__(self) -> int:
         return len(self._words)
 
-    def __iter__(self) -> Iterator[Spot]:
+    def __iter__(self) -> Iterator[WordSite]:
         return filter(None, map(self.get, range(len(self))))
 
     @property
@@ -90,11 +99,11 @@ class Spots:
     def number_at(self, offset: int) -> int:
         return bisect_right(self._words, (offset, len(self.text) + 1)) - 1
 
-    def get(self, number: int) -> Spot | None:
+    def get(self, number: int) -> WordSite | None:
         if not self._is_open(number):
             return None
         start, end, is_plain = self._words[number]
-        return Spot(self.text, self.side, start, end, self.text[start:end], is_plain is None, self, number)
+        return WordSite(self.text, self.side, start, end, self.text[start:end], is_plain is None, self, number)
 
     def limit(self, number: int) -> int:
         end = self._words[number][1]

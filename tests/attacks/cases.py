@@ -3,7 +3,6 @@
 import torch
 
 from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler
-from hf_vlaug.attacks.vl.attack import quick_attack
 from hf_vlaug.attacks.vl.config import HOTFLIP
 from tests import tiny
 
@@ -68,12 +67,6 @@ class Tagging(Classification):
         return super().attack(**{"generator": generator, **options})
 
 
-def _quick(model, tokenizer, preset, **options):
-    return quick_attack(
-        model, tokenizer, **{"min_similarity": 0.5, "max_edit_ratio": 0.3, "max_confidence": 1} | options
-    )
-
-
 def _capped(attack_class, **options):
     return {"attack_class": attack_class, "max_queries": 60, **options}
 
@@ -96,7 +89,6 @@ ATTACKS = {
     ),
     "evasion": (Classification, {"preset": "evasion", **_AS_OTHERS}, ["bpe"]),
     "hotflip": (Classification, {"preset": "paper", **HOTFLIP}, ["sentencepiece"]),
-    "quick": (Classification, {"attack_class": _quick, "thesaurus": tiny.ANY_FOR_ANY}, ["wordpiece"]),
     "textfooler": (Classification, _capped(TextFooler), ["sentencepiece"]),
     "bert-attack": (Classification, _capped(BertAttack), ["bpe"]),
     "tyc": (Classification, _capped(TYC, max_steps=8), ["wordpiece", "decoder"]),

@@ -1,41 +1,36 @@
 """The three new parts that docs/architecture.md shows, run as they stand there."""
 
 import re
-import sys
 from pathlib import Path
 
 import pytest
 import torch
 
-from hf_vlaug.attacks.proposers.base import Proposer
-from hf_vlaug.edits.table import PROPOSERS
+from hf_vlaug import Noise
+from hf_vlaug.edits import kinds
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.victims.goals.table import GOALS
 from hf_vlaug.victims.goals.wrong_class import WrongClass
 from tests import tiny
 
-PARTS = {"Proposer": Proposer, "WrongClass": WrongClass, "Guard": Guard}
-for block in re.findall(
+BLOCKS = re.findall(
     r"```py\n(.*?)```", (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8"), re.DOTALL
-):
+)
+PARTS = {"WrongClass": WrongClass, "Guard": Guard}
+for block in BLOCKS[1:]:
     exec(block, PARTS)
 TEXTS, LABELS = tiny.reviews(20)
 
 
-@pytest.mark.parametrize("preset", ["strong", "paper"])
-def test_a_new_kind_of_edit(make_attack, monkeypatch, preset):
-    monkeypatch.setitem(sys.modules, "swapped", PARTS["SwappedLetters"])
-    monkeypatch.setitem(PROPOSERS, "swapped", "swapped")
-    results = make_attack(preset=preset, candidates="swapped", protected_words=["ocld"], edit_kinds=["replace"])(
-        TEXTS, LABELS
-    )
-    swaps = [
-        (text[edit.start : edit.end], edit.text)
-        for text, result in zip(TEXTS, results, strict=True)
-        for edit in result.edits
-    ]
-    assert swaps
-    assert all(new.lower() == (old[1] + old[0] + old[2:]).lower() != "ocld" for old, new in swaps)
+def test_a_new_kind_of_edit_is_one_file(make_attack, monkeypatch, tmp_path):
+    (tmp_path / "stretching.py").write_text(BLOCKS[0])
+    monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
+    (noisy,) = Noise(["stretching"], protected_words=["the", "was"])(["The soup was"])
+    assert noisy.text in ("The sooooup was", "The souuuup was")
+    results = make_attack(preset="typos", kinds=["stretching"])(TEXTS, LABELS)
+    edits = [edit.text for result in results for edit in result.edits]
+    assert edits
+    assert all(re.search(r"(.)\1{3}", text) for text in edits)
 
 
 @pytest.mark.full_precision

@@ -1,4 +1,3 @@
-import dataclasses
 import json
 import os
 import subprocess
@@ -282,13 +281,6 @@ def test_a_search_that_makes_no_progress_stops(make_attack, make_victim):
     model.classifier.bias.data[1] += 1000
     (result,) = make_attack(victim=(model, tokenizer), max_queries=100_000)(["great " * 200], [1])
     assert result.queries < 1000
-
-
-def test_a_new_config_takes_effect(make_attack):
-    attack = make_attack(edit_kinds=["replace"])
-    attack.config = dataclasses.replace(attack.config, edit_kinds=["insert"], protected_words=["soup"])
-    assert {edit.kind for result in attack(*tiny.reviews(8)) for edit in result.edits} == {"insert"}
-    assert attack.info.settings["protected_words"] == ("soup",)
 
 
 def test_no_gradient_is_taken_of_a_row_that_is_wrong_already(attack, monkeypatch):

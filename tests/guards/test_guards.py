@@ -1,6 +1,5 @@
 import copy
 import math
-from dataclasses import replace
 
 import pytest
 import torch
@@ -177,8 +176,6 @@ def test_the_presets_cap_on_confidence_is_relative_and_a_users_is_plain(make_att
     attack = make_attack(preset="safe")
     assert attack.config.relative_confidence
     assert not type(attack.config).from_preset("safe", max_confidence=0.95).relative_confidence
-    attack.config = replace(attack.config, max_confidence=0.8)
-    assert not attack.config.relative_confidence
 
 
 @pytest.mark.parametrize("limit", [{"min_entailment": 0.3}, {"max_perplexity_ratio": 1.6}])

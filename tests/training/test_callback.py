@@ -13,7 +13,6 @@ from transformers import (
 )
 
 from hf_vlaug import AdversarialCallback, GreyBoxAttack, VLAttack, prepare
-from hf_vlaug.attacks.vl.attack import quick_attack
 from tests import tiny
 from tests.training.scripts import THESAURUS, refreshes, same_weights, tiny_attack, tokenised, watch
 
@@ -287,21 +286,6 @@ def test_helper_models_follow_the_trainers_precision(make_trainer, make_callback
     trainer = make_trainer([make_callback(attack=attack)], max_steps=3, bf16=bf16)
     trainer.train()
     assert set(dtypes[2:]) == {torch.bfloat16 if bf16 or trainer.args.device.type == "cuda" else torch.float32}
-
-
-def test_the_default_attack_adds_near_misses_and_resumes(make_trainer, make_callback, encoder, tmp_path):
-    helpers = {"masked_lm": tiny.masked_lm("wordpiece"), "meaning_model": tiny.lenient_nli()}
-    helpers["thesaurus"] = tiny.ANY_FOR_ANY
-    attack = partial(quick_attack, similarity_model=encoder, protected_words=tiny.GOOD + tiny.BAD, **helpers)
-    trainers = []
-    for checkpoint in (None, str(tmp_path / "checkpoint-3")):
-        trainers.append(
-            make_trainer([make_callback(attack=attack, refresh_rows=24)], save_strategy="steps", save_steps=3)
-        )
-        trainers[-1].train(checkpoint)
-    entry = refreshes(trainers[0])[0]
-    assert entry["adv/pool_size"] > entry["adv/success_rate"] * entry["adv/rows"]
-    assert same_weights(*(trainer.model for trainer in trainers))
 
 
 def test_a_callback_removed_after_an_interruption_does_nothing(make_trainer, make_callback):

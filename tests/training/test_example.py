@@ -34,7 +34,7 @@ def run_example(model_folders, tmp_path, monkeypatch):
 
 
 def test_with_the_callback(run_example, encoder, monkeypatch):
-    monkeypatch.setattr(callback, "quick_attack", tiny_attack(encoder))
+    monkeypatch.setattr(callback, "VLAttack", lambda model, tokenizer, *_, **__: tiny_attack(encoder)(model, tokenizer))
     output = run_example("--do_predict", "--refresh_rows=4", "--adversarial_warmup_steps=6")
     log = json.loads((output / "trainer_state.json").read_text())["log_history"]
     assert [(entry["step"], entry["adv/rows"]) for entry in log if "adv/rows" in entry] == [(6, 4)]

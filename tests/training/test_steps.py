@@ -9,7 +9,7 @@ from transformers import ByT5Tokenizer, Trainer
 
 from hf_vlaug import AdversarialCallback
 from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.round_trip import to_texts
 from hf_vlaug.training.callback.step_edits import StepEditor
@@ -23,7 +23,7 @@ def callback(**options):
 
 
 def editor_of(tokenizer, *kinds, **writing):
-    return StepEditor(tokenizer, make_kinds(kinds, Writing(**writing)), "en", ["meal", "Crème"])
+    return StepEditor(tokenizer, make_kinds(kinds, KindSettings(**writing)), "en", ["meal", "Crème"])
 
 
 def test_the_first_pass_is_plain_trainings_and_the_second_is_edited(make_trainer):

@@ -12,7 +12,7 @@ from transformers import DataCollatorForTokenClassification
 
 from hf_vlaug import AdversarialCallback
 from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.step_edits import StepEditor
 from hf_vlaug.training.callback.token_tags import tag_names
@@ -26,7 +26,7 @@ def test_a_step_keeps_each_tokens_tag_in_line(family, misspells):
     tokenizer, (rows, tags) = tiny.make_tokenizer(family), tiny.tagged_reviews(60)
     batch = tiny.encode_tagged(tokenizer, rows, tags)
     clean = [TokenRow(tuple(ids), (), -1, tuple(own)) for ids, own in zip(batch.input_ids, batch.labels, strict=True)]
-    kinds = make_kinds(["typos", "formatting", "synonyms"], Writing(thesaurus=tiny.ANY_FOR_ANY))
+    kinds = make_kinds(["typos", "formatting", "synonyms"], KindSettings(thesaurus=tiny.ANY_FOR_ANY))
     editor = StepEditor(tokenizer, kinds, "en", (), dict(enumerate(tiny.TAGS)), misspells)
     changed = set()
     for (row, _, _), words, own in zip(editor.edit(clean, None, None, random.Random(0)), rows, tags, strict=True):
@@ -44,7 +44,7 @@ def test_half_of_a_taggers_words_are_edited_even_if_all_are_entities_with_synony
     tokenizer, words = tiny.make_tokenizer("wordpiece"), ["cinema"] * 6
     batch = tiny.encode_tagged(tokenizer, [words], [["B-thing"] * 6])
     row = TokenRow(tuple(batch.input_ids[0]), (), -1, tuple(batch.labels[0]))
-    kinds = make_kinds(["typos", "synonyms.words"], Writing(thesaurus={"cinema": ["film"]}))
+    kinds = make_kinds(["typos", "synonyms.words"], KindSettings(thesaurus={"cinema": ["film"]}))
     editor = StepEditor(tokenizer, kinds, "en", (), dict(enumerate(tiny.TAGS)))
     wide = row._replace(ids=row.ids * 9, tags=row.tags * 9)  # It gives the others room to grow.
     assert {found.edits for found in editor.edit([wide, *[row] * 20], None, None, random.Random(0))[1:]} == {3}

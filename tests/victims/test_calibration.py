@@ -5,9 +5,9 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from hf_vlaug.attacks.searches import calibration
-from hf_vlaug.attacks.searches.calibration import Calibrations, calibrate
+from hf_vlaug.victims import calibration
 from hf_vlaug.victims.blank import mask_as_blank, with_random_blanks
+from hf_vlaug.victims.calibration import Calibrations, calibrate
 from hf_vlaug.victims.classifier import ClassifierVictim
 from tests import tiny
 

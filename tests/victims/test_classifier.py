@@ -2,8 +2,8 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 
-from hf_vlaug.attacks.searches.calibration import Calibration
-from hf_vlaug.attacks.searches.word_scores import Place, WordScorer
+from hf_vlaug.attacks.searches.word_scores import Slope, WordScorer
+from hf_vlaug.victims.calibration import Calibration
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.goals.wrong_class import WrongClass
 from hf_vlaug.victims.tokens import Span
@@ -73,7 +73,7 @@ def test_scores_match_finite_differences(victim, monkeypatch):
     scorer = WordScorer(victim)
     words = scorer.readable([ROWS[2][0][7:11]])
     assert [scorer.pieces(word) for word in words] == [[new]]
-    (replacement,) = scorer.scores(Calibration(blank, blank[None]), [(Place(None, gradient, [index]), {0: 1}, words)])[
+    (replacement,) = scorer.scores(Calibration(blank, blank[None]), [(Slope(None, gradient, [index]), {0: 1}, words)])[
         0
     ].gains
     assert abs(replacement) > 5e-4

@@ -8,7 +8,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.proposers.unmasked import UnmaskedProposer
-from hf_vlaug.attacks.searches.greedy import GreedySearch
+from hf_vlaug.attacks.rankers.greedy import GreedyRanker
+from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.runtime.loading import ModelSource
 from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.holding import as_victim
@@ -39,9 +40,5 @@ class BertAttack(Attack):
         victim = as_victim(model, tokenizer, config.batch_tokens, class_names)
         super().__init__(victim, preset, config, options)
         with victim.borrowed():
-            self._masked_lm = self._load_masked_lm(masked_lm)
-        self._assemble()
-
-    def _assemble(self) -> None:
-        top_k = self.config.top_k
-        self.recipe.search = GreedySearch(UnmaskedProposer(self._masked_lm, top_k, self.recipe.victim), top_k)
+            proposer = UnmaskedProposer(self._load_masked_lm(masked_lm), config.top_k, victim)
+        self.recipe.search = HillClimb(GreedyRanker(config.top_k), proposer)

@@ -10,7 +10,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.proposers.neighbours import NeighbourProposer
-from hf_vlaug.attacks.searches.greedy import GreedySearch
+from hf_vlaug.attacks.rankers.greedy import GreedyRanker
+from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.models.word_vectors.word_table import WordTable
 from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.holding import as_victim
@@ -48,9 +49,6 @@ class TextFooler(Attack):
                 stacklevel=2,
             )
             word_vectors = WordTable.from_embeddings(*self.recipe.encoder.token_table())
-        self._table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
-        self._assemble()
-
-    def _assemble(self) -> None:
-        proposer = NeighbourProposer(self._table, self.config.top_k, self.config.min_word_similarity)
-        self.recipe.search = GreedySearch(proposer, self.config.top_k)
+        table = word_vectors if isinstance(word_vectors, WordTable) else WordTable.load(word_vectors)
+        proposer = NeighbourProposer(table, config.top_k, config.min_word_similarity)
+        self.recipe.search = HillClimb(GreedyRanker(config.top_k), proposer)

@@ -34,13 +34,12 @@ class TYC(Attack):
     ) -> None:
         config = self._configure(preset, options)
         super().__init__(ClassifierVictim(model, tokenizer, config.batch_tokens), preset, config, options)
-        self._assemble()
-
-    def _assemble(self) -> None:
         self.recipe.search = EmbeddingSearch(self.recipe.victim, self.config)
 
 
 class EmbeddingSearch(Search):
+    takes_gradients = True
+
     def __init__(self, victim: ClassifierVictim, config: TYCConfig) -> None:
         self._victim, self._config, allows = victim, config, Protection(config.protected_words).allows
         with victim.borrowed():
@@ -54,9 +53,6 @@ class EmbeddingSearch(Search):
     def reset(self, device: torch.device) -> None:
         self._table = self._victim.embed(list(self._ids.values()))
         self._squares = self._table.square().sum(dim=1)
-
-    def first_pass(self, row: Row) -> Steps[object]:
-        return row.gradient(row.original)
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         original, sites = row.original, [site for site in row.sites if not site.is_gap]

@@ -11,7 +11,9 @@ import xxhash
 from huggingface_hub import constants
 
 from hf_vlaug.attacks.found_synonyms.excluded import may_be_swapped
+from hf_vlaug.edits.thesaurus.english import EnglishTable
 from hf_vlaug.edits.thesaurus.forms import forms_between
+from hf_vlaug.edits.thesaurus.tables import Table, is_ready_made
 
 Synonymy = dict[str, list[str]]  # Each synonym, with the forms in which it is one. With none listed, in any.
 
@@ -43,6 +45,9 @@ class Thesaurus:
     similarity_model: str | os.PathLike[str] | None = None
     meaning_model: str | os.PathLike[str] | None = None
     masked_lm: str | os.PathLike[str] | None = None
+
+    def table(self, language: str | None) -> Table:
+        return EnglishTable() if self == Thesaurus() and is_ready_made(language) else CachedTable(self, language)
 
 
 class CachedTable:

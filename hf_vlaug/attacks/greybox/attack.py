@@ -9,12 +9,13 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.greybox.rewriting import Rewriter
-from hf_vlaug.attacks.greybox.search import GeneratorSearch, UncheckedRecipe
+from hf_vlaug.attacks.greybox.rewriting import WordWriter
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
 from hf_vlaug.attacks.greybox.tagging import EditWriter
+from hf_vlaug.attacks.greybox.unchecked import UncheckedRecipe
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
+from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.edits.choosing import reads_language
 from hf_vlaug.hub.attack_files import SavedAttack
@@ -85,19 +86,12 @@ class GreyBoxAttack(Attack):
         )
         super().__init__(victim, preset, config, options, Recipe if config.verify else UncheckedRecipe)
         self._words, parts = words, (words, _classes(known, victim.id2label))
-        self._reader = (
-            TaggerReader(loaded, *parts) if isinstance(loaded, TaggerGenerator) else Rewriter(self.generator, *parts)
-        )
-        self._assemble()
-
-    def _assemble(self) -> None:
-        reader, config = self._reader, self.config
         writer = (
-            EditWriter(reader, _kinds(reader.generator, config.kinds), config.language)
-            if isinstance(reader, TaggerReader)
-            else reader
+            EditWriter(TaggerReader(loaded, *parts), config.kinds, config.language)
+            if isinstance(loaded, TaggerGenerator)
+            else WordWriter(self.generator, *parts)
         )
-        self.recipe.search = GeneratorSearch(writer, config.num_candidates)
+        self.recipe.search = WholeTextSearch(writer, config.num_candidates)
 
     def _check_texts(self, texts: Sequence[str]) -> None:
         if reads_language(self.config.kinds):

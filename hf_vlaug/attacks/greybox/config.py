@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from hf_vlaug.attacks.config import UNGUARDED, AttackConfig, Presets
-from hf_vlaug.edits.choosing import check_writing, read_kinds
+from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +22,7 @@ class GreyBoxConfig(AttackConfig):
         self.require("verify", isinstance(self.verify, bool), "True or False")
         self.require_count("num_candidates")
         object.__setattr__(self, "kinds", read_kinds(self.kinds or ()))
-        check_writing(self.language, None)
+        check_language_and_keyboard(self.language, None)
 
     @classmethod
     def from_preset(cls, preset: str | None, **options: Any) -> Self:

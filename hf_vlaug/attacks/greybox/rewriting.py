@@ -9,6 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
+from hf_vlaug.attacks.greybox.writer import GeneratorWriter
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.models.greybox.modeling import Generator
 from hf_vlaug.runtime import batching
@@ -36,7 +37,7 @@ class Reading(NamedTuple):
     label: int
 
 
-class Rewriter:
+class WordWriter(GeneratorWriter):
     """`classes[c]` is the generator's number for the victim's class c."""
 
     def __init__(self, generator: Generator, tokenizer: PreTrainedTokenizerBase, classes: Sequence[int]) -> None:
@@ -69,7 +70,6 @@ class Rewriter:
     def drafts(
         self, row: TextRow, count: int, spent: Set[Change] = frozenset(), may_copy: bool = False
     ) -> Steps[list[Draft]]:
-        """With `may_copy`, a generator that would rather copy the text gives none."""
         (offers,) = yield from row.ask_once(self.offers, [row])
         takes_all = not (may_copy and self.generator.copies_by_default)
         return [draft for odds, draft in likeliest_drafts(row, offers, count, spent) if odds > 0 or takes_all]

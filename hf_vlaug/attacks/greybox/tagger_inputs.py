@@ -14,7 +14,7 @@ from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.host import to_device
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.victims.tokens import Span, settings_kept, tokenize
 
 
@@ -41,32 +41,34 @@ class TaggerReader:
         self.generator, self.tokenizer, self._classes = generator, tokenizer, classes
         self.styles = {name: number for number, name in enumerate(generator.config.styles or ())}
 
-    def read(self, rows: Sequence[TextRow]) -> list[tuple[Page, list[Spot]]]:
-        """Return each row's page, and the spot of each of its words."""
+    def read(self, rows: Sequence[TextRow]) -> list[tuple[Page, list[WordSite]]]:
+        """Return each row's page, and the site of each of its words."""
         window = min(self.generator.config.max_position_embeddings, self.tokenizer.model_max_length)
         with settings_kept(self.tokenizer):
             encoded = tokenize(self.tokenizer, [row.original.texts for row in rows], window)
         found = []
         for row, tokens in zip(rows, encoded, strict=True):
-            places = {spot: at for spot in row.spots if (at := tokens.covering(Span(spot.side, spot.start, spot.end)))}
+            places = {
+                site: at for site in row.word_sites if (at := tokens.covering(Span(site.side, site.start, site.end)))
+            }
             found.append((Page(tokens.ids, list(places.values()), self._classes[row.target]), list(places)))
         return found
 
-    def edits(self, row: TextRow, spot: Spot, kinds: Mapping[str, Kind]) -> dict[Edit, int]:
-        """Return the allowed edits at a spot, each with the number of its style."""
+    def edits(self, row: TextRow, site: WordSite, kinds: Mapping[str, Kind]) -> dict[Edit, int]:
+        """Return the allowed edits at a site, each with the number of its style."""
         protection = row.rules.protection
         return {
             edit: number
             for name, kind in kinds.items()
-            for edit, style in kind.edits(spot).items()
+            for edit, style in kind.edits(site).items()
             if (number := self.styles.get(f"{name}.{style}")) is not None and protection.allows_each(edit.text)
         }
 
-    def spelt(self, edits: Iterable[tuple[Spot, Edit]]) -> list[list[int] | None]:
+    def spelt(self, edits: Iterable[tuple[WordSite, Edit]]) -> list[list[int] | None]:
         """Return the pieces that each edit leaves, or None where the victim would read what it read before."""
         pairs = [
-            (spot.text[spot.start : max(spot.end, edit.end)].strip(), spot.respelt(edit, spot.end))
-            for spot, edit in edits
+            (site.text[site.start : max(site.end, edit.end)].strip(), site.respelt(edit, site.end))
+            for site, edit in edits
         ]
         if not pairs:
             return []

@@ -9,15 +9,18 @@ from typing import NamedTuple
 import torch
 
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader, first_words
+from hf_vlaug.attacks.greybox.writer import GeneratorWriter
 from hf_vlaug.attacks.rows.text_row import TextRow
+from hf_vlaug.edits.chance import by_weight
 from hf_vlaug.edits.choosing import named_kinds
-from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.host import to_host
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.text.draft import Change, Draft, Texts, exact_site
+from hf_vlaug.text.draft import Change, Draft, Texts, as_change
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.word_sites import Spot, Spots
+from hf_vlaug.text.sites import claimed
+from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.victims.base import evaluating
 
 _SPARE_WORDS = 1  # Their edits are scored too, as the best word may have only poor ones.
@@ -28,11 +31,11 @@ _Spelt = tuple[Edit, int, list[int]]  # An edit, its style and its pieces.
 
 class Offer(NamedTuple):
     score: float
-    spot: Spot
+    site: WordSite
     edit: Edit
 
 
-class EditWriter:
+class EditWriter(GeneratorWriter):
     def __init__(self, reader: TaggerReader, kinds: Collection[str], language: str | None) -> None:
         self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
         self._names, self._language = kinds, language
@@ -43,10 +46,10 @@ class EditWriter:
         config, has_synonyms = self.generator.config, any(name.startswith("synonyms") for name in self._names)
         self._synonyms = config.synonyms
         thesaurus = config.synonyms if has_synonyms else None
-        self._kinds = named_kinds(self._names, Writing(self._language, config.keyboard, thesaurus))
+        self._kinds = named_kinds(self._names, KindSettings(self._language, config.keyboard, thesaurus))
         if invisible := self._kinds.get("invisible"):  # Many tokenizers drop all of these, so listing them is wasted.
-            (spot,) = Spots("example")
-            if all(pieces is None for pieces in self.reader.spelt((spot, edit) for edit in invisible.edits(spot))):
+            (site,) = WordSites("example")
+            if all(pieces is None for pieces in self.reader.spelt((site, edit) for edit in invisible.edits(site))):
                 del self._kinds["invisible"]
 
     def drafts(
@@ -54,7 +57,7 @@ class EditWriter:
     ) -> Steps[list[Draft]]:
         """The first has the best edits. The others are drawn by their scores. A tagger never copies."""
         (offers,) = yield from row.ask_once(self.offers, [row])
-        offers = [offer for offer in offers if (exact_site(offer.edit), offer.edit.text) not in spent]
+        offers = [offer for offer in offers if as_change(offer.edit) not in spent]
         found: dict[Texts, Draft] = {}
         for draw in range(_DRAWS_A_DRAFT * count):
             draft = self.draft(row, offers, float(draw > 0), row.rng)
@@ -65,12 +68,17 @@ class EditWriter:
 
     def draft(self, row: TextRow, offers: Sequence[Offer], temperature: float, rng: random.Random) -> Draft:
         draft, most = row.original, self._most_edits(row)
-        claimed: tuple[set[int], set[int]] = set(), set()
-        for _, spot, edit in sorted(offers, key=lambda offer: -offer.score - _gumbel(temperature, rng)):
-            if claimed[spot.side].isdisjoint(claim := spot.claim(edit)):
-                if row.is_within_limits(longer := draft.changed(exact_site(edit), edit.text)):
+        taken: tuple[set[int], set[int]] = set(), set()
+        best = max((offer.score for offer in offers), default=0)
+        for _, site, edit in (
+            by_weight(offers, lambda offer: math.exp((offer.score - best) / temperature), rng)
+            if temperature
+            else sorted(offers, key=lambda offer: -offer.score)
+        ):
+            if taken[site.side].isdisjoint(claim := claimed(site, edit.end, edit.text)):
+                if row.is_within_limits(longer := draft.changed(*as_change(edit))):
                     draft = longer
-                    claimed[spot.side].update(claim)
+                    taken[site.side].update(claim)
                 if len(draft.changes) == most:
                     break
         return draft
@@ -88,11 +96,11 @@ class EditWriter:
                     found[index] = offers
         return found
 
-    def _offers(self, rows: list[TextRow], pages: Sequence[Page], spots: Sequence[list[Spot]]) -> list[list[Offer]]:
+    def _offers(self, rows: list[TextRow], pages: Sequence[Page], sites: Sequence[list[WordSite]]) -> list[list[Offer]]:
         words = self.reader.words(pages)
         word_scores = to_host([words.scores])[0].tolist()
         edits, options = [], []
-        for row, own, first in zip(rows, spots, first_words(pages), strict=True):
+        for row, own, first in zip(rows, sites, first_words(pages), strict=True):
             ranked = sorted(range(len(own)), key=lambda word: -word_scores[first + word])
             listed = ((word, self._edits(row, own[word])) for word in ranked)
             opened = list(islice((entry for entry in listed if entry[1]), self._most_edits(row) + _SPARE_WORDS))
@@ -101,34 +109,29 @@ class EditWriter:
                 [(word_scores[first + word], own[word], edit) for word, found in opened for edit, _, _ in found]
             )
         scores = iter(to_host([self.reader.edit_scores(words, pages, options)])[0].tolist())
-        return [[Offer(score + next(scores), spot, edit) for score, spot, edit in own] for own in edits]
+        return [[Offer(score + next(scores), site, edit) for score, site, edit in own] for own in edits]
 
-    def _edits(self, row: TextRow, spot: Spot) -> list[_Spelt]:
+    def _edits(self, row: TextRow, site: WordSite) -> list[_Spelt]:
         """Listing and spelling a word's edits costs far more than scoring them, so the commonest words' are kept."""
-        key = spot.word, spot.is_unspaced
+        key = site.word, site.is_unspaced
         if (known := self._remembered.pop(key, None)) is None:
             known = [
-                (edit.text, style, pieces) for edit, style, pieces in self._spelt(row, spot, reads_word_alone=True)
+                (edit.text, style, pieces) for edit, style, pieces in self._spelt(row, site, reads_word_alone=True)
             ]
         self._remembered[key] = known
         if len(self._remembered) > _WORDS_REMEMBERED:
             del self._remembered[next(iter(self._remembered))]
-        respelt = [(spot.edit(spot.start, spot.end, text), style, pieces) for text, style, pieces in known]
-        return respelt + self._spelt(row, spot, reads_word_alone=False)
+        respelt = [(site.edit(site.start, site.end, text), style, pieces) for text, style, pieces in known]
+        return respelt + self._spelt(row, site, reads_word_alone=False)
 
-    def _spelt(self, row: TextRow, spot: Spot, reads_word_alone: bool) -> list[_Spelt]:
+    def _spelt(self, row: TextRow, site: WordSite, reads_word_alone: bool) -> list[_Spelt]:
         """Of a style's edits that look the same to the victim, one is enough."""
         kinds = {name: kind for name, kind in self._kinds.items() if kind.reads_word_alone == reads_word_alone}
-        styles, distinct = self.reader.edits(row, spot, kinds), dict[tuple[int, ...], _Spelt]()
-        for (edit, style), pieces in zip(styles.items(), self.reader.spelt((spot, e) for e in styles), strict=True):
+        styles, distinct = self.reader.edits(row, site, kinds), dict[tuple[int, ...], _Spelt]()
+        for (edit, style), pieces in zip(styles.items(), self.reader.spelt((site, e) for e in styles), strict=True):
             if pieces is not None:
                 distinct.setdefault((style, *pieces), (edit, style, pieces))
         return list(distinct.values())
 
     def _most_edits(self, row: TextRow) -> int:
         return min(row.max_edits, self.generator.config.free_words or row.max_edits)
-
-
-def _gumbel(temperature: float, rng: random.Random) -> float:
-    """Sorting scores with this added draws them by their softmax."""
-    return temperature and -temperature * math.log(rng.expovariate(1) or 1e-300)

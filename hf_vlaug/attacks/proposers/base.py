@@ -1,57 +1,64 @@
-"""A proposer is one kind of edit. It says which words could stand at a place; a search chooses among them."""
+"""A proposer says which edits could be made at a site. A search chooses among them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
 
-import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.language_model import MaskedLM
+from hf_vlaug.attacks.part import Part
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 
-Offer = dict[str, float]  # Words, the preferred first. A weight under 1 marks one that may fit less well.
+Offer = dict[Change, str]  # Each edit with the name of its group. Edits of one group compare by their gradient.
 
 
-class Supplies(NamedTuple):
-    """What `VLAttack` makes a proposer from. `load_masked_lm` gives None where no word will be asked for."""
-
-    victim: Any
-    top_k: int
-    load_masked_lm: Callable[[], MaskedLM | None]
-
-
-class Proposer(ABC):
-    most_sites: int | None = None  # That a search should ask about in one step, where each costs a model's pass.
-
-    def propose(
-        self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor] = ()
-    ) -> Steps[list[Offer]]:
-        """Return an offer for each site. `gradients` has the victim's at each, if the search has taken them."""
-        offers, protection = (yield from self.offers(row, draft, sites, gradients)), row.rules.protection
-        if not protection:
-            return offers
-        return [{word: weight for word, weight in offer.items() if protection.allows(word)} for offer in offers]
+class Proposer(Part, ABC):
+    prefers_first = True  # Its offers come in order of preference.
+    deletes_any_word = False
 
     @abstractmethod
-    def offers(
+    def sites(self, row: TextRow) -> list[Site]:
+        """Return the sites at which it may have edits."""
+
+    @abstractmethod
+    def offers(self, row: TextRow, draft: Draft, sites: Sequence[Site]) -> Steps[list[Offer]]:
+        """Return the edits at each site."""
+
+    def next_try(self, changes: Sequence[Change], gains: Mapping[str, float]) -> int:
+        """With no gradient to go by, choose among a site's edits from what the words tried so far have gained."""
+        return 0
+
+
+class WordProposer(Proposer):
+    """Its edits put whole words in, and may change the meaning."""
+
+    most_sites: int | None = None  # That a search should ask about in one step, where each costs a model's pass.
+    edit_kinds: Iterable[str] = ("replace",)
+
+    @abstractmethod
+    def suggest(
         self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor]
-    ) -> Steps[list[Offer]]: ...
+    ) -> Steps[list[list[str]]]:
+        """Return the words for each site, the best first. `gradients` has the victim's there, if they were taken."""
 
-    def has_offers(self, draft: Draft, site: Site) -> bool:
-        """Tell, with no model's pass, whether a site is worth asking about."""
-        return True
+    def words(
+        self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor] = ()
+    ) -> Steps[list[list[str]]]:
+        found, protection = (yield from self.suggest(row, draft, sites, gradients)), row.rules.protection
+        return [list(filter(protection.allows, words)) for words in found] if protection else found
 
-    def phrases(self, row: TextRow) -> list[Change]:
-        """Return edits that add several words, each at an exact site."""
-        return []
+    def sites(self, row: TextRow) -> list[Site]:
+        return [site for site in row.sites if not site.is_gap or "insert" in self.edit_kinds]
 
-    def digest(self) -> str | None:
-        """Return a hash of the models and tables that the offers depend on."""
-        return None
+    def offers(self, row: TextRow, draft: Draft, sites: Sequence[Site]) -> Steps[list[Offer]]:
+        wanted = [site for site in sites if ("insert" if site.is_gap else "replace") in self.edit_kinds]
+        words = dict(zip(wanted, (yield from self.words(row, draft, wanted)), strict=True))
+        return [
+            {(site, site.spell(word)): "" for word in [*[""] * self._may_delete(site), *words.get(site, ())]}
+            for site in sites
+        ]
 
-    def reset(self, device: torch.device) -> None:  # noqa: B027
-        """Get ready for one call of an attack."""
+    def _may_delete(self, site: Site) -> bool:
+        return self.deletes_any_word and not site.is_gap

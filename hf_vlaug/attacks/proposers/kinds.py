@@ -1,16 +1,16 @@
-"""The label-keeping kinds' edits for a search, which can afford to ask a masked LM whether a synonym fits."""
+"""The edits of some kinds, such as typos. A search can afford to ask a masked LM whether a model's synonym fits."""
 
 from collections.abc import Collection, Sequence
 
-import torch
-
 from hf_vlaug.attacks.language_model import Cloze, MaskedLM, Suggestions
+from hf_vlaug.attacks.proposers.base import Offer, Proposer
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.runtime.scheduler import Steps, ask
+from hf_vlaug.text.draft import Draft, as_change
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.sites import Site
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.victims.base import Reader
 
 # Tuned on SST-2's and CLINC's dev rows. Oddness is how far the log-probability falls from the old word to the new.
@@ -19,55 +19,59 @@ _LIKELIEST = 1000
 _MOST_ODDNESS = 3.0
 
 
-class KindProposer:
+class KindProposer(Proposer):
+    prefers_first = False
+
     def __init__(
         self, kinds: Sequence[Kind], edit_kinds: Collection[str], masked_lm: MaskedLM | None, victim: Reader
     ) -> None:
-        self.kinds, self.masked_lm, self._victim, self._edit_kinds = kinds, masked_lm, victim, edit_kinds
+        super().__init__(masked_lm)
+        self.kinds = [kind for kind in kinds if "insert" in edit_kinds or not kind.makes_asides]
+        self._masked_lm, self._victim, self._edit_kinds = masked_lm, victim, edit_kinds
 
-    def propose(self, row: TextRow, spots: Sequence[Spot]) -> Steps[list[dict[Edit, str]]]:
-        """Return each spot's edits, each with the name of its group. Edits of one group compare by their gradient."""
-        offers: list[dict[Edit, str]] = [{} for _ in spots]
+    def sites(self, row: TextRow) -> list[Site]:
+        return list(row.word_site_at)
+
+    def offers(self, row: TextRow, draft: Draft, sites: Sequence[Site]) -> Steps[list[Offer]]:
+        words, offers = [row.word_site_at[site] for site in sites], [Offer() for _ in sites]
         if any(kind.uses_models for kind in self.kinds):
-            yield from ask(self._learn, [spot.word for spot in spots])
+            yield from ask(self._learn, [site.word for site in words])
         for kind in self.kinds:
-            styles = list(map(kind.edits, spots))
-            found = [
-                [
-                    edit
-                    for edit in edits
-                    if self._is_allowed(row, edit, kind.respells(spot, edit) if row.tagged else True)
-                ]
-                for spot, edits in zip(spots, styles, strict=True)
-            ]
-            if kind.uses_models and self.masked_lm:
-                found = yield from self._fitting(row, spots, found)
-            for offer, edits, own in zip(offers, found, styles, strict=True):
-                offer |= {edit: own[edit] if kind.styles_differ else "" for edit in edits}
+            styles = [self._allowed(row, kind, site) for site in words]
+            if kind.uses_models and self._masked_lm:
+                styles = yield from self._fitting(row, words, styles)
+            for offer, own in zip(offers, styles, strict=True):
+                offer |= {as_change(edit, kind.makes_asides): style * kind.styles_differ for edit, style in own.items()}
         return offers
 
-    def reset(self, device: torch.device) -> None:
-        if self.masked_lm:
-            self.masked_lm.model.to(device)
-
     def digests(self) -> tuple[object, ...]:
-        return *(kind.digest() for kind in self.kinds), self.masked_lm and self.masked_lm.digest()
+        return *(kind.digest() for kind in self.kinds), *(super().digests() or [None])
 
-    def _is_allowed(self, row: TextRow, edit: Edit, respells: bool) -> bool:
-        is_in_line = not row.tagged or row.tagged.allows(edit, respells)
-        return is_in_line and edit.kind in self._edit_kinds and row.rules.protection.allows_each(edit.text)
+    def _allowed(self, row: TextRow, kind: Kind, site: WordSite) -> dict[Edit, str]:
+        return {
+            edit: style
+            for edit, style in kind.edits(site).items()
+            if edit.kind in self._edit_kinds
+            and row.rules.protection.allows_each(edit.text)
+            and (not row.tagged or row.tagged.allows(edit, kind.respells(site, edit)))
+        }
 
-    def _fitting(self, row: TextRow, spots: Sequence[Spot], offers: list[list[Edit]]) -> Steps[list[list[Edit]]]:
-        assert self.masked_lm
-        has_word, clozes = self.masked_lm.has_word, {}
-        for number, (spot, edits) in enumerate(zip(spots, offers, strict=True)):
+    def _fitting(
+        self, row: TextRow, sites: Sequence[WordSite], offers: list[dict[Edit, str]]
+    ) -> Steps[list[dict[Edit, str]]]:
+        """The masked LM has no say on a word that it lacks."""
+        assert self._masked_lm
+        has_word, clozes = self._masked_lm.has_word, {}
+        for number, (site, edits) in enumerate(zip(sites, offers, strict=True)):
             if any(has_word(edit.text.lower()) for edit in edits):
-                context = row.original.surroundings(Site(spot.side, spot.start, spot.end, "exact"), _CONTEXT_WORDS)
-                clozes[number] = Cloze(*context, _LIKELIEST, spot.word)
+                clozes[number] = Cloze(*row.original.surroundings(site.plain, _CONTEXT_WORDS), _LIKELIEST, site.word)
         for number, found in zip(clozes, (yield from ask(self._suggest, list(clozes.values()))), strict=True):
-            least = found.par - _MOST_ODDNESS
-            fit = {word.lower() for word in found.words[: (found.log_probabilities >= least).sum()]}
-            offers[number] = [e for e in offers[number] if e.text.lower() in fit or not has_word(e.text.lower())]
+            fit = {word.lower() for word in found.words[: (found.log_probabilities >= found.par - _MOST_ODDNESS).sum()]}
+            offers[number] = {
+                edit: style
+                for edit, style in offers[number].items()
+                if edit.text.lower() in fit or not has_word(edit.text.lower())
+            }
         return offers
 
     def _learn(self, words: list[str]) -> list[str]:
@@ -76,5 +80,5 @@ class KindProposer:
         return words
 
     def _suggest(self, clozes: list[Cloze]) -> list[Suggestions]:
-        assert self.masked_lm
-        return self.masked_lm.suggest(clozes, self._victim.batch_tokens)
+        assert self._masked_lm
+        return self._masked_lm.suggest(clozes, self._victim.batch_tokens)

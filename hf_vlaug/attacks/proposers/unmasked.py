@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Sequence
 
 import regex
-import torch
 from torch import Tensor
 
 from hf_vlaug.attacks.language_model import MaskedLM, Passage
-from hf_vlaug.attacks.proposers.base import Offer, Proposer
+from hf_vlaug.attacks.proposers.base import WordProposer
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft
@@ -19,31 +18,26 @@ _PASSAGE = regex.compile(r"\S+(?:\s+\S+){0,127}")  # So many words fit any maske
 _SPARE_WORDS = 64  # Stop words are dropped from the suggestions, and must not use up `top_k`.
 
 
-class UnmaskedProposer(Proposer):
+class UnmaskedProposer(WordProposer):
     def __init__(self, masked_lm: MaskedLM, top_k: int, victim: Reader) -> None:
         if not masked_lm.tokenizer.is_fast:
             raise ValueError("BertAttack needs a masked LM with a fast tokenizer, which tells where each word is.")
+        super().__init__(masked_lm)
         self.masked_lm, self._top_k, self._victim = masked_lm, top_k, victim
 
-    def offers(
+    def suggest(
         self, row: TextRow, draft: Draft, sites: Sequence[Site], gradients: Iterable[Tensor]
-    ) -> Steps[list[Offer]]:
+    ) -> Steps[list[list[str]]]:
         offers = []
         for site in sites:
             found = next(match for match in _PASSAGE.finditer(draft.originals[site.side]) if site.start < match.end())
             start, end = found.span()
             read = [other for other in row.content_words if other.side == site.side and start <= other.start < end]
             passage = Passage(found[0], tuple(other.start - start for other in read), self._top_k + _SPARE_WORDS)
-            (suggested,) = yield from row.ask_once(self._suggest, [passage])
+            (suggested,) = yield from row.ask_once(self._read, [passage])
             own, words = draft.original_word(site).lower(), map(str.lower, suggested[read.index(site)])
-            offers.append({word: 1.0 for word in words if not is_stop_word(word) and word != own})
+            offers.append([word for word in dict.fromkeys(words) if not is_stop_word(word) and word != own])
         return offers
 
-    def digest(self) -> str:
-        return self.masked_lm.digest()
-
-    def reset(self, device: torch.device) -> None:
-        self.masked_lm.model.to(device)
-
-    def _suggest(self, passages: list[Passage]) -> list[list[list[str]]]:
+    def _read(self, passages: list[Passage]) -> list[list[list[str]]]:
         return self.masked_lm.suggest_unmasked(passages, self._victim.batch_tokens)

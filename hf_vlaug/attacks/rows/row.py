@@ -53,6 +53,10 @@ class Row(TextRow):
         # A row that can be flipped is nearer the boundary than most. A victim may be unsure of all but its own kind.
         return (2 * own if usual is None else max(usual, own)) / STANDARD_MARGIN or 1.0
 
+    def first_pass(self, takes_gradient: bool) -> Steps[object]:
+        """Ask about the original in the way that the search would, so that it costs one query."""
+        return self.gradient(self.original) if takes_gradient else self.margins([self.original])
+
     def settle(self, output: Output) -> None:
         """Let the goal see the victim's exact output for the original."""
         if (target := self.goal.settled(self.target, output)) != self.target:
@@ -62,7 +66,7 @@ class Row(TextRow):
     def afresh(self) -> Self:
         """Return a row for another search, which knows the answers about the original and nothing else."""
         row, texts = copy(self), self.original.texts
-        row.rng, row._tried, row._objections = random.Random(repr((self.rules.seed, texts))), {}, {}
+        row.rng, row._tried, row._objections = random.Random(repr((self.rules.config.seed, texts))), {}, {}
         row._responses = {texts: self._responses[texts]}
         is_exact = self._exact_responses is self._responses
         row._exact_responses = row._responses if is_exact else {texts: self._exact_responses[texts]}
@@ -75,9 +79,9 @@ class Row(TextRow):
     @property
     def queries_left(self) -> float:
         """A long text has fewer, as its tokens run out first. The original is always asked about."""
-        by_tokens = ((self.rules.max_query_tokens or math.inf) - self.tokens_spent) / len(self.tokens.ids)
+        by_tokens = ((self.rules.config.max_query_tokens or math.inf) - self.tokens_spent) / len(self.tokens.ids)
         by_tokens = max(by_tokens if by_tokens == math.inf else int(by_tokens), not self.queries)
-        return min((self.rules.max_queries or math.inf) - self.queries, by_tokens)
+        return min((self.rules.config.max_queries or math.inf) - self.queries, by_tokens)
 
     def spend(self, queries: int, passes: float) -> None:
         """`passes` is their work, in forward passes over the whole text."""
@@ -102,6 +106,11 @@ class Row(TextRow):
 
     def margins(self, drafts: Sequence[Draft]) -> Steps[list[float]]:
         return [found.margin if found else -math.inf for found in (yield from self.responses(drafts))]
+
+    def damages(self, drafts: Sequence[Draft], are_probes: bool = False) -> Steps[list[float]]:
+        """Score drafts as TextFooler does, by the probability that the label loses."""
+        responses = yield from self.responses(drafts, are_probes)
+        return [self.goal.damage(found, self.target, self.unit) if found else -math.inf for found in responses]
 
     def exact(self, draft: Draft) -> Steps[Response]:
         """Return the response of the unchanged victim, in its own precision."""
@@ -142,10 +151,10 @@ class Row(TextRow):
         return found
 
     def is_too_sure(self, draft: Draft, margin: float) -> bool:
-        """A text that convinces the victim so well has usually changed for real."""
-        if margin > 0 and self.rules.relative_confidence:
-            margin /= self.unit
-        return self.goal.confidence(margin) > self.rules.max_confidence
+        """A text that convinces the victim so well has usually changed for real. Asides alone cannot have done that."""
+        if margin > 0 and self.rules.config.relative_confidence:
+            margin = margin / self.unit if draft.without_asides().changes else 0
+        return self.goal.confidence(margin) > self.rules.config.max_confidence
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:
         if (response := self._known(draft)) and self._is_graded(response) and self.is_too_sure(draft, response.margin):
@@ -170,6 +179,14 @@ class Row(TextRow):
                 if (yield from self.is_success(draft)):
                     return draft
         return None
+
+    def best_of(self, draft: Draft, options: Sequence[Draft], by_damage: bool = False) -> Steps[Draft]:
+        """Run all options. Return the most harmful one that beats `draft` and passes the guards, or else `draft`."""
+        now, *scores = yield from (self.damages if by_damage else self.margins)([draft, *options])
+        for score, option in sorted(zip(scores, options, strict=True), key=lambda entry: -entry[0]):
+            if score > now and (yield from self.passes_guards(option)):
+                return option
+        return draft
 
     def pruned(self, success: Draft) -> Steps[Draft]:
         """Drop edits until each one that is left is needed."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.text.protection import Protection
@@ -17,19 +18,16 @@ class Rules:
     reader: Reader
     encoder: SentenceEncoder
     guards: Sequence[Guard]
-    protection: Protection
+    config: AttackConfig
     measure_usual_margin: Callable[[], float | None]
-    editable_sides: Callable[[int], tuple[int, ...]]
-    max_edit_ratio: float
-    max_edits: int | None
-    max_queries: int | None
-    max_query_tokens: int | None
-    min_similarity: float
-    max_confidence: float
-    relative_confidence: bool
-    pair_as_one: bool
-    seed: int
-    language: str | None
+
+    @property
+    def language(self) -> str | None:
+        return getattr(self.config, "language", "en")
+
+    @cached_property
+    def protection(self) -> Protection:
+        return Protection(self.config.protected_words)
 
     @cached_property
     def usual_margin(self) -> float | None:

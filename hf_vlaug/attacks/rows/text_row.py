@@ -9,14 +9,14 @@ from typing import Any
 
 from hf_vlaug.attacks.rows.rules import Rules
 from hf_vlaug.attacks.rows.skipping import MAX_TOKENS, SkipReason
-from hf_vlaug.guards.base import Candidate, Guard
+from hf_vlaug.guards.base import Candidate
 from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.edits import makes_a_formula
 from hf_vlaug.text.grammar import is_stop_word
 from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.tagged import Tagged
-from hf_vlaug.text.word_sites import Spot, Spots
+from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.tokens import Span
 
@@ -29,9 +29,11 @@ class TextRow:
         self.tagged: Tagged | None = getattr(target, "tagged", None)
         (self.tokens,) = rules.reader.tokenize([texts])
         self.size = max(len(self.tokens.ids), sum(map(len, texts)) // 8)  # Drafts hold the unread tail too.
-        self.rng = random.Random(repr((rules.seed, texts, target)))  # Seeding by a string ignores PYTHONHASHSEED.
-        self.sides = rules.editable_sides(len(texts))
-        counted = range(len(texts)) if rules.pair_as_one else self.sides
+        self.rng = random.Random(
+            repr((rules.config.seed, texts, target))
+        )  # Seeding by a string ignores PYTHONHASHSEED.
+        self.sides = rules.config.editable_sides(len(texts))
+        counted = range(len(texts)) if rules.config.pair_as_one else self.sides
         self.max_edits = self.budget_for(sum(count_words(texts[side]) for side in counted))
         self._answers: defaultdict[object, dict[Any, Any]] = defaultdict(dict)
         self._objections: dict[Texts, str | None] = {}
@@ -44,8 +46,8 @@ class TextRow:
         return self.target
 
     def budget_for(self, words: int) -> int:
-        by_ratio = max(math.floor(self.rules.max_edit_ratio * words + 1e-9), 1)
-        return min(by_ratio, self.rules.max_edits or by_ratio)
+        by_ratio = max(math.floor(self.rules.config.max_edit_ratio * words + 1e-9), 1)
+        return min(by_ratio, self.rules.config.max_edits or by_ratio)
 
     @cached_property
     def sites(self) -> list[Site]:
@@ -67,28 +69,31 @@ class TextRow:
         return [site for site in self.sites if not site.is_gap and not is_stop_word(self.original.original_word(site))]
 
     def has_sites_of(self, draft: Draft) -> bool:
-        """An exact site must lie within the reach of a spot."""
+        """An exact site must lie within the reach of a word that may be edited."""
         return all(
-            any(spot.side == site.side and spot.start <= site.start <= site.end <= spot.limit for spot in self.spots)
+            any(own.side == site.side and own.start <= site.start <= site.end <= own.limit for own in self.word_sites)
             if site.case == "exact"
             else site in self.sites
             for site in draft.changes
         )
 
     @cached_property
-    def spots_by_side(self) -> list[Spots]:
-        """The words that the label-keeping kinds may edit, as far as the victim reads."""
+    def word_sites_by_side(self) -> list[WordSites]:
+        """The words that a kind may edit, as far as the victim reads."""
         rules, found = self.rules, []
         for side in self.sides:
             text, (_, start, end) = self.original.texts[side], self.tokens.visible(side)
             closed = [*rules.protection.spans(text), (0, start), (end, len(text))]
-            closed += self.tagged.closed(to_slips=True) if self.tagged else []
-            found.append(Spots(text, side, rules.language, closed, rules.reserved))
+            found.append(WordSites(text, side, rules.language, closed, rules.reserved, self.tagged))
         return found
 
     @cached_property
-    def spots(self) -> list[Spot]:
-        return [spot for side in self.spots_by_side for spot in side]
+    def word_sites(self) -> list[WordSite]:
+        return [site for side in self.word_sites_by_side for site in side]
+
+    @cached_property
+    def word_site_at(self) -> dict[Site, WordSite]:
+        return {site.plain: site for site in self.word_sites}
 
     def open_gaps(self, draft: Draft) -> list[Site]:
         """Return the gaps that could still take a word."""
@@ -112,7 +117,13 @@ class TextRow:
 
     def is_within_limits(self, draft: Draft) -> bool:
         """Check all that needs no model: the budget, and that the edits are real, apart and harmless."""
-        return len(draft.changes) <= self.max_edits and self.is_sound(draft)
+        size = len(draft.changes)
+        if asides := draft.asides:  # Each of their words counts. No two may be alike, as "honest" and "honestly".
+            size += sum(len(words) - 1 for words in asides)
+            stems = [word[:4] for words in asides for word in words if not is_stop_word(word)]
+            if len(set(stems)) < len(stems):
+                return False
+        return size <= self.max_edits and self.is_sound(draft)
 
     def is_sound(self, draft: Draft) -> bool:
         if not draft.changes or draft.has_clash or (self.tagged and not self.tagged.after(draft.edits)):
@@ -151,28 +162,26 @@ class TextRow:
         """Pair each edited side with its original, without the text beyond the victim's window, which is the same."""
         parts = []
         for side, (original, text) in enumerate(zip(draft.originals, draft.texts, strict=True)):
-            if text != original or (self.rules.pair_as_one and draft.changes):
+            if text != original or (self.rules.config.pair_as_one and draft.changes):
                 _, start, end = self.tokens.visible(side)
                 parts.append((original[start:end], text[start : len(text) - (len(original) - end)]))
-        if self.rules.pair_as_one and parts:
+        if self.rules.config.pair_as_one and parts:
             return [(" ".join(old for old, _ in parts), " ".join(new for _, new in parts))]
         return parts
 
     def passes_guards(self, draft: Draft) -> Steps[bool]:
         """Similarity seldom refuses, so it is asked last."""
         if draft.texts not in self._objections:
-            name, floor = (yield from self.refusing_guard(draft)), self.rules.min_similarity
+            name, floor = (yield from self._refusing_guard(draft)), self.rules.config.min_similarity
             if not name and floor > -1 and (yield from self.similarity(draft)) < floor:
                 name = "similarity"
             self._objections[draft.texts] = name
         return self._objections[draft.texts] is None
 
-    def refusing_guard(self, draft: Draft) -> Steps[str | None]:
+    def _refusing_guard(self, draft: Draft) -> Steps[str | None]:
         for name, guard in self.rules.named_guards.items():
-            candidate = Candidate(draft.originals, self.shown_to(guard, draft), self.label)
+            shown = draft.without_asides() if guard.skips_asides else draft
+            candidate = Candidate(draft.originals, shown.texts, self.label)
             if candidate.edited and not all((yield from ask(guard, [candidate]))):
                 return name
         return None
-
-    def shown_to(self, guard: Guard, draft: Draft) -> Texts:
-        return draft.texts

@@ -1,4 +1,4 @@
-"""First-order estimates of what a new word adds to the margin, for all the places of a wave at once."""
+"""First-order estimates of what a new word adds to the margin, for all the sites of a wave at once."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
@@ -7,18 +7,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.searches.calibration import Calibration, usual_gradients
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.runtime.memory import affordable
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.sites import Site
+from hf_vlaug.victims.calibration import Calibration, usual_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 
 _WORDS_A_TOKEN = 8  # Scoring so many words takes about the memory of one token's forward pass.
 
 
-class Place(NamedTuple):
-    """A site, and the tokens of one gradient pass that stand for it: a word's own, or a blank."""
+class Slope(NamedTuple):
+    """The gradient at a site. `indices` are the tokens that stand for it: a word's own, or a blank."""
 
     site: Site
     gradient: Gradient
@@ -33,11 +33,11 @@ class Place(NamedTuple):
         )
 
 
-Asked = tuple[Place, Mapping[int, float], list[str]]  # A place, its goal's leaning, and `readable` words.
+Asked = tuple[Slope, Mapping[int, float], list[str]]  # A site's slope, its goal's leaning, and `readable` words.
 
 
 class Scored(NamedTuple):
-    """Words for one place. Each has its first-order gain by the gradient there, and by its class's usual one."""
+    """Words for one site. Each has its first-order gain by the gradient there, and by its class's usual one."""
 
     words: list[str]
     gains: np.ndarray
@@ -71,8 +71,8 @@ class WordScorer:
             [self._products(calibration, asked[at : at + at_once], most) for at in range(0, len(asked), at_once)]
         )
         return [
-            Scored(words, place.deletion_gain + found[: len(words), 0], found[: len(words), 1])
-            for (place, _, words), found in zip(asked, np.concatenate(parts), strict=True)
+            Scored(words, slope.deletion_gain + found[: len(words), 0], found[: len(words), 1])
+            for (slope, _, words), found in zip(asked, np.concatenate(parts), strict=True)
         ]
 
     def _products(self, calibration: Calibration, asked: Sequence[Asked], most: int) -> Tensor:
@@ -81,19 +81,19 @@ class WordScorer:
         for line, (_, _, words) in zip(numbers, asked, strict=True):
             line[: len(words)] = list(map(self._numbers.__getitem__, words))
             line[len(words) :] = line[0]
-        distinct, places = np.unique(numbers, return_inverse=True)
+        distinct, slopes = np.unique(numbers, return_inverse=True)
         embeddings = self._victim.embed_words([self._pieces[number] for number in distinct.tolist()])
         classes = usual_gradients(calibration.class_gradients, [leaning for _, leaning, _ in asked])
-        directions = torch.stack([mean_gradients([place for place, _, _ in asked]), classes], dim=1)
-        chosen = to_device(places.reshape(len(asked), 1, most), device).expand(-1, 2, -1)
+        directions = torch.stack([mean_gradients([slope for slope, _, _ in asked]), classes], dim=1)
+        chosen = to_device(slopes.reshape(len(asked), 1, most), device).expand(-1, 2, -1)
         return ((directions @ embeddings.T).gather(2, chosen) - directions @ calibration.blank[:, None]).mT
 
 
-def mean_gradients(places: Sequence[Place]) -> Tensor:
-    """Return the mean of each place's gradients. Shape: (places, width)."""
-    passes = {id(place.gradient): place.gradient for place in places}
+def mean_gradients(slopes: Sequence[Slope]) -> Tensor:
+    """Return the mean of each slope's gradients. Shape: (slopes, width)."""
+    passes = {id(slope.gradient): slope.gradient for slope in slopes}
     firsts = dict(zip(passes, np.cumsum([0, *(len(found.norms) for found in passes.values())]).tolist(), strict=False))
     values = torch.cat([found.values for found in passes.values()])
-    tokens = [firsts[id(place.gradient)] + index for place in places for index in place.indices]
-    starts = np.cumsum([0, *(len(place.indices) for place in places[:-1])])
+    tokens = [firsts[id(slope.gradient)] + index for slope in slopes for index in slope.indices]
+    starts = np.cumsum([0, *(len(slope.indices) for slope in slopes[:-1])])
     return torch.nn.functional.embedding_bag(to_device(tokens, values.device), values, to_device(starts, values.device))

@@ -17,7 +17,7 @@ _KEPT = 6  # Proposals for each query.
 _PLACES = 2  # So many words are replaced in a query, as each costs a pass of the masked LM.
 
 
-class Slot(NamedTuple):
+class TokenRange(NamedTuple):
     """The tokens of one word or, if there are none, a gap."""
 
     start: int
@@ -25,12 +25,12 @@ class Slot(NamedTuple):
 
 
 class EditQuery(NamedTuple):
-    """`slots` are in order."""
+    """`ranges` are in order."""
 
     pair: Pair
     half: Half
     kind: str
-    slots: Sequence[Slot]
+    ranges: Sequence[TokenRange]
 
 
 class NewWord(NamedTuple):
@@ -39,16 +39,16 @@ class NewWord(NamedTuple):
 
 
 class Proposal(NamedTuple):
-    """`slot` is a position in the query's list. The empty word deletes."""
+    """`number` is a position in the query's list. The empty word deletes."""
 
     gain: float
-    slot: int
+    number: int
     word: NewWord
 
 
-class _SlotGradient(NamedTuple):
+class _RangeGradient(NamedTuple):
     query: int
-    slot: int
+    number: int
     gradient: Tensor
     present: Tensor
 
@@ -76,20 +76,20 @@ class PairRanker:
         return [sorted(found[number], key=lambda offer: -offer.gain)[:_KEPT] for number in range(len(queries))]
 
     def _propose(self, queries: list[EditQuery], half: Half) -> list[list[Proposal]]:
-        blanks = [[slot.start + n for n, slot in enumerate(q.slots) if q.kind == "insert"] for q in queries]
+        blanks = [[span.start + n for n, span in enumerate(q.ranges) if q.kind == "insert"] for q in queries]
         pairs = [query.pair for query in queries]
         for number, positions in enumerate(blanks):
             for position in positions:
                 pairs[number] = pairs[number].spliced(half, position, position, [self.victim.placeholder])
         proposals: list[list[Proposal]] = [[] for _ in queries]
-        places: list[_SlotGradient] = []
+        places: list[_RangeGradient] = []
         for number, gradient in enumerate(self.victim.gradients(pairs, half, blanks, self._blank)):
             query = queries[number]
             if query.kind == "insert":
-                places += [_SlotGradient(number, n, gradient[at], self._blank) for n, at in enumerate(blanks[number])]
+                places += [_RangeGradient(number, n, gradient[at], self._blank) for n, at in enumerate(blanks[number])]
                 continue
             embedded = self.victim.embed(getattr(query.pair, half))
-            owns = torch.tensor([[start <= at < end for at in range(len(embedded))] for start, end in query.slots]).to(
+            owns = torch.tensor([[start <= at < end for at in range(len(embedded))] for start, end in query.ranges]).to(
                 embedded
             )
             if query.kind == "delete":
@@ -99,28 +99,30 @@ class PairRanker:
             sums, means = owns @ gradient, owns @ embedded / owns.sum(dim=1, keepdim=True)
             order = sums.norm(dim=1).argsort(descending=True, stable=True).tolist()
             most = None if self.config.candidates == "vocabulary" else _PLACES
-            places += [_SlotGradient(number, n, sums[n], means[n]) for n in order[:most]]
+            places += [_RangeGradient(number, n, sums[n], means[n]) for n in order[:most]]
         for place, words in zip(places, self._candidates(queries, places, half) if places else (), strict=True):
             query = queries[place.query]
-            own = getattr(query.pair, half)[slice(*query.slots[place.slot])]
+            own = getattr(query.pair, half)[slice(*query.ranges[place.number])]
             if words := [word for word in words if tuple(word.ids) != own]:
                 gains = ((self.victim.embed_words([w.ids for w in words]) - place.present) @ place.gradient).tolist()
-                proposals[place.query] += [Proposal(g, place.slot, word) for g, word in zip(gains, words, strict=True)]
+                proposals[place.query] += [
+                    Proposal(g, place.number, word) for g, word in zip(gains, words, strict=True)
+                ]
         return proposals
 
-    def _candidates(self, queries: list[EditQuery], places: list[_SlotGradient], half: Half) -> list[list[NewWord]]:
+    def _candidates(self, queries: list[EditQuery], places: list[_RangeGradient], half: Half) -> list[list[NewWord]]:
         victim, top_k = self.victim, self.config.top_k
-        slots = [(queries[place.query].pair, queries[place.query].slots[place.slot]) for place in places]
+        ranges = [(queries[place.query].pair, queries[place.query].ranges[place.number]) for place in places]
         if self.config.candidates == "vocabulary":
             scores = torch.stack([place.gradient for place in places]) @ victim.embed(self._word_ids).T
             ids = self._word_ids[scores.topk(min(_KEPT, len(self.words))).indices].tolist()
         elif self._masked_lm is None or half == "decoder":
             clozes = [
-                (pair.spliced(half, *slot, [victim.model.config.mask_token_id]), slot.start) for pair, slot in slots
+                (pair.spliced(half, *span, [victim.model.config.mask_token_id]), span.start) for pair, span in ranges
             ]
             ids = victim.fill(clozes, half, self._word_ids, top_k)
         else:
-            return self._suggested([(pair.source[: slot.start], pair.source[slot.end :]) for pair, slot in slots])
+            return self._suggested([(pair.source[: span.start], pair.source[span.end :]) for pair, span in ranges])
         return [[NewWord(self.words[token], (token,)) for token in row] for row in ids]
 
     def _suggested(self, contexts: list[tuple[Sequence[int], Sequence[int]]]) -> list[list[NewWord]]:

@@ -1,7 +1,6 @@
 """A source sentence under attack."""
 
 import math
-import random
 from functools import cached_property
 
 from hf_vlaug.attacks.rows.questions import VictimCalls
@@ -11,7 +10,7 @@ from hf_vlaug.attacks.rows.skipping import MAX_TOKENS
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.goals.higher_loss import Reference
 from hf_vlaug.victims.translator import Translator
@@ -29,9 +28,6 @@ class SourceRow(Row):
         (self.pair,) = self._victim.pairs([self.goal.question(texts, target)])
         self.size = max(len(self.pair.source), len(self.pair.labels))
         self.max_edits = self.budget_for(count_words(texts[0][self._start :]))
-        self.rng = random.Random(
-            repr((rules.seed, (*texts, target.text), 0))
-        )  # Another form would change each seed's draws.
         if not self.pair.labels:
             self.skip_reason = self.skip_reason or "unlabelled"
         elif not self._victim.fits(self.pair) or self.size > MAX_TOKENS:
@@ -42,10 +38,10 @@ class SourceRow(Row):
         return [site for site in super().sites if site.start >= self._start]
 
     @cached_property
-    def spots(self) -> list[Spot]:
-        return [spot for spot in super().spots if spot.start >= self._start]
+    def word_sites(self) -> list[WordSite]:
+        return [site for site in super().word_sites if site.start >= self._start]
 
-    def measure_original(self) -> Steps[None]:
+    def first_pass(self, takes_gradient: bool = False) -> Steps[None]:
         """Margins count from the original's loss."""
         if not self.target.loss:
             self.target = self.target._replace(loss=(yield from self.exact(self.original)).output[0])

@@ -26,11 +26,10 @@ MULTILINGUAL_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12
 
 
 class SourceSearch(Search):
-    row_class = SourceRow
-
     def __init__(
         self, victim: Translator, config: TranslationConfig, masked_lm: MaskedLM | None, saved: Mapping[str, Tensor]
     ) -> None:
+        super().__init__(masked_lm)
         self._victim, self._config, self._masked_lm = victim, config, masked_lm
         allows = Protection(config.protected_words).allows
         self._fit = (sample_weights(victim.model), saved["blank"]) if saved else None
@@ -40,31 +39,23 @@ class SourceSearch(Search):
 
     def ranker_with(self, blank: Tensor | None) -> PairRanker:
         """Without a blank, a missing word is ranked as a vector of zeros."""
-        if self._masked_lm:
-            self._masked_lm.model.to(self._victim.device)
+        super().reset(self._victim.device)
         blank = torch.zeros(self._victim.width, device=self._victim.device) if blank is None else blank
         return PairRanker(self._victim, blank, self._words, self._masked_lm, self._config)
 
     def reset(self, device: torch.device) -> None:
-        self._ranker = self.ranker_with(self._blank())
-
-    def first_pass(self, row: Row) -> Steps[object]:
-        assert isinstance(row, SourceRow)
-        return row.measure_original()
+        self._ranker = self.ranker_with(self._fitted_blank())
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         assert isinstance(row, SourceRow)
         draft = yield from edit_source(self._ranker, row, row.pair, row.max_edits, spent)
         return draft if draft.changes else None
 
-    def digests(self) -> tuple[object, ...]:
-        return (self._masked_lm and self._masked_lm.digest(),)
-
     def fitted(self) -> dict[str, Tensor]:
-        blank = self._blank()
+        blank = self._fitted_blank()
         return {"blank": blank} if self._fit and blank is not None else {}
 
-    def _blank(self) -> Tensor | None:
+    def _fitted_blank(self) -> Tensor | None:
         blank = mask_as_blank(self._victim) if self._config.blank == "mask" else trained_blank(self._victim)
         if blank is not None or set(self._config.edit_kinds) == {"replace"}:
             return blank

@@ -6,7 +6,7 @@ from collections.abc import Set
 from typing import TypeVar
 
 from hf_vlaug.attacks.rows.row import GRADIENT_PASSES
-from hf_vlaug.attacks.translation.ranking import EditQuery, PairRanker, Slot
+from hf_vlaug.attacks.translation.ranking import EditQuery, PairRanker, TokenRange
 from hf_vlaug.attacks.translation.row import SourceRow
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Change, Draft
@@ -18,7 +18,7 @@ from hf_vlaug.victims.translator import Pair
 
 _VERIFIED_A_KIND = 3
 _MOST_GAPS = 4
-Gap = TypeVar("Gap", Site, Slot)
+Gap = TypeVar("Gap", Site, TokenRange)
 
 
 def edit_source(
@@ -33,17 +33,15 @@ def edit_source(
         row.spend(len(asked), GRADIENT_PASSES * len(asked))
         options = []
         for (_, sites), offers in zip(asked, (yield from ask(ranker.propose, [q for q, _ in asked])), strict=True):
-            changes = [(sites[offer.slot], offer.word.text) for offer in offers]
+            changes = [(sites[offer.number], offer.word.text) for offer in offers]
             if ranker.config.deletion == "random" and changes and not changes[0][1]:
                 changes = [(site, "") for site in row.rng.sample(sites, len(sites))]
             drafts = (draft.changed(*change) for change in changes if change not in spent and not is_number(change[1]))
             options += list(filter(row.is_within_limits, drafts))[: _VERIFIED_A_KIND if verifies else None]
         if verifies:
-            yield from row.measure_original()
-            now, *margins = yield from row.margins([draft, *options])
-            ranked = sorted(zip(margins, options, strict=True), key=lambda entry: -entry[0])
-            options = [option for margin, option in ranked if margin > now]
-        for option in options:
+            yield from row.first_pass()
+            draft = yield from row.best_of(draft, options)
+        for option in () if verifies else options:
             if (yield from row.passes_guards(option)):
                 draft = option
                 break
@@ -58,7 +56,7 @@ def _source_queries(
     for kind in kinds:
         if kind == "insert":
             gaps = _some(row.open_gaps(draft), len(tokens.ids), row.rng)
-            places = {gap: Slot(*[tokens.index_of_gap(0, draft.locate(gap)[0])] * 2) for gap in gaps}
+            places = {gap: TokenRange(*[tokens.index_of_gap(0, draft.locate(gap)[0])] * 2) for gap in gaps}
         else:
             words = (
                 s
@@ -66,7 +64,7 @@ def _source_queries(
                 if not s.is_gap and s not in draft.changes and not is_number(draft.original_word(s))
             )
             covering = ((site, tokens.covering(Span(0, *draft.locate(site)))) for site in words)
-            places = {site: Slot(indices[0], indices[-1] + 1) for site, indices in covering if indices}
+            places = {site: TokenRange(indices[0], indices[-1] + 1) for site, indices in covering if indices}
         if places and ranker.victim.fits(pair, len(places) * (kind == "insert")):
             asked.append((EditQuery(pair, "source", kind, list(places.values())), list(places)))
     return asked
@@ -81,18 +79,18 @@ def edit_decoder_input(
         kind = rng.choice(list(ranker.config.edit_kinds))
         starts = [at for at, label in enumerate(pair.labels) if label not in inside_words]
         if kind == "insert":
-            slots = _some([Slot(at, at) for at in starts], len(pair.decoder), rng)
+            ranges = _some([TokenRange(at, at) for at in starts], len(pair.decoder), rng)
         else:
-            words = (Slot(*ends) for ends in zip(starts, [*starts[1:], len(pair.decoder)], strict=False))
-            slots = [word for word in words if _is_open(pair, word, mask, ranker)]
-        if slots and ranker.victim.fits(pair, len(slots) * (kind == "insert")):
-            (offers,) = yield from ask(ranker.propose, [EditQuery(pair, "decoder", kind, slots)])
+            words = (TokenRange(*ends) for ends in zip(starts, [*starts[1:], len(pair.decoder)], strict=False))
+            ranges = [word for word in words if _is_open(pair, word, mask, ranker)]
+        if ranges and ranker.victim.fits(pair, len(ranges) * (kind == "insert")):
+            (offers,) = yield from ask(ranker.propose, [EditQuery(pair, "decoder", kind, ranges)])
             if offers:
-                pair = pair.spliced("decoder", *slots[offers[0].slot], offers[0].word.ids)
+                pair = pair.spliced("decoder", *ranges[offers[0].number], offers[0].word.ids)
     return pair
 
 
-def _is_open(pair: Pair, word: Slot, mask: int, ranker: PairRanker) -> bool:
+def _is_open(pair: Pair, word: TokenRange, mask: int, ranker: PairRanker) -> bool:
     """Tell whether this is a plain word, wholly visible, that no earlier step wrote."""
     is_visible = mask not in pair.decoder[slice(*word)] and pair.labels[word.start] >= 0
     return is_visible and pair.decoder[word.start] in ranker.words

@@ -1,39 +1,34 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pkgutil import resolve_name
 from typing import Any
 
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.language_model import MaskedLM
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.attacks.proposers.base import Supplies
 from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.proposers.masked_lm import MaskedLMProposer
-from hf_vlaug.attacks.proposers.mild import MildProposer
-from hf_vlaug.attacks.rows.mild import MildRow
+from hf_vlaug.attacks.proposers.vocabulary import VocabularyProposer
+from hf_vlaug.attacks.rankers.gradient import GradientRanker
+from hf_vlaug.attacks.rankers.leaving_out import LeaveOutRanker
+from hf_vlaug.attacks.rankers.spread import SpreadRanker
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.base import Search
-from hf_vlaug.attacks.searches.blind import BlindSearch
-from hf_vlaug.attacks.searches.blind_edits import SlipEdits, WordEdits
-from hf_vlaug.attacks.searches.calibration import Calibration
-from hf_vlaug.attacks.searches.gradient import GradientSearch
-from hf_vlaug.attacks.searches.guarded import GuardedSearch
-from hf_vlaug.attacks.searches.label_keeping import LabelKeepingSearch
-from hf_vlaug.attacks.searches.one_shot import OneShotSearch
-from hf_vlaug.attacks.searches.ranking import Ranker, RankingSettings
-from hf_vlaug.attacks.searches.rewrites import Rewriter, RewriteSearch
-from hf_vlaug.attacks.searches.verified import VerifiedSearch
+from hf_vlaug.attacks.searches.best_first import BestFirstSearch
+from hf_vlaug.attacks.searches.climb import HillClimb, Ranker
+from hf_vlaug.attacks.searches.paper import PaperSearch
+from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
+from hf_vlaug.attacks.searches.word_ranking import WordRanker
+from hf_vlaug.attacks.translation.row import SourceRow
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
-from hf_vlaug.attacks.translation.slips import SourceSlipSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
-from hf_vlaug.edits.choosing import make_kinds, reads_language
-from hf_vlaug.edits.kind import Writing
-from hf_vlaug.edits.table import PROPOSERS
-from hf_vlaug.edits.thesaurus.tables import as_table, is_ready_made
+from hf_vlaug.attacks.vl.rewrites import Rewriter, RewriteWriter, RewrittenRow
+from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.guards.adapter import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
@@ -42,18 +37,10 @@ from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
 from hf_vlaug.runtime.memory import within_memory
 from hf_vlaug.runtime.workers import gradients_would_break_workers
 from hf_vlaug.text.languages import check_language
-from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.holding import ClassNames, as_victim
 from hf_vlaug.victims.loading import load_translator, load_victim, names_a_translator
 from hf_vlaug.victims.translator import Translator, translates
-
-_QUICK: dict[str, Any] = {
-    "max_edit_ratio": 0.2,
-    "min_entailment": 0.1,
-    "max_perplexity_ratio": None,
-    "min_similarity": -1,
-}
 
 
 class VLAttack(Attack):
@@ -125,80 +112,51 @@ class VLAttack(Attack):
             similarity_model = None if config.kinds and config.min_similarity == -1 else encoder
         options |= {"similarity_model": similarity_model, "label_model": label_model}
         super().__init__(victim, preset, config, options)
-        self._masked_lm_source, self._thesaurus, self._rewriter = masked_lm, thesaurus, rewriter
         given = {"rewriter": rewriter, "class_names": class_names, "prompt": prompt, "multi_label": multi_label}
         self._unsaved += [name for name, value in given.items() if value is not None]
         if thesaurus is not None:
             self._record(thesaurus=thesaurus)
-        self._masked_lm: MaskedLM | None = None
-        self._assemble()
-
-    def _assemble(self) -> None:
-        victim, config, masked_lm = self.recipe.victim, self.config, self._masked_lm_source
-
-        def load_masked_lm() -> MaskedLM | None:
-            if self._masked_lm is None and set(config.edit_kinds) != {"delete"}:
-                self._masked_lm = self._load_masked_lm(masked_lm)
-            return self._masked_lm
-
-        thesaurus = None if config.is_mild and not config.kinds and self._rewriter is None else self._thesaurus
-        kinds = make_kinds(config.kinds, Writing(config.language, config.keyboard, thesaurus))
-        is_blind = isinstance(victim, FunctionVictim)
-        if isinstance(victim, Translator):
+        names = config.kinds or (_kinds_of_safe(config, thesaurus) if config.is_guarded and not rewriter else ())
+        self._kinds = make_kinds(names, KindSettings(config.language, config.keyboard, thesaurus))
+        self.recipe.row_class = RewrittenRow if rewriter else SourceRow if is_translator else Row
+        if is_translator:
             victim.prefix = config.prefix
         with victim.borrowed():
-            if self._rewriter is not None:
-                self.recipe.search = RewriteSearch(self._rewriter)
-            elif kinds:
-                judge = load_masked_lm() if any(kind.uses_models for kind in kinds) else None
-                slips = KindProposer(kinds, config.edit_kinds, judge, victim)
-                if isinstance(victim, Translator):
-                    self.recipe.search = SourceSlipSearch(slips)
-                else:
-                    self.recipe.search = (
-                        BlindSearch(SlipEdits(slips)) if is_blind else LabelKeepingSearch(victim, slips)
-                    )
-            elif is_blind:
-                self.recipe.search = self._blind_search(Supplies(victim, config.top_k, load_masked_lm))
-            elif isinstance(victim, Translator):
-                is_needed = config.candidates == "masked_lm" and (masked_lm or not victim.is_mask_predict)
-                self.recipe.search = SourceSearch(
-                    victim, config, load_masked_lm() if is_needed else None, self._saved_fit
-                )
-            else:
-                self.recipe.search = self._ranked_search(victim, Supplies(victim, config.top_k, load_masked_lm))
-            if not isinstance(victim, Translator) and not gradients_would_break_workers(victim.device):
+            self.recipe.search = (
+                self._search(masked_lm) if rewriter is None else WholeTextSearch(RewriteWriter(rewriter))
+            )
+            if not is_translator and not gradients_would_break_workers(victim.device):
                 # Calibrate now, so that `map` workers inherit it.
                 within_memory(lambda: self.recipe.search.reset(victim.device), victim.batch_tokens)
 
-    def _ranked_search(self, victim: ClassifierVictim, supplies: Supplies) -> Search:
-        config, is_mild = self.config, self.config.is_mild
-        proposer = self._mild_proposer(supplies) if is_mild else resolve_name(PROPOSERS[config.candidates])(supplies)
-        settings = RankingSettings(
-            config.edit_kinds, config.deletion == "random", config.blank == "mask", config.min_entailment is not None
+    def _search(self, source: ModelSource | None) -> Search:
+        victim, config = self.recipe.victim, self.config
+
+        def masked_lm(is_needed: bool) -> MaskedLM | None:
+            return self._load_masked_lm(source) if is_needed and set(config.edit_kinds) != {"delete"} else None
+
+        if self._kinds:
+            judge = masked_lm(any(kind.uses_models for kind in self._kinds))
+            return HillClimb(ranker_for(victim), KindProposer(self._kinds, config.edit_kinds, judge, victim))
+        is_hotflip = config.candidates == "vocabulary"
+        if isinstance(victim, Translator):
+            is_needed = not is_hotflip and bool(source or not victim.is_mask_predict)
+            return SourceSearch(victim, config, masked_lm(is_needed), self._saved_fit)
+        if is_hotflip and isinstance(victim, FunctionVictim):
+            raise ValueError('candidates="vocabulary" needs gradients, and a function has none.')
+        proposer = (
+            VocabularyProposer(victim, config.top_k)
+            if is_hotflip
+            else MaskedLMProposer(victim, masked_lm(True), config.top_k, config.edit_kinds)
         )
-        ranker = Ranker(victim, proposer, settings, Calibration.from_file(self._saved_fit) if self._saved_fit else None)
-        return (GuardedSearch if is_mild else GradientSearch if config.search == "gradient" else VerifiedSearch)(ranker)
-
-    def _blind_search(self, supplies: Supplies) -> Search:
-        config = self.config
-        if config.candidates != "masked_lm":
-            raise ValueError(f'candidates="{config.candidates}" needs gradients, and a function has none.')
-        proposer = self._mild_proposer(supplies) if config.is_mild else MaskedLMProposer(supplies)
-        edits = WordEdits(proposer, supplies.load_masked_lm(), config.edit_kinds, config.is_mild)
-        return BlindSearch(edits, MildRow if config.is_mild else Row)
-
-    def _mild_proposer(self, supplies: Supplies) -> MildProposer:
-        language, has_table = self.config.language, self._thesaurus is not None
-        if language is None and not has_table:
-            raise ValueError('"safe" has no edits for this language. Give a thesaurus, or use the preset "typos".')
-        table = as_table(self._thesaurus, language) if has_table or is_ready_made(language) else None
-        return MildProposer(supplies, table, language)
+        if isinstance(victim, FunctionVictim):
+            return HillClimb(LeaveOutRanker(), proposer)
+        search = PaperSearch if config.search == "gradient" else BestFirstSearch
+        return search(WordRanker(victim, proposer, config, self._saved_fit))
 
     def _check_texts(self, texts: Sequence[str]) -> None:
-        config = self.config
-        if self._rewriter is None and (reads_language(config.kinds) if config.kinds else config.is_mild):
-            check_language(texts, config.language)
+        if any(kind.reads_language for kind in self._kinds):
+            check_language(texts, self.config.language)
 
     @classmethod
     def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
@@ -212,9 +170,15 @@ class VLAttack(Attack):
         return load_victim(name, device, is_prompted)
 
 
-def quick_attack(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any) -> VLAttack:
-    """Make the callback's own attack. A failed result has its near miss, if there is one, in `alternatives`."""
-    attack = VLAttack(model, tokenizer, "safe", **_QUICK | options)
-    assert isinstance(attack.recipe.search, GuardedSearch)
-    attack.recipe.search = OneShotSearch(attack.recipe.search.ranker)
-    return attack
+def ranker_for(victim: Any) -> Ranker:
+    """Choose how a hill-climb ranks the edits of some kinds."""
+    if isinstance(victim, Translator):
+        return SpreadRanker()
+    return LeaveOutRanker() if isinstance(victim, FunctionVictim) else GradientRanker(victim)
+
+
+def _kinds_of_safe(config: VLAttackConfig, thesaurus: Any) -> list[str]:
+    has_synonyms = thesaurus is not None or is_ready_made(config.language)
+    if not has_synonyms and config.language is None:
+        raise ValueError('"safe" has no edits for this language. Give a thesaurus, or use the preset "typos".')
+    return ["asides", *["synonyms"] * has_synonyms]

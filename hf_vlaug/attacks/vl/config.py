@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
 from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, Presets, Side
-from hf_vlaug.edits.choosing import check_writing, read_kinds
-from hf_vlaug.edits.table import PROPOSERS
+from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
 
@@ -41,15 +40,15 @@ class VLAttackConfig(AttackConfig):
         self.require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
         self.require_count("top_k")
         self.require_choice("search", get_args(SearchName))
-        self.require_choice("candidates", tuple(PROPOSERS))
+        self.require_choice("candidates", ("masked_lm", "vocabulary"))
         self.require_choice("blank", get_args(BlankSource))
         self.require_choice("deletion", get_args(DeletionRanking))
         object.__setattr__(self, "kinds", read_kinds(self.kinds or ()))
-        check_writing(self.language, self.keyboard)
+        check_language_and_keyboard(self.language, self.keyboard)
         self.require("kinds", not self.kinds or self.candidates == "masked_lm", "left out where candidates are chosen")
 
     @property
-    def is_mild(self) -> bool:
+    def is_guarded(self) -> bool:
         """Tell whether the edits are those of `safe`."""
         return (self.search, self.candidates) == ("guarded", "masked_lm")
 
@@ -72,5 +71,4 @@ class TranslationConfig(VLAttackConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("prefix", isinstance(self.prefix, str), "a string")
-        self.require_choice("candidates", ("masked_lm", "vocabulary"))
         self.require("edit", self.edit == "first", '"first" in translation, where only the source is edited')

@@ -1,26 +1,26 @@
 """Asides, such as "to be honest", that may open or close a sentence and leave what it says alone."""
 
 import re
-from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import regex
 
-from hf_vlaug.text.draft import Change
+from hf_vlaug.edits.kind import Kind, Variant
+from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.grammar import is_stop_word
-from hf_vlaug.text.names import is_acronym, may_be_name
-from hf_vlaug.text.sites import Site
+from hf_vlaug.text.names import OBJECT_FOLLOWS, is_acronym, may_be_name
 from hf_vlaug.text.spelling import is_real_word
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 
 
-class _Asides(NamedTuple):
+class _Phrases(NamedTuple):
     openers: list[str]
     closers: list[str]
 
 
-def _listed(openers: str, closers: str) -> _Asides:
-    return _Asides(openers.split("|"), closers.split("|"))
+def _listed(openers: str, closers: str) -> _Phrases:
+    return _Phrases(openers.split("|"), closers.split("|"))
 
 
 _FOR_STATEMENTS = _listed(
@@ -51,51 +51,61 @@ _ABBREVIATION = regex.compile(  # Its full stop ends no sentence.
 _NEW_CLAUSE = re.compile(r"(?:, but|;) (?=(?:it|the|this|that|there|he|she|they|we|you|his|her|its)\b)")
 _IS_TOKENISED = re.compile(r" (?:[,.]|'s|n't)(?: |$)")
 _FEWEST_WORDS = 3
+_NO_ORDER = re.compile(r"\w+(?:ed|ing|ly|[^s]s)")
+_TEXTS_REMEMBERED = 256
 
 
-def asides(spots: list[Spot], is_verb: Callable[[str], bool], is_tokenised: bool = False) -> Iterator[Change]:
-    """Yield the asides that suit each sentence of one text, whose `spots` are given."""
-    if not spots or (text := spots[0].text).isupper():
-        return
-    starts, ends = {spot.start: spot for spot in spots}, {spot.end: spot for spot in spots}
-    comma = " ," if is_tokenised or _IS_TOKENISED.search(text) else ","
-    for sentence in _SENTENCE.finditer(_ABBREVIATION.sub("_", text)):
-        words = sentence[1].lower().split()
-        if len(words) < _FEWEST_WORDS or not any(is_stop_word(word) for word in words):
-            continue
-        is_question, mark = _ASKS.fullmatch(words[0]), text[sentence.end() :].lstrip()[:1]
-        if mark == ("." if is_question else "?"):  # As in "What it lacks is charm."
-            continue
-        is_command = words[0] == "please" or is_verb(words[0])
-        openers, closers = _FOR_QUESTIONS if is_question else _FOR_COMMANDS if is_command else _FOR_STATEMENTS
-        if (first := starts.get(sentence.start(1))) and words[0] not in _JOINS and "," not in "".join(words[:2]):
-            yield from _opened(first, [f"{aside}{comma} " for aside in openers if aside not in words])
-        for clause in _NEW_CLAUSE.finditer(text, *sentence.span(1)) if not (is_question or is_command) else ():
-            if first := starts.get(clause.end()):
-                yield from _opened(first, [f"{aside}{comma} " for aside in openers if aside not in words])
-        if (last := ends.get(sentence.end(1))) and "," not in "".join(words[-3:]):
-            site = Site(last.side, last.end, last.end, "exact")
-            spelt = (aside.lower() if text.islower() else aside for aside in closers if aside not in words)
-            yield from ((site, f"{comma} {aside}") for aside in spelt)
+class Asides(Kind):
+    shares = {"openers": 0.6, "closers": 0.4}  # noqa: RUF012
+    english_styles = ("openers",)
+    makes_asides = True
+
+    def variants(self, site: WordSite, style: str) -> list[Variant]:
+        openers, closers = _asides_by_offset(site.text, self.language)
+        asides = openers.get(site.start, []) if style == "openers" else closers.get(site.end, [])
+        comma = " ," if asides and (site.is_tokenised or _IS_TOKENISED.search(site.text)) else ","
+        if style == "closers":
+            return [site.edit(site.end, site.end, f"{comma} {aside}") for aside in asides]
+        return _opened(site, [f"{aside}{comma} " for aside in asides]) if asides else []
+
+    def respells(self, site: WordSite, edit: Edit) -> bool:
+        return False
 
 
-def closing_asides(spots: list[Spot], language: str, is_tokenised: bool = False) -> Iterator[Change]:
-    """Yield the asides for each sentence of a text that is not in English."""
-    if not spots or (text := spots[0].text).isupper():
-        return
-    ends, comma = {spot.end: spot for spot in spots}, " ," if is_tokenised else ","
-    for sentence in _SENTENCE.finditer(_ABBREVIATION.sub("_", text)):
-        if len(sentence[1].split()) >= _FEWEST_WORDS and (last := ends.get(sentence.end(1))):
-            site = Site(last.side, last.end, last.end, "exact")
-            yield from ((site, f"{comma} {aside}") for aside in _ELSEWHERE[language].split("|"))
+@lru_cache(_TEXTS_REMEMBERED)
+def _asides_by_offset(text: str, language: str | None) -> tuple[dict[int, list[str]], dict[int, list[str]]]:
+    """Return the openers that suit each sentence or clause by its start, and the closers by its end."""
+    openers: dict[int, list[str]] = {}
+    closers: dict[int, list[str]] = {}
+    for sentence in _SENTENCE.finditer(_ABBREVIATION.sub("_", text)) if language and not text.isupper() else ():
+        words, (start, end) = sentence[1].lower().split(), sentence.span(1)
+        if len(words) >= _FEWEST_WORDS and language != "en":
+            closers[end] = _ELSEWHERE[str(language)].split("|")
+        elif len(words) >= _FEWEST_WORDS and (suiting := _suiting(words, text[end:].lstrip()[:1])):
+            starts = [start] * (words[0] not in _JOINS and "," not in "".join(words[:2]))
+            starts += [clause.end() for clause in _NEW_CLAUSE.finditer(text, start, end) if suiting is _FOR_STATEMENTS]
+            openers |= {at: [aside for aside in suiting.openers if aside not in words] for at in starts}
+            if "," not in "".join(words[-3:]):
+                closers[end] = [a.lower() if text.islower() else a for a in suiting.closers if a not in words]
+    return openers, closers
 
 
-def _opened(spot: Spot, openers: list[str]) -> list[Change]:
-    word, gap = spot.word, Site(spot.side, spot.start, spot.start, "exact")
+def _suiting(words: list[str], mark: str) -> _Phrases | None:
+    is_question = _ASKS.fullmatch(words[0])
+    # Its mark may belie its first word, as in "What it lacks is charm."
+    if mark == ("." if is_question else "?") or not any(map(is_stop_word, words)):
+        return None
+    may_be_verb = not (is_stop_word(words[0]) or _NO_ORDER.fullmatch(words[0]))
+    is_command = words[0] == "please" or (may_be_verb and OBJECT_FOLLOWS.match(f" {words[1]}"))
+    return _FOR_QUESTIONS if is_question else _FOR_COMMANDS if is_command else _FOR_STATEMENTS
+
+
+def _opened(site: WordSite, openers: list[str]) -> list[Variant]:
+    word, start = site.word, site.start
     if word.islower():
-        return [(gap, opener) for opener in openers]
+        return [site.edit(start, start, opener) for opener in openers]
     if re.fullmatch(r"I(?:['’]\w+)?", word) or not is_real_word(word.replace("’", "'"), "en"):
-        return [(gap, opener.capitalize()) for opener in openers]
+        return [site.edit(start, start, opener.capitalize()) for opener in openers]
     if is_stop_word(word) and not (is_acronym(word) or may_be_name(word)):  # A name must keep its capital.
-        return [(gap._replace(end=spot.end), opener.capitalize() + word.lower()) for opener in openers]
+        return [site.edit(start, site.end, opener.capitalize() + word.lower()) for opener in openers]
     return []

@@ -9,7 +9,7 @@ from hf_vlaug.text.fixed_words import is_fixed
 from hf_vlaug.text.marks import APOSTROPHES, standard_marks
 from hf_vlaug.text.names import is_acronym
 from hf_vlaug.text.spelling import is_real_word
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 
 _SUBJECTS = {
     "am": ("'m", "i"),
@@ -58,16 +58,16 @@ class Formatting(Kind):
     }
     english_styles = ("contractions", "shorthand")
 
-    def variants(self, spot: Spot, style: str) -> Sequence[Variant]:
-        return getattr(self, f"_{style}")(spot)
+    def variants(self, site: WordSite, style: str) -> Sequence[Variant]:
+        return getattr(self, f"_{style}")(site)
 
-    def respells(self, spot: Spot, edit: Edit) -> bool:
-        old, new = (list(filter(str.isalnum, text.lower())) for text in (spot.text[edit.start : edit.end], edit.text))
+    def respells(self, site: WordSite, edit: Edit) -> bool:
+        old, new = (list(filter(str.isalnum, text.lower())) for text in (site.text[edit.start : edit.end], edit.text))
         return old == new
 
-    def _case(self, spot: Spot) -> list[str]:
-        word = spot.word
-        is_unit = spot.previous[-1:].isdigit()  # "5 Mbps" is not "5 MBps".
+    def _case(self, site: WordSite) -> list[str]:
+        word = site.word
+        is_unit = site.previous[-1:].isdigit()  # "5 Mbps" is not "5 MBps".
         if is_unit or word.lower().upper() != word.upper() or len(word.upper()) != len(word):
             return []
         if word.istitle() or word == "I":
@@ -75,67 +75,67 @@ class Formatting(Kind):
         if len(word) < _SHORTEST_CAPITALS:
             return []
         if word.isupper():  # Amid small letters, "AIDS" and "SWIFT" may be other words too.
-            return [word.lower()] * (spot.text.isupper() or not is_real_word(word, self.language))
+            return [word.lower()] * (site.text.isupper() or not is_real_word(word, self.language))
         return [word.upper(), word[0].upper() + word[1:]]
 
-    def _punctuation(self, spot: Spot) -> list[Variant]:
-        marks, end = spot.after.rstrip(" "), spot.end
-        is_last = not spot.text[end + len(marks) : end + len(marks) + 2].strip()
-        if marks not in (",", ".", "!", "?") or not (is_last or (marks != "." and spot.after.endswith(" "))):
+    def _punctuation(self, site: WordSite) -> list[Variant]:
+        marks, end = site.after.rstrip(" "), site.end
+        is_last = not site.text[end + len(marks) : end + len(marks) + 2].strip()
+        if marks not in (",", ".", "!", "?") or not (is_last or (marks != "." and site.after.endswith(" "))):
             return []
-        lost = [spot.edit(end, end + 1, "")] * 4 if is_last or marks == "," else []
+        lost = [site.edit(end, end + 1, "")] * 4 if is_last or marks == "," else []
         more = {",": [], ".": ["..", "..."], "!": ["!!", "!!!"], "?": ["??", "???"]}[marks]
-        return [*lost, *(spot.edit(end, end + 1, written) for written in (*more, f" {marks}"))]
+        return [*lost, *(site.edit(end, end + 1, written) for written in (*more, f" {marks}"))]
 
-    def _apostrophes(self, spot: Spot) -> list[str]:
-        if "'" not in (word := standard_marks(spot.word))[1:] or (is_acronym(word) and not word.isupper()):
+    def _apostrophes(self, site: WordSite) -> list[str]:
+        if "'" not in (word := standard_marks(site.word))[1:] or (is_acronym(word) and not word.isupper()):
             return []
-        bare = "".join(letter for letter, mark in zip(spot.word, word, strict=True) if mark != "'")
+        bare = "".join(letter for letter, mark in zip(site.word, word, strict=True) if mark != "'")
         is_plain = bare.lower() in _READ_WITHOUT_APOSTROPHE or not is_real_word(bare, self.language)
         return [bare] * (is_plain or (word.endswith("'s") and len(bare) > _SHORTEST_CAPITALS))
 
-    def _spaces(self, spot: Spot) -> list[Variant]:
+    def _spaces(self, site: WordSite) -> list[Variant]:
         """Neither may make a word that was not there, as "a part" and "the rapist" would."""
-        if not (word := spot.word).isalpha():
+        if not (word := site.word).isalpha():
             return []
-        after = spot.after
+        after = site.after
         following = after[1:]
         joins: list[Variant] = []
         if after[:1] == " " and following.isalpha() and not self._is_word(word + following):
-            joins = [spot.edit(spot.start, spot.limit, word + following)] * max(len(word) - 3, 1)
+            joins = [site.edit(site.start, site.limit, word + following)] * max(len(word) - 3, 1)
         cuts = range(2, len(word) - 1) if len(word) >= _SHORTEST_SPLIT else ()
         return [
             *joins,
             *(f"{word[:at]} {word[at:]}" for at in cuts if not any(map(self._is_word, (word[:at], word[at:])))),
         ]
 
-    def _contractions(self, spot: Spot) -> list[Variant]:
-        if is_acronym(spot.word) or is_acronym(spot.after[1:]):
+    def _contractions(self, site: WordSite) -> list[Variant]:
+        if is_acronym(site.word) or is_acronym(site.after[1:]):
             return []
-        word = standard_marks(spot.word).lower()
+        word = standard_marks(site.word).lower()
         if long := _WRITTEN_OUT.get(word):
-            return [in_case_of(spot.word, long)]
-        short = _CONTRACTED.get(word + spot.after.lower())
+            return [in_case_of(site.word, long)]
+        short = _CONTRACTED.get(word + site.after.lower())
         # Not in "yes, it is", or in "who you are now".
         has_sequel = (
-            short and spot.text[spot.limit : spot.limit + 1] == " " and spot.text[spot.limit + 1 :][:1].isalnum()
+            short and site.text[site.limit : site.limit + 1] == " " and site.text[site.limit + 1 :][:1].isalnum()
         )
         return (
-            self._for_two(spot, [short])
-            if short and has_sequel and spot.previous not in _BEFORE_A_STRESSED_VERB
+            self._for_two(site, [short])
+            if short and has_sequel and site.previous not in _BEFORE_A_STRESSED_VERB
             else []
         )
 
-    def _shorthand(self, spot: Spot) -> list[Variant]:
-        if is_acronym(spot.word) and not spot.text.isupper():
+    def _shorthand(self, site: WordSite) -> list[Variant]:
+        if is_acronym(site.word) and not site.text.isupper():
             return []
-        word = standard_marks(spot.word).lower()
-        if (after := spot.after.lower())[1:] and (both := _SHORTHAND.get(word + after)):
-            return self._for_two(spot, both.split())
-        return [in_case_of(spot.word, short) for short in _SHORTHAND.get(word, "").split()]
+        word = standard_marks(site.word).lower()
+        if (after := site.after.lower())[1:] and (both := _SHORTHAND.get(word + after)):
+            return self._for_two(site, both.split())
+        return [in_case_of(site.word, short) for short in _SHORTHAND.get(word, "").split()]
 
-    def _for_two(self, spot: Spot, words: list[str]) -> list[Variant]:
-        return [spot.edit(spot.start, spot.limit, in_case_of(spot.word + spot.after, word)) for word in words]
+    def _for_two(self, site: WordSite, words: list[str]) -> list[Variant]:
+        return [site.edit(site.start, site.limit, in_case_of(site.word + site.after, word)) for word in words]
 
     def _is_word(self, word: str) -> bool:
         return is_real_word(word, self.language) or is_fixed(word, self.language)

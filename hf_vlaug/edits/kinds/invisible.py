@@ -3,7 +3,7 @@
 import regex
 
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 
 # None of them changes the direction of the text, or deletes a character.
 _CHARACTERS = {
@@ -20,8 +20,8 @@ class Invisible(Kind):
     edits_unspaced = reads_word_alone = True
     reads_language = False
 
-    def variants(self, spot: Spot, style: str) -> list[str]:
-        word, characters = spot.word, _CHARACTERS[style]
+    def variants(self, site: WordSite, style: str) -> list[str]:
+        word, characters = site.word, _CHARACTERS[style]
         if not _UNJOINED.match(word):
             characters = "".join(character for character in characters if character not in _SHAPING)
         cuts = [letter.end() for letter in regex.finditer(r"\X", word) if letter[0][0].isalpha()]

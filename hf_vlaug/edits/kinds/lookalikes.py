@@ -8,7 +8,7 @@ import regex
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.text.disguises import FULL_WIDTH_OFFSET, twins_of
 from hf_vlaug.text.spelling import is_real_word
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 
 _ACCENTS = {"a": "áàâä", "c": "ç", "e": "éèêë", "i": "íìîï", "n": "ñ", "o": "óòôö", "u": "úùûü", "y": "ý"}
 _DIGITS = {"a": "4", "e": "3", "i": "1", "l": "1", "o": "0", "s": "5", "t": "7"}
@@ -21,13 +21,13 @@ class Lookalikes(Kind):
     edits_unspaced = styles_differ = reads_word_alone = True
     reads_language = False
 
-    def variants(self, spot: Spot, style: str) -> list[str]:
-        word = spot.word
-        if len(word) < _SHORTEST and not spot.is_unspaced:  # Too little would be left to read it by.
+    def variants(self, site: WordSite, style: str) -> list[str]:
+        word = site.word
+        if len(word) < _SHORTEST and not site.is_unspaced:  # Too little would be left to read it by.
             return []
         if style == "spaced":
             letters = regex.findall(r"\X", word)
-            return [f"{word} "] if spot.is_unspaced else [" ".join(letters)] * word.isalpha()
+            return [f"{word} "] if site.is_unspaced else [" ".join(letters)] * word.isalpha()
         others: Callable[[str], str] = {
             "homoglyphs": twins_of,
             "accents": _accented,
@@ -37,7 +37,7 @@ class Lookalikes(Kind):
         places = range(style == "digits", len(word))  # "4ward" would read as a number.
         return [word[:at] + other + word[at + 1 :] for at in places for other in others(word[at])]
 
-    def accepts(self, spot: Spot, word: str) -> bool:
+    def accepts(self, site: WordSite, word: str) -> bool:
         return not is_real_word(word, self.language)
 
 

@@ -8,12 +8,13 @@ from functools import lru_cache
 
 import regex
 
+from hf_vlaug.edits.chance import shuffled
 from hf_vlaug.edits.keyboards import neighbouring_keys, usual_keyboard
-from hf_vlaug.edits.kind import Kind, Writing, in_case_of, shuffled
+from hf_vlaug.edits.kind import Kind, KindSettings, in_case_of
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
 from hf_vlaug.text.spelling import words_like
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 
 _REMEMBERED = 32_768
 _SHORTEST = 3
@@ -59,28 +60,28 @@ class Typos(Kind):
     shares = {"drop": 0.36, "key": 0.19, "extra": 0.13, "swap": 0.1, "double": 0.08, "ear": 0.14}  # noqa: RUF012
     reads_word_alone = True
 
-    def __init__(self, writing: Writing, styles: Collection[str] = ()) -> None:
-        super().__init__(writing, styles)
-        self._keys = neighbouring_keys(writing.keyboard or usual_keyboard(writing.language))
+    def __init__(self, settings: KindSettings, styles: Collection[str] = ()) -> None:
+        super().__init__(settings, styles)
+        self._keys = neighbouring_keys(settings.keyboard or usual_keyboard(settings.language))
 
-    def variants(self, spot: Spot, style: str) -> list[str]:
-        word = spot.word
+    def variants(self, site: WordSite, style: str) -> list[str]:
+        word = site.word
         return [
             word[: part.start()] + in_case_of(part[0], typo) + word[part.end() :]
             for part in _PART.finditer(word)
             for typo in self._misspelt(unicodedata.normalize("NFC", part[0]), style)
         ]
 
-    def draw(self, spot: Spot, style: str, rng: random.Random) -> Edit | None:
+    def draw(self, site: WordSite, style: str, rng: random.Random) -> Edit | None:
         """Most words need not have all their typos listed."""
-        if len(word := spot.word) < _SHORTEST:
+        if len(word := site.word) < _SHORTEST:
             return None
         if not (word.isascii() and word.isalpha()):
-            return super().draw(spot, style, rng)
+            return super().draw(site, style, rng)
         known = words_like(lower := word.lower(), self.language)
         for typo in self._drawn(lower, _places(word, len(word), style, known), style, rng):
             if typo != lower and typo not in known and not is_fixed(typo, self.language):
-                return spot.edit(spot.start, spot.end, typo if word == lower else in_case_of(word, typo))
+                return site.edit(site.start, site.end, typo if word == lower else in_case_of(word, typo))
         return None
 
     def _drawn(self, word: str, places: range, style: str, rng: random.Random) -> Iterator[str]:

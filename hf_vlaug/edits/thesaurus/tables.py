@@ -6,11 +6,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import xxhash
 
-from hf_vlaug.attacks.found_synonyms.cached import CachedTable, Thesaurus
 from hf_vlaug.edits.thesaurus.english import EnglishTable
 from hf_vlaug.text.fixed_words import is_in_name
 from hf_vlaug.text.grammar import is_contracted, wrong_articles
@@ -31,6 +30,13 @@ class Table(Protocol):
         """All three are in lower case, composed, and with a keyboard's apostrophes."""
 
     def digest(self) -> str: ...
+
+
+@runtime_checkable
+class TableFinder(Protocol):
+    """Names models that find synonyms, as `Thesaurus` does."""
+
+    def table(self, language: str | None) -> Table: ...
 
 
 class _GivenTable:
@@ -69,6 +75,10 @@ def synonyms_at(table: Table, text: str, start: int, end: int, language: str | N
     return [other for other in found if not wrong_articles(f"{article} {other}")]
 
 
+def needs_models(table: Table | None) -> bool:
+    return not isinstance(table, EnglishTable | _GivenTable | None)
+
+
 def is_ready_made(language: str | None) -> bool:
     return language == "en"
 
@@ -91,10 +101,10 @@ def as_table(source: object, language: str | None) -> Table:
             "the ready-made thesaurus is English. For synonyms in another language, give a table of your own as "
             "thesaurus (--thesaurus)."
         )
-    if source is None or (source == Thesaurus() and is_ready_made(language)):
+    if source is None:
         return EnglishTable()
-    if isinstance(source, Thesaurus):
-        return CachedTable(source, language)
+    if isinstance(source, TableFinder):
+        return source.table(language)
     if isinstance(source, Mapping):
         return _GivenTable(source.items())
     if not isinstance(source, str | os.PathLike):

@@ -1,1 +1,1 @@
-"""Every reach into a library's private parts, one file a library. tests/internals notices when one changes."""
+"""Every reach into a library's private parts, one file a library. A test notices when one changes."""

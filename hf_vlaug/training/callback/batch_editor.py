@@ -17,9 +17,6 @@ from transformers.trainer_utils import has_length
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.edits.kinds.formatting import Formatting
-from hf_vlaug.edits.kinds.synonyms import Synonyms
-from hf_vlaug.edits.kinds.typos import Typos
 from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.spelling import word_counts
 from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
@@ -155,7 +152,7 @@ class BatchEditor(ABC):
         check_language(map(self._sentence, self._first_rows), language)
 
     def _language_assumed(self) -> str | None:
-        if any(isinstance(kind, Typos | Formatting | Synonyms) for kind in self._kinds):
+        if any(kind.reads_language for kind in self._kinds):
             return self._settings.language
         info = self._attack.info if self._attack else None
         return info.settings.get("language") if info and keeps_labels(info) else None

@@ -11,9 +11,9 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, Trai
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import ALL_PRESETS
-from hf_vlaug.attacks.vl.attack import VLAttack, quick_attack
+from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.kind import Writing
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.edits.kinds.synonyms import Synonyms
 from hf_vlaug.runtime.internals.trainer import calling_trainer
 from hf_vlaug.text.listing import quoted_list
@@ -58,7 +58,7 @@ class AdversarialCallback(TrainerCallback):
             each batch, in place of `kinds`.
         refresh_steps: Steps between the pool's refreshes, or a share of all steps. By default, one epoch.
         refresh_rows: How many rows a refresh attacks, over all ranks. By default as many as will be used, up to 10,000.
-            Either of these two turns the pool on, by default with a quick attack that also keeps near misses.
+            Either of these two turns the pool on, by default with "safe".
         robust_eval_rows: If above 0, each evaluation attacks so many rows afresh. It reports `eval_robust_accuracy`,
             under `attack` or else `safe`, and the same with `_typos` and `_synonyms`, under two such edits.
     """
@@ -88,8 +88,8 @@ class AdversarialCallback(TrainerCallback):
             *(blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows),
             *(kinds, language, keyboard, protected_words, misspell_entities),
         )
-        self._writing = Writing(language, keyboard, thesaurus)
-        self._kinds = make_kinds(settings.kinds, self._writing)
+        self._kind_settings = KindSettings(language, keyboard, thesaurus)
+        self._kinds = make_kinds(settings.kinds, self._kind_settings)
         self._has_pool = attack is not None or refresh_steps is not None or refresh_rows is not None
         if not self._kinds and not self._has_pool and adversarial_ratio != 0:
             raise ValueError(
@@ -102,7 +102,7 @@ class AdversarialCallback(TrainerCallback):
             attack = partial(self._preset_attack, attack)
         if attack is not None and not callable(attack):
             raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
-        self._for_training = attack or self._default_attack
+        self._for_training = attack or self._safe_attack
         self._for_evaluation = attack
         self._by_kind = {name: partial(self._preset_attack, name, **_TWO_EDITS) for name in ("typos", "synonyms")}
         if not has_synonyms:
@@ -154,7 +154,7 @@ class AdversarialCallback(TrainerCallback):
         parts = trainer, train_dataloader, self._settings
         make_attack = partial(self._attack, self._for_training, trainer) if self._has_pool else None
         if translates(trainer.model):  # Synonyms must be asked for, and an attack takes the place of all kinds.
-            is_asked_for = self._has_own_kinds or self._writing.thesaurus is not None
+            is_asked_for = self._has_own_kinds or self._kind_settings.thesaurus is not None
             kinds = [kind for kind in self._kinds if is_asked_for or not isinstance(kind, Synonyms)]
             self._editor = TranslationBatchEditor(*parts, make_attack, [] if make_attack else kinds)
         else:
@@ -213,7 +213,7 @@ class AdversarialCallback(TrainerCallback):
         makers: dict[str, Any] = {f"robust_accuracy_{name}": make for name, make in self._by_kind.items()}
         if self._for_evaluation and self._attack(self._for_evaluation, trainer).info.verifies:
             makers["robust_accuracy"] = self._for_evaluation
-        elif self._writing.language or self._writing.thesaurus is not None:  # Else `safe` has no edits.
+        elif self._kind_settings.language or self._kind_settings.thesaurus is not None:  # Else `safe` has no edits.
             makers["robust_accuracy"] = self._safe_attack
         return {name: self._attack(makers[name], trainer) for name in sorted(makers)}
 
@@ -227,16 +227,16 @@ class AdversarialCallback(TrainerCallback):
 
     def _options(self, tokenizer: PreTrainedTokenizerBase, takes_thesaurus: bool) -> dict[str, Any]:
         """Return what our own attacks are told of the texts, which they see as the tokenizer left them."""
-        settings, writing = self._settings, self._writing if takes_thesaurus else self._writing._replace(thesaurus=None)
+        settings, writing = (
+            self._settings,
+            self._kind_settings if takes_thesaurus else self._kind_settings._replace(thesaurus=None),
+        )
         with settings_kept(tokenizer):
             protected = Limits(TokenText(tokenizer), settings.language, settings.protected_words).protected
         return writing._asdict() | {"protected_words": protected, "misspell_entities": settings.misspell_entities}
 
     def _safe_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
         return self._preset_attack("safe", model, tokenizer)
-
-    def _default_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
-        return quick_attack(model, tokenizer, **self._options(tokenizer, takes_thesaurus=True))
 
     def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
         attack = source if isinstance(source, Attack) else self._attacks.get(source)

@@ -12,7 +12,7 @@ from hf_vlaug.text.marks import APOSTROPHES
 from hf_vlaug.text.names import may_be_name
 from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.text.spelling import is_real_word
-from hf_vlaug.text.word_sites import Spot, Spots
+from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.text.words import find_words
 from hf_vlaug.training.callback.spacing import other_spacings
 from hf_vlaug.training.callback.token_text import TokenText
@@ -29,11 +29,11 @@ class Limits:
         self.protected = [*protected, *(found for item in protected for found in self._as_read(item))]
         self.protection = Protection(self.protected)
 
-    def spots(self, text: str, start: int = 0) -> list[Spot]:
-        return list(Spots(text, 0, self._language, [*self._closed(text), (0, start)]))
+    def sites(self, text: str, start: int = 0) -> list[WordSite]:
+        return list(WordSites(text, 0, self._language, [*self._closed(text), (0, start)]))
 
     def is_open(self, text: str, edit: Edit) -> bool:
-        """Check an edit that was not made at one of `spots`."""
+        """Check an edit that was not made at one of `sites`."""
         return not any(start < edit.end and edit.start < end for start, end in self._closed(text))
 
     def keeps_names(self, text: str, edit: Edit) -> bool:

@@ -110,13 +110,12 @@ def _outcome(
     result: AttackResult,
 ) -> AttackedRow:
     status = "misclassified" if result.reason == "already misclassified" else result.status
-    found = result if result.edits else next(iter(result.alternatives), None)  # A near miss, if the attack keeps one.
     checks = [limits.is_open, *[limits.keeps_names] * keeps_labels(info)]
-    if found is None or not all(check(texts[edit.side], edit) for edit in found.edits for check in checks):
+    if not result.edits or not all(check(texts[edit.side], edit) for edit in result.edits for check in checks):
         return AttackedRow(source, status)
-    edited = (found.text,) if found.pair is None else (found.text, found.pair)
+    edited = (result.text,) if result.pair is None else (result.text, result.pair)
     words = sum(count_words(texts[side]) for side in info.editable_sides(len(texts)))
     example = to_example(tokenizer, edited, source.row)
     if window and len(example.ids) > window:  # Cut to fit, it might lose what carries its label.
         return AttackedRow(source, status)
-    return AttackedRow(source, status, example, len(found.edits) / max(words, 1))
+    return AttackedRow(source, status, example, len(result.edits) / max(words, 1))

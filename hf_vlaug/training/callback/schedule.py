@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 
 from hf_vlaug.attacks.config import Checked, is_between
-from hf_vlaug.edits.choosing import check_writing, read_kinds
+from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
 from hf_vlaug.text.protection import Protected, read_protected
 
 _RATIO, _ATTACKED_PAIRS = 0.5, 0.3
@@ -41,7 +41,7 @@ class CallbackSettings(Checked):
         self.require("adversarial_ratio", ratio is None or is_between(ratio, 0, 1), "in [0, 1]")
         object.__setattr__(self, "kinds", read_kinds(self.kinds))
         object.__setattr__(self, "protected_words", read_protected(self.protected_words))
-        check_writing(self.language, self.keyboard)
+        check_language_and_keyboard(self.language, self.keyboard)
         for name, least in (("refresh_steps", 1), ("warmup_steps", 0)):
             value = getattr(self, name)
             is_share = isinstance(value, Real) and 0 < float(value) < 1

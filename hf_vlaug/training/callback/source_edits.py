@@ -5,18 +5,20 @@ import random
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.edits.drawing import Drawer
+from hf_vlaug.edits.chance import by_weight, count_near, first_edits
+from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced
@@ -53,23 +55,23 @@ class SourceEditor:
     ) -> None:
         self._text, self._stray_tag = TokenText(tokenizer), stray_tag
         self._limits = Limits(self._text, language, protected)
-        self._drawer = Drawer(kinds, self._limits.protection) if kinds else None
+        self._random_edits = RandomEdits(kinds, self._limits.protection) if kinds else None
         self._prefixes = [self._text.as_read(prefix) for prefix in prefixes]
 
     def edit(self, rows: Sequence[TokenRow], window: int | None, rng: random.Random) -> list[EditedSource]:
         texts = list(map(self._text.read, rows))
-        spots = [self._spots(text.text) for text in texts]
-        counts = Counter(spot.word for own in spots for spot in own)
+        sites = [self._sites(text.text) for text in texts]
+        counts = Counter(site.word for own in sites for site in own)
         chances = {word: count**-0.5 for word, count in counts.items()}  # Else articles would take most of the edits.
-        words = [spot.word for own in spots for spot in own if not spot.is_unspaced]
+        words = [site.word for own in sites for site in own if not site.is_unspaced]
         strays = _strays(words, chances, rng)
-        drawn = [self._draw(own, chances, strays, rng) for own in spots]
+        drawn = [self._draw(own, chances, strays, rng) for own in sites]
         splices = iter(
             self._text.splices([(text, edit) for text, own in zip(texts, drawn, strict=True) for edit in own])
         )
         width, edited = max(len(row.ids) for row in rows), []
         widest = min(width + max(_LEAST_ROOM, int(_ROOM * width)), window or math.inf)  # A source is never cut.
-        for row, text, edits, own in zip(rows, texts, drawn, spots, strict=True):
+        for row, text, edits, own in zip(rows, texts, drawn, sites, strict=True):
             chosen = fitting([next(splices) for _ in edits], widest - len(row.ids))
             tags = tuple(token if rng.random() < _CONFIRMED else IGNORED for token in row.ids)
             new = spliced(row._replace(tags=tags), [self._tagged(row, splice) for splice in chosen])
@@ -78,38 +80,35 @@ class SourceEditor:
         return edited
 
     def words_in(self, row: TokenRow) -> list[str]:
-        return [spot.word for spot in self._spots(self._text.read(row).text)]
+        return [site.word for site in self._sites(self._text.read(row).text)]
 
     def task_end(self, text: str) -> int:
         known = (len(prefix) for prefix in self._prefixes if text.startswith(prefix))
         return max(known, default=0) or (found.end() if (found := _TASK.match(text)) else 0)
 
-    def _spots(self, text: str) -> list[Spot]:
-        return self._limits.spots(text, self.task_end(text))
+    def _sites(self, text: str) -> list[WordSite]:
+        return self._limits.sites(text, self.task_end(text))
 
     def _draw(
-        self, spots: list[Spot], chances: Mapping[str, float], strays: Iterator[str], rng: random.Random
+        self, sites: list[WordSite], chances: Mapping[str, float], strays: Iterator[str], rng: random.Random
     ) -> list[Edit]:
-        count = max(int(rng.uniform(_FEWEST_EDITS, _MOST_EDITS) * len(spots) + rng.random()), 1)
-        share = rng.choice(_STRAY_SHARES) if not all(spot.is_unspaced for spot in spots) else 0
-        edits = self._slips(spots, int((1 - share) * count + rng.random()), chances, rng)
-        free = [s for s in spots if not s.is_unspaced and all(e.end < s.start or s.end < e.start for e in edits)]
-        for spot in rng.sample(free, min(count - len(edits), len(free))):
+        count = count_near(rng.uniform(_FEWEST_EDITS, _MOST_EDITS) * len(sites), rng)
+        share = rng.choice(_STRAY_SHARES) if not all(site.is_unspaced for site in sites) else 0
+        slips = int((1 - share) * count + rng.random())
+        edits = first_edits(by_weight(sites, lambda site: chances[site.word], rng), partial(self._slip, rng=rng), slips)
+        free = [s for s in sites if not s.is_unspaced and all(e.end < s.start or s.end < e.start for e in edits)]
+        for site in rng.sample(free, min(count - len(edits), len(free))):
             word = next(strays)
             # A stray after a word must not split "Haus-Tür".
-            is_after = rng.random() < 0.5 and spot.text[spot.end : spot.end + 1] in " .,!?"
-            if is_after or not spot.text[max(spot.start - 1, 0) : spot.start].strip():
-                at, text = (spot.end, f" {word}") if is_after else (spot.start, f"{word} ")
-                edits.append(spot.edit(at, at, text))
+            is_after = rng.random() < 0.5 and site.text[site.end : site.end + 1] in " .,!?"
+            if is_after or not site.text[max(site.start - 1, 0) : site.start].strip():
+                at, text = (site.end, f" {word}") if is_after else (site.start, f"{word} ")
+                edits.append(site.edit(at, at, text))
         return edits
 
-    def _slips(self, spots: list[Spot], count: int, chances: Mapping[str, float], rng: random.Random) -> list[Edit]:
-        edits: list[Edit] = []
-        for spot in sorted(spots, key=lambda spot: rng.expovariate(chances[spot.word])):
-            edit = self._drawer.edit_at(spot, rng) if self._drawer and len(edits) < count else None
-            if edit and self._limits.keeps_names(spot.text, edit):
-                edits.append(edit)
-        return edits
+    def _slip(self, site: WordSite, rng: random.Random) -> Edit | None:
+        edit = self._random_edits and self._random_edits.edit_at(site, rng)
+        return edit if edit and self._limits.keeps_names(site.text, edit) else None
 
     def _tagged(self, row: TokenRow, splice: Splice) -> Splice:
         """Spread the tokens that are gone over those that took their place."""

@@ -10,12 +10,13 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.edits.drawing import Drawer
-from hf_vlaug.edits.kind import Kind, shuffled
+from hf_vlaug.edits.chance import by_weight, count_near, first_edits, shuffled
+from hf_vlaug.edits.drawing import RandomEdits
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_tags import TagKeeper
@@ -59,10 +60,10 @@ class StepEditor:
         self._text = TokenText(tokenizer)
         self._keeper = TagKeeper(tag_names, misspells_entities, self._text.starts_a_word)
         self._limits = Limits(self._text, language, protected)
-        self._drawers = [(kind, Drawer([kind], self._limits.protection)) for kind in kinds]
+        self._by_kind = [(kind, RandomEdits([kind], self._limits.protection)) for kind in kinds]
 
     def words_in(self, row: TokenRow) -> list[str]:
-        return [spot.word for spot in self._limits.spots(self._text.read(row).text)]
+        return [site.word for site in self._limits.sites(self._text.read(row).text)]
 
     def edit(
         self,
@@ -76,10 +77,10 @@ class StepEditor:
         norms = np.ones(firsts[-1]) if gradients is None else to_host([gradients.norm(dim=1)])[0].astype(float)
         texts, words, drawn = list(map(self._text.read, rows)), [], []
         for number, text in enumerate(texts):
-            spots = self._limits.spots(text.text)
-            words.append(len(spots))
+            sites = self._limits.sites(text.text)
+            words.append(len(sites))
             own = norms[firsts[number] : firsts[number + 1]].tolist()
-            drawn += [(number, *found) for found in self._draw(rows[number], text, spots, own, rng)]
+            drawn += [(number, *found) for found in self._draw(rows[number], text, sites, own, rng)]
         splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
         width = max(len(row.ids) for row in rows)
         widest = min(width + max(_LEAST_ROOM, int(_ROOM * width)), self._window)  # A row's end may carry its label.
@@ -100,28 +101,26 @@ class StepEditor:
         ]
 
     def _draw(
-        self, row: TokenRow, text: RowText, spots: list[Spot], norms: list[float], rng: random.Random
+        self, row: TokenRow, text: RowText, sites: list[WordSite], norms: list[float], rng: random.Random
     ) -> list[tuple[slice, dict[Edit, bool]]]:
         """A word's chance grows as the square of its gradient."""
-        places = [text.tokens(spot.start, spot.end) for spot in spots]
-        # The least of these exponential waiting times is a draw by weight.
-        waits = [-math.log(1 - rng.random()) / (sum(norms[place]) ** 2 or 1e-200) for place in places]
-        usual = min(_EDITS_A_WORD * max(len(spots), 2 * len(spots) - _SHORT_ROW), _MOST_EDITS_A_WORD * len(spots))
-        usual = _EDITS_A_TAGGED_WORD * len(spots) if row.tags else usual
-        count, found = max(int(usual + rng.random()), 1), []
-        for number in sorted(range(len(spots)), key=waits.__getitem__):
-            if edits := self._edits(spots[number], self._keeper.has_entity(row.tags[places[number]]), rng):
-                found.append((places[number], edits))
-                if len(found) == count:
-                    break
-        return found
+        tokens = {site: text.tokens(site.start, site.end) for site in sites}
+        order = by_weight(sites, lambda site: sum(norms[tokens[site]]) ** 2, rng)
+        usual = min(_EDITS_A_WORD * max(len(sites), 2 * len(sites) - _SHORT_ROW), _MOST_EDITS_A_WORD * len(sites))
+        usual = _EDITS_A_TAGGED_WORD * len(sites) if row.tags else usual
 
-    def _edits(self, spot: Spot, is_entity: bool, rng: random.Random) -> dict[Edit, bool]:
+        def edits_at(site: WordSite) -> tuple[slice, dict[Edit, bool]] | None:
+            edits = self._edits(site, self._keeper.has_entity(row.tags[tokens[site]]), rng)
+            return (tokens[site], edits) if edits else None
+
+        return first_edits(order, edits_at, count_near(usual, rng))
+
+    def _edits(self, site: WordSite, is_entity: bool, rng: random.Random) -> dict[Edit, bool]:
         """Draw a few edits of one kind. Each comes with whether it only respells its words, as an entity's must."""
-        for kind, drawer in shuffled(self._drawers, rng):
-            if first := drawer.edit_at(spot, rng):
-                drawn = filter(None, [first, *(drawer.edit_at(spot, rng) for _ in range(_DRAWS - 1))])
-                edits = {edit: kind.respells(spot, edit) for edit in drawn if self._limits.keeps_names(spot.text, edit)}
+        for kind, random_edits in shuffled(self._by_kind, rng):
+            if first := random_edits.edit_at(site, rng):
+                drawn = filter(None, [first, *(random_edits.edit_at(site, rng) for _ in range(_DRAWS - 1))])
+                edits = {edit: kind.respells(site, edit) for edit in drawn if self._limits.keeps_names(site.text, edit)}
                 if any(edits.values()) or (edits and not is_entity):
                     return edits
         return {}

@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.searches.label_keeping import LabelKeepingSearch
+from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.text.draft import Change, Draft, Texts, exact_site
+from hf_vlaug.text.draft import Change, Draft, Texts, as_change
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.word_sites import Spot
+from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 _MOST_QUERIES = 30  # Few rows give way later, and those teach little.
@@ -35,7 +36,7 @@ class Lesson(NamedTuple):
     synonyms: list[tuple[str, str]]
 
 
-class _WatchedSearch(LabelKeepingSearch):
+class _WatchedSearch(HillClimb):
     """What a guard refuses is no example to follow, so it is left out of the trials."""
 
     searched: list[tuple[Row, Draft | None, list[tuple[Draft, float]]]]
@@ -63,8 +64,8 @@ class Teacher:
         settings |= {"kinds": kinds, "language": config.language, "keyboard": config.keyboard}
         self._attack = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings)
         usual = self._attack.recipe.search
-        assert isinstance(usual, LabelKeepingSearch)
-        self._attack.recipe.search = self._search = _WatchedSearch(usual.victim, usual.proposer)
+        assert isinstance(usual, HillClimb) and isinstance(usual.proposer, KindProposer)
+        self._attack.recipe.search = self._search = _WatchedSearch(usual.ranker, usual.proposer)
         names = dict.fromkeys(name.partition(".")[0] for name in self._attack.config.kinds)
         self._kinds = dict(zip(names, usual.proposer.kinds, strict=True))
 
@@ -82,12 +83,12 @@ class Teacher:
         return found
 
     def _lesson(self, row: Row, success: Draft | None, trials: list[tuple[Draft, float]]) -> Lesson | None:
-        ((page, spots),) = self._reader.read([row])
+        ((page, sites),) = self._reader.read([row])
         tried = {change for draft, _ in trials for change in draft.changes.items()}
-        chosen = self._chosen(row, spots, tried)
-        spelt = self._reader.spelt((spots[word], edit) for word, edit, _ in chosen)
+        chosen = self._chosen(row, sites, tried)
+        spelt = self._reader.spelt((sites[word], edit) for word, edit, _ in chosen)
         seen = [(*entry, pieces) for entry, pieces in zip(chosen, spelt, strict=True) if pieces is not None]
-        numbers = {(exact_site(edit), edit.text): number for number, (_, edit, _, _) in enumerate(seen)}
+        numbers = {as_change(edit): number for number, (_, edit, _, _) in enumerate(seen)}
         known = [(draft, margin) for draft, margin in trials if all(c in numbers for c in draft.changes.items())]
         allowed = [trial for trial in known if trial[0].changes]
         if not allowed:
@@ -101,19 +102,19 @@ class Teacher:
             [([numbers[change] for change in draft.changes.items()], margin) for draft, margin in known],
             best == success,
             [
-                (spots[word].word.lower(), edit.text if spots[word].word.islower() else edit.text.lower())
+                (sites[word].word.lower(), edit.text if sites[word].word.islower() else edit.text.lower())
                 for word, edit, style, _ in seen
-                if style == swap and (exact_site(edit), edit.text) in tried
+                if style == swap and as_change(edit) in tried
             ],
         )
 
-    def _chosen(self, row: Row, spots: list[Spot], tried: Set[Change]) -> list[tuple[int, Edit, int]]:
+    def _chosen(self, row: Row, sites: list[WordSite], tried: Set[Change]) -> list[tuple[int, Edit, int]]:
         """Return the tried edits, each with its word and style, and a sample of those words' other edits."""
         chosen = []
-        for word, spot in enumerate(spots):
-            if any(site.side == spot.side and spot.start <= site.start <= spot.limit for site, _ in tried):
-                styles = self._reader.edits(row, spot, self._kinds)
-                if own := [edit for edit in styles if (exact_site(edit), edit.text) in tried]:
+        for word, site in enumerate(sites):
+            if any(at.side == site.side and site.start <= at.start <= site.limit for at, _ in tried):
+                styles = self._reader.edits(row, site, self._kinds)
+                if own := [edit for edit in styles if as_change(edit) in tried]:
                     # Which synonyms the thesaurus has here depends on the rows that came before.
                     others = [e for e in styles if e not in own and styles[e] != self._reader.styles["synonyms.words"]]
                     own += row.rng.sample(others, min(len(others), _OTHER_EDITS))

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
-from hf_vlaug.attacks.greybox.rewriting import Reading, Rewriter
-from hf_vlaug.attacks.greybox.search import writer_of
+from hf_vlaug.attacks.greybox.rewriting import Reading, WordWriter
+from hf_vlaug.attacks.greybox.unchecked import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -25,7 +25,7 @@ class Objective(ABC):
         defended: ClassifierVictim | None,
     ) -> None:
         self._args, self._attack, self._victim, self._defended = args, attack, victim, defended
-        self._generator, self.rewriter = attack.generator, writer_of(attack.recipe, Rewriter)
+        self._generator, self.rewriter = attack.generator, writer_of(attack.recipe, WordWriter)
 
     def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
         with self._victim.borrowed():

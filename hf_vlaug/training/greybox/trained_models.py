@@ -3,16 +3,13 @@
 import copy
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.searches.calibration import average_gradients
-from hf_vlaug.edits.choosing import check_writing, read_kinds
-from hf_vlaug.edits.table import KINDS
+from hf_vlaug.edits.choosing import check_language_and_keyboard, kind_class, read_kinds
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator
@@ -23,9 +20,12 @@ from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.training.greybox.objective import Figures
+from hf_vlaug.victims.calibration import average_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 DEFENDED_FOLDER = "defended"
+
+TAGGER_KINDS = ("typos", "formatting", "synonyms", "lookalikes", "invisible")
 
 
 class TrainedModels(nn.Module):
@@ -114,18 +114,18 @@ def generator_for(
     if isinstance(config := generator.config, TaggerGeneratorConfig):
         config.kinds = list(read_kinds(options.get("kinds") or config.kinds))
         config.language, config.keyboard = (options.get(key, getattr(config, key)) for key in ("language", "keyboard"))
-        check_writing(config.language, config.keyboard)
+        check_language_and_keyboard(config.language, config.keyboard)
         if config.synonyms is None and (options.get("thesaurus") is not None or not is_ready_made(config.language)):
             config.synonyms = {}
     return generator.to(victim.device, torch.float32), tokenizer
 
 
 def _new_tagger(victim: ClassifierVictim) -> TaggerGenerator:
-    styles = [f"{name}.{style}" for name, kind in KINDS.items() for style in resolve_name(kind).shares]
+    styles = [f"{name}.{style}" for name in TAGGER_KINDS for style in kind_class(name).shares]
     with victim.borrowed(), searching_in("float32"):
         size = min(len(victim.tokenizer), getattr(victim.model.config, "vocab_size", None) or len(victim.tokenizer))
         embeddings, leanings = victim.embed(range(size)).cpu(), average_gradients(victim).cpu()
-    settings = {"vocab_size": size, "num_labels": len(victim.id2label), "kinds": list(KINDS), "styles": styles}
+    settings = {"vocab_size": size, "num_labels": len(victim.id2label), "kinds": list(TAGGER_KINDS), "styles": styles}
     return TaggerGenerator.from_embeddings(TaggerGeneratorConfig(**settings), embeddings, leanings)
 
 

@@ -4,9 +4,9 @@ import math
 from collections.abc import Set
 
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.searches.ranked import RankedSearch
-from hf_vlaug.attacks.searches.ranking import Ranker
-from hf_vlaug.attacks.searches.word_scores import Place
+from hf_vlaug.attacks.searches.base import Search
+from hf_vlaug.attacks.searches.word_ranking import WordRanker
+from hf_vlaug.attacks.searches.word_scores import Slope
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.victims.blank import TOKENS_PER_BLANK
@@ -15,12 +15,20 @@ _MOST_GAPS = 32  # In one step.
 _BEST_A_PLACE = 16  # A step takes only the first that is allowed.
 
 
-class GradientSearch(RankedSearch):
+class PaperSearch(Search):
+    takes_gradients = True
+
+    def __init__(self, ranker: WordRanker) -> None:
+        super().__init__(ranker)
+        self.ranker = ranker
+
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         draft, tried = row.original, set(spent)
-        pieces = sum(bool(span and (row.rules.pair_as_one or span.side in row.sides)) for span in row.tokens.spans)
+        pieces = sum(
+            bool(span and (row.rules.config.pair_as_one or span.side in row.sides)) for span in row.tokens.spans
+        )
         for _ in range(row.budget_for(pieces)):  # A step may edit a word again, so there are more steps than edits.
-            kind = row.rng.choice(list(self.ranker.settings.edit_kinds))
+            kind = row.rng.choice(list(self.ranker.config.edit_kinds))
             ranked = yield from _rank(self.ranker, row, draft, kind)
             change = next((c for c in ranked if c not in tried and row.is_within_limits(draft.changed(*c))), None)
             if change is None:
@@ -37,30 +45,30 @@ class GradientSearch(RankedSearch):
         return None
 
 
-def _rank(ranker: Ranker, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
+def _rank(ranker: WordRanker, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
     if kind == "insert":
-        places = yield from _blanked_gaps(ranker, row, draft)
+        slopes = yield from _blanked_gaps(ranker, row, draft)
     else:
         gradient = yield from row.gradient(draft)
-        places = ranker.words(row, draft, gradient) if gradient else []
+        slopes = ranker.words(row, draft, gradient) if gradient else []
         if kind == "delete":
-            return [(site, "") for site in ranker.deletions(row, places)]
-        places = places[: ranker.proposer.most_sites]
-    offers = yield from ranker.candidates(row, draft, places)
+            return [(site, "") for site in ranker.deletions(row, slopes)]
+        slopes = slopes[: ranker.proposer.most_sites]
+    offers = yield from ranker.candidates(row, draft, slopes)
     scored = [
-        (float(offer.gains[best]), (place.site, offer.words[best]))
-        for place, offer in zip(places, offers, strict=True)
+        (float(offer.gains[best]), (slope.site, offer.words[best]))
+        for slope, offer in zip(slopes, offers, strict=True)
         for best in (-offer.gains).argsort(kind="stable")[:_BEST_A_PLACE]
     ]
     return [change for _, change in sorted(scored, reverse=True)]
 
 
-def _blanked_gaps(ranker: Ranker, row: Row, draft: Draft) -> Steps[list[Place]]:
+def _blanked_gaps(ranker: WordRanker, row: Row, draft: Draft) -> Steps[list[Slope]]:
     """Take the gradient at a blank in each gap. Gaps share a pass, as densely as the blank was fitted for."""
     gaps = row.open_gaps(draft)
     gaps = sorted(row.rng.sample(gaps, min(len(gaps), _MOST_GAPS)))
     passes = min(math.ceil(len(gaps) * TOKENS_PER_BLANK / len(row.tokens.ids)), len(gaps))
-    places = []
+    slopes = []
     for first in range(passes):
-        places += yield from ranker.blanks(row, draft, gaps[first::passes])
-    return places
+        slopes += yield from ranker.blanks(row, draft, gaps[first::passes])
+    return slopes

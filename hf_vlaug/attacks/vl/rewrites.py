@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterable, Set
 from typing import Any
 
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.searches.base import Search
+from hf_vlaug.attacks.rows.text_row import TextRow
+from hf_vlaug.attacks.searches.whole_texts import Writer
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.diff import diff
 from hf_vlaug.text.draft import Change, Draft
@@ -23,7 +24,7 @@ class RewrittenRow(Row):
         return all(self._fixed_parts(old) == self._fixed_parts(new) for old, new in self._edited_parts(draft))
 
     def is_within_limits(self, draft: Draft) -> bool:
-        is_free = self.rules.max_edit_ratio == 1 and self.rules.max_edits is None
+        is_free = self.rules.config.max_edit_ratio == 1 and self.rules.config.max_edits is None
         return (is_free or _words_changed(draft) <= self.max_edits) and self.is_sound(draft)
 
     def _edited_parts(self, draft: Draft) -> list[tuple[str, str]]:
@@ -40,16 +41,15 @@ def _words_changed(draft: Draft) -> int:
     return sum(max(count_words(draft.original_word(site)), count_words(new)) for site, new in draft.changes.items())
 
 
-class RewriteSearch(Search):
-    row_class = RewrittenRow
+class RewriteWriter(Writer):
+    edits_stand_alone = False  # Half a paraphrase seldom reads well. Instead, the smallest come first.
 
     def __init__(self, rewriter: Rewriter) -> None:
         if not callable(rewriter):
             raise TypeError(f"rewriter must be a function from texts to their rewrites, not {rewriter!r:.80}.")
         self._rewriter = rewriter
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
-        """No success is pruned, as half a paraphrase seldom reads well. Instead, the smallest come first."""
+    def drafts(self, row: TextRow, count: int, spent: Set[Change] = frozenset()) -> Steps[list[Draft]]:
         originals, drafts = row.original.texts, []
         offers = yield from row.ask_once(self._rewrites, [originals[side] for side in row.sides])
         for side, rewrites in zip(row.sides, offers, strict=True):
@@ -59,7 +59,7 @@ class RewriteSearch(Search):
                     row.refuse(draft, "limits")
                 elif not changes.items() <= spent:
                     drafts.append(draft)
-        return (yield from row.first_success(sorted(drafts, key=_words_changed)))
+        return sorted(drafts, key=_words_changed)
 
     def digests(self) -> tuple[object, ...]:
         return (self._rewriter,)

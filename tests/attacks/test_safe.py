@@ -2,11 +2,7 @@ import re
 
 import pytest
 
-from hf_vlaug import VLAttack
-from hf_vlaug.edits.kinds.asides import asides
-from hf_vlaug.edits.optional_words import OPTIONAL, may_be_left_out, may_stand_between
-from hf_vlaug.text.draft import Draft
-from hf_vlaug.text.word_sites import Spots
+from hf_vlaug import Noise, VLAttack
 from tests import tiny
 
 FLIPPING = {"preset": "safe", "thesaurus": tiny.ANY_FOR_ANY, "max_confidence": 1.0}
@@ -21,28 +17,29 @@ def copies(attack, texts):
 
 
 def with_asides(text):
-    return {Draft((text,), dict([change])).texts[0] for change in asides(list(Spots(text)), {"cancel"}.__contains__)}
+    (result,) = Noise(["asides"], rate=0.01, num_examples=200)([text])
+    return {copy.text for copy in (result, *result.alternatives) if copy.edits}
 
 
 def test_safe_is_the_default(make_victim, encoder):
     helpers = {"meaning_model": tiny.lenient_nli(), "fluency_model": tiny.causal_lm(), "similarity_model": encoder}
-    config = VLAttack(*make_victim(), masked_lm=tiny.masked_lm("wordpiece"), **helpers).config
+    config = VLAttack(*make_victim(), **helpers).config
     assert config == type(config).from_preset("safe")
 
 
 @pytest.mark.parametrize("family", ["wordpiece", "decoder"])
 @pytest.mark.parametrize("kind", ["replace", "insert", "delete"])
 def test_each_kind_of_edit_works_alone(make_attack, family, kind):
-    texts = [f"the {thing} was very {word} today" for thing in tiny.THINGS[:2] for word in tiny.GOOD + tiny.BAD]
+    texts = [f"the {thing} was really {word} today" for thing in tiny.THINGS[:2] for word in tiny.GOOD + tiny.BAD]
     found = copies(make_attack(family, edit_kinds=[kind], **FLIPPING), texts)
     assert {edit.kind for _, copy in found for edit in copy.edits} == {kind}
-    assert kind != "delete" or {text[e.start : e.end] for text, copy in found for e in copy.edits} == {"very "}
+    assert kind != "delete" or {text[e.start : e.end] for text, copy in found for e in copy.edits} == {"really "}
 
 
 def test_function_words_stay_and_asides_count_word_by_word(make_attack):
     texts = [text.lower() for text in tiny.reviews(20, length=14)[0]]
     for text, copy in copies(make_attack(**FLIPPING), texts):
-        assert {text[edit.start : edit.end].strip() for edit in copy.edits} <= {"", *tiny.ANY_FOR_ANY, *OPTIONAL}
+        assert {text[edit.start : edit.end].strip() for edit in copy.edits} <= {"", *tiny.ANY_FOR_ANY, "really"}
         words = sum(max(len(edit.text.replace(",", " ").split()), 1) for edit in copy.edits)
         assert words <= max(int(0.3 * len(text.split())), 1)
 
@@ -68,21 +65,6 @@ def test_an_aside_suits_its_sentence(text, among, never):
     found = with_asides(text)
     assert among <= found
     assert not [edited for edited in found if re.search(never, edited)]
-
-
-def test_an_adverb_is_optional_only_where_it_leaves_the_claim_alone():
-    assert may_be_left_out("it was ", "very", " cold")
-    assert "quite" in may_stand_between("it was ", "cold")
-    for before, after in [("not ", "bad"), ("isn't all that ", "bad"), ("as ", "bad as"), ("what is ", "the time")]:
-        assert not may_stand_between(before, after)
-    for parts in [
-        ("not ", "entirely", " bad"),
-        ("a ", "pretty", " girl"),
-        ("walk ", "rather", " than run"),
-        ("it is ", "terribly", " written"),
-        ("i would ", "rather", " stay"),
-    ]:
-        assert not may_be_left_out(*parts)
 
 
 def test_by_default_a_word_gives_way_only_to_the_ready_made_thesaurus(make_attack):

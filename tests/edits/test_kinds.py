@@ -11,21 +11,21 @@ from rapidfuzz.distance import OSA
 from spellchecker import SpellChecker
 
 from hf_vlaug import Noise
-from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.kind import Writing
-from hf_vlaug.edits.table import KINDS
+from hf_vlaug.edits.choosing import kind_names, make_kinds
+from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.text.edits import apply_edits
-from hf_vlaug.text.word_sites import Spots
+from hf_vlaug.text.word_sites import WordSites
 from hf_vlaug.text.words import find_words
 from tests.text.samples import NOT_PROSE
 
+KINDS = kind_names()
 TABLE = {"soup": ["broth"], "cold": ["icy", "chilly"], "never": ["seldom"], "seven": ["several"], "fine": ["not bad"]}
 
 
 def versions(kind, text, **writing):
-    writing = Writing(**writing)
+    writing = KindSettings(**writing)
     (kind,) = make_kinds([kind], writing)
-    return {apply_edits(text, [edit]) for spot in Spots(text, 0, writing.language) for edit in kind.edits(spot)}
+    return {apply_edits(text, [edit]) for site in WordSites(text, 0, writing.language) for edit in kind.edits(site)}
 
 
 def every_kind(**options):

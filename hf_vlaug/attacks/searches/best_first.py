@@ -1,7 +1,7 @@
 """The search of the `strong` preset: gradients propose, and real forward passes decide.
 
 It is best-first over drafts. A visit to a draft tries a few waves of edits, and stops at the first success. The
-best edit becomes a new draft. The old one stays queued, at a lower priority, with the places that it has not tried,
+best edit becomes a new draft. The old one stays queued, at a lower priority, with the sites that it has not tried,
 so an easy row costs a handful of queries and a hard row gets a wide search.
 """
 
@@ -14,10 +14,9 @@ from typing import NamedTuple
 import numpy as np
 
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.searches.ranked import RankedSearch
-from hf_vlaug.attacks.searches.ranking import Ranker
-from hf_vlaug.attacks.searches.waves import LONG_PLAN, SHORT_PLAN, SPARE_VISITS, Wave
-from hf_vlaug.attacks.searches.word_scores import Place, Scored
+from hf_vlaug.attacks.searches.base import Search
+from hf_vlaug.attacks.searches.word_ranking import WordRanker
+from hf_vlaug.attacks.searches.word_scores import Scored, Slope
 from hf_vlaug.runtime.scheduler import Item, Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
@@ -28,6 +27,27 @@ class Trial(NamedTuple):
     change: Change
 
 
+class Wave(NamedTuple):
+    """How many sites of each kind to take, how many words to try at each, and how many edits to verify in full."""
+
+    replacements: int = 0
+    deletions: int = 0
+    insertions: int = 0
+    words: int = 2
+    verified: int | None = None
+
+
+class Plan(NamedTuple):
+    """A step that closes the share `good_step` of the margin ends a visit before its later waves."""
+
+    waves: tuple[Wave, ...]
+    good_step: float
+
+
+# Tuned on SST-2's dev rows, IMDB's training rows and SNLI's dev rows.
+SHORT_PLAN = Plan((Wave(replacements=1), Wave(replacements=2), Wave(deletions=1, insertions=2)), good_step=1.0)
+LONG_PLAN = Plan((Wave(replacements=8, deletions=1, words=3, verified=3), Wave(insertions=3, verified=2)), 0.1)
+SPARE_VISITS = 12  # Beyond one for each edit of the budget.
 _EXCERPT_WORDS = 8
 _TRIED_AT_ONCE = 2
 # The search ends once so many visits, or visits of so many tokens, have closed less than this share of the margin.
@@ -37,24 +57,30 @@ _REVISIT_PENALTY = 0.15  # As a share of the original margin, so that it suits a
 
 @dataclass
 class _Node:
-    """A draft, and the places that it has yet to try, best first."""
+    """A draft, and the sites that it has yet to try, best first."""
 
     draft: Draft
     margin: float
     visits: int = 0
-    words: list[Place] = field(default_factory=list)
+    words: list[Slope] = field(default_factory=list)
     deletions: list[Site] = field(default_factory=list)
     gaps: list[Site] = field(default_factory=list)
     proposed: set[Change] = field(default_factory=set)
 
 
-class VerifiedSearch(RankedSearch):
+class BestFirstSearch(Search):
+    takes_gradients = True
+
+    def __init__(self, ranker: WordRanker) -> None:
+        super().__init__(ranker)
+        self.ranker = ranker
+
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
         return _BestFirst(self.ranker, row, spent).run()
 
 
 class _BestFirst:
-    def __init__(self, ranker: Ranker, row: Row, spent: Set[Change]) -> None:
+    def __init__(self, ranker: WordRanker, row: Row, spent: Set[Change]) -> None:
         self._ranker = ranker
         self._row = row
         self._spent = spent
@@ -84,7 +110,7 @@ class _BestFirst:
         """Return a success or, failing that, the best step towards one."""
         trials: list[Trial] = []
         if not node.visits:
-            yield from self._rank_places(node)
+            yield from self._rank_sites(node)
         node.visits += 1
         for wave in self._plan.waves:
             changes = yield from self._propose(node, wave)
@@ -113,13 +139,13 @@ class _BestFirst:
                 return _Node(draft, margin)
         return None
 
-    def _rank_places(self, node: _Node) -> Steps[None]:
-        row, ranker, kinds = self._row, self._ranker, self._ranker.settings.edit_kinds
+    def _rank_sites(self, node: _Node) -> Steps[None]:
+        row, ranker, kinds = self._row, self._ranker, self._ranker.config.edit_kinds
         gradient = yield from row.gradient(node.draft)
         if gradient is None:
             return
         words = ranker.words(row, node.draft, gradient)
-        node.words = [place for place in words if place.site.is_gap or "replace" in kinds]
+        node.words = [slope for slope in words if slope.site.is_gap or "replace" in kinds]
         if "delete" in kinds:
             node.deletions = ranker.deletions(row, words)
         if "insert" in kinds:
@@ -127,12 +153,12 @@ class _BestFirst:
 
     def _propose(self, node: _Node, wave: Wave) -> Steps[list[Change]]:
         row, draft = self._row, node.draft
-        places = _take(node.words, wave.replacements)
-        places += yield from self._ranker.blanks(row, draft, _take(node.gaps, wave.insertions))
-        offers = yield from self._ranker.candidates(row, draft, places)
+        slopes = _take(node.words, wave.replacements)
+        slopes += yield from self._ranker.blanks(row, draft, _take(node.gaps, wave.insertions))
+        offers = yield from self._ranker.candidates(row, draft, slopes)
         changes = [(site, "") for site in _take(node.deletions, wave.deletions)]
-        for place, offer in zip(places, offers, strict=True):
-            offered = ((place.site, word) for word in _order(offer, place))
+        for slope, offer in zip(slopes, offers, strict=True):
+            offered = ((slope.site, word) for word in _order(offer, slope))
             fresh = list(
                 islice(
                     (change for change in offered if change not in self._spent and change not in node.proposed),
@@ -140,11 +166,11 @@ class _BestFirst:
                 )
             )
             changes += fresh[: wave.words]
-            # A place with words left goes to the back of its queue.
-            if fresh[wave.words :] and place.gradient.tokens.blanks:
-                node.gaps.append(place.site)
+            # A site with words left goes to the back of its queue.
+            if fresh[wave.words :] and slope.gradient.tokens.blanks:
+                node.gaps.append(slope.site)
             elif fresh[wave.words :]:
-                node.words.append(place)
+                node.words.append(slope)
         node.proposed.update(changes)
         return [c for c in changes if c not in self._spent and row.is_within_limits(draft.changed(*c))]
 
@@ -168,10 +194,10 @@ def _is_stuck(best: list[tuple[float, float]]) -> bool:
     return len(idle) > _IDLE_VISITS or spent - min(idle, default=spent) > _IDLE_TOKENS
 
 
-def _order(offer: Scored, place: Place) -> Iterator[str]:
+def _order(offer: Scored, slope: Slope) -> Iterator[str]:
     """Alternate between the two rankings, as each finds words that the other misses."""
     # What to insert hangs on the neighbours ("not"), so the local gradient leads there.
-    scores = [offer.gains, offer.usual_gains] if place.site.is_gap else [offer.usual_gains, offer.gains]
+    scores = [offer.gains, offer.usual_gains] if slope.site.is_gap else [offer.usual_gains, offer.gains]
     seen = set()
     for index in np.argsort(-np.array(scores)).T.flat:
         if index not in seen:

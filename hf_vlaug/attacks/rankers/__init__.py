@@ -1,0 +1,1 @@
+"""A ranker leads a hill-climb: it chooses which of a proposer's edits to try next."""

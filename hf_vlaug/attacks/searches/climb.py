@@ -1,0 +1,81 @@
+"""Hill-climbing: try edits, keep each that helps, and stop at a success.
+
+A proposer says which edits there are, and a ranker which of them to try next.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Set
+from typing import NamedTuple
+
+from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.proposers.base import Proposer
+from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.searches.base import Search
+from hf_vlaug.runtime.scheduler import Steps
+from hf_vlaug.text.draft import Change, Draft
+from hf_vlaug.text.sites import Site, claimed
+
+LEAST_STEP = 0.01  # The share of the margin that an edit must gain to be kept.
+
+
+class Taken(NamedTuple):
+    """An edit of the draft, and what it added to the margin."""
+
+    change: Change
+    worth: float
+
+
+class Climb:
+    """One row's way up. A site has one edit at most."""
+
+    def __init__(self, row: Row, proposer: Proposer, spent: Set[Change], margin: float) -> None:
+        self.row, self.proposer, self.spent = row, proposer, spent
+        self.draft, self.margin = row.original, margin
+        self.taken: dict[Site, Taken] = {}
+        self.success: Draft | None = None
+
+    def attempt(self, site: Site, change: Change) -> Steps[float | None]:
+        """Run one more edit, and keep it if it helps. Return its margin, or None if it may not be made."""
+        row, kept = self.row, self._making_room(site)
+        claim = set(claimed(site, change[0].end, change[1]))
+        for other, ((edited, text), _) in kept.items():
+            if other.side == site.side and not claim.isdisjoint(claimed(other, edited.end, text)):
+                return None
+        if not row.is_within_limits(draft := self.draft_without(site).changed(*change)):
+            return None
+        is_success = yield from row.is_success(draft)
+        (margin,) = yield from row.margins([draft])
+        if is_success:
+            self.success = yield from row.pruned(draft)
+        elif self.margin * (1 - LEAST_STEP) < margin <= 0 and (yield from row.passes_guards(draft)):
+            worth = margin - self.margin + sum(own.worth for at, own in self.taken.items() if at not in kept)
+            self.draft, self.margin, self.taken = draft, margin, kept | {site: Taken(change, worth)}
+        return margin
+
+    def draft_without(self, site: Site) -> Draft:
+        """Return the draft to which a new edit at `site` would be added."""
+        return Draft(self.draft.originals, dict(own.change for own in self._making_room(site).values()))
+
+    def _making_room(self, site: Site) -> dict[Site, Taken]:
+        """A site's own edit gives way to a new one or, once the budget is spent, the one that did least."""
+        if site not in self.taken and len(self.taken) >= self.row.max_edits:
+            site = min(self.taken, key=lambda other: self.taken[other].worth)
+        return {other: own for other, own in self.taken.items() if other != site}
+
+
+class Ranker(Part, ABC):
+    takes_gradients = False
+
+    @abstractmethod
+    def lead(self, climb: Climb) -> Steps[Draft | None]:
+        """Choose the edits to try, until there is a success or no hope of one."""
+
+
+class HillClimb(Search):
+    def __init__(self, ranker: Ranker, proposer: Proposer) -> None:
+        super().__init__(ranker, proposer)
+        self.ranker, self.proposer, self.takes_gradients = ranker, proposer, ranker.takes_gradients
+
+    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+        (margin,) = yield from row.margins([row.original])
+        return (yield from self.ranker.lead(Climb(row, self.proposer, spent, margin)))
