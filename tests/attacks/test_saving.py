@@ -52,7 +52,7 @@ def test_every_attack_comes_back_with_its_settings(named, tmp_path, attack_class
 
 def test_the_blank_is_not_fitted_again_unless_the_victim_has_changed(named, model_folders, tmp_path, monkeypatch):
     victim = shutil.copytree(model_folders["model"], tmp_path / "victim")
-    attack = named(preset="safe", victim=victim)
+    attack = named(preset="strong", victim=victim)
     attack.save_pretrained(tmp_path / "saved")
     monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path / "empty"))
     assert torch.equal(
