@@ -59,7 +59,7 @@ def test_no_two_classes_share_a_name():
 
 
 def test_type_checkers_see_the_public_names():
-    source = ast.parse((ROOT / "__init__.py").read_text("utf-8"))
+    source = ast.parse((ROOT / "__init__.pyi").read_text("utf-8"))
     exported = {node.asname for node in ast.walk(source) if isinstance(node, ast.alias) and node.asname}
     assert exported == set(hf_vlaug.__all__)
     assert all(hasattr(hf_vlaug, name) for name in exported)

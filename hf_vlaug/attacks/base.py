@@ -9,7 +9,7 @@ from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, PREDICTED, AttackConfig, editable_sides, read_target
+from hf_vlaug.attacks.config import DEFAULT_PRESET, PREDICTED, AttackConfig, plain_value
 from hf_vlaug.attacks.language_model import MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
@@ -124,7 +124,7 @@ class Attack(PretrainedMixin):
         if len(sides) not in getattr(victim, "side_counts", (1, 2)):
             raise ValueError(f"this victim takes {'no text_pairs' if text_pairs is not None else 'text_pairs too'}.")
 
-        self._check_texts(sides[editable_sides(self.config.edit, len(sides))[0]])
+        self._check_texts(sides[self.config.editable_sides(len(sides))[0]])
         results: dict[int, AttackResult] = {}
         rows: list[tuple[Texts, Any]] = []
 
@@ -159,7 +159,7 @@ class Attack(PretrainedMixin):
         """Refuse texts that this attack's edits were not made for."""
 
     def _aims(self, target: Any, count: int) -> list[Any] | None:
-        target = self.config.target if target is None else read_target(target)
+        target = self.config.target if target is None else plain_value(target)
         if target is not None and not self._takes_a_target:
             raise ValueError(f"{type(self).__name__} aims at no class, so it takes no target.")
         return None if target is None else list(target) if isinstance(target, tuple) else [target] * count
@@ -218,6 +218,6 @@ def _warn_if_far_under_chance(results: Sequence[AttackResult], id2label: Mapping
     if by_chance >= 2 and right < by_chance / 2:
         warnings.warn(
             f"The model classifies only {right} of {asked} rows correctly, far under chance. Check the label order: "
-            f"the model's is {dict(id2label)}. Give labels as names, or pass label_names to Augmenter.",
+            f"the model's is {dict(id2label)}. Give labels as names, or pass label_names (--label-names).",
             stacklevel=3,
         )

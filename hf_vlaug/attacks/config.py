@@ -1,17 +1,20 @@
-"""Settings of the attacks, checked when they are made."""
+"""The options and presets that the attacks share."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
-from numbers import Integral, Real
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Literal, Self, get_args
 
+from hf_vlaug.attacks.options import ANY, COUNT, LIST, WHOLE, YES_OR_NO, Options, between, one_of, option
+from hf_vlaug.edits.choosing import kind_names, read_kinds, read_language
+from hf_vlaug.edits.keyboards import KEYBOARDS
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.protection import Protected, as_json, read_protected
+from hf_vlaug.text.protection import Protected, read_protected
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Side = Literal["first", "second", "both"]
 Presets = dict[str, dict[str, Any]]
+SHARE, SIDES = between(0, 1, above=True), one_of(*get_args(Side))
 
 TOKEN_CAP = {"max_query_tokens": 40_000}  # For DistilBERT on one core, half a minute in bf16 and a minute in fp32.
 # The limits that a preset puts on every attack, so that attacks compare on equal terms.
@@ -51,70 +54,71 @@ _GOES_WITH = {
 UNGUARDED: dict[str, Any] = {"min_entailment": None, "max_perplexity_ratio": None, "min_similarity": -1}
 
 
-class Checked:
-    """Settings that name the faulty one."""
-
-    def require(self, name: str, holds: bool, wanted: str) -> None:
-        if not holds:
-            raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
-
-    def require_count(self, name: str) -> None:
-        value = getattr(self, name)
-        self.require(name, isinstance(value, Integral) and int(value) >= 1, "a whole number of at least 1")
-
-    def require_choice(self, name: str, choices: tuple[str, ...]) -> None:
-        self.require(name, getattr(self, name) in choices, f"one of {quoted_list(choices)}")
+def plain_value(value: Any) -> Any:
+    """Return a number or a class as a plain value, and a column of them as a tuple."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return tuple(map(plain_value, value)) if isinstance(value, Iterable) and not isinstance(value, str) else value
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttackConfig(Checked):
+class EditOptions(Options):
+    """What every attack shares with `Noise`."""
+
+    protected_words: Collection[Protected] = option((), LIST, "words and phrases that are never edited", read_protected)
+    num_examples: int = option(1, COUNT, "most copies a row")
+    edit: Side = option("second", SIDES, "which text of a pair is edited (second; for --method noise, both)")
+    misspell_entities: bool = option(True, YES_OR_NO, "whether tagged words may be misspelt (yes)")
+    seed: int = option(0, WHOLE, "of the random choices", plain_value)
+
+    def editable_sides(self, count: int) -> tuple[int, ...]:
+        """Return which of a row's `count` texts may be edited."""
+        return editable_sides(self.edit, count)
+
+
+@dataclass(frozen=True, kw_only=True)
+class KindOptions(Options):
+    """Which kinds of edit are made, and for what language."""
+
+    kinds: Collection[str] = option((), LIST, f"any of {' '.join(kind_names())} (the preset's)", read_kinds)
+    language: str | None = option("en", ANY, "of the texts: such as de, or other", read_language)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TypingOptions(KindOptions):
+    """A generator has learnt its keyboard. Elsewhere it is chosen."""
+
+    keyboard: str | None = option(None, one_of(*KEYBOARDS), "for typos (the language's)")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttackConfig(EditOptions):
     """The limits that every attack obeys. `docs/attacking.md` describes each."""
 
     _OWN_PRESETS: ClassVar[Presets] = {}
 
-    max_edit_ratio: float = 0.3
-    max_edits: int | None = None
-    max_queries: int | None = None
-    max_query_tokens: int | None = None
-    min_similarity: float = 0.5
-    min_entailment: float | None = None
-    max_perplexity_ratio: float | None = None
-    meaning_skips_asides: bool = False
-    fluency_skips_asides: bool = False
-    max_confidence: float = 1.0
-    relative_confidence: bool = False
-    pair_as_one: bool = False
-    protected_words: Collection[Protected] = ()
-    num_examples: int = 1
-    edit: Side = "second"
-    target: Any = None
-    misspell_entities: bool = True
-    seed: int = 0
-    batch_tokens: int | None = None
-    precision: Precision = "auto"
-
-    def __post_init__(self) -> None:
-        self.require("max_edit_ratio", is_between(self.max_edit_ratio, 0, 1) and self.max_edit_ratio > 0, "in (0, 1]")
-        self.require("min_similarity", is_between(self.min_similarity, -1, 1), "in [-1, 1]")
-        self.require(
-            "min_entailment", self.min_entailment is None or is_between(self.min_entailment, 0, 1), "in [0, 1]"
-        )
-        ratio = self.max_perplexity_ratio
-        self.require("max_perplexity_ratio", ratio is None or (is_between(ratio, 0, math.inf) and ratio > 0), "above 0")
-        self.require(
-            "max_confidence", is_between(self.max_confidence, 0.5, 1) and self.max_confidence > 0.5, "in (0.5, 1]"
-        )
-        for name in (field.name for field in fields(AttackConfig) if field.type is bool):
-            self.require(name, isinstance(getattr(self, name), bool), "True or False")
-        object.__setattr__(self, "target", read_target(self.target))
-        self.require("seed", isinstance(self.seed, Integral), "a whole number")
-        self.require_count("num_examples")
-        for name in ("max_edits", "max_queries", "max_query_tokens", "batch_tokens"):
-            if getattr(self, name) is not None:
-                self.require_count(name)
-        self.require_choice("edit", get_args(Side))
-        self.require_choice("precision", get_args(Precision))
-        object.__setattr__(self, "protected_words", read_protected(self.protected_words))
+    max_edit_ratio: float = option(0.3, SHARE, "most edits, as a share of the words (the preset's)")
+    max_edits: int | None = option(None, COUNT, "most edits a row")
+    max_queries: int | None = option(None, COUNT, "most victim passes a row")
+    max_query_tokens: int | None = option(None, COUNT, "the same in tokens (40000, without --max-queries)")
+    min_similarity: float = option(0.5, between(-1, 1), "lowest cosine similarity to the original (the preset's)")
+    min_entailment: float | None = option(None, between(0, 1), "the meaning guard's lowest probability of entailment")
+    max_perplexity_ratio: float | None = option(
+        None, between(0, math.inf, above=True)._replace(wanted="above 0"), "the fluency guard's limit"
+    )
+    meaning_skips_asides: bool = option(False, YES_OR_NO)
+    fluency_skips_asides: bool = option(False, YES_OR_NO)
+    max_confidence: float = option(
+        1.0, between(0.5, 1, above=True), "the victim's highest probability of the wrong class (the preset's)"
+    )
+    relative_confidence: bool = option(False, YES_OR_NO)
+    pair_as_one: bool = option(False, YES_OR_NO)
+    target: Any = option(
+        None, ANY, "the class that a success must reach; of several labels, the one to change", plain_value
+    )
+    batch_tokens: int | None = option(None, COUNT, "most tokens a forward pass; lower it to save memory")
+    precision: Precision = option(
+        "auto", one_of(*get_args(Precision)), "of the search; outcomes are checked in the model's own"
+    )
 
     @classmethod
     def from_preset(cls, preset: str | None, **options: Any) -> Self:
@@ -145,40 +149,15 @@ class AttackConfig(Checked):
         same = (name for name in names if not differences(name, {*keys, "kinds", *_CHARACTER}))
         return next(same, f"{asked} (changed: {', '.join(changed)})")
 
-    def _portable(self) -> dict[str, Any]:
-        """Return the settings that results depend on. `batch_tokens` only suits one device."""
-        return asdict(self) | {"batch_tokens": None, "protected_words": tuple(map(as_json, self.protected_words))}
-
     def skips_asides(self, limit: str) -> bool:
-        """Tell whether the guard with this limit leaves the optional words of `safe` unread."""
+        """Tell whether the guard with this limit leaves asides unread."""
         return getattr(self, _GOES_WITH.get(limit, ""), False)
-
-    def editable_sides(self, count: int) -> tuple[int, ...]:
-        """Return which of a row's `count` texts may be edited."""
-        return editable_sides(self.edit, count)
-
-    def _sort_strings(self, name: str) -> None:
-        """Store a sorted tuple, as a set's order would change results and fingerprints from run to run."""
-        value = getattr(self, name)
-        strings = [value] if isinstance(value, str) else list(value or ())
-        self.require(name, all(isinstance(string, str) for string in strings), "a list of strings")
-        object.__setattr__(self, name, tuple(sorted({string.strip() for string in strings} - {""})))
 
 
 def overridden(settings: Mapping[str, Any], options: Mapping[str, Any]) -> dict[str, Any]:
     """Put a user's `options` over a preset's or a saved attack's `settings`."""
     replaced = {other for name, other in _GOES_WITH.items() if name in options}
     return {name: value for name, value in settings.items() if name not in replaced} | dict(options)
-
-
-def read_target(target: Any) -> Any:
-    """Return one class as a plain value, or a column of them as a tuple."""
-    target = target.tolist() if hasattr(target, "tolist") else target
-    return tuple(map(read_target, target)) if isinstance(target, Iterable) and not isinstance(target, str) else target
-
-
-def is_between(value: object, low: float, high: float) -> bool:
-    return isinstance(value, Real) and low <= float(value) <= high
 
 
 def editable_sides(edit: Side, count: int) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Every method, registered once: for the package, the command line, saved attacks and cards. Torch is not imported."""
+"""Every method, registered once: for the command line, saved attacks and cards. Torch is not imported."""
 
 from collections.abc import Mapping
 from pkgutil import resolve_name

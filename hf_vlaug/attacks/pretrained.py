@@ -51,7 +51,7 @@ class PretrainedMixin:
             needs_labels=True,
             class_names=self.recipe.goal.class_names,
             preset=self.config._name_of_preset(self._preset),
-            settings=self.config._portable(),
+            settings=self.config.portable(),
             model_names={"victim": lasting_name(getattr(victim, "model", None)), **self._helpers},
             device=str(victim.device),
             digests=self._digests,

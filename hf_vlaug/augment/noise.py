@@ -9,7 +9,6 @@ from typing import Any
 
 import xxhash
 
-from hf_vlaug.attacks.config import Side, editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.rows.skipping import MAX_CHARACTERS
 from hf_vlaug.attacks.source import SourceInfo
@@ -23,7 +22,7 @@ from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit, apply_edits
 from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.text.languages import check_language
-from hf_vlaug.text.protection import Protected, Protection
+from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.word_sites import WordSites
 from hf_vlaug.text.words import count_words, find_words
@@ -50,22 +49,16 @@ class Noise:
 
     def __init__(
         self,
-        kinds: Collection[str] = ("typos", "formatting"),
-        rate: float = 0.1,
-        num_examples: int = 1,
-        seed: int = 0,
+        kinds: Collection[str] = NoiseConfig.kinds,
+        rate: float = NoiseConfig.rate,
+        num_examples: int = NoiseConfig.num_examples,
+        seed: int = NoiseConfig.seed,
         *,
-        protected_words: Collection[Protected] = (),
-        edit: Side = "both",
-        language: str | None = "en",
-        keyboard: str | None = None,
         thesaurus: Any = None,
-        misspell_entities: bool = True,
+        **options: Any,
     ) -> None:
-        self._config = config = NoiseConfig(
-            kinds, rate, num_examples, seed, protected_words, edit, language, keyboard, misspell_entities
-        )
-        self._kinds = make_kinds(config.kinds, KindSettings(language, keyboard, thesaurus))
+        self._config = config = NoiseConfig(kinds=kinds, rate=rate, num_examples=num_examples, seed=seed, **options)
+        self._kinds = make_kinds(config.kinds, KindSettings(config.language, config.keyboard, thesaurus))
         self._protection = Protection(config.protected_words)
         self._random = RandomEdits(self._kinds, self._protection)
 
@@ -102,7 +95,7 @@ class Noise:
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
         if any(kind.reads_language for kind in self._kinds):
-            check_language(sides[editable_sides(config.edit, len(sides))[0]], config.language)
+            check_language(sides[config.editable_sides(len(sides))[0]], config.language)
         for kind in self._kinds:
             usable = (text for side in sides for text in side if len(text) <= MAX_CHARACTERS)
             if kind.uses_models:
@@ -126,7 +119,7 @@ class Noise:
     def _noisy(self, texts: Texts, config: NoiseConfig, tagged: Tagged | None) -> AttackResult:
         if (is_large := sum(map(len, texts)) > MAX_CHARACTERS) or not all(map(str.strip, texts)):
             return replace(_result(texts, ()), status="skipped", reason="too large" if is_large else "blank")
-        sides = editable_sides(config.edit, len(texts))
+        sides = config.editable_sides(len(texts))
         sites = [
             WordSites(texts[n], n, config.language, self._protection.spans(texts[n]), tagged=tagged) for n in sides
         ]

@@ -1,19 +1,17 @@
 """The command line's flags. Nothing here imports torch, so help and usage errors come at once."""
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NoReturn, get_args
 
-from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, PREDICTED, Precision, Side
+from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, PREDICTED
 from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.auditing import tests as audit_tests
 from hf_vlaug.cli import values
 from hf_vlaug.cli.clashes import find_clash
-from hf_vlaug.edits.choosing import kind_names
-from hf_vlaug.edits.keyboards import KEYBOARDS
-from hf_vlaug.text.edits import EDIT_KINDS
+from hf_vlaug.cli.option_flags import FLAGGED, add_option_flags
 from hf_vlaug.version import __version__
 
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -42,13 +40,13 @@ def build_parser() -> argparse.ArgumentParser:
 
     demo = add_command("demo", "Attack a sentiment model on a built-in sample with safe and typos, and show the edits.")
     demo.add_argument("--model", default=DEMO_MODEL, help="a classifier with the classes negative and positive")
-    _add_attack_flags(demo)
+    _add_attack_flags(demo, without=("num_examples", "verify"))
 
     _add_audit_flags(add_command("audit", "Find where a model breaks, and fail if it is worse than a baseline."))
 
     attack = add_command("attack", "Attack each row, and add the outcome to it as adv_* columns.")
     _add_data_flags(attack, default_split="validation, else test, else train")
-    _add_attack_flags(attack)
+    _add_attack_flags(attack, without=("num_examples",))
     attack.add_argument("--report", type=Path, metavar="FILE", help="also write an .html page of the results")
     attack.add_argument(
         "--fail-under",
@@ -64,9 +62,7 @@ def build_parser() -> argparse.ArgumentParser:
     augment.add_argument(
         "--mode", choices=("append", "replace"), default="append", help="replace swaps texts and adds no rows"
     )
-    _add_attack_flags(augment).add_argument(
-        "--num-examples", type=values.count, metavar="N", help="most copies a row (1)"
-    )
+    _add_attack_flags(augment)
     augment.add_argument(
         "--keep", choices=get_args(Keep), help="hardest also copies the rows that no edit flips (successes)"
     )
@@ -84,7 +80,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     compare = add_command("compare", "Put the result files of attack side by side.")
     _add_result_flags(compare)
-    compare.add_argument("--report", "--output", type=Path, metavar="FILE", help="also write an .html page")
+    compare.add_argument("--report", type=Path, metavar="FILE", help="also write an .html page")
 
     export = add_command("export-sheet", "Write a blind, shuffled sheet of successes for people to rate, and its key.")
     _add_result_flags(export)
@@ -98,8 +94,6 @@ def build_parser() -> argparse.ArgumentParser:
     score.add_argument("sheets", nargs="+", type=Path, metavar="SHEET", help="one filled-in copy for each rater")
     score.add_argument("--key", type=Path, required=True, help="the .key.json file that export-sheet wrote")
     score.add_argument("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of a CSV sheet (utf-8)")
-    for command in commands.choices.values():
-        command.set_defaults(format_usage=command.format_usage)
     return parser
 
 
@@ -108,7 +102,7 @@ def _add_audit_flags(parser: argparse.ArgumentParser) -> None:
     parser.set_defaults(splits=("validation", "test", "train"))
     add = parser.add_argument_group("results").add_argument
     add("--output", type=Path, metavar="FILE", help="a .json file of the figures, to serve as a baseline")
-    add("--report", type=Path, metavar="FILE", help="an .html page: the verdict, the weak sites and examples")
+    add("--report", type=Path, metavar="FILE", help="an .html page: the verdict, the weak spots and examples")
     add("--summary", type=Path, metavar="FILE", help="gets a short Markdown summary added, as for a pull request")
     add("--model-card", type=Path, metavar="FILE", help="a model's README.md, whose results get the figures")
     add = parser.add_argument_group("the gate, which fails with exit code 3").add_argument
@@ -132,7 +126,8 @@ def _add_audit_flags(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"a row, in each search ({audit_tests.QUERIES}; for a function, {audit_tests.QUERIES_WITHOUT_GRADIENTS})",
     )
-    _add_editing_flags(group)
+    own = ("language", "keyboard", "protected_words", "edit", "target", "misspell_entities", "precision", "seed")
+    _add_editing_flags(group, (*own, "batch_tokens"))
 
 
 def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audit: bool = False) -> None:
@@ -153,9 +148,6 @@ def _add_data_flags(parser: argparse.ArgumentParser, default_split: str, is_audi
     )
     if not is_audit:
         parser.add_argument("--output", type=Path, help="a .jsonl, .csv, .tsv, .xlsx, .parquet or .conll file")
-        parser.add_argument(
-            "--no-verify", dest="verify", action="store_false", default=None, help="for greybox: ask no classifier"
-        )
     add = parser.add_argument_group("data").add_argument
     add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
     add("--pair-column", metavar="C", help="the second text, for tasks such as NLI")
@@ -182,7 +174,7 @@ def _add_translation_flags(parser: argparse.ArgumentParser) -> None:
     source.add_argument(
         "input", nargs="?", default=argparse.SUPPRESS, metavar="FILE", help="a sentence a line (standard input)"
     )
-    source.add_argument("--input", "--data", metavar="FILE", help="the same")
+    source.add_argument("--input", metavar="FILE", help="the same")
     add("--output", type=Path, metavar="FILE", help="(standard output)")
     add("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of the input (utf-8)")
     add("--num-beams", type=values.count, metavar="N", help="for mask-predict, the lengths tried (5)")
@@ -191,11 +183,9 @@ def _add_translation_flags(parser: argparse.ArgumentParser) -> None:
     _add_device_flags(parser)
 
 
-def _add_device_flags(parser: argparse._ActionsContainer) -> None:
+def _add_device_flags(parser: argparse._ActionsContainer, options: Collection[str] = ("batch_tokens",)) -> None:
+    add_option_flags(parser, options)
     parser.add_argument("--device", help="such as cpu, cuda:1 or mps (a GPU, if there is one)")
-    parser.add_argument(
-        "--batch-tokens", type=values.count, metavar="N", help="most tokens a forward pass; lower it to save memory"
-    )
 
 
 def _add_result_flags(parser: argparse.ArgumentParser) -> None:
@@ -208,7 +198,7 @@ def _add_result_flags(parser: argparse.ArgumentParser) -> None:
     add("--encoding", default="utf-8", type=values.encoding, metavar="E", help="of the files (utf-8)")
 
 
-def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+def _add_attack_flags(parser: argparse.ArgumentParser, without: Iterable[str] = ()) -> None:
     group = parser.add_argument_group("attack")
     add = group.add_argument
     add("--method", choices=[*METHODS, NOISE], default="vl", help="noise needs no --model and no labels (vl)")
@@ -217,47 +207,18 @@ def _add_attack_flags(parser: argparse.ArgumentParser) -> argparse._ArgumentGrou
         choices=ALL_PRESETS,
         help=f"typos, synonyms and evasion keep the label; safe checks it; strong is the worst case ({DEFAULT_PRESET})",
     )
-    add(
-        "--kinds",
-        nargs="+",
-        metavar="KIND",
-        help=f"for noise (typos formatting), vl, greybox: any of {' '.join(kind_names())}",
-    )
-    add("--rate", type=values.share, metavar="X", help="for noise: edits a word (0.1)")
-    add("--edit-kinds", nargs="+", choices=EDIT_KINDS, help="for vl (all three)")
-    add("--max-edit-ratio", type=float, metavar="X", help="most edits, as a share of the words")
-    add("--max-edits", type=values.count, metavar="N", help="most edits a row")
-    add("--max-queries", type=values.count, metavar="N", help="most victim passes a row")
-    add("--max-query-tokens", type=values.count, metavar="N", help="the same in tokens (40000, without --max-queries)")
-    add("--min-similarity", type=float, metavar="X", help="lowest cosine similarity to the original")
-    add("--min-entailment", type=float, metavar="X", help="the meaning guard's lowest probability of entailment")
-    add("--max-perplexity-ratio", type=float, metavar="X", help="the fluency guard's limit")
-    add("--max-confidence", type=float, metavar="X", help="the victim's highest probability of the wrong class")
-    add("--prefix", metavar="TEXT", help="for a translation model: where a source opens with this, it is not edited")
     add("--word-vectors", metavar="FILE", help="counter-fitted vectors for textfooler, as text")
     add("--generator", metavar="PATH", help="for greybox: a folder or Hub id of a trained generator")
-    add("--num-candidates", type=values.count, metavar="N", help="for greybox: texts checked from each decoding (16)")
     add("--similarity-model", metavar="M", help="a sentence-transformers or TF-Hub model (all-MiniLM-L6-v2)")
     add("--meaning-model", metavar="M", help="an NLI classifier (nli-MiniLM2-L6-H768)")
     add("--fluency-model", metavar="M", help="a causal language model (distilgpt2)")
     add("--label-model", metavar="M", help="must still give the label: a classifier, an NLI model or module:function")
     add("--rewriter", metavar="MODULE:FUNCTION", help="for vl: gives rewrites of texts, in place of our edits")
-    _add_editing_flags(group)
-    return group
+    _add_editing_flags(group, FLAGGED.keys() - without)
 
 
-def _add_editing_flags(group: argparse._ArgumentGroup) -> None:
+def _add_editing_flags(group: argparse._ArgumentGroup, options: Collection[str]) -> None:
     add = group.add_argument
-    add("--language", type=str.lower, metavar="CODE", help="of the texts: such as de, or other (en)")
-    add("--keyboard", type=str.lower, choices=KEYBOARDS, help="for typos (the language's)")
     add("--thesaurus", metavar="FILE", help="for synonyms: a word and its synonyms on each line (one for English)")
-    add("--protected-words", nargs="+", metavar="W", help="words and phrases that are never edited")
-    add("--edit", choices=get_args(Side), help="which text of a pair is edited (second; for --method noise, both)")
-    add("--target", metavar="CLASS", help="the class that a success must reach; of several labels, the one to change")
-    add("--misspell-entities", action=argparse.BooleanOptionalAction, help="whether tagged words may be misspelt (yes)")
     add("--masked-lm", metavar="M", help="suggests words (one that suits the victim)")
-    add(
-        "--precision", choices=get_args(Precision), help="of the search; outcomes are checked in the model's own (auto)"
-    )
-    add("--seed", type=int, metavar="N", help="(0)")
-    _add_device_flags(group)
+    _add_device_flags(group, options)

@@ -1,7 +1,7 @@
 """What a command asks for, by name. Torch is imported only to load the attack."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -12,7 +12,6 @@ from hf_vlaug.attacks.result import Keep
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.clashes import Mode
 from hf_vlaug.augment.noise import Noise
-from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.cli.functions import NamedFunction, named_victim, names_a_function
 from hf_vlaug.data.source import DataSource
 
@@ -67,7 +66,6 @@ class AttackChoice:
 
 
 class NoiseChoice(AttackChoice):
-    OPTIONS = (*(field.name for field in fields(NoiseConfig)), "thesaurus")
     needs_labels = False
 
     def __post_init__(self) -> None:

@@ -1,7 +1,6 @@
 """Hand each command's flags to its job. Imports take seconds, so each comes as late as it can."""
 
 from argparse import Namespace
-from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +8,7 @@ from rich.console import Console
 
 from hf_vlaug.attacks.methods import METHODS, NOISE, VICTIM_ARGUMENTS
 from hf_vlaug.cli.choices import AttackChoice, AttackJob, NoiseChoice
+from hf_vlaug.cli.option_flags import OPTIONS_OF
 from hf_vlaug.cli.outputs import check_outputs
 from hf_vlaug.data.source import DataSource
 
@@ -99,22 +99,15 @@ def _read(flags: Namespace, console: Console, scratch: Path) -> None:
 
 
 def _choice(flags: Namespace) -> AttackChoice:
-    """Another method's helpers are passed over, so that one set of flags serves all the methods of a comparison."""
     given = _given(flags)
+    settings = {name: given[name] for name in OPTIONS_OF[flags.method] if name in given}
     if flags.method == NOISE:
-        return NoiseChoice(None, NOISE, settings={name: given[name] for name in NoiseChoice.OPTIONS if name in given})
-    method = METHODS[flags.method]
-    settings = {field.name: given[field.name] for field in fields(method.config_class) if field.name in given}
-    if "edit_kinds" not in settings and flags.edit_kinds not in (None, ["replace"]):
-        raise ValueError(f"--method {flags.method} only replaces words, so it takes no other --edit-kinds.")
-    helpers = {
-        name: given[name] for name in (*method.helpers, "rewriter", "prefix", *VICTIM_ARGUMENTS) if given.get(name)
-    }
-    if unusable := [name for name in VICTIM_ARGUMENTS if name in helpers and name not in method.own_arguments]:
-        raise ValueError(f"--method {flags.method} takes no --{unusable[0].replace('_', '-')}.")
+        return NoiseChoice(None, NOISE, settings=settings | {"thesaurus": flags.thesaurus})
+    names = (*METHODS[flags.method].helpers, "rewriter", "prefix", *VICTIM_ARGUMENTS)
+    helpers = {name: given[name] for name in names if given.get(name)}
+    settings.pop("prefix", None)  # Only the victim tells whether it is a translator's.
     return AttackChoice(flags.model, flags.method, flags.generator, flags.preset, flags.device, settings, helpers)
 
 
 def _given(flags: Namespace) -> dict[str, Any]:
-    given = {name: value for name, value in vars(flags).items() if value is not None}
-    return given | {"language": None} if flags.language == "other" else given
+    return {name: value for name, value in vars(flags).items() if value is not None}

@@ -10,12 +10,14 @@ from collections.abc import Sequence
 
 import psutil
 
-from hf_vlaug.cli.advice import reworded
 from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.data.columns import MissingColumnError
 from hf_vlaug.data.scratch import scratch_folder
 from hf_vlaug.runtime.allowance import cores_allowed
 from hf_vlaug.text.listing import one_line
+
+# Advice names both, as in "verify=False (--no-verify)". The command shows the flag alone.
+_KEYWORD_AND_FLAG = re.compile(r'\b\w+(?:=(?:"[\w-]*"|[\w-]*)|_\w+) \((--[a-z][a-z0-9 -]*)\)')
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,12 +28,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name in ("OMP_NUM_THREADS", "RAYON_NUM_THREADS"):  # torch and tokenizers go by the host's cores.
             os.environ.setdefault(name, str(cores_allowed()))
     arguments = parse_arguments(argv)
-    flags, said = re.findall(r"--[a-z-]+", arguments.format_usage()), set()
+    said = set()
 
     def say(level: str, message: object) -> None:
         notes = getattr(message, "__notes__", [])
         text = " ".join([f"{_cause(message).rstrip('.')}.", *notes]) if notes else _cause(message)
-        if (line := f"hf-vlaug: {level}: {reworded(one_line(text), flags)}") not in said:
+        text = _KEYWORD_AND_FLAG.sub(r"\1", one_line(text))
+        if (line := f"hf-vlaug: {level}: {text}") not in said:
             said.add(line)
             print(line, file=sys.stderr)
 

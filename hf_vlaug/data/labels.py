@@ -90,8 +90,8 @@ class LabelMap:
         if numbers <= set(spelled) and any(spelled[int(number)] != number for number in numbers):
             raise ValueError(
                 f"the labels {quoted_list(sorted(map(int, numbers)))} could be names, or positions counted from 0, "
-                f"among the model's classes, {quoted_list(self._model.written)}. If they are names, give them as "
-                "strings; if positions, pass label_names."
+                f"among the model's classes, {quoted_list(self._model.written)}. Pass label_names (--label-names), "
+                "with the name of each number from 0. In Python, names may also be given as strings."
             )
         return True
 
@@ -144,7 +144,7 @@ class LabelMap:
         if moved and not self._has_own_names and all(0 <= number < count for number in numbers):
             warnings.warn(
                 f"Labels are read as the model's class names, {names}. If yours count the classes from 0, write them "
-                "as those names or, in Python, give Augmenter label_names.",
+                "as those names or pass label_names (--label-names).",
                 stacklevel=3,
             )
         if self._is_gap("-1") and _minus_one_looks_like_a_class(set(read), count):
@@ -202,7 +202,7 @@ def spell_labels(labels: Iterable[Any], class_names: Sequence[str] | None = None
     numbers, words = list(filter(_is_whole, names)), [name for name in names if name[:1].isalpha()]
     if not class_names and numbers and words and all(0 <= int(number) < max(2, len(words)) for number in numbers):
         raise ValueError(
-            f"the labels mix class numbers and names: {quoted_list(names)}. Give the label names in order."
+            f"the labels mix class numbers and names: {quoted_list(names)}. Pass label_names (--label-names), in order."
         )
     spelled = list(map(spell_label, names))
     indices = LabelMap(dict(enumerate(names)), class_names).to_model(labels)

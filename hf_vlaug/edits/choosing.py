@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
+from typing import Any
 
 from hf_vlaug.edits import kinds as _folder
-from hf_vlaug.edits.keyboards import KEYBOARDS
 from hf_vlaug.edits.kind import Kind, KindSettings
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.spelling import LANGUAGES
@@ -27,7 +27,9 @@ def kind_class(name: str) -> type[Kind]:
 
 def read_kinds(value: object) -> tuple[str, ...]:
     """Return sorted names such as "typos", or "typos.swap" for one style of a kind."""
-    names = [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    names = (
+        [] if value is None else [value] if isinstance(value, str) or not isinstance(value, Iterable) else list(value)
+    )
     for name in names:
         kind, dot, style = name.partition(".") if isinstance(name, str) else ("", "", "")
         if kind not in kind_names():
@@ -37,14 +39,14 @@ def read_kinds(value: object) -> tuple[str, ...]:
     return tuple(sorted(set(map(str, names))))
 
 
-def check_language_and_keyboard(language: object, keyboard: object) -> None:
-    if language is not None and language not in LANGUAGES:
+def read_language(language: Any) -> str | None:
+    """The word "other" is the command line's None."""
+    if language not in (None, "other", *LANGUAGES):
         raise ValueError(
             f"language must be one of {', '.join(LANGUAGES)}, not {language!r}. For any other, pass language=None "
             "(--language other); a typo may then be a real word."
         )
-    if keyboard is not None and keyboard not in tuple(KEYBOARDS):
-        raise ValueError(f"keyboard must be one of {quoted_list(KEYBOARDS)}, not {keyboard!r}.")
+    return None if language == "other" else language
 
 
 def reads_language(names: Iterable[str]) -> bool:

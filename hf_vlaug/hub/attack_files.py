@@ -41,7 +41,7 @@ class SavedAttack:
             return name
         if not self.victim or is_gone(self.victim):
             fault = f'records the victim "{self.victim}", which is gone' if self.victim else "records no victim"
-            raise ValueError(f'the saved attack "{name}" {fault}. In Python, pass victim= to from_pretrained.')
+            raise ValueError(f'the saved attack "{name}" {fault}. Name the classifier with victim= (--model).')
         return self.victim
 
     def write(self, folder: Path) -> None:

@@ -31,7 +31,8 @@ def within_memory(work: Callable[[], Result], token_budget: int) -> Result:
             _DIVISOR.reset(token)
         if divisor == 1:
             warnings.warn(
-                "The device ran out of memory, so batches shrink. A lower batch_tokens would save the lost work.",
+                "The device ran out of memory, so batches shrink. "
+                "A lower batch_tokens (--batch-tokens) would save the lost work.",
                 stacklevel=3,
             )
         divisor *= 2

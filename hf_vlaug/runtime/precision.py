@@ -56,7 +56,8 @@ def within_precision(work: Callable[[], Result], precision: str) -> Result:
             raise
     with searching_in("float32"):
         result = work()
-    warnings.warn('A model overflowed in half precision. precision="float32" would save the lost work.', stacklevel=3)
+    advice = 'precision="float32" (--precision float32) would save the lost work.'
+    warnings.warn(f"A model overflowed in half precision. {advice}", stacklevel=3)
     return result
 
 

@@ -106,8 +106,8 @@ def test_the_command_needs_no_model(tmp_path, monkeypatch, command, count, heade
     [
         (["--method=noise", "--model=m"], "takes no --model"),
         (["--method=noise", "--masked-lm=m"], "takes no --masked-lm"),
-        (["--model=m", "--rate=0.1"], "--rate is for"),
-        (["--method=tyc", "--model=m", "--kinds", "typos"], "--kinds is for"),
+        (["--model=m", "--rate=0.1"], "takes no --rate"),
+        (["--method=tyc", "--model=m", "--kinds", "typos"], "takes no --kinds"),
     ],
 )
 def test_flags_that_do_not_fit_are_refused(flags, message, capsys):

@@ -97,8 +97,8 @@ def test_each_baseline_runs_by_name(run, method):
     code, _, err = run("attack", f"--method={method}", "--word-vectors=vectors.txt", "--output=out.jsonl")
     assert (code, "warning" in err) == (0, False)
     assert "success" in {row["adv_status"] for row in read_rows("out.jsonl")}
-    code, _, err = run("attack", f"--method={method}", "--edit-kinds=insert")
-    assert (code, "only replaces words" in err) == (1, True)
+    with pytest.raises(SystemExit, match="2"):
+        run("attack", f"--method={method}", "--edit-kinds=insert")
 
 
 @pytest.mark.parametrize(

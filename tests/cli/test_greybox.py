@@ -57,8 +57,8 @@ def test_augment_uses_unchecked_rows(run, mode, marks):
     ("flags", "message"),
     [
         ("", "required: --model"),
-        ("--generator g", "needs --method greybox"),
-        ("--model m --generator g", "needs --method greybox"),
+        ("--generator g", "is for --method greybox"),
+        ("--model m --generator g", "is for --method greybox"),
         ("--method greybox", "needs --generator"),
         ("--model m --no-verify", "is for --method greybox"),
         ("--method greybox --generator g --no-verify --model m", "takes no --model"),

@@ -3,41 +3,28 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
-from hf_vlaug.attacks.config import AttackConfig, Presets, is_between
+from hf_vlaug.attacks.config import AttackConfig, Presets
+from hf_vlaug.attacks.options import COUNT, between, option
 
 
 @dataclass(frozen=True, kw_only=True)
 class TextFoolerConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0}}
 
-    top_k: int = 50
-    min_word_similarity: float = 0.5
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_count("top_k")
-        self.require("min_word_similarity", is_between(self.min_word_similarity, -1, 1), "in [-1, 1]")
+    top_k: int = option(50, COUNT)
+    min_word_similarity: float = option(0.5, between(-1, 1))
 
 
 @dataclass(frozen=True, kw_only=True)
 class BertAttackConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.4}}
 
-    top_k: int = 48
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require_count("top_k")
+    top_k: int = option(48, COUNT)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TYCConfig(AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 0.1}}
 
-    step_size: float = 3.0  # Tuned on dev rows of SST-2 and SNLI.
-    max_steps: int = 20
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require("step_size", is_between(self.step_size, 0, 100) and self.step_size > 0, "in (0, 100]")
-        self.require_count("max_steps")
+    step_size: float = option(3.0, between(0, 100, above=True))  # Tuned on dev rows of SST-2 and SNLI.
+    max_steps: int = option(20, COUNT)

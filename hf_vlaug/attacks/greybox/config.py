@@ -1,28 +1,18 @@
 """The settings of `GreyBoxAttack`."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
-from hf_vlaug.attacks.config import UNGUARDED, AttackConfig, Presets
-from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
+from hf_vlaug.attacks.config import UNGUARDED, AttackConfig, KindOptions, Presets
+from hf_vlaug.attacks.options import COUNT, YES_OR_NO, option
 
 
 @dataclass(frozen=True, kw_only=True)
-class GreyBoxConfig(AttackConfig):
+class GreyBoxConfig(KindOptions, AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {"paper": {"max_edit_ratio": 1.0, "min_similarity": -1, "num_candidates": 1}}
 
-    verify: bool = True
-    num_candidates: int = 16
-    kinds: Collection[str] = ()
-    language: str | None = "en"
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require("verify", isinstance(self.verify, bool), "True or False")
-        self.require_count("num_candidates")
-        object.__setattr__(self, "kinds", read_kinds(self.kinds or ()))
-        check_language_and_keyboard(self.language, None)
+    verify: bool = option(True, YES_OR_NO, "for greybox: whether a classifier is asked (yes)")
+    num_candidates: int = option(16, COUNT, "for greybox: texts checked from each decoding")
 
     @classmethod
     def from_preset(cls, preset: str | None, **options: Any) -> Self:

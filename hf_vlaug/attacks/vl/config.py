@@ -4,8 +4,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
-from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, Presets, Side
-from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
+from hf_vlaug.attacks.config import KIND_PRESETS, SHARE, TOKEN_CAP, AttackConfig, Presets, Side, TypingOptions
+from hf_vlaug.attacks.options import COUNT, Allowed, one_of, option
 from hf_vlaug.text.edits import EDIT_KINDS
 from hf_vlaug.text.listing import quoted_list
 
@@ -13,38 +13,33 @@ BlankSource = Literal["auto", "mask"]
 DeletionRanking = Literal["gradient", "random"]
 SearchName = Literal["guarded", "verified", "gradient"]
 HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
+_EDIT_KINDS = Allowed(
+    f"one or more of {quoted_list(EDIT_KINDS)}", lambda names: names and set(names) <= set(EDIT_KINDS), list, EDIT_KINDS
+)
+
+
+def _sorted_names(names: Any) -> tuple[str, ...]:
+    """A set's order would change results and fingerprints from run to run."""
+    return tuple(sorted({str(name).strip() for name in ([names] if isinstance(names, str) else names or ())}))
 
 
 @dataclass(frozen=True, kw_only=True)
-class VLAttackConfig(AttackConfig):
+class VLAttackConfig(TypingOptions, AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {
         "safe": {"search": "guarded"},
         "paper": {"search": "gradient", "pair_as_one": True, **TOKEN_CAP},
         **KIND_PRESETS,
     }
 
-    edit_kinds: Collection[str] = EDIT_KINDS
-    search: SearchName = "verified"
-    candidates: str = "masked_lm"
-    top_k: int = 500
-    blank: BlankSource = "auto"
-    deletion: DeletionRanking = "gradient"
-    kinds: Collection[str] = ()
-    language: str | None = "en"
-    keyboard: str | None = None
+    edit_kinds: Collection[str] = option(EDIT_KINDS, _EDIT_KINDS, "for vl (all three)", _sorted_names)
+    search: SearchName = option("verified", one_of(*get_args(SearchName)))
+    candidates: str = option("masked_lm", one_of("masked_lm", "vocabulary"))
+    top_k: int = option(500, COUNT)
+    blank: BlankSource = option("auto", one_of(*get_args(BlankSource)))
+    deletion: DeletionRanking = option("gradient", one_of(*get_args(DeletionRanking)))
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self._sort_strings("edit_kinds")
-        is_known = bool(self.edit_kinds) and set(self.edit_kinds) <= set(EDIT_KINDS)
-        self.require("edit_kinds", is_known, f"one or more of {quoted_list(EDIT_KINDS)}")
-        self.require_count("top_k")
-        self.require_choice("search", get_args(SearchName))
-        self.require_choice("candidates", ("masked_lm", "vocabulary"))
-        self.require_choice("blank", get_args(BlankSource))
-        self.require_choice("deletion", get_args(DeletionRanking))
-        object.__setattr__(self, "kinds", read_kinds(self.kinds or ()))
-        check_language_and_keyboard(self.language, self.keyboard)
         self.require("kinds", not self.kinds or self.candidates == "masked_lm", "left out where candidates are chosen")
 
     @property
@@ -63,12 +58,13 @@ class TranslationConfig(VLAttackConfig):
         **{name: settings | {"max_edit_ratio": 0.15} for name, settings in KIND_PRESETS.items()},
     }
 
-    max_edit_ratio: float = 0.15
-    top_k: int = 20
-    edit: Side = "first"
-    prefix: str = ""
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require("prefix", isinstance(self.prefix, str), "a string")
-        self.require("edit", self.edit == "first", '"first" in translation, where only the source is edited')
+    max_edit_ratio: float = option(0.15, SHARE)
+    top_k: int = option(20, COUNT)
+    edit: Side = option(
+        "first", one_of("first")._replace(wanted='"first" in translation, where only the source is edited')
+    )
+    prefix: str = option(
+        "",
+        Allowed("a string", lambda value: isinstance(value, str)),
+        "for a translation model: where a source opens with this, it is not edited",
+    )

@@ -85,10 +85,19 @@ class AdversarialCallback(TrainerCallback):
         if kinds is _KINDS and not has_synonyms:
             kinds = [kind for kind in kinds if kind != "synonyms"]
         self._settings = settings = CallbackSettings(
-            *(blank_probability, adversarial_ratio, refresh_steps, warmup_steps, refresh_rows, robust_eval_rows),
-            *(kinds, language, keyboard, protected_words, misspell_entities),
+            blank_probability=blank_probability,
+            adversarial_ratio=adversarial_ratio,
+            refresh_steps=refresh_steps,
+            warmup_steps=warmup_steps,
+            refresh_rows=refresh_rows,
+            robust_eval_rows=robust_eval_rows,
+            kinds=kinds,
+            language=language,
+            keyboard=keyboard,
+            protected_words=protected_words,
+            misspell_entities=misspell_entities,
         )
-        self._kind_settings = KindSettings(language, keyboard, thesaurus)
+        self._kind_settings = KindSettings(settings.language, keyboard, thesaurus)
         self._kinds = make_kinds(settings.kinds, self._kind_settings)
         self._has_pool = attack is not None or refresh_steps is not None or refresh_rows is not None
         if not self._kinds and not self._has_pool and adversarial_ratio != 0:

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from numbers import Real
 
-from hf_vlaug.attacks.config import Checked, is_between
-from hf_vlaug.edits.choosing import check_language_and_keyboard, read_kinds
+from hf_vlaug.attacks.config import TypingOptions
+from hf_vlaug.attacks.options import LIST, YES_OR_NO, Allowed, between, option
 from hf_vlaug.text.protection import Protected, read_protected
 
 _RATIO, _ATTACKED_PAIRS = 0.5, 0.3
@@ -19,37 +19,27 @@ _MOST_ROWS = 10_000
 _STREAM_STEPS = 500  # Stands for an epoch where the data has no length.
 
 
-@dataclass(frozen=True)
-class CallbackSettings(Checked):
+def _steps_from(least: int) -> Allowed:
+    wanted = f"a whole number of at least {least}, or a share of all steps below 1"
+    return Allowed(wanted, lambda value: (isinstance(value, Real) and 0 < float(value) < 1) or _is_count(value, least))
+
+
+def _rows_from(least: int) -> Allowed:
+    return Allowed(f"a whole number of at least {least}", lambda value: _is_count(value, least))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CallbackSettings(TypingOptions):
     """The callback's arguments, checked when they are given."""
 
-    blank_probability: float
-    adversarial_ratio: float | None
-    refresh_steps: float | None
-    warmup_steps: float | None
-    refresh_rows: int | None
-    robust_eval_rows: int
-    kinds: Collection[str]
-    language: str | None
-    keyboard: str | None
-    protected_words: Collection[Protected]
-    misspell_entities: bool = True
-
-    def __post_init__(self) -> None:
-        self.require("blank_probability", is_between(self.blank_probability, 0, 1), "in [0, 1]")
-        ratio = self.adversarial_ratio
-        self.require("adversarial_ratio", ratio is None or is_between(ratio, 0, 1), "in [0, 1]")
-        object.__setattr__(self, "kinds", read_kinds(self.kinds))
-        object.__setattr__(self, "protected_words", read_protected(self.protected_words))
-        check_language_and_keyboard(self.language, self.keyboard)
-        for name, least in (("refresh_steps", 1), ("warmup_steps", 0)):
-            value = getattr(self, name)
-            is_share = isinstance(value, Real) and 0 < float(value) < 1
-            wanted = f"a whole number of at least {least}, or a share of all steps below 1"
-            self.require(name, value is None or is_share or _is_count(value, least), wanted)
-        rows = self.refresh_rows
-        self.require("refresh_rows", rows is None or _is_count(rows, 1), "a whole number of at least 1")
-        self.require("robust_eval_rows", _is_count(self.robust_eval_rows, 0), "a whole number of at least 0")
+    blank_probability: float = option(0.05, between(0, 1))
+    adversarial_ratio: float | None = option(None, between(0, 1))
+    refresh_steps: float | None = option(None, _steps_from(1))
+    warmup_steps: float | None = option(None, _steps_from(0))
+    refresh_rows: int | None = option(None, _rows_from(1))
+    robust_eval_rows: int = option(0, _rows_from(0))
+    protected_words: Collection[Protected] = option((), LIST, read=read_protected)
+    misspell_entities: bool = option(True, YES_OR_NO)
 
 
 class Schedule:

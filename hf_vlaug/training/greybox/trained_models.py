@@ -9,7 +9,8 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.edits.choosing import check_language_and_keyboard, kind_class, read_kinds
+from hf_vlaug.attacks.config import TypingOptions
+from hf_vlaug.edits.choosing import kind_class
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
 from hf_vlaug.models.greybox.loading import load_generator
@@ -112,9 +113,9 @@ def generator_for(
             generator = MaskedLMGenerator.from_masked_lm(masked_lm, tokenizer, num_labels=len(victim.id2label))
     _record(victim, generator)
     if isinstance(config := generator.config, TaggerGeneratorConfig):
-        config.kinds = list(read_kinds(options.get("kinds") or config.kinds))
-        config.language, config.keyboard = (options.get(key, getattr(config, key)) for key in ("language", "keyboard"))
-        check_language_and_keyboard(config.language, config.keyboard)
+        asked = {key: options.get(key, getattr(config, key)) for key in ("language", "keyboard")}
+        checked = TypingOptions(kinds=options.get("kinds") or config.kinds or (), **asked)
+        config.kinds, config.language, config.keyboard = list(checked.kinds), checked.language, checked.keyboard
         if config.synonyms is None and (options.get("thesaurus") is not None or not is_ready_made(config.language)):
             config.synonyms = {}
     return generator.to(victim.device, torch.float32), tokenizer

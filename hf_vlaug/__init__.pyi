@@ -1,0 +1,44 @@
+"""The public names. Each is imported on first use."""
+
+from .attacks.baselines.bert_attack import BertAttack as BertAttack
+from .attacks.baselines.textfooler import TextFooler as TextFooler
+from .attacks.baselines.tyc import TYC as TYC
+from .attacks.found_synonyms.cached import Thesaurus as Thesaurus
+from .attacks.greybox.attack import GreyBoxAttack as GreyBoxAttack
+from .attacks.language_model import choose_masked_lm as choose_masked_lm
+from .attacks.result import AttackResult as AttackResult
+from .attacks.vl.attack import VLAttack as VLAttack
+from .auditing.function import audit as audit
+from .auditing.result import AuditResult as AuditResult
+from .augment.augmenter import Augmenter as Augmenter
+from .augment.balancing import balance as balance
+from .augment.noise import Noise as Noise
+from .data.training_rows import number_labels as number_labels
+from .data.training_rows import read_rows as read_rows
+from .guards.meaning import MeaningGuard as MeaningGuard
+from .models.cnn_classifier.configuration import CNNClassifierConfig as CNNClassifierConfig
+from .models.cnn_classifier.modeling import CNNForSequenceClassification as CNNForSequenceClassification
+from .models.greybox.modeling_lstm import LSTMGenerator as LSTMGenerator
+from .models.greybox.modeling_masked_lm import MaskedLMGenerator as MaskedLMGenerator
+from .models.greybox.modeling_tagger import TaggerGenerator as TaggerGenerator
+from .models.hardening import harden_tokenizer as harden_tokenizer
+from .models.lstm_classifier.configuration import LSTMClassifierConfig as LSTMClassifierConfig
+from .models.lstm_classifier.modeling import LSTMForSequenceClassification as LSTMForSequenceClassification
+from .models.mask_predict.configuration_mask_predict import MaskPredictConfig as MaskPredictConfig
+from .models.mask_predict.modeling_mask_predict import (
+    MaskPredictForConditionalGeneration as MaskPredictForConditionalGeneration,
+)
+from .models.mask_predict.tokenization import train_joint_tokenizer as train_joint_tokenizer
+from .models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
+from .models.word_vectors.word_table import WordTable as WordTable
+from .reports.metrics.loading import load_metric as load_metric
+from .text.edits import Edit as Edit
+from .training.callback.blank_token import prepare as prepare
+from .training.callback.callback import AdversarialCallback as AdversarialCallback
+from .training.greybox.arguments import GreyBoxTrainingArguments as GreyBoxTrainingArguments
+from .training.greybox.trainer import GreyBoxTrainer as GreyBoxTrainer
+from .training.sharing import TrainerHubMixin as TrainerHubMixin
+from .training.translation.averaging import average_checkpoints as average_checkpoints
+from .training.translation.collator import MaskPredictCollator as MaskPredictCollator
+from .training.translation.distillation import Distiller as Distiller
+from .version import __version__ as __version__
