@@ -13,8 +13,7 @@ from hf_vlaug.attacks.config import DEFAULT_PRESET, PREDICTED, AttackConfig, pla
 from hf_vlaug.attacks.language_model import MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.result import AttackResult, Keep, result_of, with_words
-from hf_vlaug.attacks.rows.skipping import MAX_CHARACTERS, SkipReason
+from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, SkipReason, result_of, with_words
 from hf_vlaug.data.lists import read_tagged
 from hf_vlaug.guards.adapter import PairGuard
 from hf_vlaug.guards.base import Guard

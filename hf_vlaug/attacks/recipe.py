@@ -10,7 +10,7 @@ from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.result import AttackResult, Keep, Status, check_keep, examples_in, result_of
 from hf_vlaug.attacks.rows.questions import VictimCalls
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.rows.rules import Rules
+from hf_vlaug.attacks.rows.text_row import Rules
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder

@@ -3,11 +3,15 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
-from hf_vlaug.attacks.rows.skipping import SkipReason
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.tagged import Tagged
+
+SkipReason = Literal["blank", "unlabelled", "too large", "already misclassified", "already the target", "no entity"]
+MAX_CHARACTERS = 200_000
+MAX_TOKENS = 8_192  # Only a victim with a longer window than this, or none, can meet more.
+
 
 Status = Literal["success", "failed", "skipped", "unchecked"]
 Keep = Literal["successes", "hardest"]

@@ -9,8 +9,7 @@ from typing import Any
 
 import xxhash
 
-from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, with_words
-from hf_vlaug.attacks.rows.skipping import MAX_CHARACTERS
+from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.noise_config import NoiseConfig
 from hf_vlaug.data.lists import list_in, read_tagged

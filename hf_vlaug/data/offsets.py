@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from hf_vlaug.data.columns import is_likely, words_of
 from hf_vlaug.data.lists import words_in
 from hf_vlaug.data.pointers import Pointer, closed_like, may_point, number_in, opened, pointers_in
-from hf_vlaug.text.anchored import Span
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.protection import Span
 from hf_vlaug.text.spans import SpannedText
 from hf_vlaug.text.tagged import Pieces, joined
 

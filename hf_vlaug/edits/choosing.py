@@ -8,8 +8,8 @@ from typing import Any
 
 from hf_vlaug.edits import kinds as _folder
 from hf_vlaug.edits.kind import Kind, KindSettings
+from hf_vlaug.text.languages import LANGUAGES
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.spelling import LANGUAGES
 
 
 def kind_names() -> list[str]:

@@ -16,7 +16,7 @@ from hf_vlaug.runtime.helper_models import shared_helper
 from hf_vlaug.runtime.host import to_device, to_host
 from hf_vlaug.runtime.loading import Device, ModelSource, load_trained, usable_device
 from hf_vlaug.runtime.precision import exempt, reduced
-from hf_vlaug.text.passages import changed_passages
+from hf_vlaug.text.diff import changed_passages
 from hf_vlaug.victims.tokens import model_window
 
 DEFAULT_LANGUAGE_MODEL = "distilbert/distilgpt2"

@@ -10,10 +10,10 @@ from hf_vlaug.guards.scoring import ModelGuard
 from hf_vlaug.runtime.batching import wants_few_shapes
 from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
 from hf_vlaug.runtime.loading import ModelSource, usable_device
+from hf_vlaug.text.diff import changed_passages
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.fixed_words import keeps_fixed_words
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.passages import changed_passages
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 from hf_vlaug.victims.tokens import tokenize

@@ -5,8 +5,8 @@ from functools import cache, lru_cache
 
 import regex
 
-from hf_vlaug.text.marks import standard_marks
 from hf_vlaug.text.names import may_be_name
+from hf_vlaug.text.words import standard_marks
 
 _NEGATION = regex.compile(
     r"no|not|never|none|nothing|nobody|nowhere|neither|nor|without|cannot|hardly|barely|scarcely|\w*n't"

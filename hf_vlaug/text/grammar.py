@@ -5,7 +5,7 @@ from functools import lru_cache
 import regex
 
 from hf_vlaug.text.fixed_words import is_negation
-from hf_vlaug.text.marks import APOSTROPHES, standard_marks
+from hf_vlaug.text.words import APOSTROPHES, standard_marks
 
 _FUNCTION_WORD = regex.compile(
     r"an?|the|this|that|these|those|an[dy]|or|but|if|as|than|so|of|to|in|on|at|by|for|from|with|into|about|up|out"

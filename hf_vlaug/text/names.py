@@ -2,7 +2,7 @@
 
 import regex
 
-from hf_vlaug.text.marks import standard_marks
+from hf_vlaug.text.words import standard_marks
 
 # Given names, surnames, places and brands that are everyday words too. In lower case, nothing else tells them.
 _ALSO_NAMES = frozenset(

@@ -1,15 +1,37 @@
-"""The words, phrases and patterns that a user has protected."""
+"""What no edit may touch: a user's words, phrases and patterns, and the spans that offsets point at."""
 
 import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import regex
 
-from hf_vlaug.text.marks import standard_marks
-from hf_vlaug.text.words import UNSPACED
+from hf_vlaug.text.words import UNSPACED, standard_marks
+
+Span = tuple[int, int]
+
+
+class Anchored(str):
+    """It passes for the text, and tells a source what its edits must leave alone.
+
+    Attributes:
+        kept: Spans whose characters must stay as they are.
+        keeps_words: The words are numbered somewhere, so none may be added, dropped, split or joined.
+    """
+
+    kept: tuple[Span, ...]
+    keeps_words: bool
+
+    def __new__(cls, text: str, kept: Iterable[Span] = (), keeps_words: bool = False) -> Self:
+        self = super().__new__(cls, text)
+        self.kept, self.keeps_words = tuple(kept), keeps_words
+        return self
+
+    def __str__(self) -> str:
+        return self  # `str` would give a plain copy.
+
 
 Protected = str | re.Pattern[str]
 # A script without spaces has no word edges.

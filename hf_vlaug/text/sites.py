@@ -7,8 +7,7 @@ from typing import Any, Literal, NamedTuple
 import regex
 
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.marks import APOSTROPHES
-from hf_vlaug.text.words import find_words
+from hf_vlaug.text.words import APOSTROPHES, find_words
 
 Case = Literal["lower", "title", "upper", "exact"]  # An exact site takes its new text as it is, spaces and all.
 _CLOSERS = "\"'”’)]*"

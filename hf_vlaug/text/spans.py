@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hf_vlaug.text.anchored import Anchored, Span
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.protection import Anchored, Span
 from hf_vlaug.text.tagged import Pieces, Tagged
 
 

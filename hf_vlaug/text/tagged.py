@@ -14,8 +14,8 @@ from typing import Any, Self
 import regex
 from rapidfuzz.distance import Postfix, Prefix
 
-from hf_vlaug.text.anchored import Anchored, Span
 from hf_vlaug.text.edits import Edit, apply_edits
+from hf_vlaug.text.protection import Anchored, Span
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.words import UNSPACED
 

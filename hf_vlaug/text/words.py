@@ -1,4 +1,4 @@
-"""The one rule for what a word is."""
+"""The one rule for what a word is, whichever apostrophes and hyphens it is typed with."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator
@@ -6,8 +6,18 @@ from functools import lru_cache
 
 import regex
 
-from hf_vlaug.text.marks import APOSTROPHES, JOINER
 from hf_vlaug.text.prose import find_chunks, is_prose, may_hold_markup
+
+APOSTROPHES = "'’‘‛´`ʼʹʻ′‵＇՚ꞌ"
+HYPHENS = "-‐‑‒–−⁃﹣－֊־"
+JOINER = f"[{APOSTROPHES}\\{HYPHENS}]"  # For regular expressions.
+_STANDARD = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | dict.fromkeys(HYPHENS, "-"))
+
+
+def standard_marks(text: str) -> str:
+    """Write every apostrophe and hyphen as a keyboard's. Offsets stay as they were."""
+    return text if text.isascii() and "`" not in text else text.translate(_STANDARD)
+
 
 UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _LETTERS = rf"(?:[\p{{L}}--[{UNSPACED}]]\p{{M}}*+)++"

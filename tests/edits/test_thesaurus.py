@@ -8,10 +8,10 @@ from huggingface_hub import constants
 from hf_vlaug import Noise, Thesaurus, VLAttack
 from hf_vlaug.attacks.found_synonyms import finding
 from hf_vlaug.edits.thesaurus.english import senses
-from hf_vlaug.edits.thesaurus.inflection import inflections
+from hf_vlaug.edits.thesaurus.forms import inflections
 from hf_vlaug.edits.thesaurus.tables import as_table
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import may_be_name
-from hf_vlaug.text.spelling import is_real_word
 from tests import tiny
 
 CLEAN = "cold,chilly,icy\nsoup,broth\n"

@@ -1,6 +1,6 @@
 import pytest
 
-from hf_vlaug.text.passages import changed_passages
+from hf_vlaug.text.diff import changed_passages
 
 
 @pytest.mark.parametrize(

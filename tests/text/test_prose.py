@@ -7,11 +7,10 @@ import regex
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from hf_vlaug.text.diff import diff
+from hf_vlaug.text.diff import changed_passages, diff
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.fixed_words import is_negation, keeps_fixed_words
 from hf_vlaug.text.grammar import is_contracted
-from hf_vlaug.text.passages import changed_passages
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.sites import find_sites
 from hf_vlaug.text.words import find_words

@@ -12,7 +12,7 @@ from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.greybox.rewriting import WordWriter
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
 from hf_vlaug.attacks.greybox.tagging import EditWriter
-from hf_vlaug.attacks.greybox.unchecked import UncheckedRecipe
+from hf_vlaug.attacks.greybox.writer import UncheckedRecipe
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch

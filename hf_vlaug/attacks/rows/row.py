@@ -9,8 +9,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 from hf_vlaug.attacks.rows.questions import Question, VictimCalls
-from hf_vlaug.attacks.rows.rules import Rules
-from hf_vlaug.attacks.rows.text_row import TextRow
+from hf_vlaug.attacks.rows.text_row import Rules, TextRow
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site

@@ -4,21 +4,65 @@ import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from hf_vlaug.attacks.rows.rules import Rules
-from hf_vlaug.attacks.rows.skipping import MAX_TOKENS, SkipReason
-from hf_vlaug.guards.base import Candidate
+from hf_vlaug.attacks.config import AttackConfig
+from hf_vlaug.attacks.result import MAX_TOKENS, SkipReason
+from hf_vlaug.guards.base import Candidate, Guard
+from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.runtime.scheduler import Answer, Item, Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.edits import makes_a_formula
 from hf_vlaug.text.grammar import is_stop_word
+from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.text.words import count_words
+from hf_vlaug.victims.base import Reader
+from hf_vlaug.victims.blank import BLANK_TOKEN
 from hf_vlaug.victims.tokens import Span
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rules:
+    reader: Reader
+    encoder: SentenceEncoder
+    guards: Sequence[Guard]
+    config: AttackConfig
+    measure_usual_margin: Callable[[], float | None]
+
+    @property
+    def language(self) -> str | None:
+        return getattr(self.config, "language", "en")
+
+    @cached_property
+    def protection(self) -> Protection:
+        return Protection(self.config.protected_words)
+
+    @cached_property
+    def usual_margin(self) -> float | None:
+        return self.measure_usual_margin()
+
+    @cached_property
+    def reserved(self) -> list[str]:
+        """Strings that the victim would take for special tokens."""
+        return sorted({BLANK_TOKEN, "[MASK]", "[UNK]", *self.reader.special_tokens})
+
+    @cached_property
+    def named_guards(self) -> dict[str, Guard]:
+        """Repeated names are numbered, so that each guard has its own count of refusals."""
+        seen, named = Counter(["confidence", "similarity"]), {}
+        for guard in self.guards:
+            seen[guard.name] += 1
+            named[guard.name if seen[guard.name] == 1 else f"{guard.name} {seen[guard.name]}"] = guard
+        return named
+
+    def similarities(self, pairs: list[tuple[str, str]]) -> list[float]:
+        originals, candidates = zip(*pairs, strict=True)
+        return self.encoder(originals, candidates, self.reader.batch_tokens)
 
 
 class TextRow:

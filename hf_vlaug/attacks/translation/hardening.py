@@ -5,8 +5,7 @@ import random
 from collections.abc import Sequence, Set
 
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.translation.search import SourceSearch
-from hf_vlaug.attacks.translation.steps import edit_decoder_input, edit_source
+from hf_vlaug.attacks.translation.search import SourceSearch, edit_decoder_input, edit_source
 from hf_vlaug.runtime.memory import within_memory
 from hf_vlaug.runtime.precision import within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_all

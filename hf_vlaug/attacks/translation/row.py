@@ -3,10 +3,10 @@
 import math
 from functools import cached_property
 
+from hf_vlaug.attacks.result import MAX_TOKENS
 from hf_vlaug.attacks.rows.questions import VictimCalls
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.rows.rules import Rules
-from hf_vlaug.attacks.rows.skipping import MAX_TOKENS
+from hf_vlaug.attacks.rows.text_row import Rules
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site

@@ -9,8 +9,8 @@ import regex
 from hf_vlaug.edits.kind import Kind, Variant
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.grammar import is_stop_word
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import OBJECT_FOLLOWS, is_acronym, may_be_name
-from hf_vlaug.text.spelling import is_real_word
 from hf_vlaug.text.word_sites import WordSite
 
 

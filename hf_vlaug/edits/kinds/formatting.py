@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from hf_vlaug.edits.kind import Kind, Variant, in_case_of
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
-from hf_vlaug.text.marks import APOSTROPHES, standard_marks
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import is_acronym
-from hf_vlaug.text.spelling import is_real_word
 from hf_vlaug.text.word_sites import WordSite
+from hf_vlaug.text.words import APOSTROPHES, standard_marks
 
 _SUBJECTS = {
     "am": ("'m", "i"),

@@ -7,7 +7,7 @@ import regex
 
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.text.disguises import FULL_WIDTH_OFFSET, twins_of
-from hf_vlaug.text.spelling import is_real_word
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.word_sites import WordSite
 
 _ACCENTS = {"a": "áàâä", "c": "ç", "e": "éèêë", "i": "íìîï", "n": "ñ", "o": "óòôö", "u": "úùûü", "y": "ý"}

@@ -13,7 +13,7 @@ from hf_vlaug.edits.keyboards import neighbouring_keys, usual_keyboard
 from hf_vlaug.edits.kind import Kind, KindSettings, in_case_of
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
-from hf_vlaug.text.spelling import words_like
+from hf_vlaug.text.languages import words_like
 from hf_vlaug.text.word_sites import WordSite
 
 _REMEMBERED = 32_768

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import xxhash
 
-from hf_vlaug.edits.thesaurus.forms import forms_between, shows_a_verb
-from hf_vlaug.edits.thesaurus.inflection import inflections
+from hf_vlaug.edits.thesaurus.forms import forms_between, inflections, shows_a_verb
 
 _FILE = Path(__file__).with_suffix(".txt")
 _REACH = 4  # Words.

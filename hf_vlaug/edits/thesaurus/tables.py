@@ -13,10 +13,9 @@ import xxhash
 from hf_vlaug.edits.thesaurus.english import EnglishTable
 from hf_vlaug.text.fixed_words import is_in_name
 from hf_vlaug.text.grammar import is_contracted, wrong_articles
-from hf_vlaug.text.marks import standard_marks
+from hf_vlaug.text.languages import word_counts
 from hf_vlaug.text.names import is_surely_no_name, may_be_name
-from hf_vlaug.text.spelling import word_counts
-from hf_vlaug.text.words import is_plain_word
+from hf_vlaug.text.words import is_plain_word, standard_marks
 
 _SEPARATOR = re.compile(r'[,;:|\t"]')
 _COMMON = 500  # A rarer word of the list may be a brand.

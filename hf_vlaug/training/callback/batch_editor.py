@@ -17,8 +17,7 @@ from transformers.trainer_utils import has_length
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.text.languages import check_language
-from hf_vlaug.text.spelling import word_counts
+from hf_vlaug.text.languages import check_language, word_counts
 from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
 from hf_vlaug.training.callback.blank_token import blank_id
 from hf_vlaug.training.callback.data_rows import is_stream

@@ -8,12 +8,11 @@ import regex
 from rapidfuzz.distance import OSA
 
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.marks import APOSTROPHES
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import may_be_name
 from hf_vlaug.text.protection import Protected, Protection
-from hf_vlaug.text.spelling import is_real_word
 from hf_vlaug.text.word_sites import WordSite, WordSites
-from hf_vlaug.text.words import find_words
+from hf_vlaug.text.words import APOSTROPHES, find_words
 from hf_vlaug.training.callback.spacing import other_spacings
 from hf_vlaug.training.callback.token_text import TokenText
 

@@ -9,8 +9,8 @@ from itertools import pairwise
 
 import regex
 
-from hf_vlaug.text.marks import APOSTROPHES, HYPHENS
 from hf_vlaug.text.prose import is_prose
+from hf_vlaug.text.words import APOSTROPHES, HYPHENS
 
 _APOSTROPHES = frozenset(APOSTROPHES)
 _CLOSING, _QUOTES = frozenset(",;!?)»"), _APOSTROPHES | {'"'}

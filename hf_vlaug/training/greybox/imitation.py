@@ -12,7 +12,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
 from hf_vlaug.attacks.greybox.tagging import EditWriter
-from hf_vlaug.attacks.greybox.unchecked import writer_of
+from hf_vlaug.attacks.greybox.writer import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.precision import own_precision
 from hf_vlaug.text.draft import Texts

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.rewriting import Reading, WordWriter
-from hf_vlaug.attacks.greybox.unchecked import writer_of
+from hf_vlaug.attacks.greybox.writer import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.victims.classifier import ClassifierVictim

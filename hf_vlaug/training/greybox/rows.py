@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import datasets
 from torch.utils.data import Dataset
 
-from hf_vlaug.attacks.rows.skipping import MAX_CHARACTERS
+from hf_vlaug.attacks.result import MAX_CHARACTERS
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column
 from hf_vlaug.data.labels import LabelMap

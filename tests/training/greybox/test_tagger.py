@@ -6,7 +6,7 @@ from datasets import Dataset
 
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, TaggerGenerator
 from hf_vlaug.runtime.digests import digest_weights
-from hf_vlaug.text.spelling import is_real_word
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.training.greybox.lessons import Teacher
 from tests import tiny
 from tests.training.greybox.conftest import rows
