@@ -19,7 +19,7 @@ from benchmarks.greybox_parts.workshop import MASKED_LM, SIZES, VARIANTS, Worksh
 from benchmarks.rows import SENTIMENT_VICTIM
 from benchmarks.store import run_parts, show
 from hf_vlaug import GreyBoxAttack, VLAttack
-from hf_vlaug.models.greybox.loading import load_generator
+from hf_vlaug.models.generators.base import load_generator
 
 PAPERS_BEST, PAPERS_DEFENDER = "ls-cf-cpy", "ls-cf"
 

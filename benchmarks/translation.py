@@ -17,9 +17,8 @@ from benchmarks.store import run_parts, show
 from benchmarks.translation_parts.models import SIZES, Models
 from hf_vlaug import AdversarialCallback, VLAttack
 from hf_vlaug.attacks.vl.config import HOTFLIP
-from hf_vlaug.victims.generation import translate
 from hf_vlaug.victims.loading import load_translator
-from hf_vlaug.victims.translator import Translator
+from hf_vlaug.victims.translator import Translator, translate
 
 UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}
 THREE_STEPS = {"max_edits": 3, "max_edit_ratio": 1}

@@ -16,21 +16,21 @@ from .augment.noise import Noise as Noise
 from .data.training_rows import number_labels as number_labels
 from .data.training_rows import read_rows as read_rows
 from .guards.meaning import MeaningGuard as MeaningGuard
-from .models.cnn_classifier.configuration import CNNClassifierConfig as CNNClassifierConfig
-from .models.cnn_classifier.modeling import CNNForSequenceClassification as CNNForSequenceClassification
-from .models.greybox.modeling_lstm import LSTMGenerator as LSTMGenerator
-from .models.greybox.modeling_masked_lm import MaskedLMGenerator as MaskedLMGenerator
-from .models.greybox.modeling_tagger import TaggerGenerator as TaggerGenerator
+from .models.classifiers import CNNClassifierConfig as CNNClassifierConfig
+from .models.classifiers import CNNForSequenceClassification as CNNForSequenceClassification
+from .models.classifiers import LSTMClassifierConfig as LSTMClassifierConfig
+from .models.classifiers import LSTMForSequenceClassification as LSTMForSequenceClassification
+from .models.generators.lstm import LSTMGenerator as LSTMGenerator
+from .models.generators.masked_lm import MaskedLMGenerator as MaskedLMGenerator
+from .models.generators.tagger import TaggerGenerator as TaggerGenerator
 from .models.hardening import harden_tokenizer as harden_tokenizer
-from .models.lstm_classifier.configuration import LSTMClassifierConfig as LSTMClassifierConfig
-from .models.lstm_classifier.modeling import LSTMForSequenceClassification as LSTMForSequenceClassification
 from .models.mask_predict.configuration_mask_predict import MaskPredictConfig as MaskPredictConfig
 from .models.mask_predict.modeling_mask_predict import (
     MaskPredictForConditionalGeneration as MaskPredictForConditionalGeneration,
 )
-from .models.mask_predict.tokenization import train_joint_tokenizer as train_joint_tokenizer
-from .models.word_tokenizer import train_word_tokenizer as train_word_tokenizer
-from .models.word_vectors.word_table import WordTable as WordTable
+from .models.tokenizer_training import train_joint_tokenizer as train_joint_tokenizer
+from .models.tokenizer_training import train_word_tokenizer as train_word_tokenizer
+from .models.word_vectors import WordTable as WordTable
 from .reports.metrics.loading import load_metric as load_metric
 from .text.edits import Edit as Edit
 from .training.callback.blank_token import prepare as prepare

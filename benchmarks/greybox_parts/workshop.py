@@ -29,8 +29,8 @@ from hf_vlaug import (
     WordTable,
     train_word_tokenizer,
 )
-from hf_vlaug.models.greybox.loading import load_generator
-from hf_vlaug.models.word_vectors.word_table import token_vectors
+from hf_vlaug.models.generators.base import load_generator
+from hf_vlaug.models.word_vectors import token_vectors
 from hf_vlaug.runtime.loading import load_trained
 
 

@@ -15,21 +15,18 @@ from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, SkipReason, result_of, with_words
 from hf_vlaug.data.lists import read_tagged
-from hf_vlaug.guards.adapter import PairGuard
-from hf_vlaug.guards.base import Guard
+from hf_vlaug.guards.base import Guard, PairGuard
+from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.label import LabelGuard
-from hf_vlaug.guards.language import warn_unless_english
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, load_similarity
-from hf_vlaug.guards.table import GUARDS
-from hf_vlaug.runtime.kernels import unplanned_kernels
+from hf_vlaug.runtime.batching import affordable, old_objects_set_aside, within_memory
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.runtime.memory import affordable, old_objects_set_aside, within_memory
-from hf_vlaug.runtime.precision import within_precision
+from hf_vlaug.runtime.precision import unplanned_kernels, within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_together
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.victims.base import ModelVictim, Reader
-from hf_vlaug.victims.goals.table import GOALS
+from hf_vlaug.victims.goals import GOALS
 
 _MANY_ROWS = 256
 _LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fill this many batches.

@@ -12,15 +12,12 @@ from transformers.utils import ModelOutput
 
 from hf_vlaug.attacks.part import Part
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.batching import Shape
+from hf_vlaug.runtime.batching import Shape, to_device, to_host
 from hf_vlaug.runtime.digests import digest_model
-from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
-from hf_vlaug.runtime.host import to_device, to_host
-from hf_vlaug.runtime.loading import ModelSource, load_trained
+from hf_vlaug.runtime.loading import HELPER_LOCK, ModelSource, load_trained, shared_helper
 from hf_vlaug.runtime.precision import reduced, searching_in
 from hf_vlaug.runtime.vocabulary import reads_english, whole_words
-from hf_vlaug.victims.shortcuts.last_layer import checked_products, computed_only_at
-from hf_vlaug.victims.shortcuts.masks import ready_mask
+from hf_vlaug.victims.last_layer import checked_products, computed_only_at, ready_mask
 from hf_vlaug.victims.tokens import model_window
 
 _ENGLISH = "distilbert/distilbert-base-uncased"

@@ -8,7 +8,7 @@ from hf_vlaug.attacks.baselines.config import BertAttackConfig, TextFoolerConfig
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.greybox.config import GreyBoxConfig
 from hf_vlaug.attacks.vl.config import HOTFLIP, VLAttackConfig
-from hf_vlaug.hub.kinds import GREY_BOX, VL_ATTACK
+from hf_vlaug.hub.card_texts import GREY_BOX, VL_ATTACK
 
 NOISE = "noise"  # A source of examples, but no attack.
 SHARED_HELPERS = ("similarity_model", "meaning_model", "fluency_model", "label_model")

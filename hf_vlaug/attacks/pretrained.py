@@ -15,10 +15,10 @@ from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
 from hf_vlaug.hub.card import Card, source_settings
-from hf_vlaug.hub.kinds import attack_kind
+from hf_vlaug.hub.card_texts import attack_kind
 from hf_vlaug.hub.pushing import push
 from hf_vlaug.runtime.digests import digest_weights
-from hf_vlaug.runtime.hub_options import fetching, place_of
+from hf_vlaug.runtime.fetching import fetching, place_of
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource, lasting_name
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.loading import load_victim

@@ -16,8 +16,8 @@ from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts
-from hf_vlaug.victims.goals.base import Goal
-from hf_vlaug.victims.logit_scale import UsualMargin
+from hf_vlaug.victims.calibration import UsualMargin
+from hf_vlaug.victims.goals import Goal
 
 
 @dataclass(eq=False)

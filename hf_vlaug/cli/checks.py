@@ -138,7 +138,7 @@ def _json_in(name: str, file: str) -> Any:
 def load_classes(choice: AttackChoice, job: AttackJob | None = None) -> Mapping[int, str] | None:
     """Return a plain classifier's classes, or refuse it, before its weights are fetched. This imports torch."""
     from hf_vlaug.hub.attack_files import read_saved
-    from hf_vlaug.models.greybox.loading import load_generator_config
+    from hf_vlaug.models.generators.base import load_generator_config
     from hf_vlaug.victims.loading import is_plain_classifier, load_classifier_config, names_a_translator
 
     if not choice.model:

@@ -28,7 +28,7 @@ def _imported(name: str) -> Any:
 
 def named_victim(name: str) -> Any:
     """A pipeline or a model is taken as it is, for its gradients or its classes."""
-    from hf_vlaug.victims.holding import function_of, is_pipeline  # It imports torch.
+    from hf_vlaug.victims.wrapping import function_of, is_pipeline  # It imports torch.
 
     found = _imported(name)
     is_model = is_pipeline(found) or inspect.ismethod(found) or function_of(found) not in (None, found)

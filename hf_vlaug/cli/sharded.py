@@ -21,7 +21,7 @@ from hf_vlaug.reports.terminal import tell
 from hf_vlaug.runtime.forking import Tick, forks_for, share_out
 from hf_vlaug.runtime.processes import Processes
 from hf_vlaug.runtime.shards import Shards, difference
-from hf_vlaug.victims.answer_log import AnswerLog
+from hf_vlaug.victims.function import AnswerLog
 
 # A smaller shard loses less to a kill, and a larger one fills its batches better.
 _USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048, 8, 8192

@@ -12,9 +12,8 @@ from pathlib import Path
 from hf_vlaug.cli.libraries import quieten
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.source import file_format
-from hf_vlaug.victims.generation import TooLongError, translate
 from hf_vlaug.victims.loading import load_translator
-from hf_vlaug.victims.translator import Translator
+from hf_vlaug.victims.translator import TooLongError, Translator, translate
 
 _LINES_AT_ONCE = 1000
 

@@ -10,11 +10,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from transformers import AutoModelForCausalLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.guards.scoring import ModelGuard
+from hf_vlaug.guards.base import ModelGuard
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.helper_models import shared_helper
-from hf_vlaug.runtime.host import to_device, to_host
-from hf_vlaug.runtime.loading import Device, ModelSource, load_trained, usable_device
+from hf_vlaug.runtime.batching import to_device, to_host
+from hf_vlaug.runtime.loading import Device, ModelSource, load_trained, shared_helper, usable_device
 from hf_vlaug.runtime.precision import exempt, reduced
 from hf_vlaug.text.diff import changed_passages
 from hf_vlaug.victims.tokens import model_window

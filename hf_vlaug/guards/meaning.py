@@ -6,10 +6,9 @@ from itertools import compress
 import numpy as np
 import torch
 
-from hf_vlaug.guards.scoring import ModelGuard
+from hf_vlaug.guards.base import ModelGuard
 from hf_vlaug.runtime.batching import wants_few_shapes
-from hf_vlaug.runtime.helper_models import HELPER_LOCK, shared_helper
-from hf_vlaug.runtime.loading import ModelSource, usable_device
+from hf_vlaug.runtime.loading import HELPER_LOCK, ModelSource, shared_helper, usable_device
 from hf_vlaug.text.diff import changed_passages
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.fixed_words import keeps_fixed_words

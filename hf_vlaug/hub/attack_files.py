@@ -7,15 +7,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import xxhash
 from huggingface_hub import is_offline_mode
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
 from torch import Tensor
 from transformers.utils import cached_file
 
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.hub.fetching import UnreachableError, cached_copy, find_file
-from hf_vlaug.runtime.hub_options import hub_options, is_place
+from hf_vlaug.runtime.fetching import UnreachableError, cached_copy, find_file, hub_options, is_place
 from hf_vlaug.runtime.loading import ModelName, is_gone, is_tf_hub_source, lasting_name, naming_failures
-from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
 
 FORMAT_VERSION, _FITTED_VERSION = 2, 1
 SETTINGS_FILE, FITTED_FILE = "attack_config.json", "attack_fitted.safetensors"
@@ -100,3 +101,26 @@ def helper_names(sources: Mapping[str, object]) -> tuple[dict[str, str | None], 
     names = {key: lasting_name(source) for key, source in sources.items()}
     unsaved = [key for key, name in names.items() if (is_tf_hub_source(name) if name else sources[key] is not None)]
     return {key: name for key, name in names.items() if key not in unsaved}, unsaved
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], version: int) -> None:
+    tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
+    with appearing_whole(path) as file:
+        file.write(save(tensors, {"format_version": str(version), "checksum": _checksum(tensors)}))
+
+
+def read_tensors(path: Path, needs_checksum: bool) -> dict[str, Tensor]:
+    """The first release wrote no checksum."""
+    try:
+        with safe_open(path, "pt") as file:
+            tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
+            checksum = (file.metadata() or {}).get("checksum")
+        if checksum == _checksum(tensors) or (checksum is None and not needs_checksum):
+            return tensors
+    except SafetensorError:
+        pass
+    raise OSError(f"{path.name} is damaged.")
+
+
+def _checksum(tensors: dict[str, Tensor]) -> str:
+    return xxhash.xxh3_128_hexdigest(save(tensors))

@@ -13,7 +13,7 @@ from huggingface_hub.errors import HFValidationError
 from huggingface_hub.repocard_data import CardData
 from huggingface_hub.utils import validate_repo_id
 
-from hf_vlaug.hub.kinds import CardKind
+from hf_vlaug.hub.card_texts import CardKind
 from hf_vlaug.text.listing import one_line
 from hf_vlaug.version import __version__
 

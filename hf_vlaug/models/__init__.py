@@ -2,11 +2,10 @@
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
-from hf_vlaug.models.cnn_classifier.modeling import CNNForSequenceClassification
-from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
-from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
-from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
-from hf_vlaug.models.lstm_classifier.modeling import LSTMForSequenceClassification
+from hf_vlaug.models.classifiers import CNNForSequenceClassification, LSTMForSequenceClassification
+from hf_vlaug.models.generators.lstm import LSTMGenerator
+from hf_vlaug.models.generators.masked_lm import MaskedLMGenerator
+from hf_vlaug.models.generators.tagger import TaggerGenerator
 from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
 from hf_vlaug.models.sharing import push_with_card
 

@@ -7,20 +7,21 @@ from typing import Any
 from huggingface_hub import CommitInfo
 from transformers import PreTrainedModel
 
-from hf_vlaug.hub import kinds
+from hf_vlaug.hub import card_texts
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, readme_in
 from hf_vlaug.hub.pushing import push
-from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
+from hf_vlaug.models.classifiers import WordClassifierConfig
+from hf_vlaug.models.generators.base import GeneratorConfig
+from hf_vlaug.models.generators.tagger import TaggerGeneratorConfig
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
-from hf_vlaug.models.word_classifier import WordClassifierConfig
 from hf_vlaug.runtime.digests import digest_weights
-from hf_vlaug.runtime.internals.peft import under_adapter
+from hf_vlaug.runtime.internals import under_adapter
 
 _KINDS = {
-    MaskPredictConfig: kinds.MASK_PREDICT_MODEL,
-    TaggerGeneratorConfig: kinds.TAGGER_GENERATOR,
-    GeneratorConfig: kinds.GENERATOR,
-    WordClassifierConfig: kinds.WORD_CLASSIFIER,
+    MaskPredictConfig: card_texts.MASK_PREDICT_MODEL,
+    TaggerGeneratorConfig: card_texts.TAGGER_GENERATOR,
+    GeneratorConfig: card_texts.GENERATOR,
+    WordClassifierConfig: card_texts.WORD_CLASSIFIER,
 }
 _SIZES = ("vocab_size", "hidden_size", "num_hidden_layers", "max_position_embeddings", "free_words")
 
@@ -29,8 +30,8 @@ def card_of(model: PreTrainedModel, is_sharded: bool = False) -> Card:
     """Return what can be said of any model without its run. One process cannot read sharded weights."""
     config = model.config
     architecture = type(under_adapter(model)).__name__.removeprefix("FSDP")
-    usual = kinds.TRANSLATOR if config.is_encoder_decoder and model.can_generate() else kinds.OTHER_MODEL
-    usual = kinds.CLASSIFIER if "SequenceClassification" in architecture else usual
+    usual = card_texts.TRANSLATOR if config.is_encoder_decoder and model.can_generate() else card_texts.OTHER_MODEL
+    usual = card_texts.CLASSIFIER if "SequenceClassification" in architecture else usual
     kind = next((kind for family, kind in _KINDS.items() if isinstance(config, family)), usual)
     base = getattr(config, "base_model", None) or model.name_or_path
     settings: dict[str, Any] = {"architecture": architecture, "base model": public_name(base)}

@@ -1,19 +1,25 @@
-"""Group sequences into batches of like length, within a token budget."""
+"""Group sequences into batches of like length that fit in memory, and move them to and from the device."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import gc
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import accumulate
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
-
-from hf_vlaug.runtime.host import to_device
-from hf_vlaug.runtime.memory import affordable
+from accelerate.utils.memory import should_reduce_batch_size
+from torch import Tensor
 
 IGNORED = -100  # The label that a loss passes over, and so the padding of labels.
 _FEW_SHAPES_FROM_TOKENS = 8192
 _LENGTH_STEP = 16
 _TOKENS_A_PASS = 40  # On a CPU, reading a model's weights once costs as much as so many more tokens.
 Item = TypeVar("Item")
+Result = TypeVar("Result")
+_DIVISOR = ContextVar("batch_divisor", default=1)
 
 
 class Shape(NamedTuple):
@@ -111,3 +117,63 @@ def _rounded_length(least: int) -> int:
 
 def _power_of_two(least: int) -> int:
     return 1 << (least - 1).bit_length()
+
+
+def affordable(token_budget: int) -> int:
+    return max(token_budget // _DIVISOR.get(), 1)
+
+
+def within_memory(work: Callable[[], Result], token_budget: int) -> Result:
+    """Call `work` again, with every model's batches halved, until it fits. The next call starts at full size."""
+    divisor = 1
+    while True:
+        token = _DIVISOR.set(divisor)
+        try:
+            return work()
+        except RuntimeError as error:
+            if not should_reduce_batch_size(error) or divisor >= token_budget:
+                raise
+        finally:
+            _DIVISOR.reset(token)
+        if divisor == 1:
+            warnings.warn(
+                "The device ran out of memory, so batches shrink. "
+                "A lower batch_tokens (--batch-tokens) would save the lost work.",
+                stacklevel=3,
+            )
+        divisor *= 2
+        gc.collect()  # Unfinished searches hold tensors in cycles.
+
+
+@contextmanager
+def old_objects_set_aside() -> Iterator[None]:
+    """A search makes many small objects, and each full collection would walk all that the libraries have loaded."""
+    if is_ours := not gc.get_freeze_count():
+        gc.freeze()
+    try:
+        yield
+    finally:
+        if is_ours:
+            gc.unfreeze()
+
+
+class NotFiniteError(ValueError):
+    def __init__(
+        self, message: str = "a model gave NaN or infinity, so no row can be judged. Load it in float32."
+    ) -> None:
+        super().__init__(message)
+
+
+def to_host(tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    """Bring all in one transfer, as float32. NaN fails every comparison, and would pass for a sturdy model."""
+    if not tensors:
+        return []
+    flat = torch.cat([tensor.detach().flatten().float() for tensor in tensors]).numpy(force=True)
+    if not (flat < np.inf).all():
+        raise NotFiniteError
+    ends = accumulate(tensor.numel() for tensor in tensors)
+    return [flat[end - tensor.numel() : end].reshape(tensor.shape) for tensor, end in zip(tensors, ends, strict=True)]
+
+
+def to_device(values: Sequence[object] | np.ndarray, device: torch.device) -> Tensor:
+    return torch.from_numpy(np.asarray(values)).to(device, non_blocking=device.type == "cuda")

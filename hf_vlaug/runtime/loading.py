@@ -1,22 +1,42 @@
-"""Load trained models by name."""
+"""Load trained models by name. Refuse one that transformers would load for another task, or in part."""
 
 import os
-from collections.abc import Iterator
+import re
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeAlias
+from threading import RLock
+from typing import Any, TypeAlias, TypeVar
 
 import torch
 from huggingface_hub.errors import HFValidationError
 from safetensors import SafetensorError
 from transformers import AutoConfig, AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import logging
 
-from hf_vlaug.runtime.checkpoints import require_task, require_whole
-from hf_vlaug.runtime.hub_options import hub_options, note_place
+from hf_vlaug.runtime.fetching import fetching, hub_options, note_place
 
 ModelName = str | os.PathLike[str]  # A Hub id or a folder.
 ModelSource: TypeAlias = ModelName | tuple[PreTrainedModel, PreTrainedTokenizerBase]
 Device = str | torch.device | None
+_HEADS = {
+    "ForSequenceClassification": "classifier",
+    "ForMaskedLM": "masked LM",
+    "ForCausalLM": "causal LM",
+    "ForTokenClassification": "token classifier",
+    "ForQuestionAnswering": "question-answering model",
+    "ForMultipleChoice": "multiple-choice model",
+}
+# Old checkpoints carry these, and no head of ours reads them: a pooler, pre-training's heads, and fixed buffers.
+_LEFT_OVER = re.compile(
+    r"(^|\.)(pooler|cls|lm_head|lm_predictions|mask_predictions|vocab_\w+|sop_classifier)\."
+    r"|\.(position_ids|token_type_ids|masked_bias|attn\.bias|attention\.bias|inv_freq|position_embeddings\.weight)$"
+)
+Helper = TypeVar("Helper")
+HELPER_LOCK = RLock()  # A pass hooks into its model, so attacks in two threads take turns.
+_MOST_KEPT = 8
 
 
 def load_trained(
@@ -85,3 +105,52 @@ def is_gone(name: str) -> bool:
 
 def is_tf_hub_source(name: str) -> bool:
     return name.startswith(("https://", "http://", "gs://")) or (Path(name) / "saved_model.pb").is_file()
+
+
+def require_task(name: object, architectures: Iterable[str] | None, role: str) -> None:
+    """A language model's name may be stale on a classifier. If it is true, the missing head will say so."""
+    roles = [found for head, found in _HEADS.items() if any(kind.endswith(head) for kind in architectures or ())]
+    roles = [found for found in roles if role != "classifier" or not found.endswith(" LM")]
+    if roles and role not in roles and role in _HEADS.values():
+        raise ValueError(f'"{name}" is not a trained {role}: it is a {roles[0]}. Name a {role}.')
+
+
+def require_whole(name: object, role: str, missing: Iterable[str], unused: Iterable[str], used: Iterable[str]) -> None:
+    if missing := sorted(missing):
+        raise ValueError(f'"{name}" is not a trained {role}: it has no weights for {missing[0]}.')
+    unused = sorted(key for key in unused if not _LEFT_OVER.search(key))
+    parts = {part for key in used for part in key.split(".")[:2]} - {"weight", "bias"}
+    if dropped := [key for key in unused if key.partition(".")[0] in parts]:
+        raise ValueError(
+            f'"{name}" has weights that its config.json has no place for, such as {dropped[0]}. '
+            "Put back the config that was saved with them."
+        )
+    if unused:  # Such as a loss's class weights, or the head of another task.
+        warnings.warn(f'"{name}" also holds {unused[0]}, which a plain {role} does not use.', stacklevel=2)
+
+
+def shared_helper(load: Callable[[str, torch.device], Helper], name: ModelName, device: torch.device) -> Helper:
+    """Return `load(name, device)`. A folder is loaded again if one of its files has changed."""
+    files = sorted(path.absolute() for path in Path(name).glob("*")) if Path(name).is_dir() else []
+    state = tuple((path, path.stat().st_mtime_ns, path.stat().st_size) for path in files if path.is_file())
+    with HELPER_LOCK:
+        return _loaded(load, os.fspath(name), device, state)
+
+
+@lru_cache(_MOST_KEPT)
+def _loaded(load: Callable[[str, torch.device], Any], name: str, device: torch.device, state: object) -> Any:
+    with _silence(), fetching(name), torch.inference_mode(False):
+        return load(name, device)
+
+
+@contextmanager
+def _silence() -> Iterator[None]:
+    """We check what a load report would say. The Hub's download bars stay."""
+    verbosity = logging.get_verbosity()
+    hook = logging.set_tqdm_hook(lambda make, args, options: make(*args, **options | {"disable": True}))
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        logging.set_tqdm_hook(hook)

@@ -1,4 +1,4 @@
-"""The precision in which a search runs its models. No weight of theirs is ever changed."""
+"""The precision and the kernels in which a search runs its models. No weight of theirs is ever changed."""
 
 import warnings
 from collections.abc import Callable, Iterator
@@ -10,13 +10,12 @@ from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.pytorch_utils import Conv1D
 
 from hf_vlaug.runtime.allowance import memory_left
-from hf_vlaug.runtime.host import NotFiniteError
-from hf_vlaug.runtime.internals.accelerate import is_dispatched
-from hf_vlaug.runtime.internals.torch import cpu_has_bfloat16
-from hf_vlaug.runtime.kernels import half_precision_attention
+from hf_vlaug.runtime.batching import NotFiniteError
+from hf_vlaug.runtime.internals import cpu_has_bfloat16, is_dispatched
 
 Result = TypeVar("Result")
 _LEAST_WEIGHTS = 2_000_000  # A smaller model gains nothing on a CPU.
@@ -165,3 +164,27 @@ def _copies(model: nn.Module, device: torch.device, dtype: torch.dtype) -> dict[
         if module.weight.dtype == torch.float32 and (room := room - module.weight.numel() * dtype.itemsize) >= 0:
             copies[module] = module.weight.detach().to(dtype)
     return copies
+
+
+@contextmanager
+def unplanned_kernels() -> Iterator[None]:
+    """Leave out cuDNN's attention and compiled graphs. Both are planned afresh for each shape, and we meet many."""
+    cuda = torch.backends.cuda
+    backends = {
+        SDPBackend.FLASH_ATTENTION: cuda.flash_sdp_enabled(),
+        SDPBackend.EFFICIENT_ATTENTION: cuda.mem_efficient_sdp_enabled(),
+        SDPBackend.MATH: True,
+    }
+    with (
+        sdpa_kernel([backend for backend, is_on in backends.items() if is_on]),
+        torch.compiler.set_stance("force_eager"),
+    ):
+        yield
+
+
+def half_precision_attention(device: torch.device) -> AbstractContextManager[object]:
+    """On a CPU, the fused kernel's backward pass is some twenty times slower in bf16 than plain matrix products.
+
+    Those run in fp32, as in bf16 each batch's shape would build and keep kernels of its own.
+    """
+    return sdpa_kernel(SDPBackend.MATH) if device.type == "cpu" and torch.is_grad_enabled() else nullcontext()

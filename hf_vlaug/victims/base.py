@@ -1,25 +1,25 @@
 """What an attack needs from a victim, and what all transformers models share, whatever their task."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from typing import Protocol
 
 import numpy as np
+import regex
 import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.batching import default_token_budget, to_device
 from hf_vlaug.runtime.digests import digest_model
-from hf_vlaug.runtime.host import to_device
-from hf_vlaug.runtime.internals.torch import uncompiled
-from hf_vlaug.runtime.kernels import unplanned_kernels
-from hf_vlaug.runtime.precision import own_precision, reduced_dtype, warn_if_emulated
+from hf_vlaug.runtime.internals import uncompiled
+from hf_vlaug.runtime.precision import own_precision, reduced_dtype, unplanned_kernels, warn_if_emulated
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.victims.tokens import Tokens, model_window, settings_kept
+from hf_vlaug.victims.tokens import Span, Tokens, model_window, settings_kept
 
 Output = list[float]  # A classifier's logits, or a translation's loss.
 
@@ -152,3 +152,35 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
     finally:
         for module in training:
             module.training = True
+
+
+class WordReader:
+    """Its tokens are whitespace-separated words, and it reads the whole text. `device` is for the helper models."""
+
+    task = "text-classification"
+    labelling: Labelling = "class"
+    unknown_id = None
+
+    def __init__(
+        self,
+        id2label: Mapping[int, str],
+        device: torch.device,
+        batch_tokens: int | None,
+        special_tokens: Sequence[str] = (),
+    ) -> None:
+        self.id2label, self.device, self.special_tokens = dict(id2label), device, special_tokens
+        self.batch_tokens = batch_tokens or default_token_budget(device)
+
+    def identity(self) -> object:
+        return self.id2label
+
+    def borrowed(self) -> AbstractContextManager[None]:
+        return torch.no_grad()
+
+    def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
+        tokens = []
+        for texts in rows:
+            words = ((side, word) for side, text in enumerate(texts) for word in regex.finditer(r"\S+", text))
+            spans: list[Span | None] = [Span(side, *word.span()) for side, word in words]
+            tokens.append(Tokens([0] * len(spans), None, spans))
+        return tokens

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from statistics import median
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -10,16 +11,18 @@ import torch
 from huggingface_hub import constants
 from torch import Tensor
 
+from hf_vlaug.hub.attack_files import read_tensors, write_tensors
+from hf_vlaug.runtime.batching import to_device
 from hf_vlaug.runtime.digests import sample_weights
-from hf_vlaug.runtime.host import to_device
 from hf_vlaug.runtime.precision import own_precision, searching_in
-from hf_vlaug.runtime.tensor_files import read_tensors, write_tensors
+from hf_vlaug.victims.base import Reader
 from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
 from hf_vlaug.victims.classifier import ClassifierVictim
-from hf_vlaug.victims.goals.wrong_class import WrongClass
+from hf_vlaug.victims.goals import WrongClass
 
 _NAMES_IN_FILES = ("blank", "escapes")
 _FORMAT_VERSION = 1  # Raise it when the fit changes, so that older files are fitted again.
+STANDARD_MARGIN = 6.2  # DistilBERT-SST2's, on which the searches and the limit on confidence were tuned.
 
 
 class Calibration(NamedTuple):
@@ -97,3 +100,23 @@ def usual_gradients(class_gradients: Tensor, leanings: Sequence[Mapping[int, flo
         line[list(leaning)] = list(leaning.values())
     with own_precision(class_gradients.device):
         return to_device(weights, class_gradients.device) @ class_gradients
+
+
+class UsualMargin:
+    """The median gap between the highest and the lowest logit, on built-in sentences. It follows the weights.
+
+    The runner-up would not do: a model of many classes is torn between several on a sentence that is not its kind.
+    """
+
+    def __init__(self, victim: Reader) -> None:
+        self._victim = victim
+        self._latest = b"", 0.0
+
+    def __call__(self) -> float | None:
+        """A function is not asked, as each of its answers may cost money. The victim must be borrowed."""
+        if not isinstance(victim := self._victim, ClassifierVictim):
+            return None
+        if self._latest[0] != (weights := sample_weights(victim.model)):
+            outputs = victim.outputs([(sentence,) for sentence in calibration_sentences()[::2]], exact=True)
+            self._latest = weights, median(max(logits) - min(logits) for logits in outputs)
+        return self._latest[1]

@@ -15,17 +15,13 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.batching import Batches, Shape
-from hf_vlaug.runtime.host import to_device, to_host
-from hf_vlaug.runtime.internals.accelerate import has_autocast_forward
-from hf_vlaug.runtime.internals.peft import under_adapter
-from hf_vlaug.runtime.internals.torch import uncompiled
+from hf_vlaug.runtime.batching import Batches, Shape, to_device, to_host
+from hf_vlaug.runtime.internals import has_autocast_forward, uncompiled, under_adapter
 from hf_vlaug.runtime.precision import reduced_unless
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim, Output
 from hf_vlaug.victims.embeddings import altered_embeddings, deletion_gain, embedding_layers
-from hf_vlaug.victims.shortcuts.last_layer import checked_products, computed_only_at, has_adapter
-from hf_vlaug.victims.shortcuts.masks import ready_mask
+from hf_vlaug.victims.last_layer import checked_products, computed_only_at, has_adapter, ready_mask
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
 _PROBES = [("It was a good day.",), ("It was not a bad day, and it was not a good one.",)]

@@ -10,8 +10,8 @@ import xxhash
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.runtime.host import to_device
-from hf_vlaug.runtime.internals.peft import under_adapter
+from hf_vlaug.runtime.batching import to_device
+from hf_vlaug.runtime.internals import under_adapter
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of

@@ -1,9 +1,9 @@
-"""Any encoder-decoder that writes text, seen as each pair's loss and its embedding gradients."""
+"""Any encoder-decoder that writes text, seen as its translations, each pair's loss and its embedding gradients."""
 
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -13,9 +13,7 @@ from transformers import PreTrainedModel
 from hf_vlaug.data.lists import Labelling
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.batching import IGNORED
-from hf_vlaug.runtime.host import to_host
-from hf_vlaug.runtime.memory import affordable
+from hf_vlaug.runtime.batching import IGNORED, affordable, to_host, within_memory
 from hf_vlaug.runtime.precision import reduced, reduced_unless
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim
@@ -200,3 +198,48 @@ class Translator(ModelVictim):
             / is_counted.sum(dim=1).clamp(min=1)
             + more
         )
+
+
+class TooLongError(ValueError):
+    """`index` is the text's position among those given."""
+
+    def __init__(self, index: int, tokens: int, window: int) -> None:
+        super().__init__(index, tokens, window)
+        self.index = index
+        self.problem = f"has {tokens} tokens, and the model takes at most {window}. Split it into sentences."
+
+    def __str__(self) -> str:
+        return f"text {self.index} of the batch {self.problem}"
+
+
+def encode_sources(translator: Translator, texts: Sequence[str | None], prefix: str = "") -> dict[int, list[int]]:
+    """Return the ids of each text that is not blank, by its position. Nothing is ever cut."""
+    present = {index: prefix + text for index, text in enumerate(texts) if text and text.strip()}
+    with translator.borrowed():
+        rows = translator.tokenizer(list(present.values()), verbose=False)["input_ids"] if present else []
+    for index, ids in zip(present, rows, strict=True):
+        if translator.window and len(ids) > translator.window:
+            raise TooLongError(index, len(ids), translator.window)
+    return dict(zip(present, rows, strict=True))
+
+
+def translate(translator: Translator, texts: Sequence[str | None], prefix: str = "", **generation: Any) -> list[str]:
+    """A blank text comes back empty."""
+    sources, found = list(encode_sources(translator, texts, prefix).items()), [""] * len(texts)
+
+    def translate_all() -> None:
+        for batch in batching.plan_batches([len(ids) for _, ids in sources], translator.batch_tokens, 0.3):
+            ids, is_real = translator.padded([sources[number][1] for number in batch])
+            # Many models would stop after 20 tokens.
+            most = min(translator.window or torch.inf, 3 * ids.shape[1] + 20)
+            is_set = translator.is_mask_predict or {"max_length", "max_new_tokens"} & set(generation)
+            limit = {} if is_set else {"max_length": most}
+            written = translator.model.generate(input_ids=ids, attention_mask=is_real.long(), **limit, **generation)
+            for number, text in zip(
+                batch, translator.tokenizer.batch_decode(written, skip_special_tokens=True), strict=True
+            ):
+                found[sources[number][0]] = text.strip()
+
+    with translator.borrowed():
+        within_memory(translate_all, translator.batch_tokens)
+    return found

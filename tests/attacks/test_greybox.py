@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from hf_vlaug import GreyBoxAttack
-from hf_vlaug.models.greybox.modeling import Rewrite
+from hf_vlaug.models.generators.base import Rewrite
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny

@@ -8,7 +8,7 @@ from hf_vlaug.reports.page import write_page
 from hf_vlaug.reports.runs import Example, Run
 from hf_vlaug.reports.summary import Score
 from hf_vlaug.reports.terminal import show_edits
-from hf_vlaug.runtime import helper_models
+from hf_vlaug.runtime import loading
 from hf_vlaug.text.edits import Edit
 from tests import tiny
 
@@ -17,7 +17,7 @@ ROWS = tiny.reviews(16)
 
 @pytest.mark.parametrize("preset", ["typos", "evasion"])
 def test_no_helper_model_is_loaded(make_victim, monkeypatch, preset):
-    monkeypatch.setattr(helper_models, "_loaded", None)
+    monkeypatch.setattr(loading, "_loaded", None)
     attack = VLAttack(*make_victim("bpe"), preset)
     found = [result for result in attack(*ROWS) if result.status == "success"]
     assert attack.info.preset == preset

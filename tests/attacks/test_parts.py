@@ -9,8 +9,7 @@ import torch
 from hf_vlaug import Noise
 from hf_vlaug.edits import kinds
 from hf_vlaug.guards.base import Guard
-from hf_vlaug.victims.goals.table import GOALS
-from hf_vlaug.victims.goals.wrong_class import WrongClass
+from hf_vlaug.victims.goals import GOALS, WrongClass
 from tests import tiny
 
 BLOCKS = re.findall(

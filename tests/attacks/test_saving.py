@@ -12,7 +12,7 @@ from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 from hf_vlaug import TYC, BertAttack, GreyBoxAttack, TextFooler, VLAttack
 from hf_vlaug.hub.attack_files import read_saved
-from hf_vlaug.hub.fetching import UnreachableError, find_file
+from hf_vlaug.runtime.fetching import UnreachableError, find_file
 from tests import tiny, tiny_translation
 
 ROWS = tiny.reviews(6)
@@ -178,6 +178,6 @@ def test_a_mirrors_plain_404_means_that_there_is_none(status, monkeypatch, tmp_p
         raise LocalEntryNotFoundError("not here") from answer
 
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr("hf_vlaug.hub.fetching.hf_hub_download", download)
+    monkeypatch.setattr("hf_vlaug.runtime.fetching.hf_hub_download", download)
     with nullcontext() if status == 404 else pytest.raises(UnreachableError):
         assert find_file("someone/model", "attack_config.json") is None

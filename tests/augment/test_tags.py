@@ -13,7 +13,7 @@ from hf_vlaug.data.lists import items_in
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import Tagged
-from hf_vlaug.victims.goals.changed_entity import ChangedEntity, Entities
+from hf_vlaug.victims.goals import ChangedEntity, Entities
 from tests import tiny
 
 KINDS = ["typos", "formatting", "synonyms", "lookalikes", "invisible"]

@@ -5,9 +5,8 @@ import pytest
 import torch
 
 from hf_vlaug import MeaningGuard, VLAttack
+from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.fluency import FluencyGuard
-from hf_vlaug.guards.language import warn_unless_english
-from hf_vlaug.guards.table import GUARDS
 from tests import tiny
 
 

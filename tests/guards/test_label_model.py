@@ -5,8 +5,7 @@ from transformers import pipeline
 
 from hf_vlaug import VLAttack
 from hf_vlaug.guards.base import Candidate
-from hf_vlaug.guards.judges import as_judge
-from hf_vlaug.guards.label import LabelGuard
+from hf_vlaug.guards.label import LabelGuard, as_judge
 from tests import tiny
 
 CLASSES = {0: "NEGATIVE", 1: "POSITIVE"}

@@ -4,7 +4,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from hf_vlaug.hub.card import Card, public_name
-from hf_vlaug.hub.kinds import CLASSIFIER, attack_kind
+from hf_vlaug.hub.card_texts import CLASSIFIER, attack_kind
 
 
 def test_users_text_stays_text():

@@ -8,11 +8,16 @@ from accelerate import Accelerator, cpu_offload
 from accelerate.state import AcceleratorState
 from transformers import Trainer
 
-from hf_vlaug.runtime.internals.accelerate import has_autocast_forward, is_dispatched
-from hf_vlaug.runtime.internals.peft import wrap_trainable_tokens
-from hf_vlaug.runtime.internals.torch import cpu_has_bfloat16, uncompiled
-from hf_vlaug.runtime.internals.trainer import CheckpointingTrainer, SavingHooks
-from hf_vlaug.runtime.internals.transformers import keep_weights, uses_sdpa
+from hf_vlaug.runtime.internals import (
+    cpu_has_bfloat16,
+    has_autocast_forward,
+    is_dispatched,
+    keep_weights,
+    uncompiled,
+    uses_sdpa,
+    wrap_trainable_tokens,
+)
+from hf_vlaug.runtime.trainer_internals import CheckpointingTrainer, SavingHooks
 from tests import tiny
 
 

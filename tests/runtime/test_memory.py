@@ -4,8 +4,7 @@ import pytest
 import torch
 
 from hf_vlaug import TYC, GreyBoxAttack, VLAttack
-from hf_vlaug.victims.generation import translate
-from hf_vlaug.victims.translator import Translator
+from hf_vlaug.victims.translator import Translator, translate
 from tests import tiny, tiny_translation
 
 

@@ -5,7 +5,7 @@ from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 from hf_vlaug.attacks.searches.word_scores import Slope, WordScorer
 from hf_vlaug.victims.calibration import Calibration
 from hf_vlaug.victims.classifier import ClassifierVictim
-from hf_vlaug.victims.goals.wrong_class import WrongClass
+from hf_vlaug.victims.goals import WrongClass
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 

@@ -21,7 +21,7 @@ from hf_vlaug.text.grammar import is_stop_word
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import Reader
 from hf_vlaug.victims.function import Predict
-from hf_vlaug.victims.holding import as_victim
+from hf_vlaug.victims.wrapping import as_victim
 
 
 class BertAttack(Attack):

@@ -14,13 +14,13 @@ from hf_vlaug.attacks.proposers.base import WordProposer
 from hf_vlaug.attacks.rankers.greedy import GreedyRanker
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.attacks.searches.climb import HillClimb
-from hf_vlaug.models.word_vectors.word_table import WordTable, digest_table
+from hf_vlaug.models.word_vectors import WordTable, digest_table
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.text.words import is_plain_word
 from hf_vlaug.victims.function import Predict
-from hf_vlaug.victims.holding import as_victim
+from hf_vlaug.victims.wrapping import as_victim
 
 
 class TextFooler(Attack):

@@ -19,10 +19,8 @@ from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.edits.choosing import reads_language
 from hf_vlaug.hub.attack_files import SavedAttack
-from hf_vlaug.models.greybox.configuration import GeneratorConfig
-from hf_vlaug.models.greybox.loading import load_generator, load_generator_config
-from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
+from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_generator, load_generator_config
+from hf_vlaug.models.generators.tagger import TaggerGenerator
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import (
     Device,
@@ -32,9 +30,9 @@ from hf_vlaug.runtime.loading import (
 )
 from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.victims.base import WordReader
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
-from hf_vlaug.victims.words import WordReader
 
 _ADVICE = "Name the classifier with victim= (--model), or pass verify=False (--no-verify)."
 

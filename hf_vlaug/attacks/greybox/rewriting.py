@@ -11,7 +11,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.greybox.writer import GeneratorWriter
 from hf_vlaug.attacks.rows.text_row import TextRow
-from hf_vlaug.models.greybox.modeling import Generator
+from hf_vlaug.models.generators.base import Generator
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.runtime.scheduler import Steps

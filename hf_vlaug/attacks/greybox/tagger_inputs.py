@@ -9,9 +9,9 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.models.greybox.modeling_tagger import Runs, TaggerGenerator, Words
+from hf_vlaug.models.generators.tagger import Runs, TaggerGenerator, Words
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.host import to_device
+from hf_vlaug.runtime.batching import to_device
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.word_sites import WordSite

@@ -15,7 +15,7 @@ from hf_vlaug.edits.chance import by_weight
 from hf_vlaug.edits.choosing import named_kinds
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.host import to_host
+from hf_vlaug.runtime.batching import to_host
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts, as_change
 from hf_vlaug.text.edits import Edit

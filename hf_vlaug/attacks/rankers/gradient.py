@@ -23,7 +23,7 @@ from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.calibration import average_gradients, usual_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
-from hf_vlaug.victims.piece_gains import Pieces, piece_gains
+from hf_vlaug.victims.embeddings import Pieces, piece_gains
 from hf_vlaug.victims.tokens import Span
 
 # Tuned on SST-2's dev rows.

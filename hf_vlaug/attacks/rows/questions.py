@@ -9,8 +9,8 @@ from torch import Tensor
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import Victim
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
-from hf_vlaug.victims.goals.base import Goal, Response
-from hf_vlaug.victims.shortcuts.preview import Preview, TokenSwap, preview
+from hf_vlaug.victims.goals import Goal, Response
+from hf_vlaug.victims.preview import Preview, TokenSwap, preview
 from hf_vlaug.victims.tokens import Span, Tokens
 
 

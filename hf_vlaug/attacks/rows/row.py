@@ -14,10 +14,10 @@ from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.base import Output
+from hf_vlaug.victims.calibration import STANDARD_MARGIN
 from hf_vlaug.victims.classifier import Gradient
-from hf_vlaug.victims.goals.base import Response
-from hf_vlaug.victims.logit_scale import STANDARD_MARGIN
-from hf_vlaug.victims.shortcuts.preview import Preview
+from hf_vlaug.victims.goals import Response
+from hf_vlaug.victims.preview import Preview
 from hf_vlaug.victims.tokens import Span
 
 _LONG_FROM_TOKENS = 64

@@ -7,8 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_vlaug.runtime.host import to_device, to_host
-from hf_vlaug.runtime.memory import affordable
+from hf_vlaug.runtime.batching import affordable, to_device, to_host
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.calibration import Calibration, usual_gradients

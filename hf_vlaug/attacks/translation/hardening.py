@@ -6,12 +6,12 @@ from collections.abc import Sequence, Set
 
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.translation.search import SourceSearch, edit_decoder_input, edit_source
-from hf_vlaug.runtime.memory import within_memory
+from hf_vlaug.runtime.batching import within_memory
 from hf_vlaug.runtime.precision import within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_all
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.blank import trained_blank
-from hf_vlaug.victims.goals.higher_loss import Reference
+from hf_vlaug.victims.goals import Reference
 from hf_vlaug.victims.translator import Pair
 
 

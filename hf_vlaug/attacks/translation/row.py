@@ -12,7 +12,7 @@ from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
 from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.text.words import count_words
-from hf_vlaug.victims.goals.higher_loss import Reference
+from hf_vlaug.victims.goals import Reference
 from hf_vlaug.victims.translator import Translator
 
 _TOKENS_A_WORD = 40  # No new word has more.

@@ -29,18 +29,18 @@ from hf_vlaug.attacks.vl.rewrites import Rewriter, RewriteWriter, RewrittenRow
 from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
-from hf_vlaug.guards.adapter import PairCheck
+from hf_vlaug.guards.base import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
+from hf_vlaug.runtime.batching import within_memory
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
-from hf_vlaug.runtime.memory import within_memory
 from hf_vlaug.runtime.workers import gradients_would_break_workers
 from hf_vlaug.text.languages import check_language
 from hf_vlaug.victims.function import FunctionVictim
-from hf_vlaug.victims.holding import ClassNames, as_victim
 from hf_vlaug.victims.loading import load_translator, load_victim, names_a_translator
 from hf_vlaug.victims.translator import Translator, translates
+from hf_vlaug.victims.wrapping import ClassNames, as_victim
 
 
 class VLAttack(Attack):

@@ -11,8 +11,7 @@ from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource, load_similarity
 from hf_vlaug.reports.metrics.base import Metric, mean_or_nan
 from hf_vlaug.runtime.batching import default_token_budget
-from hf_vlaug.runtime.helper_models import HELPER_LOCK
-from hf_vlaug.runtime.loading import ModelSource, usable_device
+from hf_vlaug.runtime.loading import HELPER_LOCK, ModelSource, usable_device
 from hf_vlaug.text.words import count_words, find_words
 
 

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from transformers import AddedToken, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.runtime.internals.peft import wrap_trainable_tokens
+from hf_vlaug.runtime.internals import wrap_trainable_tokens
 from hf_vlaug.victims.blank import BLANK_TOKEN
 
 

@@ -15,7 +15,7 @@ from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.edits.kinds.synonyms import Synonyms
-from hf_vlaug.runtime.internals.trainer import calling_trainer
+from hf_vlaug.runtime.trainer_internals import calling_trainer
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.training.callback import host

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from transformers import Trainer
 
-from hf_vlaug.runtime.internals.peft import under_adapter
+from hf_vlaug.runtime.internals import under_adapter
 from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.step_edits import EditedRow
 

@@ -5,7 +5,7 @@ import re
 from transformers import Trainer
 from transformers.trainer_utils import HPSearchBackend, default_compute_objective
 
-from hf_vlaug.runtime.internals.trainer import search_direction
+from hf_vlaug.runtime.trainer_internals import search_direction
 
 _OURS = re.compile(r"_robust_accuracy(?:_typos|_synonyms)?$")
 

@@ -7,7 +7,7 @@ from accelerate import Accelerator
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from hf_vlaug.runtime.internals.torch import uncompiled
+from hf_vlaug.runtime.internals import uncompiled
 
 
 @contextmanager

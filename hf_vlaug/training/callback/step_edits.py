@@ -13,7 +13,7 @@ from transformers import PreTrainedTokenizerBase
 from hf_vlaug.edits.chance import by_weight, count_near, first_edits, shuffled
 from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.runtime.host import to_device, to_host
+from hf_vlaug.runtime.batching import to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Protected
 from hf_vlaug.text.word_sites import WordSite
@@ -21,7 +21,7 @@ from hf_vlaug.training.callback.batches import TokenRow
 from hf_vlaug.training.callback.limits import Limits
 from hf_vlaug.training.callback.token_tags import TagKeeper
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, fitting, spliced
-from hf_vlaug.victims.piece_gains import piece_gains
+from hf_vlaug.victims.embeddings import piece_gains
 
 # Tuned on CLINC's and SST-2's dev rows.
 _EDITS_A_WORD, _MOST_EDITS_A_WORD = 0.25, 0.4

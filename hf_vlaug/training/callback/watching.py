@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from hf_vlaug.runtime.internals.torch import is_compiled
+from hf_vlaug.runtime.internals import is_compiled
 from hf_vlaug.victims.embeddings import embedding_layers
 
 

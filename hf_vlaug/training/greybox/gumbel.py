@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, gumbel_softmax, pad
 
 from hf_vlaug.attacks.greybox.rewriting import Reading
-from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator, Reconstruction
+from hf_vlaug.models.generators.lstm import LSTMGenerator, Reconstruction
 from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of
 from hf_vlaug.training.greybox.selection import selection_loss
 from hf_vlaug.training.greybox.soft_words import SoftWordClassifier, Swaps

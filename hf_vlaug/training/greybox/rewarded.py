@@ -15,7 +15,7 @@ from torch.nn.functional import cross_entropy
 
 from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.models.greybox.modeling_masked_lm import Choices
+from hf_vlaug.models.generators.masked_lm import Choices
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.training.greybox.objective import Figures, Objective, class_means, labels_of

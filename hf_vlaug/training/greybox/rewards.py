@@ -8,7 +8,7 @@ from hf_vlaug.runtime.scheduler import Steps, run_all
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
-from hf_vlaug.victims.shortcuts.preview import attention_products
+from hf_vlaug.victims.preview import attention_products
 from hf_vlaug.victims.tokens import Span
 
 _CHECKED_A_ROW = 3

@@ -9,7 +9,7 @@ from torch.nn.functional import normalize
 from hf_vlaug.attacks.greybox.rewriting import Reading
 from hf_vlaug.runtime import batching
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
-from hf_vlaug.victims.goals.wrong_class import WrongClass
+from hf_vlaug.victims.goals import WrongClass
 from hf_vlaug.victims.tokens import Span
 
 

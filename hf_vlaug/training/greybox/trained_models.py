@@ -12,11 +12,9 @@ from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreT
 from hf_vlaug.attacks.config import TypingOptions
 from hf_vlaug.edits.choosing import kind_class
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
-from hf_vlaug.models.greybox.configuration import GeneratorConfig, TaggerGeneratorConfig
-from hf_vlaug.models.greybox.loading import load_generator
-from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.models.greybox.modeling_masked_lm import MaskedLMGenerator
-from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
+from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_generator
+from hf_vlaug.models.generators.masked_lm import MaskedLMGenerator
+from hf_vlaug.models.generators.tagger import TaggerGenerator, TaggerGeneratorConfig
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
 from hf_vlaug.runtime.precision import searching_in

@@ -19,13 +19,12 @@ from transformers.trainer_utils import TrainOutput, get_last_checkpoint
 
 from hf_vlaug.attacks.config import UNGUARDED
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
-from hf_vlaug.models.greybox.loading import load_generator_config
-from hf_vlaug.models.greybox.modeling import Generator
-from hf_vlaug.models.greybox.modeling_lstm import LSTMGenerator
-from hf_vlaug.models.greybox.modeling_tagger import TaggerGenerator
-from hf_vlaug.runtime.internals.trainer import CheckpointingTrainer
+from hf_vlaug.models.generators.base import Generator, load_generator_config
+from hf_vlaug.models.generators.lstm import LSTMGenerator
+from hf_vlaug.models.generators.tagger import TaggerGenerator
 from hf_vlaug.runtime.loading import ModelName, ModelSource
 from hf_vlaug.runtime.precision import searching_in
+from hf_vlaug.runtime.trainer_internals import CheckpointingTrainer
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.greybox import evaluation
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments

@@ -11,8 +11,7 @@ from hf_vlaug.data.datasets_internals import fingerprint_by
 from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages
 from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.generation import translate
-from hf_vlaug.victims.translator import Translator, translates
+from hf_vlaug.victims.translator import Translator, translate, translates
 
 
 class Distiller:

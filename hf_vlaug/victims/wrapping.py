@@ -1,9 +1,9 @@
-"""Make a victim of a model in whichever form the user holds it."""
+"""Wrap a model as a victim, in whichever form the user has it: with its tokenizer, as a pipeline or as a function."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hf_vlaug.runtime.internals.transformers import is_multi_label_pipeline, zero_shot_settings
+from hf_vlaug.runtime.internals import is_multi_label_pipeline, zero_shot_settings
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of, refuse_other_tasks
 from hf_vlaug.victims.estimators import METHODS, Estimator, classes_of, is_estimator
 from hf_vlaug.victims.function import FunctionVictim

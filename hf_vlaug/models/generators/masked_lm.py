@@ -9,11 +9,9 @@ from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreT
 from transformers import initialization as init
 
 from hf_vlaug.hub.card import hub_id
-from hf_vlaug.models.greybox.configuration import MaskedLMGeneratorConfig
-from hf_vlaug.models.greybox.modeling import Generator, Rewrite, Selector
-from hf_vlaug.models.word_vectors.substitutes import substitute_table
-from hf_vlaug.models.word_vectors.word_table import WordTable
-from hf_vlaug.runtime.internals.transformers import keep_weights
+from hf_vlaug.models.generators.base import Generator, GeneratorConfig, Rewrite, Selector
+from hf_vlaug.models.word_vectors import WordTable, substitute_table
+from hf_vlaug.runtime.internals import keep_weights
 
 # The untrained generator. Tuned on Yelp's dev sentences.
 _FLUENCY_WEIGHT = 0.4
@@ -21,6 +19,27 @@ _LIKENESS_WEIGHT = 4.0
 _EDIT_LOG_ODDS = 0.7
 _TABLE_GAIN = 10.0  # A word's own entries are seldom updated, so each update must go further.
 _NEVER = -1e4
+
+
+class MaskedLMGeneratorConfig(GeneratorConfig):
+    """
+    Attributes:
+        lm_config: The masked LM's own config, as a dictionary.
+        base_model: Its Hub id, if it has one.
+        neighbours: How many of a word's nearest words may take its place.
+        head_size: The width of the layers that are trained. The masked LM is frozen.
+    """
+
+    model_type = "vlaug_masked_lm_generator"
+
+    lm_config: dict[str, Any] | None = None
+    base_model: str | None = None
+    neighbours: int = 48
+    head_size: int = 64
+
+    def __post_init__(self, **options: Any) -> None:
+        super().__post_init__(**options)
+        self._require_counts(neighbours=self.neighbours, head_size=self.head_size)
 
 
 class Choices(NamedTuple):

@@ -1,17 +1,40 @@
 """A small tagger that scores each word of a text, and each edit of a word, by the harm that it would do."""
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import gelu, layer_norm
 from transformers import initialization as init
 
-from hf_vlaug.models.greybox.configuration import TaggerGeneratorConfig
-from hf_vlaug.models.greybox.modeling import Generator
+from hf_vlaug.models.generators.base import Generator, GeneratorConfig
 
 _MOST_DIRECTIONS = 16
 _LAYERS = 2
+
+
+class TaggerGeneratorConfig(GeneratorConfig):
+    """
+    Attributes:
+        kinds: The kinds of edit that it makes. `language` and `keyboard` are as for `Noise`.
+        styles: Every style that it has an embedding for, such as "typos.swap".
+        synonyms: The swaps of the user's thesaurus that training tried. None stands for the ready-made thesaurus.
+    """
+
+    model_type = "vlaug_tagger_generator"
+
+    kinds: list[str] | None = None
+    language: str | None = "en"
+    keyboard: str | None = None
+    styles: list[str] | None = None
+    synonyms: dict[str, list[str]] | None = None
+    hidden_size: int = 64
+    dropout: float = 0.1
+    max_position_embeddings: int = 512
+
+    def __post_init__(self, **options: Any) -> None:
+        super().__post_init__(**options)
+        self._require_counts(hidden_size=self.hidden_size)
 
 
 class Runs(NamedTuple):

@@ -18,13 +18,11 @@ from torch.nn.functional import pad
 from transformers import PreTrainedModel
 
 from hf_vlaug.runtime import batching
-from hf_vlaug.runtime.batching import Shape
-from hf_vlaug.runtime.host import to_device, to_host
-from hf_vlaug.runtime.internals.peft import under_adapter
-from hf_vlaug.runtime.memory import affordable
+from hf_vlaug.runtime.batching import Shape, affordable, to_device, to_host
+from hf_vlaug.runtime.internals import under_adapter
 from hf_vlaug.runtime.precision import own_precision, reduced
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient, Margin
-from hf_vlaug.victims.shortcuts.last_layer import encoder_layers
+from hf_vlaug.victims.last_layer import encoder_layers
 from hf_vlaug.victims.tokens import Span, Tokens
 
 _FEWEST_WORDS = 512  # In a padded pass of new words.

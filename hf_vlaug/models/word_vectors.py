@@ -1,7 +1,7 @@
-"""Words with one vector each: read from a text file, or taken from a model."""
+"""Words with one vector each, for TextFooler and the generators: read from a text file, or taken from a model."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import chain
 from pathlib import Path
 from typing import Self
@@ -14,11 +14,20 @@ from torch.nn.functional import normalize
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.models.word_vectors.counter_fitting import counter_fit, nearest
 from hf_vlaug.runtime.vocabulary import whole_words
+from hf_vlaug.text.fixed_words import is_negation, is_number
+from hf_vlaug.text.grammar import are_forms_of_one_word, is_function_word
 
 FileName = str | os.PathLike[str]
 Pairs = FileName | Iterable[FileName | tuple[str, str]]
+RowPair = tuple[int, int]
+# The paper's settings.
+_EPOCHS = 20
+_RATE = 0.1
+_SYNONYM_COSINE, _ANTONYM_COSINE = 1.0, 0.0
+# The paper holds the neighbours within a fixed radius. How many those are depends on the table, so we count them.
+_NEIGHBOURS = 5
+_ROWS_AT_ONCE, _PAIRS_AT_ONCE = 512, 8192
 
 
 class WordTable:
@@ -136,3 +145,79 @@ def _read_pairs(path: FileName) -> Iterator[tuple[str, str]]:
         if len(fields) != 2:
             raise ValueError(f'line {number} of "{path}" must hold two words, but it has {len(fields)}.')
         yield fields[0], fields[1]
+
+
+def nearest(vectors: Tensor, rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Return the cosines and the indices of the nearest other vectors to each of `rows`."""
+    found = []
+    for part in rows.split(_ROWS_AT_ONCE):
+        cosines = (vectors[part] @ vectors.T).scatter_(1, part[:, None], -torch.inf)
+        found.append(cosines.topk(min(count, len(vectors) - 1)))
+    return torch.cat([best.values for best in found]), torch.cat([best.indices for best in found])
+
+
+def counter_fit(vectors: Tensor, synonyms: Set[RowPair], antonyms: Set[RowPair]) -> Tensor:
+    """Descend three hinge losses of equal weight: attract synonyms, repel antonyms, and hold neighbours."""
+    cosines, indices = nearest(vectors, torch.arange(len(vectors)), _NEIGHBOURS)
+    neighbours = {
+        (min(row, other), max(row, other)): cosine
+        for row, (near, others) in enumerate(zip(cosines.tolist(), indices.tolist(), strict=True))
+        for cosine, other in zip(near, others, strict=True)
+    }
+    terms = [
+        (dict.fromkeys(sorted(synonyms), _SYNONYM_COSINE), 1),
+        (dict.fromkeys(sorted(antonyms), _ANTONYM_COSINE), -1),
+        ({pair: cosine for pair, cosine in neighbours.items() if pair not in antonyms}, 1),
+    ]
+    losses = [(torch.tensor(list(goals)), torch.tensor(list(goals.values())), sign) for goals, sign in terms if goals]
+    for _ in range(_EPOCHS):
+        step = sum(_mean_step(vectors, *loss) for loss in losses)
+        vectors = normalize(vectors + _RATE * step, dim=1)
+    return vectors
+
+
+def _mean_step(vectors: Tensor, all_pairs: Tensor, all_goals: Tensor, sign: int) -> Tensor:
+    """Move each pair's cosine the way of `sign`, until it reaches its goal. Average over a word's pairs."""
+    steps = torch.zeros_like(vectors)
+    for pairs, goal in zip(all_pairs.split(_PAIRS_AT_ONCE), all_goals.split(_PAIRS_AT_ONCE), strict=True):
+        now = (vectors[pairs[:, 0]] * vectors[pairs[:, 1]]).sum(dim=1)
+        is_short = sign * (goal - now) > 1e-6
+        for own, other in (pairs[is_short].T, pairs[is_short].T.flip(0)):
+            steps.index_add_(0, own, vectors[other] - now[is_short, None] * vectors[own])  # The cosine's gradient.
+    return sign * steps / all_pairs.flatten().bincount(minlength=len(vectors)).clamp(min=1)[:, None]
+
+
+def substitute_table(tokenizer: PreTrainedTokenizerBase, table: WordTable, count: int) -> tuple[Tensor, Tensor]:
+    """Return `count` ids for each token, nearest first, and their cosines. An unused entry has a cosine of 0."""
+    ids, vectors = token_vectors(table, tokenizer)
+    if len(ids) < 2:
+        raise ValueError("the word vectors have fewer than two of the tokenizer's words.")
+    spellings = [word.strip() for word in tokenizer.batch_decode(ids[:, None].tolist())]
+    # A word takes the case of its place, so it stands here once, in lower case if the vocabulary has that.
+    rows = {spellings[row].lower(): row for row in sorted(range(len(ids)), key=lambda row: spellings[row].islower())}
+    words, ids, vectors = list(rows), ids[list(rows.values())], vectors[list(rows.values())]
+    substitutes = torch.arange(len(tokenizer))[:, None].repeat(1, count)
+    likeness = torch.zeros(len(tokenizer), count)
+    is_fixed = [is_negation(word) or is_number(word) for word in words]
+    is_function = list(map(is_function_word, words))
+    cosines, others = nearest(_without_common_directions(vectors), torch.arange(len(ids)), count + count // 2)
+    for row, (near, nearest_rows) in enumerate(zip(cosines.tolist(), others.tolist(), strict=True)):
+        usable = [
+            place
+            for place, (cosine, other) in enumerate(zip(near, nearest_rows, strict=True))
+            if cosine > 0
+            and not is_fixed[other]
+            and is_function[other] == is_function[row]
+            and not (words[row][:2] == words[other][:2] and are_forms_of_one_word(words[row], words[other]))
+        ][:count]
+        substitutes[ids[row], : len(usable)] = ids[others[row, usable]]
+        likeness[ids[row], : len(usable)] = cosines[row, usable]
+    return substitutes, likeness
+
+
+def _without_common_directions(vectors: Tensor) -> Tensor:
+    """The first principal components mostly tell a word's frequency, and make "small" a neighbour of "food"."""
+    centred = vectors - vectors.mean(dim=0)
+    width = vectors.shape[1]
+    common = torch.linalg.eigh(centred.T @ centred).eigenvectors[:, width - width // 100 :]
+    return normalize(centred - centred @ common @ common.T, dim=1)

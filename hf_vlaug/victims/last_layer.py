@@ -11,7 +11,8 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from hf_vlaug.runtime.internals.peft import under_adapter
+from hf_vlaug.runtime.batching import wants_few_shapes
+from hf_vlaug.runtime.internals import under_adapter, uses_sdpa
 
 _MODEL_TYPES = {"bert", "camembert", "distilbert", "electra", "roberta", "xlm-roberta"}
 _READ_EVERYWHERE = {"key", "value", "k_lin", "v_lin"}
@@ -81,3 +82,9 @@ def computed_only_at(
 def has_adapter(model: PreTrainedModel) -> bool:
     """Adapters bring their own products, and may be added at any time."""
     return bool(getattr(model, "peft_config", None))
+
+
+def ready_mask(model: PreTrainedModel, mask: Tensor, token_budget: int) -> Tensor:
+    """`mask` is (rows, length), and `model` one whose last-layer shortcut has been checked."""
+    is_plain = uses_sdpa(model) and not getattr(model.config, "is_decoder", False)
+    return mask.bool()[:, None, None] if is_plain and wants_few_shapes(mask.device, token_budget) else mask

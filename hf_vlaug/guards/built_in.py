@@ -1,17 +1,36 @@
-"""Notice when English guards are about to judge another language."""
+"""The guards that a setting turns on, and a warning that their default models read English only."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from huggingface_hub import ModelCard
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
-from hf_vlaug.runtime.hub_options import hub_options
+from hf_vlaug.guards.base import Guard, PairCheck
+from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
+from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
+from hf_vlaug.runtime.fetching import hub_options
 from hf_vlaug.runtime.vocabulary import reads_other_languages
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.tokens import settings_kept
+
+
+class BuiltInGuard(NamedTuple):
+    """`make` gets the model that the argument `helper` names, the setting's value, `batch_tokens` and `device`."""
+
+    setting: str
+    helper: str
+    default_model: str
+    make: Callable[..., Guard | PairCheck]
+
+
+GUARDS = [
+    BuiltInGuard("min_entailment", "meaning_model", DEFAULT_NLI_MODEL, MeaningGuard),
+    BuiltInGuard("max_perplexity_ratio", "fluency_model", DEFAULT_LANGUAGE_MODEL, FluencyGuard),
+]
 
 
 def warn_unless_english(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, options: Sequence[str]) -> None:

@@ -7,14 +7,32 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize, pad
 from transformers import PreTrainedTokenizerBase
 
-from hf_vlaug.models.greybox.configuration import LSTMGeneratorConfig
-from hf_vlaug.models.greybox.modeling import Generator, Rewrite, Selector
+from hf_vlaug.models.generators.base import Generator, GeneratorConfig, Rewrite, Selector
 from hf_vlaug.models.recurrent import BiLSTM, differentiable_in_eval
-from hf_vlaug.models.word_vectors.word_table import WordTable, token_vectors
+from hf_vlaug.models.word_vectors import WordTable, token_vectors
 
 _KEPT_A_POSITION = 8
 _SPARE_STEPS = 4  # How much longer than its source a free rewrite may be.
 State = tuple[Tensor, Tensor]
+
+
+class LSTMGeneratorConfig(GeneratorConfig):
+    """The defaults are the paper's sizes. Each direction of the encoder has half of `hidden_size`."""
+
+    model_type = "vlaug_lstm_generator"
+
+    embedding_size: int = 300
+    hidden_size: int = 512
+    num_hidden_layers: int = 2
+    dropout: float = 0.0
+    initializer_range: float = 0.05
+    pad_token_id: int = 0
+
+    def __post_init__(self, **options: Any) -> None:
+        super().__post_init__(**options)
+        self._require_counts(num_hidden_layers=self.num_hidden_layers, hidden_size=self.hidden_size)
+        if self.hidden_size % 2:
+            raise ValueError(f"hidden_size must be even, not {self.hidden_size}.")
 
 
 class Reconstruction(NamedTuple):

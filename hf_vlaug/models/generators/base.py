@@ -1,12 +1,33 @@
-"""What the generators share: the copy mask, and the form of their answer."""
+"""What the generators share: their config, the copy mask, the form of their answer, and loading."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from transformers import PreTrainedModel
+from transformers import AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.models.greybox.configuration import GeneratorConfig
+from hf_vlaug.models.stamped import StampedConfig
+from hf_vlaug.runtime.loading import Device, ModelName, load_config, load_trained, naming_failures, usable_device
+
+
+class GeneratorConfig(StampedConfig):
+    """
+    Attributes:
+        free_words: The copy mask: only so many words of a text, those that matter most, may change. None frees all.
+        victim: The Hub id or folder of the classifier that it was trained against. `id2label` has its classes.
+        victim_digest: A hash of that classifier's weights.
+    """
+
+    free_words: int | None = 9
+    victim: str | None = None
+    victim_digest: str | None = None
+    vocab_size: int = 30_000
+    max_position_embeddings: int = 128
+
+    def __post_init__(self, **options: Any) -> None:
+        super().__post_init__(**options)
+        if self.free_words is not None:
+            self._require_counts(free_words=self.free_words)
 
 
 class Rewrite(NamedTuple):
@@ -49,3 +70,18 @@ class Selector(nn.Module):
         """Return log-probabilities over each row's editable tokens."""
         scores = self.layers(states.detach())[..., 0].float()
         return scores.masked_fill(~editable, torch.finfo(scores.dtype).min / 2).log_softmax(dim=1)
+
+
+def load_generator_config(name: ModelName) -> GeneratorConfig:
+    with naming_failures(name):
+        config = load_config(name)
+    if not isinstance(config, GeneratorConfig):
+        raise ValueError(
+            f'"{name}" is a {config.model_type} model, not a grey-box generator. Train one with GreyBoxTrainer.'
+        )
+    return config
+
+
+def load_generator(name: ModelName, device: Device = None) -> tuple[Generator, PreTrainedTokenizerBase]:
+    generator, tokenizer = load_trained(AutoModel, name, "generator", config=load_generator_config(name))
+    return generator.to(usable_device(device)), tokenizer

@@ -1,1 +1,0 @@
-"""C-CNN, the convolutional classifier of Xu et al. (2021)."""

@@ -1,1 +1,0 @@
-"""C-LSTM, the recurrent classifier of Xu et al. (2021)."""

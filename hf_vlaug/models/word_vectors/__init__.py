@@ -1,1 +1,0 @@
-"""Words with one vector each, for TextFooler and the generators."""

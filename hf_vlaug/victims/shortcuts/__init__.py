@@ -1,1 +1,0 @@
-"""Savings that rest on the insides of BERT-style encoders."""
