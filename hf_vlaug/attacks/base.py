@@ -14,7 +14,7 @@ from hf_vlaug.attacks.language_model import MaskedLM, choose_masked_lm, load_mas
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, SkipReason, result_of, with_words
-from hf_vlaug.data.lists import read_tagged
+from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.guards.base import Guard, PairGuard
 from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.label import LabelGuard

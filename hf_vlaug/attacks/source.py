@@ -7,7 +7,7 @@ from uuid import uuid4
 
 from hf_vlaug.attacks.config import editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.version import __version__
 
 

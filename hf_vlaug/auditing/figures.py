@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from hf_vlaug.auditing.tests import CLEAN
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.reports.naming import classes_named
 from hf_vlaug.reports.runs import Example
 from hf_vlaug.reports.summary import wilson

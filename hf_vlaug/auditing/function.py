@@ -19,15 +19,14 @@ from hf_vlaug.auditing.tests import ROWS
 from hf_vlaug.cli.attacking import work_folder
 from hf_vlaug.cli.checks import checked_columns
 from hf_vlaug.cli.choices import AttackJob
+from hf_vlaug.data.batch import array_of
+from hf_vlaug.data.cells import opened
 from hf_vlaug.data.columns import matching_columns, one_or_several
-from hf_vlaug.data.datasets_internals import class_names_in
-from hf_vlaug.data.files import check_writable
-from hf_vlaug.data.json_cells import array_of
-from hf_vlaug.data.pointers import opened
+from hf_vlaug.data.files import check_writable, scratch_folder
+from hf_vlaug.data.internals import class_names_in
 from hf_vlaug.data.reading import read_dataset
-from hf_vlaug.data.scratch import scratch_folder
 from hf_vlaug.data.source import HELD_OUT, DataSource, choose_split
-from hf_vlaug.data.tagging_columns import holds_spans
+from hf_vlaug.data.tags import holds_spans
 from hf_vlaug.runtime.loading import Device
 from hf_vlaug.runtime.processes import Processes
 

@@ -21,7 +21,7 @@ from hf_vlaug.auditing.tests import CLEAN
 from hf_vlaug.augment.augmenter import Augmented, Augmenter
 from hf_vlaug.cli.checks import DataColumns
 from hf_vlaug.cli.sharded import ShardedRun
-from hf_vlaug.data.label_columns import read_label_columns
+from hf_vlaug.data.label_sets import read_label_columns
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.data.tags import tag_reader
 from hf_vlaug.hub.card import public_name

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import xxhash
 
-from hf_vlaug.data.json_cells import values_of
+from hf_vlaug.data.batch import values_of
+from hf_vlaug.data.cells import list_in, opened
 from hf_vlaug.data.labels import spell_label
-from hf_vlaug.data.lists import list_in
-from hf_vlaug.data.pointers import opened, pointers_in
-from hf_vlaug.data.tagging_columns import holds_nothing, holds_spans
+from hf_vlaug.data.offset_candidates import pointers_in
+from hf_vlaug.data.tags import holds_nothing, holds_spans
 
 if TYPE_CHECKING:
     from datasets import Dataset

@@ -9,15 +9,22 @@ from datasets import Dataset, DatasetDict
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, examples_in
 from hf_vlaug.attacks.source import Source
-from hf_vlaug.augment.clashes import ANNOTATIONS, Mode, check_clashes, is_annotated, warn_of_kept_label
-from hf_vlaug.augment.labelling import LabelReader, Labels, read_targets
-from hf_vlaug.augment.output_columns import annotated, offsets_in, rewritten
+from hf_vlaug.augment.batch_labels import LabelReader, Labels, read_targets
+from hf_vlaug.augment.edited_cells import columns_by_word, listed_words
+from hf_vlaug.augment.output_columns import (
+    ANNOTATIONS,
+    Mode,
+    annotated,
+    check_clashes,
+    is_annotated,
+    offsets_in,
+    rewritten,
+    warn_of_kept_label,
+)
 from hf_vlaug.augment.repeats import without_repeats
-from hf_vlaug.augment.word_columns import columns_by_word, listed_words
-from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.batch import TRANSLATION, Batch, flattened, holds_languages, nested
 from hf_vlaug.data.columns import find_column, one_or_several
-from hf_vlaug.data.datasets_internals import fingerprint_by
-from hf_vlaug.data.languages import TRANSLATION, flattened, holds_languages, nested
+from hf_vlaug.data.internals import fingerprint_by
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.card_texts import DATASET
 from hf_vlaug.hub.dataset_pushing import push_dataset

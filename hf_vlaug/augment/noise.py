@@ -2,19 +2,21 @@
 
 import random
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import zip_longest
 from math import nan
 from typing import Any
 
 import xxhash
 
+from hf_vlaug.attacks.config import SHARE, SIDES, EditOptions, Side, TypingOptions
+from hf_vlaug.attacks.options import Allowed, option
 from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.augment.noise_config import NoiseConfig
-from hf_vlaug.data.lists import list_in, read_tagged
+from hf_vlaug.data.cells import list_in
+from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.edits.chance import count_near
-from hf_vlaug.edits.choosing import make_kinds
+from hf_vlaug.edits.choosing import make_kinds, read_kinds
 from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.text.draft import Texts
@@ -27,6 +29,13 @@ from hf_vlaug.text.word_sites import WordSites
 from hf_vlaug.text.words import count_words, find_words
 
 _TRIES_AN_EXAMPLE = 5
+
+
+@dataclass(frozen=True, kw_only=True)
+class NoiseConfig(TypingOptions, EditOptions):
+    kinds: Collection[str] = option(("typos", "formatting"), Allowed("one kind or more", bool), read=read_kinds)
+    rate: float = option(0.1, SHARE, "for noise: edits a word")
+    edit: Side = option("both", SIDES)
 
 
 class Noise:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.data.batch import Batch
-from hf_vlaug.data.lists import words_in
+from hf_vlaug.data.cells import words_in
 from hf_vlaug.text.tagged import joined
 
 

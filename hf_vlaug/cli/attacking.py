@@ -13,8 +13,8 @@ from rich.console import Console
 from hf_vlaug.cli.checks import DataColumns, checked_columns, load_classes, peek_at_classes
 from hf_vlaug.cli.choices import AttackChoice, AttackJob
 from hf_vlaug.cli.libraries import quieten
-from hf_vlaug.data.datasets_internals import class_names_in
 from hf_vlaug.data.files import check_writable, is_stream
+from hf_vlaug.data.internals import class_names_in
 from hf_vlaug.data.reading import preview_file, read_dataset
 from hf_vlaug.data.writing import check_format, check_holds
 from hf_vlaug.reports.page import PAGE_SUFFIXES

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 import huggingface_hub
 import pyarrow as pa
 
-from hf_vlaug.augment.clashes import check_clashes
+from hf_vlaug.augment.output_columns import check_clashes
 from hf_vlaug.cli.choices import AttackChoice, AttackJob
+from hf_vlaug.data.batch import values_of
 from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
-from hf_vlaug.data.json_cells import values_of
-from hf_vlaug.data.label_columns import check_for_label_columns, label_names_of
+from hf_vlaug.data.label_sets import check_for_label_columns, label_names_of
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.offsets import Offsets
 from hf_vlaug.data.source import ROWS_AT_ONCE
-from hf_vlaug.data.tagging_columns import holds_spans, holds_words, usual_tag_column
+from hf_vlaug.data.tags import holds_spans, holds_words, usual_tag_column
 from hf_vlaug.data.writing import check_fits
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())

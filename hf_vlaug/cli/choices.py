@@ -10,8 +10,8 @@ from rich.console import Console
 from hf_vlaug.attacks.methods import METHODS, VICTIM_ARGUMENTS
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.attacks.source import Source
-from hf_vlaug.augment.clashes import Mode
 from hf_vlaug.augment.noise import Noise
+from hf_vlaug.augment.output_columns import Mode
 from hf_vlaug.cli.functions import NamedFunction, named_victim, names_a_function
 from hf_vlaug.data.source import DataSource
 

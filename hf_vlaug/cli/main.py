@@ -12,7 +12,7 @@ import psutil
 
 from hf_vlaug.cli.arguments import parse_arguments
 from hf_vlaug.data.columns import MissingColumnError
-from hf_vlaug.data.scratch import scratch_folder
+from hf_vlaug.data.files import scratch_folder
 from hf_vlaug.runtime.allowance import cores_allowed
 from hf_vlaug.text.listing import one_line
 

@@ -8,7 +8,7 @@ from typing import Any
 from hf_vlaug.attacks.methods import METHODS, NOISE
 from hf_vlaug.attacks.options import COUNT
 from hf_vlaug.attacks.vl.config import TranslationConfig
-from hf_vlaug.augment.noise_config import NoiseConfig
+from hf_vlaug.augment.noise import NoiseConfig
 from hf_vlaug.cli import values
 
 _CONFIGS: dict[str, list[Any]] = {name: [method.config_class] for name, method in METHODS.items()} | {

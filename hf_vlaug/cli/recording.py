@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from datasets import Dataset
 
-from hf_vlaug.augment.clashes import is_annotated, warn_of_kept_label
+from hf_vlaug.augment.output_columns import is_annotated, warn_of_kept_label
 from hf_vlaug.cli.checks import DataColumns
 from hf_vlaug.cli.choices import AttackJob
 from hf_vlaug.cli.sharded import ShardedRun

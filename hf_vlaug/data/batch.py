@@ -1,20 +1,26 @@
-"""One view of the batches that `map` hands over: Arrow-backed from a `Dataset`, plain lists from a stream."""
+"""One view of some rows, whether Arrow holds them, as in a `Dataset`, or plain lists do, as in a stream."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
-from datasets import ClassLabel, Features
 
-from hf_vlaug.data.datasets_internals import arrow_behind, is_lazy_row
-from hf_vlaug.data.json_cells import array_of, values_of
+from hf_vlaug.data.columns import matching_columns
+from hf_vlaug.data.internals import arrow_behind, is_lazy_row
+from hf_vlaug.data.source import ROWS_AT_ONCE
+
+if TYPE_CHECKING:  # `datasets` takes seconds to import, and a preview does without it.
+    from datasets import Features
+
+TRANSLATION = "translation"
 
 
 class Batch:
     """Arrow columns stay Arrow, so that their types survive and images or audio are never decoded."""
 
-    def __init__(self, batch: Mapping[str, Any] | pa.Table, features: Features | None = None) -> None:
+    def __init__(self, batch: Mapping[str, Any] | pa.Table, features: "Features | None" = None) -> None:
         if not isinstance(batch, Mapping | pa.Table):
             raise TypeError(
                 f"Augmenter cannot read a {type(batch).__name__}. Map it with no format and no input_columns."
@@ -25,6 +31,8 @@ class Batch:
         if is_lazy_row(batch) or any(isinstance(self._columns[name], str | None) for name in self.names):
             raise ValueError("Augmenter works on batches. Call dataset.map(augmenter, batched=True).")
         if self._features is None and self._table is not None:
+            from datasets import Features
+
             self._features = Features.from_arrow_schema(self._table.schema)
 
     def values(self, name: str) -> list[Any]:
@@ -71,8 +79,7 @@ class Batch:
     def class_names(self, name: str) -> list[str] | None:
         """Those of a `ClassLabel` column, or of one with a list of them in each row."""
         feature = (self._features or {}).get(name)
-        feature = getattr(feature, "feature", feature)
-        return feature.names if isinstance(feature, ClassLabel) else None
+        return getattr(getattr(feature, "feature", feature), "names", None)
 
     def may_hold_lists(self, name: str) -> bool:
         kind = None if self._table is None else self._table[name].type
@@ -102,3 +109,72 @@ def _is_exact(value: Any) -> bool:
     if kind == "int64":
         return bool((value > -(2**53)).all())  # Lower ones may be unsigned hashes, wrapped round.
     return isinstance(value, str | Integral | None) or kind == "bool" or kind.startswith("<U")
+
+
+def holds_languages(batch: Batch, text_column: str) -> bool:
+    is_elsewhere = TRANSLATION not in batch.names or matching_columns(text_column, batch.names)
+    return not is_elsewhere and all(isinstance(pair, dict | None) for pair in batch.values(TRANSLATION))
+
+
+def flattened(batch: Batch, *wanted: str) -> Batch:
+    """`wanted` are the languages of a batch in which every pair is missing."""
+    pairs = batch.values(TRANSLATION)
+    columns = {name: batch.take(name, range(len(pairs))) for name in batch.names}
+    for language in dict.fromkeys(key for pair in pairs for key in pair or ()) or wanted:
+        columns[language] = batch.typed([(pair or {}).get(language) for pair in pairs], pa.string())
+    return Batch(batch.assemble(columns))
+
+
+def nested(output: dict[str, Any] | pa.Table, before: Batch, flat: Batch) -> dict[str, Any] | pa.Table:
+    """`output` was made from `flat`, and that from `before`."""
+    rows, languages = Batch(output), [name for name in flat.names if name not in before.names]
+    pairs = [
+        old and old | dict(zip(languages, texts, strict=True))
+        for old, *texts in zip(*map(rows.values, [TRANSLATION, *languages]), strict=True)
+    ]
+    columns = {name: output[name] for name in rows.names if name not in languages}
+    return rows.assemble(columns | {TRANSLATION: rows.typed(pairs, getattr(output[TRANSLATION], "type", None))})
+
+
+def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
+    for batch in table.to_batches(ROWS_AT_ONCE):
+        for values in zip(*map(values_of, batch.columns), strict=True):
+            yield dict(zip(table.column_names, values, strict=True))
+
+
+def values_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    cells = column.to_pylist()
+    return cells if _stored(column.type) == column.type else [_mapped(json.loads, cell, column.type) for cell in cells]
+
+
+def array_of(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
+    if (stored := _stored(kind)) == kind:
+        return pa.array(values, kind)
+    return pa.array([_mapped(_written, value, kind) for value in values], stored).cast(kind)
+
+
+def _written(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _mapped(convert: Callable[[Any], Any], cell: Any, kind: pa.DataType) -> Any:
+    """Convert the parts of a cell that are JSON."""
+    if cell is None or isinstance(kind, pa.JsonType):
+        return None if cell is None else convert(cell)
+    if pa.types.is_struct(kind):
+        return {field.name: _mapped(convert, cell.get(field.name), field.type) for field in kind}
+    return [_mapped(convert, item, kind.value_type) for item in cell] if _is_list(kind) else cell
+
+
+def _stored(kind: pa.DataType) -> pa.DataType:
+    if isinstance(kind, pa.JsonType):
+        return kind.storage_type
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_stored(field.type)) for field in kind])
+    if _is_list(kind) and (items := _stored(kind.value_type)) != kind.value_type:
+        return pa.list_(items)
+    return kind
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)

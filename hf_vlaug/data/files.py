@@ -1,4 +1,4 @@
-"""Write a file that appears whole or not at all, and never in place of an input."""
+"""Files that appear whole and never in place of an input, and temporary ones that never stay behind."""
 
 import glob
 import os
@@ -6,9 +6,12 @@ import re
 import secrets
 import shutil
 import stat
+import subprocess
+import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO
 
 Name = str | os.PathLike[str]
@@ -16,6 +19,8 @@ _MARKS_OF_A_MODEL = re.compile(r"(adapter|attack|tokenizer)_config\.json|model.*
 _LOADED_IF_THERE = re.compile(r"(.*config|tokenizer|vocab|modules|added_tokens|special_tokens_map|.*\.index)\.json")
 _NEVER_LOADED = re.compile(r".*\.(csv|tsv|jsonl|parquet|xlsx|conll|html?|md|gz)", re.IGNORECASE)
 _MARKS_OF_A_RESULT = re.compile(rb'"(rows_digest|adv_status|is_adversarial|text_columns)":')
+
+_SWEEP = "import shutil, sys; sys.stdin.read(); shutil.rmtree(sys.argv[1], ignore_errors=True)"
 
 
 def check_writable(
@@ -132,3 +137,16 @@ def remove_partials(path: Path) -> None:
     path = path.resolve()
     for partial in path.parent.glob(f".{glob.escape(path.name)}.{'[0-9a-f]' * 8}.partial"):
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A killed process cannot tidy up. Its pipe closes all the same, and a small one that waits on that does it."""
+    folder = TemporaryDirectory(prefix="hf-vlaug-", ignore_cleanup_errors=True)
+    command = [sys.executable, "-I", "-S", "-c", _SWEEP, folder.name]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, start_new_session=True) as sweeper:
+        try:
+            yield Path(folder.name)
+        finally:
+            folder.cleanup()
+            sweeper.kill()  # A fork may hold the pipe open.

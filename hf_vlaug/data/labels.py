@@ -1,13 +1,16 @@
-"""Read labels, however they are spelled, as a model's class indices. docs/labels.md has the rules."""
+"""Read labels, however they are spelled, as a model's class indices."""
 
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 from hf_vlaug.text.listing import quoted_list
+
+# What a row's label is: one class, a set of classes, a tag for each word, or a translation.
+Labelling = Literal["class", "classes", "tags", "reference"]
 
 _GAPS = ("", "-1", "nan", "<na>")  # Unlabelled, unless a class has that name.
 _TRUTHS = {"false": "0", "true": "1"}

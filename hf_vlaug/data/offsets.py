@@ -6,9 +6,9 @@ from functools import cache
 from statistics import mean
 from typing import Any, NamedTuple
 
+from hf_vlaug.data.cells import closed_like, number_in, opened, words_in
 from hf_vlaug.data.columns import is_likely, words_of
-from hf_vlaug.data.lists import words_in
-from hf_vlaug.data.pointers import Pointer, closed_like, may_point, number_in, opened, pointers_in
+from hf_vlaug.data.offset_candidates import Pointer, may_point, pointers_in
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Span
 from hf_vlaug.text.spans import SpannedText

@@ -13,14 +13,22 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from hf_vlaug.data.arrow import checked, needs_checking, read_parquet, read_saved
-from hf_vlaug.data.conll import CONLL_SUFFIXES, is_conll, read_conll
-from hf_vlaug.data.delimited import read_delimited
 from hf_vlaug.data.files import naming
-from hf_vlaug.data.json_rows import read_json
-from hf_vlaug.data.limits import AS_ROWS, check_growth
-from hf_vlaug.data.source import ROWS_AT_ONCE, Contents, DataSource, choose_split, file_format, open_bytes
-from hf_vlaug.data.workbook import read_workbook
+from hf_vlaug.data.formats.arrow import checked, needs_checking, read_parquet, read_saved
+from hf_vlaug.data.formats.conll import CONLL_SUFFIXES, is_conll, read_conll
+from hf_vlaug.data.formats.delimited import read_delimited
+from hf_vlaug.data.formats.json_rows import read_json
+from hf_vlaug.data.formats.workbook import read_workbook
+from hf_vlaug.data.source import (
+    AS_ROWS,
+    ROWS_AT_ONCE,
+    Contents,
+    DataSource,
+    check_growth,
+    choose_split,
+    file_format,
+    open_bytes,
+)
 
 if TYPE_CHECKING:  # `datasets` takes seconds to import, and a preview does without it.
     from datasets import Dataset

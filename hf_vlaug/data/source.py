@@ -1,4 +1,4 @@
-"""What the reader of each format is given, and what it hands back."""
+"""What the reader of each format is given, the limits that it keeps to, and what it hands back."""
 
 import gzip
 import io
@@ -10,13 +10,19 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from hf_vlaug.data.json_cells import values_of
-from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED, check_growth, too_long
 from hf_vlaug.text.listing import quoted_list
 
 ROWS_AT_ONCE = 1000
 HELD_OUT = ("validation", "test", "train")  # The splits that a model is measured on, the best first.
 Item = TypeVar("Item")
+
+LONGEST_ROW = 10_000_000  # Characters.
+MOST_COLUMNS = 20_000
+MOST_GAPS = 500  # Columns that the average row lacks. Each comes back as a null.
+MOST_EMPTY_ROWS = 2_000_000  # One after another. A spreadsheet saves up to 1,048,576.
+DEEPEST = 32
+# A file may grow to so many bytes, or to so many times its size if that is more.
+UNPACKED, UNPACKED_WORKBOOK, AS_ROWS = (100_000_000, 200), (20_000_000, 200), (1_000_000_000, 1000)
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,28 @@ def chunks(sized: Iterable[tuple[int, Item]]) -> Iterator[list[Item]]:
         yield chunk
 
 
-def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
-    for batch in table.to_batches(ROWS_AT_ONCE):
-        for values in zip(*map(values_of, batch.columns), strict=True):
-            yield dict(zip(table.column_names, values, strict=True))
+def too_long(place: str) -> ValueError:
+    return ValueError(f"{place} is longer than the limit of {LONGEST_ROW:,} characters. Shorten or remove it.")
+
+
+def too_deep(place: str) -> ValueError:
+    return ValueError(f"{place} is nested deeper than the limit of {DEEPEST} levels. Flatten or remove it.")
+
+
+def check_width(place: str, columns: int, rows: int = 0, cells: int = 0) -> None:
+    if columns > MOST_COLUMNS:
+        raise ValueError(f"{place} has more than the limit of {MOST_COLUMNS:,} columns or keys. Remove some.")
+    if (columns - MOST_GAPS) * rows > cells:
+        raise ValueError(
+            f"{place} has {columns:,} different columns or keys, and the average row lacks more than the limit of "
+            f"{MOST_GAPS} of them. Remove them, or keep them in one list or string."
+        )
+
+
+def check_growth(size: int, file_size: int, limit: tuple[int, int]) -> None:
+    free, times = limit
+    if size > max(free, times * file_size):
+        raise ValueError(
+            f"it unpacks to more than the limit of {free // 10**6:,} MB and {times:,} times its size. "
+            "If it is sound, save it as a plain .csv or .jsonl file."
+        )

@@ -11,11 +11,11 @@ from typing import Any
 
 from datasets import Dataset, DatasetDict, Features, Value
 
+from hf_vlaug.data.batch import TRANSLATION
 from hf_vlaug.data.columns import find_column, matching_columns
+from hf_vlaug.data.files import scratch_folder
 from hf_vlaug.data.labels import LabelMap, classes_in, spell_label
-from hf_vlaug.data.languages import TRANSLATION
 from hf_vlaug.data.reading import read_dataset
-from hf_vlaug.data.scratch import scratch_folder
 from hf_vlaug.data.source import DataSource
 
 

@@ -15,10 +15,11 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from hf_vlaug.data.conll import CONLL_SUFFIXES, TAGS, WORDS, columns_written, conll_lines
+from hf_vlaug.data.batch import rows_of
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.data.source import DataSource, file_format, rows_of
-from hf_vlaug.data.workbook_writing import check_size, stored_text, write_workbook
+from hf_vlaug.data.formats.conll import CONLL_SUFFIXES, TAGS, WORDS, columns_written, conll_lines
+from hf_vlaug.data.formats.workbook import check_size, stored_text, write_workbook
+from hf_vlaug.data.source import DataSource, file_format
 from hf_vlaug.text.listing import quoted_list
 
 _FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".conll")

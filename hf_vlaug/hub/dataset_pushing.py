@@ -8,7 +8,7 @@ from typing import Any
 from datasets import Dataset, DatasetDict
 from huggingface_hub import DatasetCard, create_repo
 
-from hf_vlaug.data.datasets_internals import features_as_yaml
+from hf_vlaug.data.internals import features_as_yaml
 from hf_vlaug.hub.card import README, Card
 from hf_vlaug.hub.pushing import push, remote_text
 

@@ -13,7 +13,7 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.reports.naming import classes_named
 from hf_vlaug.reports.runs import Example, Run
 from hf_vlaug.reports.tables import class_grid, summary_grid, word_grid

@@ -11,10 +11,10 @@ from rapidfuzz.distance import Levenshtein
 from rapidfuzz.fuzz import ratio
 
 from hf_vlaug.attacks.config import PREDICTED, editable_sides
-from hf_vlaug.augment.clashes import ANNOTATIONS
+from hf_vlaug.augment.output_columns import ANNOTATIONS
+from hf_vlaug.data.cells import words_in
 from hf_vlaug.data.columns import find_column, matching_columns
 from hf_vlaug.data.labels import spell_label
-from hf_vlaug.data.lists import words_in
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.reports.record import ORIGINAL_LABEL, Record, distrust, read_record

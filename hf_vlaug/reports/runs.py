@@ -7,8 +7,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from hf_vlaug.data.labels import spell_label
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling, spell_label
 from hf_vlaug.reports.naming import Terms, caution_for, classes_named, terms_for
 from hf_vlaug.reports.summary import Score, Summary
 from hf_vlaug.text.diff import Hunk, diff

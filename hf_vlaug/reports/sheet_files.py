@@ -10,11 +10,11 @@ from openpyxl import Workbook
 from openpyxl.styles import Alignment, Font
 
 from hf_vlaug.data.columns import refuse_doubled
-from hf_vlaug.data.delimited import read_delimited
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.data.formats.delimited import read_delimited
+from hf_vlaug.data.formats.workbook import Sheets
 from hf_vlaug.data.reading import naming_the_file
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.data.workbook import Sheets
 
 SHEET_SUFFIXES = (".xlsx", ".csv")
 ANSWERS = ("grammar", "label", "similarity")

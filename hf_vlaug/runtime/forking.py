@@ -14,7 +14,7 @@ from multiprocessing.connection import wait
 import torch
 from filelock import FileLock
 
-from hf_vlaug.data.scratch import scratch_folder
+from hf_vlaug.data.files import scratch_folder
 from hf_vlaug.runtime.allowance import cores_allowed, memory_left
 
 Tick = Callable[[], object]

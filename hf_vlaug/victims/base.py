@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import default_token_budget, to_device
 from hf_vlaug.runtime.digests import digest_model

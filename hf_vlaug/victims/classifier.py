@@ -13,7 +13,7 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape, to_device, to_host
 from hf_vlaug.runtime.internals import has_autocast_forward, uncompiled, under_adapter

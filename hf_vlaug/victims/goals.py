@@ -9,8 +9,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_vlaug.data.labels import ClassIndex, LabelMap
-from hf_vlaug.data.lists import Labelling, read_label_sets, words_in
+from hf_vlaug.data.cells import words_in
+from hf_vlaug.data.label_sets import read_label_sets
+from hf_vlaug.data.labels import ClassIndex, Labelling, LabelMap
 from hf_vlaug.data.tags import tag_reader
 from hf_vlaug.runtime.batching import to_device
 from hf_vlaug.text.draft import Texts

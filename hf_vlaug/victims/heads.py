@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from transformers import PreTrainedModel
 
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.runtime import batching
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.tagged import located_words

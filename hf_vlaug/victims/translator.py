@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 from transformers import PreTrainedModel
 
-from hf_vlaug.data.lists import Labelling
+from hf_vlaug.data.labels import Labelling
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import IGNORED, affordable, to_host, within_memory

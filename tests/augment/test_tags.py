@@ -9,7 +9,7 @@ import torch
 from datasets import ClassLabel, Dataset, Features, List, Value
 
 from hf_vlaug import Augmenter, Noise
-from hf_vlaug.data.lists import items_in
+from hf_vlaug.data.cells import items_in
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import Tagged

@@ -7,7 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hf_vlaug.data import reading
-from hf_vlaug.data.limits import DEEPEST, LONGEST_ROW
+from hf_vlaug.data.source import DEEPEST, LONGEST_ROW
 
 MEGABYTE = b"a" * 1_000_000
 

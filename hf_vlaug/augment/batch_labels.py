@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.augment.word_columns import columns_by_word
+from hf_vlaug.augment.edited_cells import columns_by_word
 from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.cells import items_in
 from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns
-from hf_vlaug.data.label_columns import check_for_label_columns, label_names_of, read_label_columns
+from hf_vlaug.data.label_sets import check_for_label_columns, label_names_of, read_label_columns, read_label_sets
 from hf_vlaug.data.labels import LabelMap
-from hf_vlaug.data.lists import items_in, read_label_sets
-from hf_vlaug.data.tagging_columns import holds_nothing, holds_spans, holds_tags, holds_words, usual_tag_column
+from hf_vlaug.data.tags import holds_nothing, holds_spans, holds_tags, holds_words, usual_tag_column
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.tagged import TagList
 

@@ -1,22 +1,38 @@
-"""Read the sheets of an Excel workbook."""
+"""Read and write Excel workbooks."""
 
+import errno
 import re
+import tempfile
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime, time
 from functools import cache
 from io import BytesIO
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 from zipfile import ZipFile
 
-from hf_vlaug.data.grid import ROWS_SEARCHED, Header, find_header, read_grid
-from hf_vlaug.data.limits import LONGEST_ROW, UNPACKED_WORKBOOK, check_growth, too_long
-from hf_vlaug.data.source import Contents, DataSource, choose_split, open_bytes
+from hf_vlaug.data.files import scratch_folder
+from hf_vlaug.data.formats.grid import ROWS_SEARCHED, Header, find_header, read_grid
+from hf_vlaug.data.internals import merged_ranges, open_workbook
+from hf_vlaug.data.source import (
+    LONGEST_ROW,
+    UNPACKED_WORKBOOK,
+    Contents,
+    DataSource,
+    check_growth,
+    choose_split,
+    open_bytes,
+    too_long,
+)
 
 _ESCAPED = re.compile(r"_x([0-9A-Fa-f]{4})_")  # As a carriage return is stored, or each half of an emoji.
+
+MOST_ROWS, MOST_COLUMNS, LONGEST_CELL = 1_048_576, 16_384, 32_767
+_MOST_DIGITS = 15  # Excel shows zeros for the rest.
+_UNSTORABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")  # XML lacks them, or changes them.
 
 
 def read_workbook(source: DataSource) -> Contents:
@@ -31,8 +47,6 @@ class Sheets:
     """`headers` has the sheets that name the most of the wanted columns: visible ones, where there is a choice."""
 
     def __init__(self, source: DataSource) -> None:
-        from hf_vlaug.data.openpyxl_internals import open_workbook  # It takes a third of a second.
-
         self._source = source
         with open_bytes(source) as file:
             packed = file.read()
@@ -52,8 +66,6 @@ class Sheets:
         self.headers = {title: found[title] for title in found if ranks[title] == max(ranks.values())}
 
     def read(self, title: str) -> Contents:
-        from hf_vlaug.data.openpyxl_internals import merged_ranges
-
         header = self.headers[title]
         skipped = 0 if header.row is None else header.row + 1
         with _reporting_damage():
@@ -132,3 +144,64 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float) or (isinstance(value, int) and abs(value) <= 2**53):
         return value
     return "" if value is None else str(getattr(value, "text", value))  # An array formula has a text.
+
+
+def check_size(rows: int, columns: int) -> None:
+    if rows >= MOST_ROWS or columns > MOST_COLUMNS:
+        raise ValueError(
+            f"a sheet holds {MOST_ROWS - 1:,} rows and {MOST_COLUMNS:,} columns, and the output may need {rows:,} "
+            f"and {columns:,}. Use a .csv or .parquet output."
+        )
+
+
+def stored_text(text: str, column: str) -> str:
+    stored = _UNSTORABLE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+    if len(stored.encode("utf-16-le")) // 2 > LONGEST_CELL:
+        raise ValueError(
+            f'column "{column}" has a text that is too long for a cell, which holds {LONGEST_CELL:,} characters. '
+            "Use a .csv or .parquet output."
+        )
+    return stored
+
+
+def write_workbook(names: Sequence[str], rows: Iterable[Sequence[Any]], file: IO[bytes]) -> None:
+    from openpyxl import Workbook  # It takes a third of a second.
+    from openpyxl.cell import WriteOnlyCell
+
+    def cell(value: Any, column: str) -> Any:
+        if value is None or isinstance(value, bool):
+            return value
+        found = WriteOnlyCell(sheet, stored_text(str(value), column))  # openpyxl would round a float.
+        if isinstance(value, float | int) and abs(value) < (10**_MOST_DIGITS if isinstance(value, int) else 1e308):
+            found.data_type = "n"
+        else:  # The prefix keeps it a text if someone edits the cell.
+            found.data_type, found.quotePrefix = "s", str(value).startswith(("=", "+", "-", "@", "'"))
+        return found
+
+    book = Workbook(write_only=True)
+    sheet = book.create_sheet("rows")
+    with _temporary_files_swept():
+        try:
+            for number, row in enumerate(chain([names], rows)):
+                check_size(number, len(names))
+                sheet.append(list(map(cell, row, names)))
+            book.save(packed := BytesIO())
+        except BaseException as error:
+            with suppress(Exception):  # Left open, it would complain as it is collected.
+                sheet.close()
+            if str(error).startswith("IO_E"):  # As lxml reports a full disk.
+                raise OSError(getattr(errno, str(error)[3:], errno.EIO), str(error)) from error
+            raise
+    file.write(packed.getbuffer())
+
+
+@contextmanager
+def _temporary_files_swept() -> Iterator[None]:
+    """openpyxl gathers the rows in a temporary file, which a kill would leave behind."""
+    usual = tempfile.tempdir
+    with scratch_folder() as folder:
+        tempfile.tempdir = str(folder)
+        try:
+            yield
+        finally:
+            tempfile.tempdir = usual

@@ -1,15 +1,43 @@
-"""Read labels that have a column each, with a 0 or 1."""
+"""Read a row's several labels: from a list in one cell, or from a column of 0 and 1 for each."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+from hf_vlaug.data.cells import list_in
 from hf_vlaug.data.columns import refuse_doubled, words_of
-from hf_vlaug.data.labels import spell_label
+from hf_vlaug.data.labels import ClassIndex, LabelMap, spell_label
 from hf_vlaug.text.listing import quoted_list
 
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
 _NO_LABELS = {"id", "idx", "index", "unnamed:", "adv", "adversarial", "hardest"}
+
+
+def read_label_sets(label_map: LabelMap, cells: Sequence[Any], count: int | None) -> list[list[int] | None]:
+    """Return each row's classes. A cell lists them, or may have a 0 or 1 for each of `count` classes."""
+    rows = [None if cell is None or cell != cell else _listed(cell) for cell in map(_plain, cells)]
+    are_all_full = all(len(row) == count for row in rows if row is not None)  # [0, 1] could be either, for two classes.
+    found: list[list[int] | None] = []
+    for row in rows:
+        if row and len(row) == count and (len(row) > 2 or are_all_full) and all(map(_is_a_flag, row)):
+            row = [number for number, flag in enumerate(row) if spell_label(flag) in ("1", "true")]
+        elif row and any(isinstance(label, float) and not label.is_integer() for label in row):
+            raise ValueError(f"a row's labels must be classes, or a 0 or 1 for each class, not {row!r:.60}.")
+        found.append(None if row is None else sorted({n for n in label_map.to_model(row) if n is not None}))
+    return found
+
+
+def _plain(cell: Any) -> Any:
+    return cell if (listed := list_in(cell)) is None else listed
+
+
+def _listed(cell: Any) -> list[Any]:
+    return cell if isinstance(cell, list) else re.split(r"[,;|]", cell) if isinstance(cell, str) else [cell]
+
+
+def _is_a_flag(label: Any) -> bool:
+    return not isinstance(label, ClassIndex) and spell_label(label) in ("0", "1", "true", "false")
 
 
 def label_names_of(columns: Sequence[str], given: Sequence[str] | None) -> Sequence[str]:

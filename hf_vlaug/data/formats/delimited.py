@@ -8,9 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
 
-from hf_vlaug.data.grid import ROWS_SEARCHED, Header, find_header, read_grid, rows_judged
-from hf_vlaug.data.limits import LONGEST_ROW, MOST_COLUMNS, too_long
-from hf_vlaug.data.source import Contents, DataSource, lines_in
+from hf_vlaug.data.formats.grid import ROWS_SEARCHED, Header, find_header, read_grid, rows_judged
+from hf_vlaug.data.source import LONGEST_ROW, MOST_COLUMNS, Contents, DataSource, lines_in, too_long
 
 _SEPARATORS = ",\t;|"
 _SELDOM_QUOTED = "\t|"

@@ -5,9 +5,8 @@ from typing import Any
 
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.cells import items_in, like, list_in, number_in, words_in
 from hf_vlaug.data.columns import words_of
-from hf_vlaug.data.lists import items_in, like, list_in, words_in
-from hf_vlaug.data.pointers import number_in
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import NumberedWords
 

@@ -10,8 +10,21 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from hf_vlaug.data.columns import refuse_doubled
-from hf_vlaug.data.limits import AS_ROWS, DEEPEST, LONGEST_ROW, UNPACKED, check_growth, check_width, too_deep, too_long
-from hf_vlaug.data.source import ROWS_AT_ONCE, Contents, DataSource, choose_split, open_bytes
+from hf_vlaug.data.source import (
+    AS_ROWS,
+    DEEPEST,
+    LONGEST_ROW,
+    ROWS_AT_ONCE,
+    UNPACKED,
+    Contents,
+    DataSource,
+    check_growth,
+    check_width,
+    choose_split,
+    open_bytes,
+    too_deep,
+    too_long,
+)
 
 _VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}  # Arrow cannot pick rows from these.
 _BYTES_AT_ONCE = 30_000_000

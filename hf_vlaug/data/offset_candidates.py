@@ -1,14 +1,12 @@
 """Find the numbers in a row that may be character offsets, going by their names and their shape."""
 
-import ast
-import json
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from hf_vlaug.data.cells import number_in
 from hf_vlaug.data.columns import words_of
 
 _STARTS, _ENDS = {"start", "begin", "beg", "from", "onset"}, {"end", "stop", "to"}
@@ -69,28 +67,6 @@ class Pointer(NamedTuple):
     def counts_words(self) -> bool:
         own = _words(self.path[-1])
         return len(own) > 1 and not own.isdisjoint({"token", "tok"}) and own.isdisjoint({"char", "offset"})
-
-
-def number_in(value: Any) -> int | None:
-    """A file may give a whole number as "26" or 26.0."""
-    if isinstance(value, str):
-        return int(value) if value.isdecimal() and len(value) < 10 else None
-    is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
-    return int(value) if is_whole and not isinstance(value, bool) else None
-
-
-def opened(cell: Any) -> Any:
-    """Return a copy made of lists and dicts, also where a CSV file has them written out."""
-    if isinstance(cell, str) and cell[:1] + cell[-1:] in ("[]", "{}", "()"):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, RecursionError, TypeError, MemoryError):
-                return _copied(parsed) if isinstance(parsed := parse(cell), list | tuple | dict) else cell
-    return _copied(cell)
-
-
-def closed_like(cell: Any, value: Any) -> Any:
-    """Undo `opened`."""
-    return json.dumps(value, ensure_ascii=False) if isinstance(cell, str) and not isinstance(value, str) else value
 
 
 def may_point(name: str, cell: Any) -> bool:
@@ -160,13 +136,6 @@ def _slot(found: dict[str, Any], key: str, at: int | None) -> Cell | None:
     if at is None:
         return Cell(found, key)
     return Cell(found[key], at) if isinstance(found[key], list) and at < len(found[key]) else None
-
-
-def _copied(value: Any) -> Any:
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {key: _copied(item) for key, item in value.items()}
-    return list(map(_copied, value)) if isinstance(value, list | tuple) else value
 
 
 def _is_suggestive(name: str) -> bool:

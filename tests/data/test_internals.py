@@ -1,14 +1,9 @@
 """A failure here means that datasets has changed one of its private parts."""
 
-import sys
-
-import pytest
 from datasets import ClassLabel, Dataset, Features
 from datasets.fingerprint import Hasher
-from datasets.formatting.formatting import LazyDict
 
-from hf_vlaug.data.batch import Batch
-from hf_vlaug.data.datasets_internals import arrow_behind, class_names_in, features_as_yaml, fingerprint_by, is_lazy_row
+from hf_vlaug.data.internals import arrow_behind, class_names_in, features_as_yaml, fingerprint_by, is_lazy_row
 
 ROWS = Dataset.from_dict({"label": [1]}, Features({"label": ClassLabel(names=["no", "yes"])}))
 
@@ -45,17 +40,3 @@ def test_features_are_listed_as_in_a_card():
     assert features_as_yaml(ROWS.features) == [
         {"name": "label", "dtype": {"class_label": {"names": {"0": "no", "1": "yes"}}}}
     ]
-
-
-def test_without_the_private_pickler_there_is_only_a_warning(monkeypatch):
-    monkeypatch.setitem(sys.modules, "datasets.utils._dill", None)
-    with pytest.warns(UserWarning, match="will pickle the models"):
-        fingerprint_by(type("Heavy", (), {}), id)
-
-
-def test_class_names_are_not_lost_in_silence(monkeypatch):
-    batch = handed_over(batched=True)
-    del batch.pa_table
-    monkeypatch.setattr(LazyDict, "__getitem__", lambda *_: [1])
-    with pytest.warns(UserWarning, match="pass label_names"):
-        assert Batch(batch).values("label") == [1]

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from hf_vlaug.data.columns import is_likely, is_usual_class, matching_columns, position, refuse_doubled
-from hf_vlaug.data.limits import MOST_EMPTY_ROWS, check_width
-from hf_vlaug.data.source import Contents, DataSource, chunks
+from hf_vlaug.data.source import MOST_EMPTY_ROWS, Contents, DataSource, check_width, chunks
 from hf_vlaug.text.listing import quoted_list
 
 ROWS_SEARCHED = 50

@@ -11,10 +11,21 @@ from typing import IO, Any
 
 import pyarrow as pa
 
+from hf_vlaug.data.batch import array_of
 from hf_vlaug.data.columns import matching_columns, refuse_doubled
-from hf_vlaug.data.json_cells import array_of
-from hf_vlaug.data.limits import DEEPEST, LONGEST_ROW, check_width, too_deep, too_long
-from hf_vlaug.data.source import Contents, DataSource, choose_split, chunks, file_format, open_text
+from hf_vlaug.data.source import (
+    DEEPEST,
+    LONGEST_ROW,
+    Contents,
+    DataSource,
+    check_width,
+    choose_split,
+    chunks,
+    file_format,
+    open_text,
+    too_deep,
+    too_long,
+)
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _KINDS = {bool: "true or false", int: "numbers", float: "numbers", str: "strings", list: "lists", dict: "objects"}

@@ -9,12 +9,21 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from hf_vlaug.data.batch import rows_of, values_of
+from hf_vlaug.data.cells import items_in
 from hf_vlaug.data.columns import find_column, position
-from hf_vlaug.data.json_cells import values_of
-from hf_vlaug.data.limits import LONGEST_ROW, check_width, too_long
-from hf_vlaug.data.lists import items_in
-from hf_vlaug.data.source import ROWS_AT_ONCE, Contents, DataSource, chunks, file_format, lines_in, rows_of
-from hf_vlaug.data.tagging_columns import usual_tag_column
+from hf_vlaug.data.source import (
+    LONGEST_ROW,
+    ROWS_AT_ONCE,
+    Contents,
+    DataSource,
+    check_width,
+    chunks,
+    file_format,
+    lines_in,
+    too_long,
+)
+from hf_vlaug.data.tags import usual_tag_column
 
 CONLL_SUFFIXES = (".conll", ".conll2003", ".iob", ".iob2", ".bio", ".bioes", ".bilou", ".bmes", ".ner")
 WORDS, TAGS, COMMENTS = "tokens", "tags", "comments"
