@@ -1,35 +1,23 @@
-"""What every attack shares: its helper models, and the way from a list of texts to a list of results."""
+"""What every attack shares: the recipe that it makes of its helper models, and how it is called."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import nullcontext
-from dataclasses import replace
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import DEFAULT_PRESET, PREDICTED, AttackConfig, plain_value
+from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
 from hf_vlaug.attacks.language_model import MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.attacks.pretrained import PretrainedMixin
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, SkipReason, result_of, with_words
-from hf_vlaug.data.tags import read_tagged
+from hf_vlaug.attacks.result import AttackResult, Keep
 from hf_vlaug.guards.base import Guard, PairGuard
 from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.label import LabelGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, load_similarity
-from hf_vlaug.runtime.batching import affordable, old_objects_set_aside, within_memory
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.runtime.precision import unplanned_kernels, within_precision
-from hf_vlaug.runtime.scheduler import Steps, run_together
-from hf_vlaug.text.draft import Draft, Texts
-from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.victims.base import ModelVictim, Reader
 from hf_vlaug.victims.goals import GOALS
-
-_MANY_ROWS = 256
-_LIVE_BATCHES = 4  # Rows are searched side by side until their tokens would fill this many batches.
 
 
 class Attack(PretrainedMixin):
@@ -108,57 +96,15 @@ class Attack(PretrainedMixin):
             keep: With "hardest", a row that is short of successes gets its hardest valid copies, in `hardest`.
             progress: Called once as each row ends.
         """
-        recipe, victim = self.recipe.for_one_call(num_examples, keep), self.recipe.victim
-        goal, given = recipe.goal, as_list("texts", texts)
-        is_predicted = isinstance(labels, str) and labels == PREDICTED
-        labels = [None] * len(given) if is_predicted else as_list("labels", labels)
-        sides = [goal.texts(given), *([] if text_pairs is None else [as_texts("text_pairs", text_pairs)])]
-        aims = self._aims(target, len(given))
-        for name, column in (("labels", labels), ("text_pairs", sides[-1]), ("targets", aims or given)):
-            if len(column) != len(given):
-                raise ValueError(f"there are {len(given)} texts but {len(column)} {name}.")
-        if len(sides) not in getattr(victim, "side_counts", (1, 2)):
-            raise ValueError(f"this victim takes {'no text_pairs' if text_pairs is not None else 'text_pairs too'}.")
-
-        self._check_texts(sides[self.config.editable_sides(len(sides))[0]])
-        results: dict[int, AttackResult] = {}
-        rows: list[tuple[Texts, Any]] = []
-
-        def attack_the_rest() -> None:
-            rest = [index for index in range(len(given)) if index not in results]
-            with victim.borrowed(), old_objects_set_aside() if len(rest) >= _MANY_ROWS else nullcontext():
-                if not rows:
-                    originals = list(zip(*sides, strict=True))
-                    labels[:] = _predicted(recipe, originals) if is_predicted else labels
-                    rows.extend(zip(originals, goal.row_targets(given, labels, aims), strict=True))
-                recipe.search.reset(victim.device)
-                make_row = recipe.row_maker()
-                searches = (_start(recipe, make_row, *rows[index]) for index in rest)
-                for position, result in run_together(searches, _LIVE_BATCHES * affordable(victim.batch_tokens)):
-                    results[rest[position]] = result
-                    if progress:
-                        progress()
-
-        with unplanned_kernels():
-            within_precision(lambda: within_memory(attack_the_rest, victim.batch_tokens), self.config.precision)
-        if victim.labelling == "class":
-            _warn_if_far_under_chance(list(results.values()), goal.class_names or {})
-        for index, (_, read) in enumerate(rows):
-            if victim.labelling == "tags":
-                tagged = read.tagged if read else read_tagged(given[index], None, True)
-                results[index] = with_words(results[index], tagged, has_tags=bool(read))
-            if is_predicted and (label := labels[index]) is not None:
-                results[index] = replace(results[index], label=tuple(label) if isinstance(label, list) else int(label))
-        return [results[index] for index in range(len(results))]
+        if not self._takes_a_target and (target is not None or self.config.target is not None):
+            raise ValueError(f"{type(self).__name__} aims at no class, so it takes no target.")
+        recipe = self.recipe.for_one_call(num_examples, keep)
+        rows = recipe.read(texts, labels, text_pairs, target)
+        self._check_texts(rows.editable_texts)
+        return [result for (result,) in recipe.run(rows, progress)]
 
     def _check_texts(self, texts: Sequence[str]) -> None:
         """Refuse texts that this attack's edits were not made for."""
-
-    def _aims(self, target: Any, count: int) -> list[Any] | None:
-        target = self.config.target if target is None else plain_value(target)
-        if target is not None and not self._takes_a_target:
-            raise ValueError(f"{type(self).__name__} aims at no class, so it takes no target.")
-        return None if target is None else list(target) if isinstance(target, tuple) else [target] * count
 
     @property
     def _model_victim(self) -> ModelVictim:
@@ -174,46 +120,3 @@ class Attack(PretrainedMixin):
 
 def _as_guard(guard: Any) -> Guard:
     return guard if isinstance(guard, Guard) else PairGuard(guard)
-
-
-def _predicted(recipe: Recipe, rows: list[Texts]) -> list[Any]:
-    goal = recipe.goal
-    if not recipe.verifies or goal.class_names is None:
-        raise ValueError('labels="predicted" needs a classifier to ask.')
-    asked = [texts for texts in rows if all(map(str.strip, texts)) and sum(map(len, texts)) <= MAX_CHARACTERS]
-    outputs = dict(zip(asked, recipe.victim.outputs(asked, exact=True) if asked else (), strict=True))
-    return [goal.predicted_label(outputs[texts], texts[0]) if texts in outputs else None for texts in rows]
-
-
-def _start(recipe: Recipe, make_row: Callable[..., Any], texts: Texts, target: Any) -> tuple[int, Steps[AttackResult]]:
-    """Return the row's size, and the steps to its result."""
-    if sum(map(len, texts if target is None else recipe.goal.question(texts, target))) > MAX_CHARACTERS:
-        return _skip(texts, "too large")
-    if not all(map(str.strip, texts)):
-        return _skip(texts, "blank")
-    if target is None:
-        return _skip(texts, "unlabelled")
-    if reason := recipe.goal.skip_reason(target):
-        return _skip(texts, reason)
-    row = make_row(texts, target)
-    return _skip(texts, row.skip_reason) if row.skip_reason else (row.size, recipe.attack(row))
-
-
-def _skip(texts: Texts, reason: SkipReason) -> tuple[int, Steps[AttackResult]]:
-    def steps() -> Steps[AttackResult]:
-        yield from ()
-        return result_of(Draft(texts), "skipped", reason=reason)
-
-    return 0, steps()
-
-
-def _warn_if_far_under_chance(results: Sequence[AttackResult], id2label: Mapping[int, str]) -> None:
-    right = sum(result.status != "skipped" for result in results)
-    asked = sum(result.prediction is not None for result in results)
-    by_chance = asked / len(id2label)
-    if by_chance >= 2 and right < by_chance / 2:
-        warnings.warn(
-            f"The model classifies only {right} of {asked} rows correctly, far under chance. Check the label order: "
-            f"the model's is {dict(id2label)}. Give labels as names, or pass label_names (--label-names).",
-            stacklevel=3,
-        )

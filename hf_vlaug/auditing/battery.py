@@ -107,12 +107,13 @@ class _Searches(Search):
 class _EachInTurn(Recipe):
     def attack(self, row: Row) -> Steps[AttackResult]:
         assert isinstance(self.search, _Searches)
-        clean = yield from self._outcome(row)
+        clean = yield from self.unedited(row, self.search.takes_gradients)
         results = []
         for search in self.search.parts if clean.status == "failed" else ():
             recipe = copy(self)
             recipe.search = search
-            result = yield from recipe._outcome(own := row.afresh())
+            own = row.afresh()
+            result = yield from recipe.verified(own, (yield from recipe._drafts(own)))
             if result.status == "failed" and (draft := own.unanswered()):  # No answer is not the right one.
                 result = result_of(draft, "success", queries=own.queries)
             results.append(result)

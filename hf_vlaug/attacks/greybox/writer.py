@@ -43,7 +43,7 @@ class UncheckedRecipe(Recipe):
 
     verifies = False
 
-    def row_maker(self) -> Callable[[Texts, Any], TextRow]:
+    def row_maker(self, search: object = None) -> Callable[[Texts, Any], TextRow]:
         return partial(TextRow, rules=self.rules())
 
     def attack(self, row: TextRow) -> Steps[AttackResult]:
