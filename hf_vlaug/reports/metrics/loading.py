@@ -20,7 +20,7 @@ _METRICS = {
 
 
 def load_metric(name: str, **options: Any) -> evaluate.Metric:
-    """Return an `evaluate` module. `docs/metrics.md` lists the names, their options and their inputs."""
+    """Return an `evaluate` module. `docs/papers.md` lists the names, their options and their inputs."""
     if name not in _METRICS:
         raise ValueError(f"there is no metric {name!r}; the metrics are {quoted_list(_METRICS)}.")
     return _METRICS[name](**options)

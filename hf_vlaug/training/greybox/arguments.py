@@ -15,7 +15,7 @@ def _setting(default: Any, help: str) -> Any:
 
 @dataclass
 class GreyBoxTrainingArguments(TrainingArguments):
-    """`docs/greybox.md` describes these. Of `TrainingArguments`' own, two have new defaults."""
+    """`docs/papers.md` describes these. Of `TrainingArguments`' own, two have new defaults."""
 
     learning_rate: float = _setting(2e-3, "the generator's")
     greater_is_better: bool | None = _setting(None, "of metric_for_best_model; by default, not of victim_accuracy")
