@@ -1,6 +1,8 @@
 """The adapter between a source of examples, such as an attack, and `datasets.map`."""
 
+import warnings
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, Literal, NamedTuple, get_args
 
 import pyarrow as pa
@@ -9,41 +11,29 @@ from datasets import Dataset, DatasetDict
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.result import AttackResult, Keep, check_keep, examples_in
 from hf_vlaug.attacks.source import Source
-from hf_vlaug.augment.batch_labels import LabelReader, Labels, read_targets
-from hf_vlaug.augment.edited_cells import columns_by_word, listed_words
-from hf_vlaug.augment.output_columns import (
-    ANNOTATIONS,
-    Mode,
-    annotated,
-    check_clashes,
-    is_annotated,
-    offsets_in,
-    rewritten,
-    warn_of_kept_label,
-)
-from hf_vlaug.augment.repeats import without_repeats
+from hf_vlaug.augment.input_reader import InputReader
+from hf_vlaug.augment.inputs import Inputs, Labels
+from hf_vlaug.augment.output_columns import Mode, annotations, check_clashes, with_copies
 from hf_vlaug.data.batch import TRANSLATION, Batch, flattened, holds_languages, nested
-from hf_vlaug.data.columns import find_column, one_or_several
 from hf_vlaug.data.internals import fingerprint_by
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.card_texts import DATASET
 from hf_vlaug.hub.dataset_pushing import push_dataset
 from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
 from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.tagged import Pieces, TagList, joined
 
 
 class Augmented(NamedTuple):
-    """One batch's output, with each input row's original texts, result and class. `moved` are columns of offsets."""
+    """One batch's output, with each input row's original texts, result and class. It wrote the `written` columns."""
 
     output: dict[str, Any] | pa.Table
     originals: list[tuple[str | None, ...]]
     results: list[AttackResult]
     labels: Labels
-    moved: Sequence[str] = ()
+    written: Sequence[str] = ()
 
 
-class Augmenter:
+class Augmenter(InputReader):
     """Applies an attack or `Noise` to each row: `dataset.map(Augmenter(attack), batched=True)`.
 
     Args:
@@ -96,31 +86,18 @@ class Augmenter:
         self.attack = attack
         self.mode = mode
         self.keep = keep
-        self.text_column = text_column
-        self.pair_column = pair_column
-        self.label_column = one_or_several(label_column)
-        self.label_names = label_names
-        self.labels = labels
-        self.target_column = target_column
-        self._reader = LabelReader()
+        super().__init__(text_column, pair_column, label_column, label_names, labels, target_column)
 
     @fit_for_a_worker()
     def __call__(self, batch: Mapping[str, Any], *indices_and_rank: Sequence[int] | int) -> dict[str, Any] | pa.Table:
         indices = next((extra for extra in indices_and_rank if isinstance(extra, Sequence)), None)
-        rows = Batch(batch)
-        is_nested = _is_nested(self, rows)
-        output, _, _, labels, moved = augment_batch(self, rows, indices)
+        output, _, _, labels, written = augment_batch(self, Batch(batch), indices)
         is_typed = self.mode == "annotate" and labels.are_in_running_text  # `map` cannot tell the type of no spans.
         if self.mode == "append" or is_typed or isinstance(batch, pa.Table):
             return output
         # Where the rows stay the same, `map` keeps the other columns itself, and honours `remove_columns`.
         columns = Batch(output)
-        sides = [TRANSLATION] if is_nested else _sides(self, rows)
-        annotations = [*ANNOTATIONS, *["adv_pair"] * (len(sides) > 1), "adv_tags"]
-        if labels.are_for_a_list:
-            sides += [*filter(None, [labels.column]), *columns_by_word(rows, sides[0])]
-        changed = [*sides, *moved, "is_adversarial", "is_hardest"] if self.mode == "replace" else annotations
-        return {name: columns.values(name) for name in columns.names if name in changed}
+        return {name: columns.values(name) for name in columns.names if name in written}
 
     def push_to_hub(self, dataset: Dataset | DatasetDict, repo_id: str, **options: Any) -> None:
         """Push a dataset that this has mapped, with a card. `options`, such as `private`, go to its `push_to_hub`."""
@@ -136,7 +113,7 @@ class Augmenter:
 
 def _fingerprint(augmenter: Augmenter) -> tuple[object, ...]:
     source = augmenter.attack
-    settings = {name: value for name, value in vars(augmenter).items() if name != "_reader"}
+    settings = {name: value for name, value in vars(augmenter).items() if name != "_numbers_seen"}
     return type(augmenter), settings | {"attack": (type(source).__name__, source.info.fingerprint())}
 
 
@@ -167,47 +144,39 @@ def augment_batch(
         all_labels: Those of the whole column, if known. They can settle how a number is read.
         following: The next rows, if known. They may hold earlier copies of this batch's last row.
     """
-    if _is_nested(augmenter, batch):
-        flat = flattened(batch, augmenter.text_column, str(augmenter.label_column))
-        following = following and flattened(following, augmenter.text_column, str(augmenter.label_column))
-        found_flat = augment_batch(augmenter, flat, indices, all_labels, following, **options)
-        return found_flat._replace(output=nested(found_flat.output, batch, flat))
-    sides = checked_sides(augmenter, batch)
+    info = augmenter.attack.info
+    if info.task == "translation" and holds_languages(batch, augmenter.text_column):
+        wanted = augmenter.text_column, str(augmenter.label_column)
+        flat, following = flattened(batch, *wanted), following and flattened(following, *wanted)
+        done = augment_batch(augmenter, flat, indices, all_labels, following, **options)
+        languages = [name for name in flat.names if name not in batch.names]
+        written = [TRANSLATION if name in languages else name for name in done.written]
+        return done._replace(output=nested(done.output, languages), written=written)
+    rows = read_inputs(augmenter, batch, indices, all_labels)
+    options |= {"keep": augmenter.keep} if keeps_hardest(augmenter) else {}
+    options |= {} if rows.targets is None else {"target": rows.targets}
+    results = augmenter.attack(rows.texts[0], rows.labels.values, *rows.texts[1:], **options)
+    if augmenter.mode == "annotate":
+        origins, columns = list(range(len(results))), annotations(rows, results, info.labelling)
+    else:
+        found, adds_rows = list(map(examples_in, results)), augmenter.mode == "append"
+        if adds_rows and "source_id" in batch.names:
+            found = _without_repeats(rows, found, following)
+        origins, columns = with_copies(rows, found, adds_rows, keeps_hardest(augmenter))
+    return Augmented(batch.rebuilt(origins, columns), rows.originals, results, rows.labels, list(columns))
+
+
+def read_inputs(
+    augmenter: Augmenter, batch: Batch, indices: Sequence[int] | None, all_labels: Sequence[Any] = ()
+) -> Inputs:
+    """Read a batch, unless one of its columns stands in the way."""
+    check_clashes(augmenter.mode, batch.names, batch.values, augmenter.sides(batch), keeps_hardest(augmenter))
     if augmenter.mode == "append" and (inexact := batch.inexact_columns()):
         raise ValueError(
             f'under this format, copying would round column "{inexact[0]}", or change it. '
             "Call dataset.with_format(None) first."
         )
-    labels = read_labels(augmenter, batch, all_labels)
-    offsets = offsets_in(batch, sides, labels, indices, augmenter.mode != "annotate")
-    texts = [offsets.texts(side) for side in range(len(sides))]
-    if labels.are_for_words:
-        texts[0] = listed_words(batch, sides[0]) if labels.are_for_a_list else [Pieces(text or "") for text in texts[0]]
-    if labels.are_in_running_text and labels.column:
-        cells = enumerate(batch.values(labels.column))
-        tags = [None if cell is None else TagList(offsets.tags(row), labels.names) for row, cell in cells]
-        labels = labels._replace(values=tags)
-    options |= {"keep": augmenter.keep} if keeps_hardest(augmenter) else {}
-    if augmenter.target_column is not None:
-        options["target"] = read_targets(augmenter.target_column, batch, labels, augmenter.attack.info)
-    results = augmenter.attack(texts[0], labels.values, *texts[1:], **options)
-    if augmenter.mode == "annotate":
-        if "adv_label" in batch.names and is_annotated(batch.names, batch.values):  # The command may have written it.
-            warn_of_kept_label()
-        columns = annotated(batch, sides, results, labels, augmenter.attack.info.labelling, offsets)
-    else:
-        found, adds_rows = list(map(examples_in, results)), augmenter.mode == "append"
-        if adds_rows and "source_id" in batch.names:
-            found = without_repeats(batch, sides, found, following, labels.are_for_a_list)
-        columns = rewritten(batch, sides, found, indices, adds_rows, keeps_hardest(augmenter), labels, offsets)
-    originals = [batch.values(name) for name in sides]
-    if labels.are_for_a_list:
-        originals[0] = list(map(joined, texts[0]))
-    return Augmented(batch.assemble(columns), list(zip(*originals, strict=True)), results, labels, offsets.columns)
-
-
-def _is_nested(augmenter: Augmenter, batch: Batch) -> bool:
-    return augmenter.attack.info.task == "translation" and holds_languages(batch, augmenter.text_column)
+    return augmenter.read(batch, augmenter.attack.info, all_labels, indices, augmenter.mode != "annotate")
 
 
 def keeps_hardest(augmenter: Augmenter) -> bool:
@@ -215,17 +184,26 @@ def keeps_hardest(augmenter: Augmenter) -> bool:
     return augmenter.keep == "hardest" and augmenter.attack.info.verifies
 
 
-def checked_sides(augmenter: Augmenter, batch: Batch) -> list[str]:
-    """Return the text columns, unless a column stands in the way."""
-    sides = _sides(augmenter, batch)
-    check_clashes(augmenter.mode, batch.names, batch.values, sides, keeps_hardest(augmenter))
-    return sides
+def _without_repeats(
+    rows: Inputs, found: list[list[AttackResult]], following: Batch | None
+) -> list[list[AttackResult]]:
+    """Leave out the copies that an earlier round is seen to have made.
 
-
-def _sides(augmenter: Augmenter, batch: Batch) -> list[str]:
-    wanted = {"text": augmenter.text_column, "pair": augmenter.pair_column}
-    return [find_column(role, name, batch.names) for role, name in wanted.items() if name is not None]
-
-
-def read_labels(augmenter: Augmenter, batch: Batch, all_labels: Sequence[Any]) -> Labels:
-    return augmenter._reader.read(augmenter, batch, _sides(augmenter, batch)[0], all_labels)
+    One that lies out of sight is added again. That is harmless, as the two share a label and a `source_id`.
+    """
+    sources, marks = rows.batch.values("source_id"), rows.batch.values("is_adversarial")
+    present = {
+        (source, texts)
+        for batch in filter(None, [rows.batch, following])
+        for source, texts in zip(batch.values("source_id"), rows.strings_in(batch), strict=True)
+    }
+    if any(mark and before != source for (before, source), mark in zip(pairwise(sources), marks[1:], strict=True)):
+        warnings.warn(
+            "These rows were augmented before, and their copies are not beside them, so new copies may repeat old "
+            "ones. Shuffle only after the last round.",
+            stacklevel=2,
+        )
+    return [
+        [copy for copy in copies if (source, (copy.text, copy.pair)[: len(rows.sides)]) not in present]
+        for source, copies in zip(sources, found, strict=True)
+    ]

@@ -17,8 +17,9 @@ from datasets.utils import tqdm
 
 from hf_vlaug.attacks.result import AttackResult, Keep, examples_in
 from hf_vlaug.attacks.source import Source
-from hf_vlaug.augment.augmenter import Augmenter, checked_sides, keeps_hardest, read_labels
-from hf_vlaug.augment.output_columns import offsets_in, rewritten
+from hf_vlaug.augment.augmenter import Augmenter, keeps_hardest, read_inputs
+from hf_vlaug.augment.inputs import Inputs
+from hf_vlaug.augment.output_columns import with_copies
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column, is_usual_class
 from hf_vlaug.data.labels import LabelMap, spell_labels
@@ -28,8 +29,6 @@ _CLASSES_NAMED = 20
 Answers = list[list[AttackResult]]
 # Is given a way to ask about some rows, and the rows. It may share them out between processes.
 Runner = Callable[[Callable[[Sequence[int]], Answers], Sequence[int]], Answers]
-
-Key = tuple[str, ...]
 
 
 class ClassSize(NamedTuple):
@@ -86,56 +85,95 @@ def balanced(
 ) -> Balanced:
     _check(dataset, augmenter, wanted)
     plain = dataset.with_format("arrow")
-    batch = Batch(plain[:], dataset.features)
-    find_column("label", str(augmenter.label_column), batch.names)  # A model's own answers would not do.
-    sides, read = checked_sides(augmenter, batch), read_labels(augmenter, batch, ())
-    if (
-        read.are_for_words
-        or augmenter.attack.info.labelling == "classes"
-        or augmenter.labels
-        or augmenter.target_column
-    ):
-        raise ValueError("balance needs plain texts, each with one class of its own, and takes no column of targets.")
-    labels, label_map = read.values, read.label_map
-    texts = list(map(offsets_in(batch, sides, read, range(len(dataset))).texts, range(len(sides))))
-    names = [None if n is None else label_map.name_of(n) for n in labels or ()] if label_map else None
-    members = _members(augmenter, batch, names)
-    members = {name: [r for r in rows if any(key_of([side[r] for side in texts]))] for name, rows in members.items()}
-    wanted = wanted or max(map(len, members.values()))
-    if (added := sum(max(wanted - len(rows), 0) for rows in members.values())) > MOST_ROWS_ADDED:
+    column = find_column("label", str(augmenter.label_column), dataset.column_names)  # No model's answers would do.
+    rows = read_inputs(augmenter, Batch(plain[:], dataset.features), range(len(dataset)))
+    if rows.labels.are_for_words:
+        raise ValueError("balance needs plain texts, each with one class of its own.")
+    classes = _rows_by_class(rows, column, augmenter.label_names or rows.batch.class_names(column))
+    wanted = wanted or max(map(len, classes.values()))
+    if (added := sum(max(wanted - len(own), 0) for own in classes.values())) > MOST_ROWS_ADDED:
         raise ValueError(f"that would add {added:,} rows, and balance adds at most {MOST_ROWS_ADDED:,}.")
 
-    earlier = _earlier_copies(batch, len(dataset))
-    seen, rng = set(map(key_of, zip(*texts, strict=True))), random.Random(augmenter.attack.info.settings.get("seed", 0))
-    top_ups = {}
-    for name, rows in members.items():
-        originals = {row: earlier[row] for row in rng.sample(rows, len(rows)) if row in earlier}
-        top_ups[name] = TopUp(originals, max(wanted - len(rows), 0), seen, len(sides))
+    earlier = _earlier_copies(rows.batch, len(dataset))
+    rng = random.Random(augmenter.attack.info.settings.get("seed", 0))
+    seen = set(map(_stripped, zip(*rows.texts, strict=True)))
 
-    def ask(rows: Sequence[int], count: int, progress: Callable[[], object]) -> Answers:
-        first, *second = ([side[row] for row in rows] for side in texts)
-        options: dict[str, Any] = {"num_examples": count, "keep": augmenter.keep, "progress": progress}
-        return list(map(examples_in, augmenter.attack(first, labels and [labels[r] for r in rows], *second, **options)))
+    def ask(numbers: Sequence[int], count: int) -> Answers:
+        first, *second = ([side[row] for row in numbers] for side in rows.texts)
+        labels = rows.labels.values and [rows.labels.values[row] for row in numbers]
+        results = augmenter.attack(first, labels, *second, num_examples=count, keep=augmenter.keep, progress=bar.update)
+        return list(map(examples_in, results))
 
+    top_ups = [
+        _TopUp({row: earlier[row] for row in rng.sample(own, len(own)) if row in earlier}, wanted - len(own))
+        for own in classes.values()
+    ]
     with tqdm(desc="Balancing", unit=" rows", delay=2, disable=is_quiet) as bar:
-        while questions := _questions_by_count(list(top_ups.values())):
-            for count, owners in questions.items():
-                answers = run(partial(ask, count=count, progress=bar.update), list(owners))
-                for (row, top_up), examples in zip(owners.items(), answers, strict=True):
-                    top_up.take(row, count, examples)
+        _gather(top_ups, lambda numbers, count: run(partial(ask, count=count), numbers), seen)
+    copies, sizes = defaultdict(list), []
+    for (name, own), top_up in zip(classes.items(), top_ups, strict=True):
+        chosen = [(row, copy) for row, copy in top_up.chosen() if rows.after(row, copy) is not None]
+        sizes.append(ClassSize(name, len(own), len(own) + len(chosen)))
+        for row, copy in chosen:
+            copies[row].append(copy)
 
-    copies = defaultdict(list)
-    for row, copy in (entry for top_up in top_ups.values() for entry in top_up.chosen()):
-        copies[row].append(copy)
+    def extended(table: pa.Table, numbers: list[int]) -> pa.Table:
+        part = Inputs(Batch(table, dataset.features), rows.sides, rows.labels, numbers)
+        return part.batch.rebuilt(*with_copies(part, [copies[row] for row in numbers], True, keeps_hardest(augmenter)))
 
-    def with_copies(table: pa.Table, rows: list[int]) -> pa.Table:
-        found = [copies.get(row, []) for row in rows]
-        originals = Batch(table, dataset.features)
-        return pa.table(rewritten(originals, sides, found, rows, True, keeps_hardest(augmenter), read))
-
-    output = plain.map(with_copies, batched=True, with_indices=True, new_fingerprint=generate_random_fingerprint())
-    sizes = [ClassSize(name, len(rows), len(rows) + len(top_ups[name].chosen())) for name, rows in members.items()]
+    output = plain.map(extended, batched=True, with_indices=True, new_fingerprint=generate_random_fingerprint())
     return Balanced(output.with_format(None), sizes, wanted)
+
+
+class _TopUp:
+    """One class's new copies. `earlier` has each original's row number, and how many copies it has already."""
+
+    def __init__(self, earlier: Mapping[int, int], missing: int) -> None:
+        self._earlier, self._missing = earlier, max(missing, 0)
+        self.copies: dict[int, list[AttackResult]] = {row: [] for row in sorted(earlier, key=earlier.__getitem__)}
+        self._unasked = list(self.copies)
+        self._count = math.ceil((missing + sum(earlier.values())) / max(len(earlier), 1))
+        self.giving: list[int] = []  # The rows that gave all that was asked of them, and may have more.
+
+    def next_question(self) -> tuple[list[int], int]:
+        """Return the rows to ask, and for how many copies. No row is asked twice before all have been asked once."""
+        short = max(self._missing - sum(map(len, self.copies.values())), 0)
+        rows, self._unasked = self._unasked[:short], self._unasked[short:]
+        if short and not rows and self.giving:
+            rows, self.giving = self.giving, []
+            self._count += max(math.ceil(short / len(rows)), self._count // 2)  # Asking again repeats the earlier work.
+        return rows, self._count
+
+    def chosen(self) -> list[tuple[int, AttackResult]]:
+        """Take each original's first copy, then each one's second, and so on."""
+        turns = [(n, row, copy) for row, own in self.copies.items() for n, copy in enumerate(own, self._earlier[row])]
+        return [(row, copy) for _, row, copy in sorted(turns, key=lambda entry: entry[0])[: self._missing]]
+
+
+def _gather(top_ups: list[_TopUp], ask: Callable[[list[int], int], Answers], seen: set[tuple[str, str]]) -> None:
+    """The classes share their calls, and so their batches. `seen` has the texts that no copy may repeat."""
+    while True:
+        questions: defaultdict[int, dict[int, _TopUp]] = defaultdict(dict)
+        for top_up in top_ups:
+            rows, count = top_up.next_question()
+            for row in rows:
+                questions[count][row] = top_up
+        if not questions:
+            return
+        for count, owners in questions.items():
+            for (row, top_up), copies in zip(owners.items(), ask(list(owners), count), strict=True):
+                if len(copies) >= count:
+                    top_up.giving.append(row)
+                for copy in copies:
+                    if (texts := _stripped((copy.text, copy.pair))) not in seen:
+                        seen.add(texts)
+                        top_up.copies[row].append(copy)
+
+
+def _stripped(texts: Sequence[str | None]) -> tuple[str, str]:
+    """Rows that differ in the spaces at their ends alone are the same."""
+    first, second, *_ = ((text or "").strip() for text in (*texts, None))
+    return first, second
 
 
 def _check(dataset: Dataset, augmenter: Augmenter, wanted: object) -> None:
@@ -144,10 +182,11 @@ def _check(dataset: Dataset, augmenter: Augmenter, wanted: object) -> None:
         raise TypeError(f"balance needs a Dataset, not {type(dataset).__name__}. {hint}")
     if wanted is not None and (not isinstance(wanted, Integral) or isinstance(wanted, bool) or int(wanted) < 1):
         raise ValueError(f"rows_per_class must be a whole number of at least 1, not {wanted!r}.")
-    if not isinstance(augmenter.label_column, str):
-        raise ValueError("balance needs one column of classes, not one for each label.")
-    if augmenter.attack.info.task == "translation":
-        raise ValueError("balance needs classes, and a translation has none.")
+    info = augmenter.attack.info
+    if not isinstance(augmenter.label_column, str) or info.labelling != "class" or info.task == "translation":
+        raise ValueError("balance needs plain texts, each with one class of its own, in one column.")
+    if augmenter.labels or augmenter.target_column:
+        raise ValueError("balance goes by the rows' own labels, and takes no column of targets.")
 
 
 def _earlier_copies(batch: Batch, count: int) -> dict[int, int]:
@@ -159,25 +198,23 @@ def _earlier_copies(batch: Batch, count: int) -> dict[int, int]:
     return {row: copies[source] for row, (source, mark) in enumerate(rows) if not mark or source not in present}
 
 
-def _members(augmenter: Augmenter, batch: Batch, victims_names: Sequence[str | None] | None) -> dict[str, list[int]]:
-    """Return the rows of each class, by its name. An unlabelled row has none."""
-    column = find_column("label", str(augmenter.label_column), batch.names)
-    given, own_names = batch.labels(column), augmenter.label_names or batch.class_names(column)
+def _rows_by_class(rows: Inputs, column: str, own_names: Sequence[str] | None) -> dict[str, list[int]]:
+    """A row with no label, or with a blank text, is in none."""
+    given = rows.batch.labels(column)
     fractions = Counter(label for label in given if isinstance(label, float) and label % 1 > 0)
     if sum(count == 1 for count in fractions.values()) > len(given) / 2:  # Scores seldom recur.
         raise ValueError(f'balance needs classes, but column "{column}" holds fractions.')
-    if victims_names is None and own_names:
-        numbers = LabelMap(dict(enumerate(own_names)), own_names).to_model(given)
-        victims_names = [None if number is None else own_names[number] for number in numbers]
-    elif victims_names is None:
-        victims_names = _as_written(given)
-    members: dict[str, list[int]] = {name: [] for name in own_names or ()}
-    for row, name in enumerate(victims_names):
-        if name is not None:
-            members.setdefault(name, []).append(row)
-    if not any(members.values()):
+    if label_map := rows.labels.label_map or (own_names and LabelMap(dict(enumerate(own_names)), own_names)):
+        names = [None if index is None else label_map.name_of(index) for index in label_map.to_model(given)]
+    else:
+        names = _as_written(given)
+    if all(name is None for name in names):
         raise ValueError(f'balance needs classes, but no row has a label in column "{column}".')
-    return members
+    classes: dict[str, list[int]] = {name: [] for name in (*(own_names or ()), *names) if name is not None}
+    for row, (name, *texts) in enumerate(zip(names, *rows.texts, strict=True)):
+        if name is not None and any(_stripped(texts)):
+            classes[name].append(row)
+    return classes
 
 
 def _as_written(labels: Sequence[Any]) -> list[str | None]:
@@ -197,60 +234,3 @@ def _as_written(labels: Sequence[Any]) -> list[str | None]:
                 f'"{first}" and "{others[0]}" count as two classes. If they are one, spell it one way.', stacklevel=5
             )
     return [classes[name] for name in written]
-
-
-def _questions_by_count(top_ups: Sequence["TopUp"]) -> dict[int, dict[int, "TopUp"]]:
-    """The classes share their calls, and so their batches."""
-    questions: dict[int, dict[int, TopUp]] = {}
-    for top_up in top_ups:
-        for row, count in top_up.next_questions().items():
-            questions.setdefault(count, {})[row] = top_up
-    return questions
-
-
-def key_of(texts: Sequence[str | None]) -> Key:
-    """Rows that differ in the spaces at their ends alone are the same."""
-    return tuple((text or "").strip() for text in texts)
-
-
-class TopUp:
-    """`earlier` has each original's row number, and how many copies it has already. The classes share `seen`."""
-
-    def __init__(self, earlier: Mapping[int, int], missing: int, seen: set[Key], sides: int) -> None:
-        self._earlier, self._missing, self._seen, self._sides = earlier, missing, seen, sides
-        originals = sorted(earlier, key=earlier.__getitem__)
-        self._copies: dict[int, list[AttackResult]] = {row: [] for row in originals}
-        self._asked = dict.fromkeys(originals, 0)  # A row leaves once it gives fewer than it was asked for.
-
-    @property
-    def shortfall(self) -> int:
-        return max(self._missing - sum(map(len, self._copies.values())), 0)
-
-    def next_questions(self) -> dict[int, int]:
-        """Return how many examples to ask of which rows. No row is asked twice before all have been asked once."""
-        if not (shortfall := self.shortfall) or not self._asked:
-            return {}
-        if fresh := [row for row, count in self._asked.items() if not count]:
-            total = self._missing + sum(self._earlier.values())
-            return dict.fromkeys(fresh[:shortfall], math.ceil(total / len(self._copies)))
-        # Asking again repeats the earlier work, so the count grows by half at least.
-        more = math.ceil(shortfall / len(self._asked))
-        return {row: count + max(more, count // 2) for row, count in self._asked.items()}
-
-    def take(self, row: int, asked: int, examples: list[AttackResult]) -> None:
-        self._asked[row] = asked
-        if len(examples) < asked:
-            del self._asked[row]
-        for example in examples:
-            if (key := key_of((example.text, example.pair)[: self._sides])) not in self._seen:
-                self._seen.add(key)
-                self._copies[row].append(example)
-
-    def chosen(self) -> list[tuple[int, AttackResult]]:
-        """Take each original's first copy, then each one's second, and so on."""
-        turns = [
-            (turn, row, copy)
-            for row, copies in self._copies.items()
-            for turn, copy in enumerate(copies, self._earlier[row])
-        ]
-        return [(row, copy) for _, row, copy in sorted(turns, key=lambda entry: entry[0])[: self._missing]]

@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from hf_vlaug.data.cells import items_in, list_in
 from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.internals import arrow_behind, is_lazy_row
+from hf_vlaug.data.labels import NO_CLASS
 from hf_vlaug.data.source import ROWS_AT_ONCE
 
 if TYPE_CHECKING:  # `datasets` takes seconds to import, and a preview does without it.
@@ -41,16 +43,18 @@ class Batch:
             return values_of(column)
         return column.tolist() if hasattr(column, "tolist") else list(column)
 
-    def take(self, name: str, rows: Sequence[int]) -> Any:
+    def rebuilt(self, rows: Sequence[int], written: Mapping[str, Any]) -> dict[str, Any] | pa.Table:
+        """Return these rows, each as often as it is named, with some columns replaced or added."""
+        columns = {name: None if name in written else self._take(name, rows) for name in self.names} | dict(written)
+        return columns if self._table is None else pa.table(columns)
+
+    def _take(self, name: str, rows: Sequence[int]) -> Any:
         column = self._columns[name]
         return [column[row] for row in rows] if self._table is None else column.take(pa.array(rows, pa.int64()))
 
     def typed(self, values: list[Any], kind: pa.DataType) -> Any:
         """Fix a new column's type, which a first batch of nothing but None would leave open."""
         return values if self._table is None else pa.array(values, kind)
-
-    def assemble(self, columns: dict[str, Any]) -> dict[str, Any] | pa.Table:
-        return columns if self._table is None else pa.table(columns)
 
     def text_type(self, name: str) -> pa.DataType:
         is_large = self._table is not None and pa.types.is_large_string(self._table[name].type)
@@ -72,18 +76,25 @@ class Batch:
         return self._features is not None
 
     def labels(self, name: str) -> list[Any]:
-        """A `ClassLabel` stores a missing label as -1, even if it has a class called "-1"."""
+        """Return a column, with None where a `ClassLabel` has no class."""
         values = self.values(name)
-        return [None if value == -1 else value for value in values] if self.class_names(name) else values
+        return [None if value == NO_CLASS else value for value in values] if self.class_names(name) else values
 
     def class_names(self, name: str) -> list[str] | None:
         """Those of a `ClassLabel` column, or of one with a list of them in each row."""
         feature = (self._features or {}).get(name)
         return getattr(getattr(feature, "feature", feature), "names", None)
 
-    def may_hold_lists(self, name: str) -> bool:
-        kind = None if self._table is None else self._table[name].type
-        return kind is None or hasattr(kind, "value_field") or kind in (pa.string(), pa.large_string())
+    def columns_by_word(self, words: str) -> list[str]:
+        """Return the other columns in which each row has a list as long as its words."""
+        lengths = [len(items_in(cell)) for cell in self.values(words)]
+
+        def fits(name: str) -> bool:
+            lists = zip(map(list_in, self.values(name)), lengths, strict=True)
+            found = [len(cell) == length for cell, length in lists if cell is not None]
+            return bool(found) and all(found)
+
+        return [name for name in self.names if name != words and fits(name)]
 
     def has_flat_lists(self, name: str) -> bool:
         """Tell whether the column's type is a list of numbers or strings, even if this batch has none."""
@@ -112,28 +123,29 @@ def _is_exact(value: Any) -> bool:
 
 
 def holds_languages(batch: Batch, text_column: str) -> bool:
+    """Tell whether the text is one language of a "translation" column."""
     is_elsewhere = TRANSLATION not in batch.names or matching_columns(text_column, batch.names)
     return not is_elsewhere and all(isinstance(pair, dict | None) for pair in batch.values(TRANSLATION))
 
 
 def flattened(batch: Batch, *wanted: str) -> Batch:
-    """`wanted` are the languages of a batch in which every pair is missing."""
+    """Give each language a column of its own. `wanted` are those of a batch in which every pair is missing."""
     pairs = batch.values(TRANSLATION)
-    columns = {name: batch.take(name, range(len(pairs))) for name in batch.names}
-    for language in dict.fromkeys(key for pair in pairs for key in pair or ()) or wanted:
-        columns[language] = batch.typed([(pair or {}).get(language) for pair in pairs], pa.string())
-    return Batch(batch.assemble(columns))
+    languages = dict.fromkeys(key for pair in pairs for key in pair or ()) or wanted
+    columns = {name: batch.typed([(pair or {}).get(name) for pair in pairs], pa.string()) for name in languages}
+    return Batch(batch.rebuilt(range(len(pairs)), columns))
 
 
-def nested(output: dict[str, Any] | pa.Table, before: Batch, flat: Batch) -> dict[str, Any] | pa.Table:
-    """`output` was made from `flat`, and that from `before`."""
-    rows, languages = Batch(output), [name for name in flat.names if name not in before.names]
+def nested(output: dict[str, Any] | pa.Table, languages: Sequence[str]) -> dict[str, Any] | pa.Table:
+    """Undo `flattened`."""
+    rows = Batch(output)
     pairs = [
         old and old | dict(zip(languages, texts, strict=True))
         for old, *texts in zip(*map(rows.values, [TRANSLATION, *languages]), strict=True)
     ]
     columns = {name: output[name] for name in rows.names if name not in languages}
-    return rows.assemble(columns | {TRANSLATION: rows.typed(pairs, getattr(output[TRANSLATION], "type", None))})
+    columns[TRANSLATION] = rows.like(TRANSLATION, pairs)
+    return columns if isinstance(output, dict) else pa.table(columns)
 
 
 def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
@@ -143,6 +155,7 @@ def rows_of(table: pa.Table) -> Iterator[dict[str, Any]]:
 
 
 def values_of(column: pa.Array | pa.ChunkedArray) -> list[Any]:
+    """Read JSON too. No other Arrow type holds a list of numbers and strings, such as [26, 32, "LOC"]."""
     cells = column.to_pylist()
     return cells if _stored(column.type) == column.type else [_mapped(json.loads, cell, column.type) for cell in cells]
 

@@ -25,11 +25,9 @@ class MissingColumnError(ValueError):
         self.role = role
         shown = (name if len(name) <= _LONGEST_SHOWN else f"{name[:_LONGEST_SHOWN]}..." for name in names)
         self.problem = f'no column "{wanted}" in this dataset; it has {quoted_list(shown) or "none"}.'
-        if _looks_like_data(names):
+        if is_a_row := _looks_like_data(names):
             self.problem += " If that is a row and not a header, give every column by its position, counted from 1."
-            self.suggestion = _likely_position(role, names) or "..."
-        else:
-            self.suggestion = _likely_name(role, names) or "..."
+        self.suggestion = (not is_a_row and _likely_name(role, names)) or "..."
 
     def __str__(self) -> str:
         return f'{self.problem} Pass {self.role}_column="{self.suggestion}".'
@@ -47,15 +45,6 @@ def _looks_like_data(cells: Sequence[str]) -> bool:
 def _is_sentence(cell: str) -> bool:
     words = len(cell.split())
     return words > _MOST_WORDS_IN_A_NAME or (words > 1 and cell.endswith((".", "!")))
-
-
-def _likely_position(role: str, cells: Sequence[str]) -> str | None:
-    numbered = {str(number): cell for number, cell in enumerate(cells, start=1)}
-    classes = [number for number, cell in numbered.items() if is_usual_class(cell)]
-    others = [number for number in numbered if number not in classes]
-    texts = [number for number in others if _is_sentence(numbered[number])] or others
-    fitting = {"text": texts, "label": classes or [number for number in others if number not in texts]}.get(role, [])
-    return fitting[0] if len(fitting) == 1 else None
 
 
 def _likely_name(role: str, names: Sequence[str]) -> str | None:

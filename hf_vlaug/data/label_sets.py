@@ -7,7 +7,7 @@ from typing import Any
 
 from hf_vlaug.data.cells import list_in
 from hf_vlaug.data.columns import refuse_doubled, words_of
-from hf_vlaug.data.labels import ClassIndex, LabelMap, spell_label
+from hf_vlaug.data.labels import ClassIndex, LabelMap, is_unlabelled, spell_label
 from hf_vlaug.text.listing import quoted_list
 
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
@@ -16,7 +16,7 @@ _NO_LABELS = {"id", "idx", "index", "unnamed:", "adv", "adversarial", "hardest"}
 
 def read_label_sets(label_map: LabelMap, cells: Sequence[Any], count: int | None) -> list[list[int] | None]:
     """Return each row's classes. A cell lists them, or may have a 0 or 1 for each of `count` classes."""
-    rows = [None if cell is None or cell != cell else _listed(cell) for cell in map(_plain, cells)]
+    rows = list(map(_listed, cells))
     are_all_full = all(len(row) == count for row in rows if row is not None)  # [0, 1] could be either, for two classes.
     found: list[list[int] | None] = []
     for row in rows:
@@ -28,12 +28,14 @@ def read_label_sets(label_map: LabelMap, cells: Sequence[Any], count: int | None
     return found
 
 
-def _plain(cell: Any) -> Any:
-    return cell if (listed := list_in(cell)) is None else listed
+def _listed(cell: Any) -> list[Any] | None:
+    if (listed := list_in(cell)) is not None or cell is None or cell != cell:
+        return listed
+    return re.split(r"[,;|]", cell) if isinstance(cell, str) else [cell]
 
 
-def _listed(cell: Any) -> list[Any]:
-    return cell if isinstance(cell, list) else re.split(r"[,;|]", cell) if isinstance(cell, str) else [cell]
+def _is_a_mark(spelled: str) -> bool:
+    return spelled in (*_YES, *_NO) or is_unlabelled(spelled)
 
 
 def _is_a_flag(label: Any) -> bool:
@@ -54,9 +56,9 @@ def read_label_columns(columns: Mapping[str, Sequence[Any]]) -> list[list[str] |
     for cells in zip(*columns.values(), strict=True):
         marks = dict(zip(columns, map(spell_label, cells), strict=True))
         for name, mark in marks.items():
-            if mark not in (*_YES, *_NO, "", "-1"):
+            if not _is_a_mark(mark):
                 raise ValueError(f'each of several label columns must hold 0 or 1, but "{name}" has {mark!r:.40}.')
-        is_labelled = any(marks.values()) and "-1" not in marks.values()
+        is_labelled = any(marks.values()) and not any(map(is_unlabelled, filter(None, marks.values())))
         found.append([name for name, mark in marks.items() if mark in _YES] if is_labelled else None)
     return found
 
@@ -66,7 +68,7 @@ def check_for_label_columns(names: Sequence[str], values: Callable[[str], Iterab
 
     def holds_marks(name: str) -> bool:
         marks = {spell_label(cell) if isinstance(cell, str | Real | None) else "?" for cell in values(name)} - {""}
-        return bool(marks) and marks <= {*_YES, *_NO, "-1"}
+        return bool(marks) and all(map(_is_a_mark, marks))
 
     own = [name for name in names if _NO_LABELS.isdisjoint(words_of(name))]
     if len(marked := list(filter(holds_marks, own))) > 1:

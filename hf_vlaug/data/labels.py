@@ -12,7 +12,8 @@ from hf_vlaug.text.listing import quoted_list
 # What a row's label is: one class, a set of classes, a tag for each word, or a translation.
 Labelling = Literal["class", "classes", "tags", "reference"]
 
-_GAPS = ("", "-1", "nan", "<na>")  # Unlabelled, unless a class has that name.
+NO_CLASS = -1  # How a column of class numbers says that there is none.
+_GAPS = ("", str(NO_CLASS), "nan", "<na>")
 _TRUTHS = {"false": "0", "true": "1"}
 _NUMBER = re.compile(r"[+-]?(\d{1,15}(\.\d*)?|\.\d+)(e[+-]\d\d)?")
 _SHORTEST_PREFIX = 3
@@ -46,7 +47,7 @@ class LabelMap:
             if (key := (str(label), isinstance(label, str))) not in read:
                 index = self._find(label, by_position)
                 read[key] = None if index is None else ClassIndex(index)
-                if index is None and not self._is_gap(spell_label(label)):
+                if index is None and not is_unlabelled(label, self._own.written):
                     unknown[own_names.get(label, label)] = None
             indices.append(read[key])
         if unknown:
@@ -62,8 +63,8 @@ class LabelMap:
         return indices
 
     def to_dataset(self, index: int | None) -> int:
-        """Return the dataset's number for a class of the model, or -1 if it has none."""
-        return self._by_number.index(index) if index is not None and index in self._by_number else -1
+        """Return the dataset's number for a class of the model, or `NO_CLASS` if it has none."""
+        return self._by_number.index(index) if index is not None and index in self._by_number else NO_CLASS
 
     def name_of(self, index: int) -> str:
         """Return the dataset's name for a class of the model, or else the model's."""
@@ -98,12 +99,9 @@ class LabelMap:
             )
         return True
 
-    def _is_gap(self, spelled: str) -> bool:
-        return not spelled or (spelled in _GAPS and spelled not in self._own.spelled)
-
     def _find(self, label: int | float | str, by_position: bool) -> int | None:
         spelled, own = spell_label(label), self._own
-        if self._is_gap(spelled):
+        if is_unlabelled(label, own.written):
             return None
         if not _is_whole(spelled):
             if (number := own.find(str(label))) is not None:
@@ -150,7 +148,7 @@ class LabelMap:
                 "as those names or pass label_names (--label-names).",
                 stacklevel=3,
             )
-        if self._is_gap("-1") and _minus_one_looks_like_a_class(set(read), count):
+        if is_unlabelled(NO_CLASS, self._own.written) and _minus_one_looks_like_a_class(set(read), count):
             advice = f"If it is a class, write the labels as the model's classes, {names}, or number them from 0."
             if _PLAINLY_A_CLASS <= indices.count(None) <= len(indices) - _PLAINLY_A_CLASS:
                 raise ValueError(f"the label -1 means unlabelled, but seems to be a class. {advice} If not, blank it.")
@@ -191,6 +189,17 @@ def spell_label(label: Any) -> str:
     if _NUMBER.fullmatch(number := text.replace("−", "-")):
         return str(int(value) if (value := float(number)).is_integer() else value)
     return text
+
+
+def is_unlabelled(label: Any, class_names: Iterable[object] = ()) -> bool:
+    """A blank always is. So are -1, "NaN" and "<NA>", unless a class has that name."""
+    spelled = spell_label(label)
+    return not spelled or (spelled in _GAPS and spelled not in map(spell_label, class_names))
+
+
+def class_name(number: int | None, class_names: Sequence[str]) -> str | None:
+    """Read a `ClassLabel`'s number. There -1 is always no class, even if one is called "-1"."""
+    return class_names[number] if number is not None and 0 <= number < len(class_names) else None
 
 
 def spell_labels(labels: Iterable[Any], class_names: Sequence[str] | None = None) -> list[str]:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from hf_vlaug.data.files import naming
-from hf_vlaug.data.formats.arrow import checked, needs_checking, read_parquet, read_saved
+from hf_vlaug.data.formats.arrow import checked, needs_checking, read_parquet
 from hf_vlaug.data.formats.conll import CONLL_SUFFIXES, is_conll, read_conll
 from hf_vlaug.data.formats.delimited import read_delimited
 from hf_vlaug.data.formats.json_rows import read_json
@@ -56,18 +56,11 @@ def read_dataset(source: DataSource, scratch: Path) -> "Dataset":
 
 
 def preview_file(source: DataSource, rows: int) -> pa.Table | None:
-    """Return the first rows of a file or a saved dataset, quickly, or None for a Hub id or a folder of data files.
-
-    The table has the file's schema metadata, of which a `Dataset` keeps only the features.
-    """
-    source = replace(source, limit=min(rows, source.limit or rows))
+    """Return the first rows of a file without importing `datasets`, or None for a Hub id or a folder."""
     with naming_the_file(source):
-        if _is_file(source):
-            contents = _read_file(source)
-        elif _is_saved(source):
-            contents = checked(read_saved(source), source.limit)
-        else:
+        if not _is_file(source):
             return None
+        contents = _read_file(replace(source, limit=min(rows, source.limit or rows)))
         if not len(table := pa.Table.from_batches(contents.batches, contents.schema)):
             raise ValueError("it has no rows.")
         return table
@@ -128,16 +121,12 @@ def _is_file(source: DataSource) -> bool:
     return path.is_file()
 
 
-def _is_saved(source: DataSource) -> bool:
-    return any(Path(source.name, name).is_file() for name in ("state.json", "dataset_dict.json"))
-
-
 def _read_file(source: DataSource) -> Contents:
     path = Path(source.name)
     suffix, is_gzipped = file_format(path)
     if not (read := read_conll if is_conll(source) else _READERS.get(suffix)):
         raise ValueError(f"its name must end in one of {', '.join(_READERS)}, with or without .gz.")
-    if is_gzipped and (not source.limit or suffix in (".parquet", ".xlsx")):
+    if is_gzipped and (not source.limit or suffix == ".parquet"):
         with open_bytes(source) as file:
             while file.read1(1 << 20):  # Unpacking alone meets the limit far sooner than parsing would.
                 pass
@@ -155,14 +144,16 @@ def _read_file(source: DataSource) -> Contents:
 def _read_elsewhere(source: DataSource, scratch: Path) -> "Dataset":
     import datasets
 
-    try:
-        if _is_saved(source):
-            read_saved(source)  # It names the cause of damage, where `datasets` would not.
+    if any(Path(source.name, name).is_file() for name in ("state.json", "dataset_dict.json")):
+        try:
             rows = datasets.load_from_disk(source.name)
-        else:
+        except (LookupError, TypeError) as error:
+            raise ValueError(f"it has no rows, or is not as save_to_disk wrote it ({error!r}).") from None
+    else:
+        try:
             rows = datasets.load_dataset(source.name, source.subset, streaming=bool(source.limit))
-    except datasets.exceptions.DatasetGenerationError as error:
-        raise ValueError(error.__cause__ or error) from error
+        except datasets.exceptions.DatasetGenerationError as error:
+            raise ValueError(error.__cause__ or error) from error
     if isinstance(rows, dict):
         rows = rows[choose_split(rows, source)]
     if isinstance(rows, datasets.Dataset):

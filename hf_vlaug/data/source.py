@@ -16,6 +16,7 @@ ROWS_AT_ONCE = 1000
 HELD_OUT = ("validation", "test", "train")  # The splits that a model is measured on, the best first.
 Item = TypeVar("Item")
 
+# Each limit is far above real use, and keeps a small file from filling the memory or the disk.
 LONGEST_ROW = 10_000_000  # Characters.
 MOST_COLUMNS = 20_000
 MOST_GAPS = 500  # Columns that the average row lacks. Each comes back as a null.
@@ -60,6 +61,10 @@ class _LimitedGzip(gzip.GzipFile):
     def read1(self, size: int = -1) -> bytes:
         check_growth(self.tell(), Path(self.name).stat().st_size, UNPACKED)
         return super().read1(size)
+
+    def read(self, size: int | None = -1) -> bytes:
+        is_all = size is None or size < 0
+        return b"".join(iter(partial(self.read1, 1 << 20), b"")) if is_all else super().read(size)
 
 
 def open_bytes(source: DataSource) -> Any:

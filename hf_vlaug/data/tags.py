@@ -6,7 +6,7 @@ from typing import Any
 
 from hf_vlaug.data.cells import items_in, list_in, opened, words_in
 from hf_vlaug.data.columns import matching_columns
-from hf_vlaug.data.labels import LabelMap, spell_label
+from hf_vlaug.data.labels import LabelMap, is_unlabelled, spell_label
 from hf_vlaug.data.offset_candidates import may_point, pointers_in
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.tagged import Tagged, TagList
@@ -57,7 +57,7 @@ class TagReader:
         is_foreign = any(isinstance(tag, str) and not tag.isdecimal() and tag not in self.classes for tag in given)
         names = self._own or (() if is_foreign and self.scheme.marks_entities else self.classes)
         row = read_tagged(words, TagList(given, names), misspells_entities, self.scheme.marks_entities)
-        if any(tag in ("", "None", "-1", "-100") and tag not in names for tag in row.tags):
+        if any((is_unlabelled(tag) or tag in ("None", "-100")) and tag not in names for tag in row.tags):
             raise ValueError(f"every word needs a tag, but a row has {given!r:.80}.")
         found = self._kinds.to_model(row.scheme.tags[row.tags[entity.start]].kind for entity in row.entities)
         if None in found or any(tag.isdecimal() and tag not in names for tag in row.tags):

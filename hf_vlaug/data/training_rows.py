@@ -14,7 +14,7 @@ from datasets import Dataset, DatasetDict, Features, Value
 from hf_vlaug.data.batch import TRANSLATION
 from hf_vlaug.data.columns import find_column, matching_columns
 from hf_vlaug.data.files import scratch_folder
-from hf_vlaug.data.labels import LabelMap, classes_in, spell_label
+from hf_vlaug.data.labels import LabelMap, class_name, classes_in, spell_label
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
 
@@ -106,7 +106,7 @@ def number_labels(splits: Mapping[str, Dataset], config: Any, for_training: bool
 def _as_names(rows: Dataset) -> list[str]:
     names, labels = getattr(rows.features["label"], "names", None), rows["label"][:]
     if names:
-        return ["" if number in (None, -1) else names[number] for number in labels]
+        return [class_name(number, names) or "" for number in labels]
     return [label.strip() if isinstance(label, str) else spell_label(label) for label in labels]
 
 

@@ -1,8 +1,8 @@
 """Write result rows to a file that appears whole or not at all."""
 
+import codecs
 import csv
 import gzip
-import io
 import json
 import math
 import warnings
@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from itertools import chain
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -63,37 +63,31 @@ def check_holds(output: Path, table: pa.Table, source: DataSource, most_rows: in
 def write_tables(tables: Iterable[pa.Table], output: Path, source: DataSource | None = None) -> None:
     """A Parquet file keeps the first table's schema metadata. A CoNLL file is laid out as the rows' `source` is."""
     suffix, is_gzipped = file_format(output)
+    first = next(tables := iter(tables))
+    tables = chain([first], tables)
+    rows = chain.from_iterable(map(rows_of, tables))
+    file: Any
     # Without a name or a time in its header, the same rows give the same bytes.
     with (
         appearing_whole(output) as raw,
         gzip.GzipFile("", "wb", fileobj=raw, mtime=0) if is_gzipped else nullcontext(raw) as file,
     ):
-        _write(tables, file, suffix, source)  # type: ignore[arg-type]
-
-
-def _write(tables: Iterable[pa.Table], file: IO[bytes], suffix: str, source: DataSource | None) -> None:
-    tables = iter(tables)
-    first = next(tables)
-    tables = chain([first], tables)
-    if suffix == ".parquet":
-        with pq.ParquetWriter(file, first.schema, compression="zstd") as writer:
-            for table in tables:
-                writer.write_table(table)
-        return
-    rows = chain.from_iterable(map(rows_of, tables))
-    if suffix == ".xlsx":
-        write_workbook(first.column_names, map(_cells, rows), file)
-        return
-    text = io.TextIOWrapper(file, encoding="utf-8", newline="")
-    if suffix in (".jsonl", ".json"):
-        text.writelines(f"{_to_json(row)}\n" for row in rows)
-    elif suffix in CONLL_SUFFIXES:
-        text.writelines(conll_lines(rows, first, source or DataSource("", [WORDS], TAGS)))
-    else:
-        writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
-        writer.writerow(first.column_names)
-        writer.writerows(map(_cells, rows))
-    text.detach()
+        text = codecs.getwriter("utf-8")(file)
+        if suffix == ".parquet":
+            with pq.ParquetWriter(file, first.schema, compression="zstd") as parquet:
+                for table in tables:
+                    parquet.write_table(table)
+        elif suffix == ".xlsx":
+            write_workbook(first.column_names, map(_cells, rows), file)
+        elif suffix in (".csv", ".tsv"):
+            writer = csv.writer(text, delimiter="," if suffix == ".csv" else "\t")
+            writer.writerows(chain([first.column_names], map(_cells, rows)))
+        elif suffix in CONLL_SUFFIXES:
+            for sentence in conll_lines(rows, first, source or DataSource("", [WORDS], TAGS)):
+                text.write(sentence)
+        else:
+            for row in rows:
+                text.write(f"{_to_json(row)}\n")
 
 
 def _cells(row: dict[str, Any]) -> list[Any]:

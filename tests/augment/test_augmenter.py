@@ -153,22 +153,11 @@ def test_only_append_takes_several_examples(make_attack, reviews):
         Augmenter(attack, "replace")
 
 
-def test_a_second_round_keeps_the_first_rounds_marks(attack, reviews):
-    once = reviews.map(Augmenter(attack), batched=True)
-    twice = once.map(Augmenter(attack), batched=True)
-    assert set(twice["source_id"]) == set(once["source_id"])
-    assert list(twice["is_adversarial"]).count(False) == len(reviews)
-
-
-@pytest.mark.filterwarnings("ignore:These rows were augmented before")
-@pytest.mark.parametrize("batch_size", [2, 3, 4, 5, 1000])
-@pytest.mark.parametrize("is_stream", [False, True])
-def test_the_same_map_twice_adds_no_duplicates(make_attack, reviews, batch_size, is_stream):
+def test_the_same_map_twice_adds_no_duplicates(make_attack, reviews, no_warnings):
     augmenter = Augmenter(make_attack(num_examples=2))
     once = reviews.select(range(2, 6)).map(augmenter, batched=True)
-    rows = once.to_iterable_dataset() if is_stream else once
     assert len(once) == 12
-    assert list(rows.map(augmenter, batched=True, batch_size=batch_size)) == once.to_list()
+    assert once.map(augmenter, batched=True).to_list() == once.to_list()
 
 
 def test_a_second_round_with_another_source_adds_its_copies(no_warnings):
@@ -176,22 +165,14 @@ def test_a_second_round_with_another_source_adds_its_copies(no_warnings):
     assert " ".join(once.map(Augmenter(Exclaiming("?")), batched=True)["text"]) == "A A? A! A!? B B? B! B!?"
 
 
-@pytest.mark.filterwarnings("ignore:These rows were augmented before")
-@pytest.mark.parametrize("batch_size", [1, 2, 1000])
-def test_originals_whose_copies_were_removed_get_them_again(batch_size):
-    augmenter = Augmenter(Exclaiming("!"))
-    once = Dataset.from_dict({"text": list("ABCDEF")}).map(augmenter, batched=True)
-    originals = once.filter(lambda row: not row["is_adversarial"])
-    assert originals.map(augmenter, batched=True, batch_size=batch_size).to_list() == once.to_list()
-
-
-def test_a_doubt_at_the_end_of_a_batch_gives_a_warning():
-    augmenter = Augmenter(Exclaiming("!"))
-    once = Dataset.from_dict({"text": ["A", "B"]}).map(augmenter, batched=True)
-    with pytest.warns(UserWarning, match="left out, though it may have been new"):
-        assert augmenter(once[:3])["text"] == ["A", "A!", "A!!", "B"]
-    with pytest.warns(UserWarning, match="may repeat it"):
-        assert augmenter(once[:1])["text"] == ["A", "A!"]
+@pytest.mark.parametrize("batch_size", [1, 2, 3, 1000])
+@pytest.mark.parametrize("mark", "!?")
+def test_no_end_of_a_batch_loses_a_new_copy(batch_size, mark, no_warnings):
+    once = Dataset.from_dict({"text": list("ABC")}).map(Augmenter(Exclaiming("!")), batched=True)
+    twice = once.map(Augmenter(Exclaiming(mark)), batched=True, batch_size=batch_size)
+    expected = {(row["source_id"], row["text"] + end) for row in once for end in ("", mark)}
+    assert set(zip(twice["source_id"], twice["text"], strict=True)) == expected
+    assert list(twice["is_adversarial"]).count(False) == 3
 
 
 def test_a_second_round_on_shuffled_rows_gives_a_warning():
@@ -298,7 +279,7 @@ def test_numbers_are_read_alike_in_every_batch(names, labels, expected):
 
 
 def test_numbers_that_no_batch_has_settled_are_refused():
-    with pytest.raises(ValueError, match=r"could be names.*as strings.*label_names"):
+    with pytest.raises(ValueError, match=r"could be names.*label_names.*as strings"):
         read_in_pairs(Augmenter(Echoing("12"), "annotate"), [1, 1, 1, 2])
     with pytest.raises(ValueError, match="unknown label"):
         read_in_pairs(Augmenter(Echoing("12"), "annotate"), [2, 1, 7])

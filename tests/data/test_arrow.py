@@ -4,7 +4,7 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from datasets import ClassLabel, Dataset, DatasetDict, Features, Value
+from datasets import ClassLabel, Dataset, Features, Value
 from openpyxl import Workbook
 
 from hf_vlaug.data.reading import preview_file, read_dataset
@@ -89,16 +89,13 @@ def test_a_limit_streams_one_split_of_a_repository(rows, tmp_path):
 def test_a_preview_has_the_class_names_and_the_metadata_that_was_written(rows, tmp_path):
     table = rows.data.table.replace_schema_metadata({**rows.data.schema.metadata, b"made_by": b"us"})
     write_tables([table, table], tmp_path / "a.parquet")
-    DatasetDict(train=rows).save_to_disk(tmp_path / "saved")
-    for name in ("saved", "a.parquet"):
-        preview = preview_file(source(tmp_path / name), 2)
-        assert (preview.to_pydict(), Features.from_arrow_schema(preview.schema)) == (rows[:2], FEATURES)
+    preview = preview_file(source(tmp_path / "a.parquet"), 2)
+    assert (preview.to_pydict(), Features.from_arrow_schema(preview.schema)) == (rows[:2], FEATURES)
     assert preview.schema.metadata[b"made_by"] == b"us"
     assert preview_file(source("user/reviews"), 2) is None
 
 
 def test_a_preview_imports_no_slow_library(rows, tmp_path):
-    rows.save_to_disk(tmp_path / "saved")
     for name in ("a.parquet", "a.csv", "a.jsonl"):
         write_tables([rows.data.table], tmp_path / name)
     book = Workbook()
@@ -111,4 +108,4 @@ from hf_vlaug.data.reading import DataSource, preview_file
 print(*(preview_file(DataSource(name, ["text"], "label"), 1)["text"][0] for name in sys.argv[1:]))
 print(*{"torch", "transformers", "datasets"} & set(sys.modules))
 """
-    assert subprocess.check_output([sys.executable, "-c", script, *tmp_path.iterdir()], text=True).split() == ["a"] * 5
+    assert subprocess.check_output([sys.executable, "-c", script, *tmp_path.iterdir()], text=True).split() == ["a"] * 4

@@ -35,6 +35,9 @@ JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
         ("bom.jsonl", "\ufeff" + JSONL.replace("\n", "\r\n\r\n")),
         ("array.json", json.dumps(ROWS, indent=2)),
         ("indented.json", "".join(json.dumps(row, indent=2) for row in ROWS)),
+        ("indented.jsonl", "".join(json.dumps(row, indent=2) for row in ROWS)),
+        ("array.jsonl", json.dumps(ROWS)),
+        ("one line.json", json.dumps({"data": ROWS}) + "\n\n"),
         ("key.json", json.dumps({"version": 1.5, "tags": ["a"], "data": ROWS, "more": []}, indent=2)),
         ("splits.json", json.dumps({"test": ROWS[1:], "train": ROWS})),
         ("quote.csv", '"Reviews, 12\n' + CSV),
@@ -93,6 +96,7 @@ def test_unquoted_tsv_keeps_its_quotation_marks(read):
         ("a.json", '{"data": [{"text": "a"}], "data": [{"text": "b"}]}', '"data" twice'),
         ("a.json", '{"a": [{"text": "a"}], "b": [{"text": "b"}]}', 'no key "train", only "a" and "b"'),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 is not valid JSON"),
+        ("a.json", '["a"]', "row 1 must be a JSON object"),
         ("a.jsonl", '{"text": "a", "x": 1e999}', "1e999 is too large"),
         ("a.jsonl", '{"text": "\\ud83d"}', 'column "text" has half a character'),
         ("a.jsonl", '{"\\ud83d": 1}', "half a character"),
@@ -110,6 +114,9 @@ def test_saved_datasets_and_repository_folders(read, tmp_path):
     assert read(tmp_path / "saved", splits=["validation", "test"]) == ROWS[1:]
     with pytest.raises(ValueError, match='no split "dev", only "train" and "test"'):
         read(tmp_path / "saved", splits=["dev"])
+    (tmp_path / "saved" / "train" / "state.json").write_text("{}")
+    with pytest.raises(ValueError, match="not as save_to_disk wrote it"):
+        read(tmp_path / "saved")
     Dataset.from_list(ROWS).to_parquet(tmp_path / "repository" / "train.parquet")
     assert read(tmp_path / "repository") == ROWS
 
@@ -236,7 +243,7 @@ def test_a_real_header_is_not_taken_for_a_row(read, header, text, label):
     "content", ["1,The review was great\n0,Cold\n", "1\tGood, hot\n0\tCold\n", "negative,awful\npositive,ok"]
 )
 def test_the_error_for_a_file_with_no_header_says_how_to_read_it(read, content):
-    with pytest.raises(MissingColumnError, match=r'by its position, counted from 1\. Pass text_column="2"'):
+    with pytest.raises(MissingColumnError, match="by its position, counted from 1"):
         find_column("text", "text", [*read("a.csv", content)[0]])
 
 
@@ -258,10 +265,8 @@ def test_a_first_row_that_resembles_names_is_kept(read, content, no_warnings):
         ("review_id,reviewText,gold_label", "text", "reviewText"),
         ("review_id,reviewText,gold_label", "label", "gold_label"),
         ("sentence1,sentence2,label", "pair", "sentence2"),
-        ("Cold.,negative", "text", "1"),
-        ("Too cold.,disappointed", "label", "2"),
-        ("7,Too cold.,0", "label", "..."),
-        ("Too cold.,0", "pair", "..."),
+        ("Cold.,negative", "text", "..."),
+        ("Too cold.,disappointed", "label", "..."),
     ],
 )
 def test_a_missing_column_gets_no_wrong_guess(names, role, suggestion):

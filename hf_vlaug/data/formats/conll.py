@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from hf_vlaug.data.batch import rows_of, values_of
+from hf_vlaug.data.batch import Batch, rows_of, values_of
 from hf_vlaug.data.cells import items_in
 from hf_vlaug.data.columns import find_column, position
+from hf_vlaug.data.labels import class_name
 from hf_vlaug.data.source import (
     LONGEST_ROW,
     ROWS_AT_ONCE,
@@ -181,11 +182,8 @@ def _layout_for(table: pa.Table, source: DataSource) -> _ConllLayout:
 
 def conll_lines(rows: Iterable[dict[str, Any]], first: pa.Table, source: DataSource) -> Iterator[str]:
     """Lay the rows out as `source` is, if that is a CoNLL file too."""
-    from datasets import Features
-
-    layout, has_comments = _layout_for(first, source), is_conll(source)
-    features = Features.from_arrow_schema(first.schema)
-    class_names = {name: getattr(getattr(features[name], "feature", None), "names", ()) for name in layout.names}
+    layout, has_comments, batch = _layout_for(first, source), is_conll(source), Batch(first)
+    class_names = {name: batch.class_names(name) or () for name in layout.names}
     for row in rows:
         comments = row.get(COMMENTS, "") if has_comments else ""
         if row.get("is_adversarial"):  # A comment may quote the old text, and a copy starts no second document.
@@ -217,5 +215,5 @@ def _word_lines(row: dict[str, Any], layout: _ConllLayout, class_names: Mapping[
 def _field(item: object, class_names: Sequence[str] | None) -> str:
     """A word that an edit put in has no value in the other columns."""
     if class_names and isinstance(item, int):
-        item = class_names[item] if item >= 0 else None
+        item = class_name(item, class_names)
     return "_" if item is None else str(item)
