@@ -2,10 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import partial
+from threading import Lock
 from typing import TypeVar
 
 import torch
@@ -20,6 +21,8 @@ from hf_vlaug.runtime.internals import cpu_has_bfloat16, is_dispatched
 Result = TypeVar("Result")
 _LEAST_WEIGHTS = 2_000_000  # A smaller model gains nothing on a CPU.
 _SHARE_OF_FREE_MEMORY = 0.25  # The most that a half-precision copy may take.
+_KERNEL_LOCK, _KERNEL_SETTINGS = Lock(), ExitStack()
+_kernel_users = 0
 
 
 @dataclass
@@ -86,7 +89,7 @@ def reduced(model: nn.Module, device: torch.device) -> Iterator[None]:
             vars(module)["weight"] = weight  # Python finds this before the parameter, which stays registered.
             if device.type == "cpu":
                 vars(module)["forward"] = partial(_in_few_sizes, module)
-        with torch.autocast(device.type, dtype), half_precision_attention(device):
+        with torch.autocast(device.type, dtype), _plain_attention(device):
             yield
     finally:
         for module in copies:
@@ -113,10 +116,6 @@ def exempt(product: nn.Module, device: torch.device) -> torch.autocast:
     """Inside `reduced`, let the rest of the pass run one last product in its own precision."""
     _restore(product)
     return own_precision(device)
-
-
-def reduced_unless(is_exact: bool, model: nn.Module, device: torch.device) -> AbstractContextManager[object]:
-    return nullcontext() if is_exact else reduced(model, device)
 
 
 def _restore(product: nn.Module) -> None:
@@ -168,21 +167,32 @@ def _copies(model: nn.Module, device: torch.device, dtype: torch.dtype) -> dict[
 
 @contextmanager
 def unplanned_kernels() -> Iterator[None]:
-    """Leave out cuDNN's attention and compiled graphs. Both are planned afresh for each shape, and we meet many."""
-    cuda = torch.backends.cuda
-    backends = {
-        SDPBackend.FLASH_ATTENTION: cuda.flash_sdp_enabled(),
-        SDPBackend.EFFICIENT_ATTENTION: cuda.mem_efficient_sdp_enabled(),
-        SDPBackend.MATH: True,
-    }
-    with (
-        sdpa_kernel([backend for backend, is_on in backends.items() if is_on]),
-        torch.compiler.set_stance("force_eager"),
-    ):
+    """Leave out cuDNN's attention and compiled graphs. Both are planned afresh for each shape, and we meet many.
+
+    These are settings of the whole process, so the first thread to enter makes them, and the last to leave undoes them.
+    """
+    global _kernel_users
+    with _KERNEL_LOCK:
+        if not _kernel_users:
+            cuda = torch.backends.cuda
+            backends = {
+                SDPBackend.FLASH_ATTENTION: cuda.flash_sdp_enabled(),
+                SDPBackend.EFFICIENT_ATTENTION: cuda.mem_efficient_sdp_enabled(),
+                SDPBackend.MATH: True,
+            }
+            _KERNEL_SETTINGS.enter_context(torch.compiler.set_stance("force_eager"))
+            _KERNEL_SETTINGS.enter_context(sdpa_kernel([backend for backend, is_on in backends.items() if is_on]))
+        _kernel_users += 1
+    try:
         yield
+    finally:
+        with _KERNEL_LOCK:
+            _kernel_users -= 1
+            if not _kernel_users:
+                _KERNEL_SETTINGS.close()
 
 
-def half_precision_attention(device: torch.device) -> AbstractContextManager[object]:
+def _plain_attention(device: torch.device) -> AbstractContextManager[object]:
     """On a CPU, the fused kernel's backward pass is some twenty times slower in bf16 than plain matrix products.
 
     Those run in fp32, as in bf16 each batch's shape would build and keep kernels of its own.

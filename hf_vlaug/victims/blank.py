@@ -50,10 +50,10 @@ def fit_blank(victim: ClassifierVictim) -> Tensor:
                 gradient += torch.autograd.grad(loss, blank)[0]
         return gradient
 
-    return descend(victim, rows, rng, gradient_of_drift)
+    return fit_blank_by(victim, rows, rng, gradient_of_drift)
 
 
-def descend(
+def fit_blank_by(
     victim: ModelVictim,
     rows: Sequence[Tokens],
     rng: random.Random,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal, NamedTuple
@@ -17,7 +17,7 @@ from hf_vlaug.data.labels import Labelling
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape, to_device, to_host
 from hf_vlaug.runtime.internals import has_autocast_forward, uncompiled, under_adapter
-from hf_vlaug.runtime.precision import reduced_unless
+from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim, Output
 from hf_vlaug.victims.embeddings import altered_embeddings, deletion_gain, embedding_layers
@@ -75,6 +75,7 @@ class ClassifierVictim(ModelVictim):
     task = "text-classification"
     labelling: Labelling = "class"
     side_counts: tuple[int, ...] = (1, 2)  # How many texts a row may have.
+    passes_a_row = 1
     pools_one_token = True  # Of the text as it is, which the shortcuts count on.
 
     def __init__(
@@ -191,7 +192,7 @@ class ClassifierVictim(ModelVictim):
         return torch.cat(found)[torch.tensor([index for batch in batches for index in batch]).argsort()]
 
     def batches(self, rows: Sequence[Tokens], with_gradients: bool = False) -> Iterator[tuple[list[int], Shape]]:
-        parts = 4 if with_gradients else 1  # Backward keeps every layer's values.
+        parts = 4 * self.passes_a_row if with_gradients else 1  # Backward keeps every layer's values, of every pass.
         for group in self._alike(rows):
             lengths = [len(rows[index].ids) for index in group]
             window = self.window if self._padding else lengths[0]
@@ -217,7 +218,7 @@ class ClassifierVictim(ModelVictim):
     ) -> Tensor:
         """Run one batch, with `blank` as the embedding at each row's blanks, and `offsets` added to all."""
         count, length = shape or (len(rows), 0)
-        with reduced_unless(exact, self.model, self.device):
+        with nullcontext() if exact else reduced(self.model, self.device):
             return self._run(batching.filled(rows, count), blank, offsets, not exact, length)[: len(rows)]
 
     def _run(

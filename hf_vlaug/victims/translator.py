@@ -14,10 +14,10 @@ from hf_vlaug.data.labels import Labelling
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import IGNORED, affordable, to_host, within_memory
-from hf_vlaug.runtime.precision import reduced, reduced_unless
+from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim
-from hf_vlaug.victims.blank import calibration_sentences, descend
+from hf_vlaug.victims.blank import calibration_sentences, fit_blank_by
 from hf_vlaug.victims.embeddings import altered_embeddings, embedding_layers
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
@@ -147,7 +147,7 @@ class Translator(ModelVictim):
                     gradient += torch.autograd.grad((losses - targets[chosen[part]]).abs().sum(), blank)[0]
             return gradient
 
-        return descend(self, self.tokenize(rows), random.Random(0), gradient_of_drift)
+        return fit_blank_by(self, self.tokenize(rows), random.Random(0), gradient_of_drift)
 
     def batches(self, pairs: Sequence[Pair]) -> Iterator[list[int]]:
         lengths = [max(len(pair.source), len(pair.labels)) for pair in pairs]
@@ -175,7 +175,7 @@ class Translator(ModelVictim):
             is_blank = torch.tensor([[at in row for at in range(ids.shape[1])] for row in change[1]], device=device)
             return altered_embeddings(embedding_layers(model), ids, is_blank, *change[2:])
 
-        with reduced_unless(exact, model, device):
+        with nullcontext() if exact else reduced(model, device):
             if self.is_mask_predict:
                 with altering("source", source):
                     states, length_logits = model.encode(source, is_source)

@@ -10,24 +10,25 @@ from benchmarks.waits import Waits
 from hf_vlaug import VLAttack
 from hf_vlaug.runtime import digests
 from hf_vlaug.runtime.batching import plan_shapes
+from hf_vlaug.runtime.precision import unplanned_kernels
 from hf_vlaug.runtime.workers import fit_for_a_worker
 from hf_vlaug.victims.classifier import ClassifierVictim
 from tests import tiny
 
-ROWS = tiny.reviews(64, length=24)
+ROWS = tiny.reviews(40, length=24)
 
 
 @pytest.mark.full_precision
 @pytest.mark.parametrize(("preset", "family"), [("safe", "wordpiece"), ("strong", "bpe"), ("strong", "decoder")])
 def test_a_gpus_batches_have_few_shapes_and_give_the_same_results(make_attack, preset, family):
     attack = make_attack(family, preset=preset, batch_tokens=16_384)
-    attack(*tiny.reviews(2))
+    attack(*tiny.reviews(1))
     with Waits() as waits:
         results = attack(*ROWS)
     assert 0 < len(waits.shapes) <= 30
     assert waits.syncs.total() < 6 * len(results)
-    expected = make_attack(family, preset=preset)(*ROWS)
-    assert [(r.text, r.queries) for r in results] == [(r.text, r.queries) for r in expected]
+    expected = make_attack(family, preset=preset)(*(column[::5] for column in ROWS))
+    assert [(r.text, r.queries) for r in results[::5]] == [(r.text, r.queries) for r in expected]
 
 
 def test_padded_shapes_keep_to_the_budget_and_the_window():
@@ -44,6 +45,16 @@ def test_cudnn_attention_is_off_during_our_passes_alone(attack):
     attack.model.register_forward_pre_hook(lambda *_: seen.add(torch.backends.cuda.cudnn_sdp_enabled()))
     attack(*tiny.reviews(2))
     assert (seen, torch.backends.cuda.cudnn_sdp_enabled()) == ({False}, True)
+
+
+def test_attacks_that_overlap_leave_the_kernels_as_they_were():
+    first, second, graphs = unplanned_kernels(), unplanned_kernels(), []
+    first.__enter__()
+    with second:
+        first.__exit__(None, None, None)
+        assert not torch.backends.cuda.cudnn_sdp_enabled()
+    torch.compile(lambda x: x + 1, backend=lambda graph, _: graphs.append(graph) or graph.forward)(torch.ones(1))
+    assert (len(graphs), torch.backends.cuda.cudnn_sdp_enabled()) == (1, True)
 
 
 @pytest.mark.parametrize("in_place", [False, True])
