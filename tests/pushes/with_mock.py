@@ -4,7 +4,6 @@ import json
 import re
 import runpy
 import socket
-import subprocess
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from datasets import ClassLabel, Dataset, config, load_dataset
 from huggingface_hub import DatasetCard, ModelCard, constants, hf_hub_download, list_repo_files, upload_file
 from peft import LoraConfig, get_peft_model
 from transformers import (
+    CONFIG_MAPPING,
     AutoModel,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
@@ -21,7 +21,14 @@ from transformers import (
     TrainingArguments,
 )
 
-from hf_vlaug import AdversarialCallback, GreyBoxAttack, TrainerHubMixin, VLAttack
+from hf_vlaug import (
+    AdversarialCallback,
+    CNNClassifierConfig,
+    CNNForSequenceClassification,
+    GreyBoxAttack,
+    TrainerHubMixin,
+    VLAttack,
+)
 from hf_vlaug.cli.main import main
 from hf_vlaug.runtime.digests import digest_weights
 from tests import tiny, tiny_translation
@@ -30,14 +37,6 @@ assert constants.ENDPOINT == config.HF_ENDPOINT
 assert constants.ENDPOINT.startswith("http://127.0.0.1:")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 HEADINGS = ["Intended use", "Results", "Settings", "Limits", "Citations"]
-STRANGER = """
-import sys
-sys.modules["hf_vlaug"] = None
-from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
-model = AutoModelForSeq2SeqLM.from_pretrained("user/de-en", trust_remote_code=True)
-tokenizer = AutoTokenizer.from_pretrained("user/de-en", trust_remote_code=True)
-print(tokenizer.decode(model.generate(**tokenizer(sys.argv[1], return_tensors="pt"))[0], skip_special_tokens=True))
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -78,14 +77,18 @@ def card_of(repo_id, kind=ModelCard):
     return card
 
 
+def untrained_cnn():
+    return CNNForSequenceClassification(CNNClassifierConfig(vocab_size=50, hidden_size=4)), tiny.word_tokenizer()
+
+
 @pytest.mark.parametrize(
     ("name", "make", "auto_class"),
     [
         ("c-lstm", lambda: tiny.trained_word_classifier("lstm"), AutoModelForSequenceClassification),
-        ("c-cnn", lambda: tiny.trained_word_classifier("cnn"), AutoModelForSequenceClassification),
+        ("c-cnn", untrained_cnn, AutoModelForSequenceClassification),
         ("g-lstm", tiny.lstm_generator, AutoModel),
         ("g-masked", tiny.masked_lm_generator, AutoModel),
-        ("de-en", tiny_translation.trained, AutoModelForSeq2SeqLM),
+        ("de-en", tiny_translation.untrained, AutoModelForSeq2SeqLM),
     ],
 )
 def test_each_model(name, make, auto_class):
@@ -96,13 +99,12 @@ def test_each_model(name, make, auto_class):
     assert digest_weights(auto_class.from_pretrained(f"user/{name}")) == digest_weights(model)
     assert AutoTokenizer.from_pretrained(f"user/{name}")("hund soup") == tokenizer("hund soup")
     assert "mine" in card_of(f"user/{name}").data.tags
-    if name == "de-en":
-        found = subprocess.check_output([sys.executable, "-c", STRANGER, "hund sieht baum"], text=True)
-        assert found.splitlines() == tiny_translation.translate(model, tokenizer, ["hund sieht baum"])
 
 
-def assert_no_path_in(repo_id, folder):
-    files = [hf_hub_download(repo_id, name) for name in list_repo_files(repo_id)]
+def assert_no_path_in(repo_id, folder, repo_type="model"):
+    files = [
+        hf_hub_download(repo_id, name, repo_type=repo_type) for name in list_repo_files(repo_id, repo_type=repo_type)
+    ]
     assert files
     assert [file for file in files if str(Path(folder).parent).encode() in Path(file).read_bytes()] == []
 
@@ -124,6 +126,7 @@ def test_an_attack_and_a_dataset(model_folders, capsys):
     assert main([*command, "--output=out.parquet"]) == main(command) == 0
     pushed, written = load_dataset("user/rows", split="train"), Dataset.from_parquet("out.parquet")
     assert (pushed.to_list(), pushed.features) == (written.to_list(), written.features)
+    assert_no_path_in("user/rows", model_folders["masked_lm"], "dataset")
     text = card_of("user/rows", DatasetCard).text
     accuracy = re.search(r"Accuracy under attack +(\S+)", capsys.readouterr().out)[1]
     for line in (f"| Accuracy under attack | {accuracy} |", "| victim | user/victim |", "&lt;b&gt;", "Guo"):
@@ -179,6 +182,7 @@ def test_the_examples_for_classifiers(run_example, model_folders, monkeypatch):
     AutoModelForSequenceClassification.from_pretrained("user/generator", subfolder="defended")
     attack.generator.from_pretrained("generator").push_to_hub("again")
     assert "| victim accuracy |" in card_of("user/again").text
+    assert_no_path_in("user/again", model_folders["model"])
 
     helpers = {name: folder for name, folder in model_folders.items() if name != "model"}
     quick = VLAttack.from_pretrained(model_folders["model"], "strong", **helpers)
@@ -201,6 +205,8 @@ def test_the_examples_for_classifiers(run_example, model_folders, monkeypatch):
     assert card.data.base_model == "user/base-model"
     for name in ("accuracy", "robust accuracy"):
         assert f"| {name} | {found['eval_' + name.replace(' ', '_')]:.4g} |" in card.text
+    assert_no_path_in("user/more", model_folders["model"], "dataset")
+    assert_no_path_in("user/robust", model_folders["model"])
     assert "[BLK]" in AutoTokenizer.from_pretrained("user/robust").get_vocab()
 
 
@@ -211,3 +217,19 @@ def test_the_example_for_translation(run_example):
     card = card_of("user/mt")
     assert (card.data.language, card.data.pipeline_tag, "| bleu |" in card.text) == (["de", "en"], "translation", True)
     assert AutoModelForSeq2SeqLM.from_pretrained("user/mt").config.d_model == 128
+
+
+def test_mask_predict_loads_where_this_package_is_absent(monkeypatch):
+    model, tokenizer = tiny_translation.untrained()
+    for part in (model, tokenizer):
+        part.push_to_hub("own-code")
+    monkeypatch.delitem(CONFIG_MAPPING._extra_content, model.config.model_type)
+    monkeypatch.delitem(AutoModelForSeq2SeqLM._model_mapping._extra_content, type(model.config))
+    for name in [name for name in sys.modules if name.partition(".")[0] == "hf_vlaug"]:
+        monkeypatch.setitem(sys.modules, name, None)
+    loaded = [
+        kind.from_pretrained("user/own-code", trust_remote_code=True) for kind in (AutoModelForSeq2SeqLM, AutoTokenizer)
+    ]
+    assert type(loaded[0]).__module__.startswith("transformers_modules.")
+    sources = tiny_translation.pairs(2)[0]
+    assert tiny_translation.translate(*loaded, sources) == tiny_translation.translate(model, tokenizer, sources)

@@ -219,7 +219,7 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
     def write_model(self, folder: Path, usual: object) -> None:
         check_output_folder(str(folder), self._sources)
         if self.args.should_save:
-            self.model.save(folder, self.processing_class, self._victim.tokenizer)
+            super().write_model(folder, lambda: self.model.save(folder, self.processing_class, self._victim.tokenizer))
 
     def load_checkpoint(self, folder: Path) -> None:
         self.model.load(folder)
