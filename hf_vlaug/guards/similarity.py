@@ -54,8 +54,8 @@ class SentenceEncoder(ABC):
     @abstractmethod
     def digest(self) -> str: ...
 
-    @abstractmethod
-    def move_to(self, device: torch.device) -> None: ...
+    def move_to(self, device: torch.device) -> None:  # noqa: B027
+        """Only an encoder in torch has weights to move."""
 
     def token_table(self) -> tuple[PreTrainedTokenizerBase, Tensor]:
         """Return a tokenizer and its tokens' embeddings, by which words are compared."""
@@ -90,25 +90,6 @@ class _Unmeasured(SentenceEncoder):
 
     def digest(self) -> str:
         return ""
-
-    def move_to(self, device: torch.device) -> None:
-        """It has no weights."""
-
-
-class _TensorFlowEncoder(SentenceEncoder):
-    def __init__(self, handle: str) -> None:
-        self._encoder = TFHubEncoder(handle)
-
-    def digest(self) -> str:
-        return self._encoder.digest()
-
-    def move_to(self, device: torch.device) -> None:
-        """TensorFlow picks its own device."""
-
-    def _embed(self, texts: list[str], token_budget: int) -> np.ndarray:
-        batches = list(batching.plan_batches([count_words(text) + 1 for text in texts], token_budget, 1.0))
-        vectors = torch.cat([self._encoder([texts[index] for index in batch]) for batch in batches])
-        return vectors[torch.tensor([index for batch in batches for index in batch]).argsort()].numpy()
 
 
 class _TorchEncoder(SentenceEncoder):
@@ -158,11 +139,13 @@ class _TorchEncoder(SentenceEncoder):
         return pieces
 
 
-class TFHubEncoder:
+class _TensorFlowEncoder(SentenceEncoder):
+    """The Universal Sentence Encoder, or any TF-Hub model from strings to vectors."""
+
     def __init__(self, handle: str) -> None:
         self._handle = handle
         self._model: Any = None
-        self(["It was a good day."])  # A wrong model is refused now, not in the middle of a run.
+        self._embed(["It was a good day."], 1)  # A wrong model is refused now, not in the middle of a run.
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_handle": self._handle, "_model": None}  # A SavedModel cannot be pickled.
@@ -175,16 +158,17 @@ class TFHubEncoder:
                 hasher.update(path.read_bytes())
         return hasher.hexdigest()
 
-    def __call__(self, texts: list[str]) -> torch.Tensor:
+    def _embed(self, texts: list[str], token_budget: int) -> np.ndarray:
         hub, tf = _import_tensorflow()
         if self._model is None:
             with naming_failures(self._handle):
                 self._model = hub.load(self._handle)
+        batches = list(batching.plan_batches([count_words(text) + 1 for text in texts], token_budget, 1.0))
         try:
-            vectors = torch.tensor(self._model(tf.constant(texts)).numpy(), dtype=torch.float32)
+            found = [self._model(tf.constant([texts[index] for index in batch])).numpy() for batch in batches]
         except (TypeError, ValueError, AttributeError) as error:
             raise ValueError(f'"{self._handle}" is not a TF2 model from strings to vectors.') from error
-        return vectors
+        return np.concatenate(found, dtype=np.float32)[np.argsort(np.concatenate(batches))]
 
 
 def _import_tensorflow() -> tuple[Any, Any]:

@@ -21,11 +21,11 @@ from hf_vlaug.text.grammar import are_forms_of_one_word, is_function_word
 FileName = str | os.PathLike[str]
 Pairs = FileName | Iterable[FileName | tuple[str, str]]
 RowPair = tuple[int, int]
-# The paper's settings.
+# Counter-fitting, with the settings of Mrkšić et al. (2016).
 _EPOCHS = 20
 _RATE = 0.1
 _SYNONYM_COSINE, _ANTONYM_COSINE = 1.0, 0.0
-# The paper holds the neighbours within a fixed radius. How many those are depends on the table, so we count them.
+# Their paper holds the neighbours within a fixed radius. How many those are depends on the table, so we count them.
 _NEIGHBOURS = 5
 _ROWS_AT_ONCE, _PAIRS_AT_ONCE = 512, 8192
 
@@ -188,7 +188,7 @@ def _mean_step(vectors: Tensor, all_pairs: Tensor, all_goals: Tensor, sign: int)
 
 
 def substitute_table(tokenizer: PreTrainedTokenizerBase, table: WordTable, count: int) -> tuple[Tensor, Tensor]:
-    """Return `count` ids for each token, nearest first, and their cosines. An unused entry has a cosine of 0."""
+    """Return `count` stand-ins for each token, nearest first, and their cosines. An unused entry has a cosine of 0."""
     ids, vectors = token_vectors(table, tokenizer)
     if len(ids) < 2:
         raise ValueError("the word vectors have fewer than two of the tokenizer's words.")

@@ -13,8 +13,8 @@ import xxhash
 from accelerate.utils.memory import should_reduce_batch_size
 
 from hf_vlaug.runtime import batching
+from hf_vlaug.runtime.batching import NotFiniteError
 from hf_vlaug.runtime.loading import usable_device
-from hf_vlaug.runtime.precision import NotFiniteError
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.answers import AnswerReader, as_rows, classes_shown
@@ -40,6 +40,7 @@ class FunctionVictim(WordReader):
         class_names: Sequence[str] | None,
         batch_tokens: int | None,
         is_multi_label: bool = False,
+        reader: type[AnswerReader] = AnswerReader,
     ) -> None:
         self._predict, self._loans = predict, 0
         self._log = AnswerLog(predict, self._ask)
@@ -48,7 +49,7 @@ class FunctionVictim(WordReader):
         names = class_names or classes_shown(probe[0])
         super().__init__(dict(enumerate(names)), usable_device(None), batch_tokens)
         self.labelling = "classes" if is_multi_label else "class"
-        self._reader = AnswerReader(self.id2label, is_multi_label)
+        self._reader = reader(self.id2label, is_multi_label)
         if probe:
             self._reader.probabilities(probe)  # A fault in its answers is named now.
 
@@ -83,7 +84,8 @@ class FunctionVictim(WordReader):
         return [self._outputs[texts] for texts in rows]
 
     def _ask(self, rows: list[Texts]) -> list[Output]:
-        found = self._reader.probabilities(as_rows(self._predict(*map(list, zip(*rows, strict=True))), len(rows)))
+        answer = self._predict(*map(list, zip(*rows, strict=True)))
+        found = self._reader.probabilities(as_rows(answer, len(rows), self._reader.who))
         logits = found.clamp(min=_LEAST_PROBABILITY).log()
         if self.labelling == "classes":
             logits -= (1 - found).clamp(min=_LEAST_PROBABILITY).log()
@@ -100,7 +102,7 @@ class FunctionVictim(WordReader):
 
 
 class AnswerLog:
-    """Asks through `ask`, and notes the answers between `start` and `stop`."""
+    """The model behind a function cannot be hashed, so it is known by its answers between `start` and `stop`."""
 
     def __init__(self, function: object, ask: Callable[[list[Texts]], list[list[float]]]) -> None:
         self._name = getattr(function, "__qualname__", type(function).__name__)

@@ -41,7 +41,7 @@ class MultiLabelVictim(ClassifierVictim):
         """It was chosen for its head."""
 
 
-class Tagger(ClassifierVictim):
+class TaggerVictim(ClassifierVictim):
     """A word has its first token's tag. A row's scores are each word's in turn, and 0 for one that is not read."""
 
     task = "token-classification"

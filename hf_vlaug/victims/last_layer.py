@@ -85,6 +85,6 @@ def has_adapter(model: PreTrainedModel) -> bool:
 
 
 def ready_mask(model: PreTrainedModel, mask: Tensor, token_budget: int) -> Tensor:
-    """`mask` is (rows, length), and `model` one whose last-layer shortcut has been checked."""
+    """Shape a (rows, length) mask for a model whose shortcut has been checked. It would wait to look into it."""
     is_plain = uses_sdpa(model) and not getattr(model.config, "is_decoder", False)
     return mask.bool()[:, None, None] if is_plain and wants_few_shapes(mask.device, token_budget) else mask

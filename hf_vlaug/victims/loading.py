@@ -5,7 +5,6 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import torch
 from transformers import (
     AutoConfig,
     AutoModelForCausalLM,
@@ -22,29 +21,71 @@ from transformers.utils import find_adapter_config_file
 
 from hf_vlaug.models import MaskPredictForConditionalGeneration  # That also tells the Auto classes of our models.
 from hf_vlaug.runtime.fetching import find_file, hub_options
-from hf_vlaug.runtime.loading import ModelName, load_config, load_trained, naming_failures, require_task, usable_device
+from hf_vlaug.runtime.loading import (
+    Device,
+    ModelName,
+    load_config,
+    load_trained,
+    naming_failures,
+    require_task,
+    usable_device,
+)
 from hf_vlaug.victims.classifier import require_single_label
 
+Loaded = tuple[PreTrainedModel, PreTrainedTokenizerBase]
 _AUTO_CLASSES = {
     "classifier": AutoModelForSequenceClassification,
     "token classifier": AutoModelForTokenClassification,
     "causal LM": AutoModelForCausalLM,
     "seq2seq": AutoModelForSeq2SeqLM,
 }
-_OURS = MaskPredictForConditionalGeneration.__name__
-_TASKS = {"SEQ_CLS": "classifier", "TOKEN_CLS": "token classifier", "CAUSAL_LM": "causal LM", "SEQ_2_SEQ_LM": "seq2seq"}
+_WRITERS = {*MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.values(), MaskPredictForConditionalGeneration.__name__}
+_PEFT_TASKS = {
+    "SEQ_CLS": "classifier",
+    "TOKEN_CLS": "token classifier",
+    "CAUSAL_LM": "causal LM",
+    "SEQ_2_SEQ_LM": "seq2seq",
+}
 _HEADS = ("classifier", "score", "classification_head")
+
+
+def load_victim(name: ModelName, device: Device = None, is_prompted: bool = False) -> Loaded:
+    """Load any model that `as_victim` takes, or an adapter for one."""
+    device = usable_device(device)
+    if (config := _whole_config(name)) is None:
+        model, tokenizer = _load_adapted(os.fspath(name))
+        return model.to(device), tokenizer
+    if is_prompted:
+        role = "seq2seq" if config.is_encoder_decoder else "causal LM"
+    elif not (role := _other_head(config)):
+        return load_classifier(name, device)
+    model, tokenizer = load_trained(_AUTO_CLASSES[role], name, role)
+    return model.to(device), tokenizer
+
+
+def load_classifier(name: ModelName, device: Device = None) -> Loaded:
+    """Load a whole model that picks one class a text."""
+    device, config = usable_device(device), load_classifier_config(name)
+    model, tokenizer = load_trained(AutoModelForSequenceClassification, name, "classifier", config=config)
+    return model.to(device), tokenizer
+
+
+def load_translator(name: ModelName, device: Device = None) -> Loaded:
+    device = usable_device(device)
+    if not names_a_translator(name):
+        raise ValueError(f'"{name}" is not a translation model: AutoModelForSeq2SeqLM did not save it.')
+    model, tokenizer = load_trained(AutoModelForSeq2SeqLM, name, "translation model")
+    return model.to(device), tokenizer
 
 
 def load_classifier_config(name: ModelName) -> PreTrainedConfig:
     """Read the config alone, so that a wrong kind of model is refused before its weights are fetched."""
-    with naming_failures(name):
-        if names_an_adapter(name):
-            raise ValueError(
-                "it is a PEFT adapter, which only an attack's victim may be. Save it with merge_and_unload()."
-            )
-        config = load_config(name)
-    if is_translators(config):
+    if (config := _whole_config(name)) is None:
+        raise OSError(
+            f'cannot load the model "{name}": it is a PEFT adapter, which only an attack\'s victim or its label_model '
+            "may be. Save it with merge_and_unload()."
+        )
+    if _writes_text(config):
         raise ValueError(
             f'"{name}" is not a trained classifier: it writes text. To classify with it, give prompt (--prompt).'
         )
@@ -53,111 +94,51 @@ def load_classifier_config(name: ModelName) -> PreTrainedConfig:
     return config
 
 
-def is_translators(config: PreTrainedConfig) -> bool:
-    return any(
-        name in MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES.values() or name == _OURS
-        for name in config.architectures or ()
-    )
-
-
 def names_a_translator(name: ModelName) -> bool:
-    with naming_failures(name):
-        is_adapter = names_an_adapter(name)
-        return not is_adapter and is_translators(load_config(name))
-
-
-def load_translator(
-    name: ModelName, device: str | torch.device | None = None
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    device = usable_device(device)
-    if not names_a_translator(name):
-        raise ValueError(f'"{name}" is not a translation model: AutoModelForSeq2SeqLM did not save it.')
-    model, tokenizer = load_trained(AutoModelForSeq2SeqLM, name, "translation model")
-    return model.to(device), tokenizer
-
-
-def load_classifier(
-    name: ModelName, device: str | torch.device | None = None
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    device = usable_device(device)
-    config = load_classifier_config(name)
-    model, tokenizer = load_trained(AutoModelForSequenceClassification, name, "classifier", config=config)
-    return model.to(device), tokenizer
-
-
-def load_judge(name: ModelName, device: torch.device) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """A judge picks one class a text, which a single logit does too."""
-    with naming_failures(name):
-        is_adapter = names_an_adapter(name)
-        has_one_logit = not is_adapter and load_config(name).num_labels == 1
-    return (load_victim if has_one_logit else load_classifier)(name, device)
+    return (config := _whole_config(name)) is not None and _writes_text(config)
 
 
 def is_plain_classifier(name: ModelName) -> bool:
     """Tell whether a name holds a whole model that picks one class a text, or else something that is refused as one."""
-    with naming_failures(name):
-        if names_an_adapter(name):
-            return False
-        config = load_config(name)
-    is_other = config.num_labels == 1 or config.problem_type == "multi_label_classification"
-    return not any(
-        head.endswith("ForTokenClassification") or (is_other and head.endswith("ForSequenceClassification"))
-        for head in config.architectures or ()
-    )
+    return (config := _whole_config(name)) is not None and not _other_head(config)
 
 
-def load_victim(
-    name: ModelName, device: str | torch.device | None = None, is_prompted: bool = False
-) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """Load any model that `as_victim` takes, or an adapter for one."""
-    device = usable_device(device)
+def _whole_config(name: ModelName) -> PreTrainedConfig | None:
+    """Return None for a PEFT adapter."""
     with naming_failures(name):
         if Path(name, "model_head.pkl").exists():  # Unpickling runs code, so that is left to the user.
             raise ValueError("it is a SetFit model. Load it with SetFitModel, and give that or its predict_proba.")
-        is_adapter = names_an_adapter(name)
-    if is_adapter:
-        role = adapter_role(name)[0]
-        model, tokenizer = load_adapted(_AUTO_CLASSES[role], name, role)
-    elif not is_prompted and is_plain_classifier(name):
-        return load_classifier(name, device)
-    else:
-        with naming_failures(name):
-            config = load_config(name)
-        tags = any(head.endswith("ForTokenClassification") for head in config.architectures or ())
-        role = "token classifier" if tags else "classifier"
-        if is_prompted:
-            role = "seq2seq" if config.is_encoder_decoder else "causal LM"
-        model, tokenizer = load_trained(_AUTO_CLASSES[role], name, role)
-    return model.to(device), tokenizer
+        return None if find_adapter_config_file(os.fspath(name), **hub_options(name)) else load_config(name)
 
 
-def names_an_adapter(name: ModelName) -> bool:
-    return bool(find_adapter_config_file(os.fspath(name), **hub_options(name)))
+def _writes_text(config: PreTrainedConfig) -> bool:
+    return not _WRITERS.isdisjoint(config.architectures or ())
 
 
-def adapter_role(name: ModelName) -> tuple[str, Any]:
-    """Return what an adapter makes of its base model, and its config."""
+def _other_head(config: PreTrainedConfig) -> str:
+    """Return the role of a tagger, or of a classifier with one logit or several labels. Any other has none."""
+    heads = config.architectures or ()
+    if any(head.endswith("ForTokenClassification") for head in heads):
+        return "token classifier"
+    is_other = config.num_labels == 1 or config.problem_type == "multi_label_classification"
+    return "classifier" if is_other and any(head.endswith("ForSequenceClassification") for head in heads) else ""
+
+
+def _load_adapted(name: str) -> Loaded:
+    """An adapter records no classes. Their count is in its head, and their names in a config.json beside it, if any."""
     if not find_spec("peft"):
         raise ValueError(f'"{name}" is a PEFT adapter, which needs peft. Run: pip install peft')
-    from peft import PeftConfig
+    from peft import PeftConfig, PeftModel, load_peft_weights
 
+    own = hub_options(name)
     with naming_failures(name):
-        config = PeftConfig.from_pretrained(os.fspath(name), **hub_options(name))
-    if config.task_type not in _TASKS or not config.base_model_name_or_path:
+        adapter = PeftConfig.from_pretrained(name, **own)
+    base, role = adapter.base_model_name_or_path, _PEFT_TASKS.get(adapter.task_type)
+    if not base or not role:
         raise ValueError(
-            f'the PEFT adapter "{name}" has the task {config.task_type} and the base '
-            f'"{config.base_model_name_or_path}". '
-            f"It needs a base, and one of the tasks {', '.join(_TASKS)}. Or save it with merge_and_unload()."
+            f'the PEFT adapter "{name}" has the task {adapter.task_type} and the base "{base}". '
+            f"It needs a base, and one of the tasks {', '.join(_PEFT_TASKS)}. Or save it with merge_and_unload()."
         )
-    return _TASKS[config.task_type], config
-
-
-def load_adapted(auto_class: Any, name: ModelName, role: str) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
-    """An adapter records no classes. Their count is in its head, and their names in a config.json beside it, if any."""
-    from peft import PeftModel, load_peft_weights
-
-    name, adapter = os.fspath(name), adapter_role(name)[1]
-    base, own = adapter.base_model_name_or_path, hub_options(name)
     of_base = hub_options() | {"revision": adapter.revision or "main", "trust_remote_code": False}
 
     def load(kind: Any, file: str) -> Any:
@@ -178,7 +159,7 @@ def load_adapted(auto_class: Any, name: ModelName, role: str) -> tuple[PreTraine
             config.num_labels = count
         tokenizer = load(AutoTokenizer, "tokenizer_config.json")
         tables = [weight for key, weight in weights.items() if "embed" in key and weight.ndim == 2]
-        model, report = auto_class.from_pretrained(
+        model, report = _AUTO_CLASSES[role].from_pretrained(
             base, config=config, output_loading_info=True, ignore_mismatched_sizes=True, **of_base
         )
     if role.endswith("classifier") and not heads and (report["missing_keys"] or report["mismatched_keys"]):

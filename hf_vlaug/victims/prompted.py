@@ -118,21 +118,16 @@ class ZeroShotVictim(ClassifierVictim):
         words: Mapping[str, str],
         template: str,
     ) -> None:
-        names = {index: str(name).casefold() for index, name in model.config.id2label.items()}
-        if not (entailing := [index for index, name in names.items() if name.startswith("entail")]):
-            raise ValueError(
-                f'a zero-shot model needs a class named "entailment"; it has {quoted_list(names.values())}.'
-            )
-        self._entailment, self._hypotheses = entailing[0], list(map(template.format, words.values()))
+        names = [str(name) for _, name in sorted(model.config.id2label.items())]
+        if (entailment := entailment_class(names)) is None:
+            raise ValueError(f'a zero-shot model needs a class named "entailment"; it has {quoted_list(names)}.')
+        self._entailment, self._hypotheses = entailment, list(map(template.format, words.values()))
+        self.passes_a_row = len(words)
         with settings_kept(tokenizer):
             rows = tokenize(tokenizer, [("a", hypothesis) for hypothesis in self._hypotheses], None)
         self._tails = [_from(row, row.index_of_gap(0, 1)) for row in rows]
         self._longest = max(range(len(rows)), key=lambda number: len(rows[number].ids))
         super().__init__(model, tokenizer, batch_tokens, list(words))
-
-    @property
-    def batch_tokens(self) -> int:
-        return max(super().batch_tokens // len(self._tails), 1)
 
     def identity(self) -> object:
         return xxhash.xxh3_128_hexdigest(repr((super().identity(), self._hypotheses)).encode())
@@ -164,6 +159,11 @@ class ZeroShotVictim(ClassifierVictim):
             width = max(len(row.ids) for row in own)
             scores.append(super()._run(own, blank, None if offsets is None else offsets[:, :width], False))
         return torch.stack(scores, dim=1)[..., self._entailment]
+
+
+def entailment_class(names: Sequence[str]) -> int | None:
+    """Return None unless these are the classes of an NLI model."""
+    return next((number for number, name in enumerate(names) if name.casefold().startswith("entail")), None)
 
 
 def _from(row: Tokens, start: int) -> Tokens:

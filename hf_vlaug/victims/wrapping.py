@@ -7,7 +7,7 @@ from hf_vlaug.runtime.internals import is_multi_label_pipeline, zero_shot_settin
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of, refuse_other_tasks
 from hf_vlaug.victims.estimators import METHODS, Estimator, classes_of, is_estimator
 from hf_vlaug.victims.function import FunctionVictim
-from hf_vlaug.victims.heads import MultiLabelVictim, SingleLogitVictim, Tagger
+from hf_vlaug.victims.heads import MultiLabelVictim, SingleLogitVictim, TaggerVictim
 from hf_vlaug.victims.prompted import HYPOTHESIS, PromptedVictim, ZeroShotVictim
 
 ClassNames = Sequence[str] | Mapping[str, str]
@@ -75,7 +75,7 @@ def _class_for(model: Any, names: list[str] | None, multi_label: bool | None) ->
     refuse_other_tasks(model)
     config = model.config
     if head_of(model).endswith("ForTokenClassification"):
-        return Tagger
+        return TaggerVictim
     if head_of(model).endswith(("ForCausalLM", "LMHeadModel")):
         raise ValueError(
             f"{head_of(model)} does not give one score a class. Give prompt and class_names, or load the model with "

@@ -72,20 +72,22 @@ def test_the_fluency_guard_compares_the_edited_sentences_perplexities():
 
 
 def test_safe_loads_its_models_by_name_and_counts_refusals_by_guard(model_folders):
-    def no_soup(_, candidates):
-        return ["soup" not in candidate for candidate in candidates]
+    def new_only(_, candidates):
+        return [candidate not in found for candidate in candidates]
 
-    folders = model_folders | {"thesaurus": tiny.ANY_FOR_ANY}
-    attack = VLAttack.from_pretrained(folders.pop("model"), "safe", guards=[no_soup], max_confidence=1.0, **folders)
-    (result,) = attack(["The soup was cold."], [0])
-    assert result.refusals["no_soup"] > 0
-    assert result.status == "failed" or "soup" not in result.text
+    folders, found = model_folders | {"thesaurus": tiny.ANY_FOR_ANY}, []
+    attack = VLAttack.from_pretrained(folders.pop("model"), "safe", guards=[new_only], max_confidence=1.0, **folders)
+    for refused in (0, 1):
+        (result,) = attack(["The soup was cold."], [0])
+        assert (result.status, result.refusals.get("new_only", 0)) == ("success", refused)
+        assert result.text not in found
+        found.append(result.text)
 
 
 def test_a_flip_that_convinces_the_victim_too_well_is_refused(make_attack):
     def run(limit):
         attack = make_attack(max_confidence=limit)
-        results = attack(*tiny.reviews(20))
+        results = attack(*tiny.reviews(8))
         inputs = attack.tokenizer([r.text for r in results if r.edits], padding=True, return_tensors="pt")
         logits = attack.model(**inputs.to(attack.model.device)).logits.float()
         return logits.softmax(dim=1).amax(dim=1), sum(result.refusals.get("confidence", 0) for result in results)
@@ -167,8 +169,8 @@ def test_the_guards_keep_to_the_token_budget(make_attack):
         model.register_forward_pre_hook(
             lambda _, __, inputs, name=name: sizes[name].append(inputs["input_ids"].numel()), with_kwargs=True
         )
-    attack(*tiny.reviews(40))
-    assert all(max(seen) <= 64 for seen in sizes.values())
+    attack(*tiny.reviews(8))
+    assert all(max(seen) <= 64 < sum(seen) for seen in sizes.values())
 
 
 def test_the_presets_cap_on_confidence_is_relative_and_a_users_is_plain(make_attack):

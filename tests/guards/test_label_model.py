@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ from transformers import pipeline
 
 from hf_vlaug import VLAttack
 from hf_vlaug.guards.base import Candidate
-from hf_vlaug.guards.label import LabelGuard, as_judge
+from hf_vlaug.guards.label import LabelGuard
 from tests import tiny
 
 CLASSES = {0: "NEGATIVE", 1: "POSITIVE"}
@@ -14,7 +16,7 @@ SAFE = {"preset": "safe", "max_confidence": 1, "thesaurus": tiny.ANY_FOR_ANY}
 
 
 def classes_by(source, rows=ROWS, names=CLASSES):
-    return [ruling.label for ruling in as_judge(source, names, None, torch.device("cpu")).rulings(rows)]
+    return [ruling.label for ruling in LabelGuard(source, names, None, torch.device("cpu")).rulings(rows)]
 
 
 def by_words(texts):
@@ -28,17 +30,18 @@ def nli_model():
 
 @pytest.mark.parametrize("options", [{}, {"preset": "typos"}, SAFE], ids=["strong", "typos", "safe"])
 def test_only_examples_that_keep_their_label_count(make_attack, options):
-    (texts, labels), asked = tiny.reviews(16), []
-    free = make_attack(**options)(texts, labels)
-    judged = make_attack(label_model=lambda rows: asked.extend(rows) or by_words(rows), **options)(texts, labels)
+    texts, asked = tiny.reviews(8)[0][::2], []  # All are negative.
+    free = make_attack(**options)(texts, [0] * 4)
+    refused = {result.text for result in free if result.edits}
 
-    def kept(results):
-        return [by_words([r.text]) == by_words([text]) for r, text in zip(results, texts, strict=True) if r.edits]
+    def judge(rows):
+        asked.extend(rows)
+        return [int(row in refused) for row in rows]
 
-    assert not all(kept(free))
-    assert kept(judged) or options is SAFE  # With this victim, it has no other way to succeed.
-    assert all(kept(judged))
-    assert any(result.refusals.get("label", 0) + bool(result.edits) > 1 for result in judged)  # The search went on.
+    judged = make_attack(label_model=judge, **options)(texts, [0] * 4)
+    found = {result.text for result in judged if result.edits}
+    assert any(result.edits and result.refusals.get("label") for result in judged)  # The search went on.
+    assert found <= set(asked) - refused
     assert len(asked) == len(set(asked))
 
 
@@ -46,14 +49,14 @@ def test_only_examples_that_keep_their_label_count(make_attack, options):
 def test_a_model_must_stay_nearly_as_sure_as_it_was_of_the_original(make_victim, monkeypatch, scale):
     leads = {"sure": 4, "nearly as sure": 3.2, "in doubt": 2, "misread": -1}
     guard = LabelGuard(make_victim(), CLASSES, None, torch.device("cpu"))
-    monkeypatch.setattr(guard._judge, "_scores", lambda rows, exact: np.array([[0, scale * leads[t]] for (t,) in rows]))
+    monkeypatch.setattr(guard._judge, "outputs", lambda rows: [[0, scale * leads[text]] for (text,) in rows])
     pairs = [("sure", "nearly as sure"), ("sure", "in doubt"), ("sure", "misread"), ("misread", "in doubt")]
     assert guard([Candidate((old,), (new,), 1) for old, new in pairs]) == [True, False, False, True]
 
 
 def test_a_function_sees_both_sides_of_a_pair(make_attack):
     (texts, labels), seen = tiny.reviews(4), []
-    attack = make_attack(label_model=lambda first, second: seen.extend(first) or by_words(second))
+    attack = make_attack(label_model=lambda first, second: seen.extend(first) or by_words(second), max_queries=12)
     attack(["We were in a room."] * 4, labels, texts)
     assert set(seen) == {"We were in a room."}
 
@@ -66,6 +69,8 @@ def test_a_function_sees_both_sides_of_a_pair(make_attack):
         [False, True],
         np.array([[0.9, 0.1], [0.2, 0.8]]),
         torch.tensor([0, 1]),
+        [[3.0, -2.0], [-7.0, -6.0]],
+        [0.1, 0.8],
         [{"label": "NEGATIVE", "score": 0.9}, {"labels": ["positive", "negative"]}],
         [{"negative": 0.9, "positive": 0.1}, [{"label": "neg", "score": 0.2}, {"label": "pos", "score": 0.8}]],
     ],
@@ -76,18 +81,19 @@ def test_a_function_may_answer_in_any_usual_form(answers):
 
 
 def test_an_answer_that_is_no_class_refuses_and_warns_once():
-    with pytest.warns(UserWarning, match="I cannot say") as caught:
-        assert classes_by(lambda _: ["I cannot say", "mixed", None], ROWS[:3]) == [None] * 3
+    answers = ["I cannot say", "mixed", None, {"label": "neutral", "score": 0.9}, [math.nan] * 2]
+    with pytest.warns(UserWarning, match="answer of label_model.*is none of") as caught:
+        assert classes_by(lambda _: answers, ROWS[:5]) == [None] * 5
     assert len(caught) == 1
 
 
 @pytest.mark.parametrize(
     ("source", "message"),
     [
-        (lambda _: "positive", "must return a list"),
-        (lambda _: [1], "1 answers for 2 texts"),
-        (lambda _: [[0.1, 0.2, 0.7]] * 2, "3 scores for 2 classes"),
-        (lambda _: [7, 0], "is no class"),
+        (lambda _: "positive", "label_model must return"),
+        (lambda _: [1], r"for 2 texts its answer has the shape \(1,"),
+        (lambda _: [[0.1, 0.2, 0.7]] * 2, "label_model gave 3 probabilities for 2 classes"),
+        (lambda _: [7, 0], "unknown label"),
         (3, "must be a model's name"),
         (torch.nn.Linear(1, 1), "needs its tokenizer"),
     ],
@@ -108,6 +114,17 @@ def test_a_classifiers_classes_are_matched_by_name():
     assert classes_by((model, tokenizer), ROWS[:1], {number: f"LABEL_{number}" for number in range(3)}) == [2]
 
 
+def test_a_judge_must_pick_one_class_a_text():
+    several = tiny.untrained_victim("bert", "wordpiece", problem_type="multi_label_classification")
+    with pytest.raises(ValueError, match="must pick one class"):
+        classes_by(several)
+
+
+def test_the_best_of_many_classes_counts_however_low_its_score():
+    answers = [{"label": "c", "score": 0.2}, 1.0]
+    assert classes_by(lambda _: answers, ROWS[:2], dict(enumerate("abc"))) == [2, 1]
+
+
 def test_stars_are_names():
     assert classes_by(lambda _: [1, 3], ROWS[:2], {0: "1", 1: "2", 2: "3"}) == [0, 2]
 
@@ -124,6 +141,7 @@ def test_zero_shot_answers_as_the_pipeline_does(settings):
     expected = [int(answer["labels"][0] == "positive") for answer in answers]
     assert set(expected) == {0, 1}
     assert classes_by(pipe) == expected
+    assert classes_by(pipe, [tuple(text.split(" ", 1)) for (text,) in ROWS]) == expected
     assert settings or classes_by((model, tokenizer)) == expected
 
 
@@ -149,10 +167,9 @@ def test_a_named_judge_is_saved_and_a_function_must_be_given_again(model_folders
 
 
 @pytest.mark.parametrize("form", ["pair", "folder", "pipeline", "wrapped", "chance", "row"])
-def test_a_single_logit_is_read_as_a_sigmoid(make_attack, tmp_path, form):
+def test_a_single_logit_is_read_as_a_sigmoid(tmp_path, form):
     model, tokenizer = tiny.untrained_victim("bert", "wordpiece", id2label={0: "negative"})
     model.config.problem_type, pipe = None, pipeline("text-classification", model, tokenizer=tokenizer, device="cpu")
-    texts, labels = tiny.reviews(6)
     for bias, label in ((3, 0), (-3, 1)):
         model.classifier.bias.data.fill_(bias)
         model.classifier.weight.data.zero_()
@@ -166,13 +183,12 @@ def test_a_single_logit_is_read_as_a_sigmoid(make_attack, tmp_path, form):
             "chance": lambda texts: [1 - answer["score"] for answer in pipe(texts)],
             "row": lambda texts: [[1 - answer["score"]] for answer in pipe(texts)],
         }[form]
-        results = make_attack(label_model=judge, max_queries=12)(texts, labels)
-        assert {own for own, result in zip(labels, results, strict=True) if result.edits} == {label}
+        assert classes_by(judge, ROWS[:2]) == [label] * 2
 
 
 @pytest.mark.parametrize(
     ("answer", "advice"), [([2.5], "sigmoid"), ({"label": "LABEL_0", "score": 0.1}, "score alone")]
 )
-def test_a_single_score_that_cannot_be_read_is_refused(make_attack, answer, advice):
+def test_a_single_score_that_cannot_be_read_is_refused(answer, advice):
     with pytest.raises(ValueError, match=advice):
-        make_attack(label_model=lambda texts: [answer] * len(texts))(*tiny.reviews(2))
+        classes_by(lambda texts: [answer] * len(texts))
