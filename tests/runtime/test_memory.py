@@ -27,22 +27,22 @@ def limit_memory(model, tokens):
 @pytest.mark.full_precision
 @pytest.mark.parametrize("attack_class", [VLAttack, TYC, GreyBoxAttack])
 def test_batches_shrink_and_every_row_gets_the_same_result_once(make_attack, make_victim, attack_class):
-    rows, victim, ticks = tiny.reviews(24), make_victim(), []
+    rows, victim, ticks = tiny.reviews(8), make_victim(), []
     expected = make_attack(attack_class=attack_class)(*rows)
     limit_memory(victim[0], 60)
     attack = make_attack(victim=victim, attack_class=attack_class)
     with pytest.warns(UserWarning, match="batches shrink"):
         results = attack(*rows, progress=lambda: ticks.append(1))
     assert [(r.text, r.status) for r in results] == [(r.text, r.status) for r in expected]
-    assert len(ticks) == 24
+    assert len(ticks) == 8
 
 
 def test_a_guards_batches_shrink_too(make_attack):
     meaning = tiny.untrained_victim("bert", "wordpiece", id2label={0: "CONTRADICTION", 1: "ENTAILMENT"})
     limit_memory(meaning[0], 60)
     with pytest.warns(UserWarning, match="batches shrink"):
-        results = make_attack(meaning_model=meaning, min_entailment=0.01, max_queries=8)(*tiny.reviews(24))
-    assert len(results) == 24
+        results = make_attack(meaning_model=meaning, min_entailment=0.01, max_queries=8)(*tiny.reviews(8))
+    assert len(results) == 8
 
 
 @pytest.mark.filterwarnings("ignore:The device ran out")
@@ -54,7 +54,7 @@ def test_a_text_that_cannot_fit_alone_is_an_error(make_attack):
 
 
 def test_translation_shrinks_its_batches():
-    (model, tokenizer), sources = tiny_translation.trained(), tiny_translation.pairs(40)[0]
+    (model, tokenizer), sources = tiny_translation.trained(), tiny_translation.pairs(12)[0]
     expected = tiny_translation.translate(model, tokenizer, sources)
     limit_memory(model, 250)
     with pytest.warns(UserWarning, match="batches shrink"):

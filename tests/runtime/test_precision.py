@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from hf_vlaug import VLAttack
+from hf_vlaug import MeaningGuard, VLAttack
 from hf_vlaug.guards.fluency import FluencyGuard
 from hf_vlaug.runtime import precision
 from hf_vlaug.runtime.precision import reduced, searching_in
 from tests import tiny, tiny_translation
 
 pytestmark = [pytest.mark.cpu, pytest.mark.full_precision]
-ROWS = tiny.reviews(8)
+ROWS = tiny.reviews(4)
 
 
 def dtypes_of(product):
@@ -112,17 +112,15 @@ def test_helpers_are_loaded_once_in_silence_and_serve_two_threads(model_folders,
     attacks = [VLAttack(*victim, precision="float32", max_confidence=1.0, **helpers) for victim in victims]
     assert capfd.readouterr() == ("", "")
 
-    def models(attack):
-        recipe = attack.recipe
-        return [recipe.encoder, attack._masked_lm, *(guard.check.model for guard in recipe.guards)]
-
-    assert models(attacks[0]) == models(attacks[1])
+    first, second = ([a.recipe.encoder, *(guard.check.model for guard in a.recipe.guards)] for a in attacks)
+    assert (len(first), first) == (3, second)
     with ThreadPoolExecutor(2) as threads:
         together = list(threads.map(lambda attack: [result.text for result in attack(*ROWS)], attacks))
     assert together == [[result.text for result in attacks[0](*ROWS)]] * 2
 
-    tiny.masked_lm("wordpiece")[0].save_pretrained(helpers["masked_lm"])
-    assert VLAttack(*make_victim(), **helpers)._masked_lm is not attacks[0]._masked_lm
+    assert MeaningGuard(helpers["meaning_model"], device="cpu").model in first
+    tiny.lenient_nli()[0].save_pretrained(helpers["meaning_model"])
+    assert MeaningGuard(helpers["meaning_model"], device="cpu").model not in first
 
 
 def test_attention_with_gradients_builds_no_half_precision_kernel(make_victim):

@@ -5,6 +5,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 
+from hf_vlaug.hub.attack_files import read_tensors, write_tensors
 from hf_vlaug.victims import calibration
 from hf_vlaug.victims.blank import mask_as_blank, with_random_blanks
 from hf_vlaug.victims.calibration import Calibrations, calibrate
@@ -22,6 +23,7 @@ def victim(make_victim):
 @pytest.fixture
 def fits(monkeypatch, tmp_path):
     made = []
+    monkeypatch.setattr("hf_vlaug.victims.blank._STEPS", 2)
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(tmp_path))
     monkeypatch.setattr(calibration, "calibrate", lambda victim: made.append(calibrate(victim)) or made[-1])
     return made
@@ -68,18 +70,20 @@ def test_a_calibration_is_reused_until_the_weights_change(victim, fits):
 def test_a_damaged_or_unwritable_cache_only_costs_a_fit(victim, fits, monkeypatch):
     Calibrations().get(victim)
     (stored,) = Path(constants.HF_ASSETS_CACHE).rglob("*.safetensors")
-    stored.write_bytes(b"cut short")
+    stored.write_bytes(stored.read_bytes()[:-4] + bytes(4))
     Calibrations().get(victim)
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(stored))
     Calibrations().get(victim)
     assert len(fits) == 3
 
 
-def test_one_changed_byte_anywhere_in_the_cache_never_changes_the_calibration(victim, fits, monkeypatch):
-    first = Calibrations().get(victim)
-    monkeypatch.setattr(calibration, "calibrate", lambda _: first)
-    (stored,) = Path(constants.HF_ASSETS_CACHE).rglob("*.safetensors")
-    whole = stored.read_bytes()
-    for place in range(0, len(whole), 7):
-        stored.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
-        assert all(map(torch.equal, Calibrations().get(victim), first))
+def test_one_changed_byte_anywhere_in_a_file_never_changes_its_tensors(tmp_path):
+    write_tensors(path := tmp_path / "fit.safetensors", {"blank": torch.arange(8.0)}, 1)
+    whole, refused = path.read_bytes(), 0
+    for place in range(len(whole)):
+        path.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        try:
+            assert read_tensors(path, needs_checksum=True)["blank"].tolist() == list(range(8))
+        except OSError:
+            refused += 1
+    assert refused > len(whole) / 2

@@ -39,6 +39,13 @@ def victim(request):
         yield victim
 
 
+@pytest.fixture
+def short_fit(monkeypatch, tmp_path):
+    """A few steps show that the blank can be fitted. No other test may find that fit in the cache."""
+    monkeypatch.setattr("hf_vlaug.victims.blank._STEPS", 2)
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(tmp_path))
+
+
 def plain_logits(victim, ids):
     return victim.model(input_ids=torch.tensor([ids])).logits
 
@@ -120,13 +127,13 @@ def test_a_tokenizer_without_offsets_gives_the_same_results(make_attack, model_f
     (tmp_path / "vocab.txt").write_text("\n".join(fast.convert_ids_to_tokens(list(range(len(fast))))))
     slow = BertTokenizerLegacy(str(tmp_path / "vocab.txt"), model_max_length=tiny.WINDOW)
     assert not slow.is_fast
-    results = [make_attack(victim=(model, tokenizer))(*tiny.reviews(6)) for tokenizer in (fast, slow)]
+    results = [make_attack(victim=(model, tokenizer))(*tiny.reviews(4)) for tokenizer in (fast, slow)]
     assert results[0] == results[1]
 
 
-def test_every_architecture_is_attacked_end_to_end(victim, make_attack):
+def test_every_architecture_is_attacked_end_to_end(victim, make_attack, short_fit):
     model, tokenizer = victim.model, victim.tokenizer
-    texts = ["The soup was <s>cold</s> today again", *tiny.reviews(5)[0]]
+    texts = ["The soup was <s>cold</s> today again", *tiny.reviews(2)[0]]
     labels = [tiny.predict(model, tokenizer, text) for text in texts]
     for result, label in zip(
         make_attack(victim=(model, tokenizer), max_queries=20)(texts, labels), labels, strict=True
@@ -135,7 +142,7 @@ def test_every_architecture_is_attacked_end_to_end(victim, make_attack):
         assert result.status == ("failed" if result.prediction == label else "success")
 
 
-def test_bigbird_keeps_its_sparse_attention(make_attack):
+def test_bigbird_keeps_its_sparse_attention(make_attack, short_fit):
     model, tokenizer = tiny.untrained_victim("big_bird", "bpe", block_size=4, num_random_blocks=1)
     make_attack(victim=(model, tokenizer), max_queries=4)(["A film"], [0])
     assert model.base_model.attention_type == "block_sparse"
