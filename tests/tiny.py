@@ -1,4 +1,4 @@
-"""Tiny tokenizers and models, built and trained on the site, so that tests need no download."""
+"""Tiny tokenizers and models, built and trained on the spot, so that tests need no download."""
 
 import copy
 import random

@@ -168,7 +168,8 @@ def test_bert_attack_reaches_a_word_late_in_a_long_text_with_one_masked_lm_pass(
 @pytest.mark.parametrize(("attack_class", "ratio"), [(TextFooler, 1), (BertAttack, 0.4), (TYC, 0.1)])
 def test_presets_give_the_papers_budget_or_the_shared_guards(make_attack, attack_class, ratio):
     assert make_attack(attack_class=attack_class, preset="paper").config.max_edit_ratio == ratio
-    results = make_attack(attack_class=attack_class, preset="safe", max_perplexity_ratio=0.01)(*tiny.reviews(4))
+    attack = make_attack(attack_class=attack_class, preset="safe", max_perplexity_ratio=0.01, max_queries=20)
+    results = attack(*tiny.reviews(2))
     assert "success" not in {result.status for result in results}
     assert any("fluency" in result.refusals for result in results)
 

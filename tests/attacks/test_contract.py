@@ -15,6 +15,8 @@ from tests.attacks.cases import ATTACKS, Function, Translation, Unchecked
 from tests.text.samples import NOT_PROSE
 
 CASES = [(name, family) for name, (_, _, families) in ATTACKS.items() for family in families]
+# These have the search and the proposer of another case.
+ALIKE = ("synonyms", "evasion", "function", "bart")
 AWKWARD = [
     "Dr. O'Neil didn't pay $3.50 for this  awful meal in the U.K.",
     "Great ramen 拉麺 🍜",
@@ -39,6 +41,14 @@ def case(request, make_attack, make_victim):
         model, tokenizer = tiny.untrained_translator(name, family)
         victim = model.to(victim[0].device, victim[0].dtype), tokenizer
     return kind(make_attack, victim, family, options)
+
+
+def each_search(*without):
+    """For a rule that hangs on the search, whatever the tokenizer."""
+    cases = [
+        (name, next(iter(families))) for name, (_, _, families) in ATTACKS.items() if name not in (*ALIKE, *without)
+    ]
+    return pytest.mark.parametrize("case", cases, ids="-".join, indirect=True)
 
 
 def outcomes(results):
@@ -100,6 +110,7 @@ def test_awkward_texts_change_only_by_whole_words(case):
                 assert not (0 < offset < len(text) and text[offset - 1 : offset + 1].replace("'", "a").isalnum())
 
 
+@each_search()
 def test_what_is_not_prose_stays(case):
     rng = random.Random(0)
     kept = rng.sample(NOT_PROSE, 12)
@@ -112,7 +123,7 @@ def test_what_is_not_prose_stays(case):
 def test_a_new_word_takes_the_case_of_its_place(case):
     attack = case.attack(**{"edit_kinds": ["replace"]} if hasattr(case.attack().config, "edit_kinds") else {})
     texts = [text for word in tiny.GOOD + tiny.BAD for text in (f"{word.title()} soup", f"A {word.upper()} SOUP")]
-    texts += [f"A {word} SOUP" for word in tiny.GOOD + tiny.BAD]
+    texts += [f"the {word} SOUP" for word in tiny.GOOD + tiny.BAD]
     for result, text in successes(attack(texts, case.labels(texts)), texts):
         (edit,) = result.edits
         old = text[edit.start : edit.end]
@@ -121,6 +132,7 @@ def test_a_new_word_takes_the_case_of_its_place(case):
         )
 
 
+@each_search()
 def test_rows_that_cannot_be_attacked_are_skipped_and_kept(case):
     attack = case.attack()
     text = "The soup was cold."
@@ -138,6 +150,7 @@ def test_rows_that_cannot_be_attacked_are_skipped_and_kept(case):
     assert attack([], []) == []
 
 
+@each_search()
 def test_a_guard_that_refuses_everything_gives_the_original(case):
     seen = []
     attack = case.attack(guards=[lambda _, candidates: seen.extend(candidates) or [False] * len(candidates)])
@@ -149,6 +162,7 @@ def test_a_guard_that_refuses_everything_gives_the_original(case):
     assert seen
 
 
+@each_search()
 def test_budgets_and_the_similarity_floor_hold(case):
     texts = [
         " ".join([word] * count + ["the", "room", "was", "a"] * 4 + ["it"] * (4 - count))
@@ -161,10 +175,10 @@ def test_budgets_and_the_similarity_floor_hold(case):
     texts, labels = case.reviews(8)
     assert max(result.queries for result in case.attack(max_queries=4)(texts, labels)) <= 4
     assert "success" not in {result.status for result in case.attack(max_queries=1)(texts, labels)}
-    if attack.info.preset != "evasion":  # The encoder rightly sees no change there.
-        assert case.found not in {result.status for result in case.attack(min_similarity=1.0)(texts[:2], labels[:2])}
+    assert case.found not in {result.status for result in case.attack(min_similarity=1.0)(texts[:2], labels[:2])}
 
 
+@each_search()
 def test_protected_words_are_neither_edited_nor_added(case):
     protected = ["GREAT", "cold", "soup", "the film"]
     pattern = re.compile(r"(?i)for a \w+|dull")
@@ -191,6 +205,7 @@ def test_the_tail_beyond_the_window_comes_back_whole(case):
 
 
 @pytest.mark.parametrize("edit", ["first", "second", "both"])
+@each_search()
 def test_pairs_are_edited_on_the_chosen_side(case, edit):
     if isinstance(case, Translation):
         with pytest.raises(ValueError, match="translation"):
@@ -234,6 +249,7 @@ def test_the_victim_is_left_as_found(case):
 
 
 @pytest.mark.full_precision
+@each_search()
 def test_a_result_depends_on_its_row_alone(case):
     texts, labels = case.reviews(4)
     together = outcomes(case.attack()(texts, labels))
@@ -243,9 +259,8 @@ def test_a_result_depends_on_its_row_alone(case):
 
 
 @pytest.mark.full_precision
+@each_search("mask_predict", "unchecked")
 def test_scaling_the_logits_changes_no_result(case):
-    if isinstance(case, Translation | Unchecked):
-        pytest.skip("no logits decide")
     rows = case.reviews(8)
     options = {"max_confidence": 0.7, "relative_confidence": True}  # The cap of `safe`, low enough to bite.
     expected = outcomes(case.attack(**options)(*rows))
@@ -255,15 +270,14 @@ def test_scaling_the_logits_changes_no_result(case):
     assert outcomes(case.attack(**options)(*rows)) == expected
 
 
+@each_search("mask_predict", "unchecked", "tyc")  # TYC runs no draft within the budget until it succeeds.
 def test_hardest_copies_are_valid_and_serve_wrong_rows_too(case):
-    if isinstance(case, Translation | Unchecked):
-        pytest.skip("it has no wrong rows")
     texts, labels = case.reviews(4)
     attack = case.attack(guards=[lambda _, candidates: ["soup" not in text.lower() for text in candidates]])
     results = attack(texts, [1 - label for label in labels], keep="hardest")
     assert {result.reason for result in results} == {"already misclassified"}
     copies = [(text, found) for text, result in zip(texts, results, strict=True) for found in result.hardest]
-    assert copies or attack.info.name == "TYC"  # It runs no draft within the budget until its whole swap succeeds.
+    assert copies
     for text, found in copies:
         assert apply_edits(text, found.edits) == found.text != text
         assert len(found.edits) <= max(1, math.floor(0.3 * len(text.split())))
@@ -271,6 +285,7 @@ def test_hardest_copies_are_valid_and_serve_wrong_rows_too(case):
         assert found.prediction == tiny.predict(case.model, case.tokenizer, found.text)
 
 
+@each_search()
 def test_batches_stay_within_the_token_budget(case):
     attack = case.attack(batch_tokens=64)
     sizes = []
@@ -289,6 +304,7 @@ def test_batches_stay_within_the_token_budget(case):
     assert max(rows * length for rows, length in sizes if rows > 1) <= most
 
 
+@each_search()
 def test_further_examples_are_different_successes(case):
     attack = case.attack(num_examples=3)
     texts, labels = case.reviews(12)

@@ -121,7 +121,7 @@ import json, sys
 from hf_vlaug import VLAttack
 folders, rows = json.loads(sys.argv[1])
 name = folders.pop("model")
-for preset in ("strong", "paper"):
+for preset in ("strong", "paper", "safe"):
     options = {"protected_words": {"soup", "a", "film"}, "edit_kinds": {"insert", "delete", "replace"}}
     attack = VLAttack.from_pretrained(name, preset, num_examples=2, **options, **folders)
     print(attack.info.fingerprint(), attack(*rows))
