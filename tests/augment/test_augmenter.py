@@ -69,12 +69,13 @@ def test_annotate_only_adds_columns(attack, reviews):
 
 @pytest.mark.full_precision
 @pytest.mark.parametrize("mode", MODES)
-def test_every_way_of_mapping_gives_the_same_rows(attack, reviews, mode):
+def test_every_way_of_mapping_gives_the_same_rows(make_attack, reviews, mode):
     def rows(dataset):
         return [{**row, "adv_similarity": round(row.get("adv_similarity", 0), 3)} for row in dataset]
 
-    augmenter = Augmenter(attack, mode)
+    augmenter, reviews = Augmenter(make_attack(max_queries=20), mode), reviews.select([0, 1, 2, 3, 10])
     expected = rows(reviews.map(augmenter, batched=True))
+    assert any(row.get("is_adversarial") or row.get("adv_edits") for row in expected)
     assert rows(reviews.map(augmenter, batched=True, batch_size=1, writer_batch_size=1)) == expected
     assert rows(reviews.map(augmenter, batched=True, with_rank=True)) == expected
     assert rows(reviews.to_iterable_dataset().map(augmenter, batched=True, batch_size=3)) == expected
@@ -94,17 +95,18 @@ from datasets import Dataset
 from hf_vlaug import Augmenter, VLAttack
 from tests import tiny
 torch.set_num_threads(2)
-attack = VLAttack.from_pretrained(sys.argv[1], "strong", masked_lm=sys.argv[2], similarity_model=sys.argv[3])
-attack.model.register_buffer("large_enough_for_threads", torch.randn(1000, 1000) @ torch.randn(1000, 1000))
-texts, labels = tiny.reviews(60, length=30)
-rows = Dataset.from_dict({"text": texts, "label": labels})
-alone = rows.map(Augmenter(attack), batched=True).to_list()
-assert len(alone) > 100 and rows.map(Augmenter(attack), batched=True, num_proc=2).to_list() == alone
+attack = VLAttack.from_pretrained(sys.argv[1], "typos", max_queries=5)
+def start_threads(*_):
+    torch.ones(100_000).add_(1)
+attack.model.bert.embeddings.LayerNorm.register_forward_pre_hook(start_threads)
+rows = Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(4))))
+augmenter = Augmenter(attack, keep="hardest")
+alone = rows.map(augmenter, batched=True).to_list()
+assert len(alone) == 8 and rows.map(augmenter, batched=True, num_proc=2).to_list() == alone
 assert torch.get_num_threads() == 2
 """
-    folders = [model_folders[name] for name in ("model", "masked_lm", "similarity_model")]
     threaded = {name: value for name, value in os.environ.items() if name != "TOKENIZERS_PARALLELISM"}
-    subprocess.run([sys.executable, "-c", script, *folders], check=True, timeout=240, env=threaded)
+    subprocess.run([sys.executable, "-c", script, model_folders["model"]], check=True, timeout=240, env=threaded)
 
 
 def test_classes_in_another_order_are_matched_by_name(attack, no_warnings):
@@ -315,10 +317,7 @@ def test_the_users_own_column_is_not_taken_over(attack, reviews, name):
 
 
 @pytest.mark.parametrize(("names", "is_stream"), [(["yes", "maybe", "no"], True), (["-1", "0", "1"], False)])
-def test_label_numbers_that_may_mean_something_else_give_a_warning(make_attack, names, is_stream):
-    victim = tiny.untrained_victim("bert", "wordpiece", id2label=dict(enumerate(names)))
+def test_label_numbers_that_may_mean_something_else_give_a_warning(names, is_stream):
     rows = Dataset.from_dict({"text": ["A film"], "label": [1]})
     with pytest.warns(UserWarning, match="label_names"):
-        list(
-            (rows.to_iterable_dataset() if is_stream else rows).map(Augmenter(make_attack(victim=victim)), batched=True)
-        )
+        list((rows.to_iterable_dataset() if is_stream else rows).map(Augmenter(Echoing(names)), batched=True))

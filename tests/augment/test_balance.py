@@ -3,7 +3,8 @@ from collections import Counter
 import pytest
 from datasets import ClassLabel, Dataset, DatasetDict
 
-from hf_vlaug import Augmenter, Noise, balance
+from hf_vlaug import AttackResult, Augmenter, Edit, Noise, balance
+from hf_vlaug.attacks.source import SourceInfo
 from tests import tiny
 
 TEXTS = tiny.reviews(20)[0]
@@ -35,6 +36,18 @@ def test_it_names_the_classes_that_fall_short_and_keeps_the_features():
         found = balance(given, Noise(["typos"]), 9)
     assert Counter(found["label"]) == {0: 2, 1: 9, -1: 1}
     assert found.features["label"] == given.features["label"]
+
+
+def test_a_copy_that_its_offsets_cannot_follow_does_not_count():
+    class Dropping:
+        info = SourceInfo(name="Dropping")
+
+        def __call__(self, texts, labels, **options):
+            return [AttackResult(text[:7], "unchecked", (Edit("delete", 7, 14, ""),)) for text in texts]
+
+    given = Dataset.from_dict({"text": ["Send to Lisbon"], "label": [0], "start": [8], "end": [14]})
+    with pytest.warns(UserWarning, match='"0" has 1'):
+        assert len(balance(given, Dropping(), 2)) == 1
 
 
 def test_a_second_round_evens_out_the_first():

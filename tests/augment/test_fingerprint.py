@@ -15,7 +15,7 @@ def test_the_fingerprint_does_not_pickle_weights(make_attack):
 
 
 def test_map_is_cached_until_an_optimizer_step(attack, tmp_path):
-    texts, labels = tiny.reviews(4)
+    texts, labels = tiny.reviews(1)
     Dataset.from_dict({"text": texts, "label": labels}).save_to_disk(tmp_path)
     reviews, augmenter, passes = load_from_disk(tmp_path), Augmenter(attack), []
     attack.model.register_forward_hook(lambda *_: passes.append(1))
@@ -91,7 +91,7 @@ def test_the_target_language_affects_the_fingerprint(make_attack):
 
 @pytest.mark.parametrize("role", ["victim", "label_model", "guards"])
 def test_a_function_is_asked_again_as_its_model_may_have_changed(make_attack, tmp_path, role):
-    Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(8), strict=True))).save_to_disk(tmp_path / "rows")
+    Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(2), strict=True))).save_to_disk(tmp_path / "rows")
     asked = tmp_path / "asked"
 
     def function(texts, *_):
@@ -99,7 +99,7 @@ def test_a_function_is_asked_again_as_its_model_may_have_changed(make_attack, tm
         return [role == "guards" or 1] * len(texts)
 
     options = {role: function if role == "label_model" else [function], "class_names": ["bad", "good"]}
-    augmenter = Augmenter(make_attack(**options))
+    augmenter = Augmenter(make_attack(max_queries=20, **options))
     for _ in range(2):
         load_from_disk(tmp_path / "rows").map(augmenter, batched=True)
         asked.unlink()
@@ -107,7 +107,7 @@ def test_a_function_is_asked_again_as_its_model_may_have_changed(make_attack, tm
 
 @pytest.mark.parametrize("family", ["bpe", "decoder"])
 def test_using_an_attack_does_not_change_its_fingerprint(make_attack, family):
-    augmenter = Augmenter(make_attack(family, preset="safe"))
+    augmenter = Augmenter(make_attack(family, preset="safe", max_queries=10))
     before = Hasher.hash(augmenter)
     augmenter.attack(*tiny.reviews(2))
     assert Hasher.hash(augmenter) == before

@@ -89,10 +89,14 @@ def test_lists_that_a_csv_file_has_written_out_are_read_as_lists():
 @pytest.mark.parametrize("options", [{"preset": "typos"}, {"preset": "strong", "max_queries": 30}], ids=str)
 def test_a_success_changes_an_entity_that_was_right(make_attack, options):
     model, tokenizer = copy.deepcopy(tiny.trained_tagger())
+    torch.manual_seed(0)
+    for layer in model.bert.encoder.layer:  # It learnt to ignore the context, which is all that "strong" may edit.
+        weight = layer.attention.output.dense.weight
+        weight.data += torch.randn_like(weight)
     attack, (rows, tags) = make_attack(victim=(model, tokenizer), **options), tiny.tagged_reviews(12)
     results = attack([*rows, ["we", "were"]], [*tags, ["O", "O"]], keep="hardest")
     assert results[-1].reason == "no entity"
-    assert "success" in {result.status for result in results} or options["preset"] == "strong"  # It reads no context.
+    assert "success" in {result.status for result in results}
     results = [result.hardest[0] if result.hardest else result for result in results]
     assert sum(bool(result.edits) for result in results) > 6
     for words, own, result in zip(rows, tags, results, strict=False):

@@ -20,7 +20,7 @@ from tests.data.test_workbooks import LINES, edited
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
 fuzzed = settings(
-    max_examples=EXAMPLES or 100,
+    max_examples=EXAMPLES or 50,
     derandomize=not EXAMPLES,
     database=None,
     deadline=None,

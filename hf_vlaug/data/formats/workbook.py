@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import datetime, time
 from functools import cache
 from io import BytesIO
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import IO, Any
 from zipfile import ZipFile
@@ -165,6 +165,7 @@ def stored_text(text: str, column: str) -> str:
 
 
 def write_workbook(names: Sequence[str], rows: Iterable[Sequence[Any]], file: IO[bytes]) -> None:
+    """A text stays a text whatever it starts with, and nothing is cut or rounded."""
     from openpyxl import Workbook  # It takes a third of a second.
     from openpyxl.cell import WriteOnlyCell
 
@@ -184,7 +185,7 @@ def write_workbook(names: Sequence[str], rows: Iterable[Sequence[Any]], file: IO
         try:
             for number, row in enumerate(chain([names], rows)):
                 check_size(number, len(names))
-                sheet.append(list(map(cell, row, names)))
+                sheet.append([cell(value, name) for value, name in zip_longest(row, names)])
             book.save(packed := BytesIO())
         except BaseException as error:
             with suppress(Exception):  # Left open, it would complain as it is collected.
