@@ -38,7 +38,7 @@ def run_ours(attacker: str, earlier: Path | None, data: Path, limit: int, output
     import torch
 
     from hf_vlaug import VLAttack
-    from hf_vlaug.reports.summary import Summary
+    from hf_vlaug.reports.outcomes import Outcome, Summary
 
     torch.set_num_threads(1)
     rows = read_rows(data, limit)
@@ -53,7 +53,7 @@ def run_ours(attacker: str, earlier: Path | None, data: Path, limit: int, output
     names = {name.lower(): index for index, name in attack.model.config.id2label.items()}
     with output.open("w", encoding="utf-8") as file, torch.no_grad():
         for row, edited, result in zip(rows, pairs[0] if pairs else texts, results, strict=True):
-            summary.add(result, [edited])
+            summary.add([Outcome.of(result, [edited], [0])])
             # Plain transformers must agree about which rows the victim still gets right.
             logits = attack.model(
                 **attack.tokenizer(result.text, result.pair, truncation=True, return_tensors="pt")
@@ -64,8 +64,8 @@ def run_ours(attacker: str, earlier: Path | None, data: Path, limit: int, output
             print(json.dumps(row | outcome), file=file)
     kinds = [edit.kind for result in results for edit in result.edits]
     return {
-        "accuracy_before": summary.accuracy_before,
-        "accuracy_under_attack": summary.accuracy_under_attack,
+        "accuracy_before": summary.before.value,
+        "accuracy_under_attack": summary.held.value,
         "words_edited": summary.words_edited,
         "similarity": summary.similarity,
         "queries": summary.queries,

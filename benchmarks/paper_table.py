@@ -10,7 +10,6 @@ import json
 import os
 import time
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -22,8 +21,8 @@ from benchmarks.attack import run_peer
 from benchmarks.rows import data_file, read_rows, victim_for
 from hf_vlaug import TYC, Augmenter, BertAttack, TextFooler, VLAttack, WordTable
 from hf_vlaug.attacks.vl.config import HOTFLIP
-from hf_vlaug.reports.result_files import ResultColumns, read_run
-from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.outcomes import Summary
+from hf_vlaug.reports.result_files import ResultColumns, read_runs
 
 BERT = "google-bert/bert-base-uncased"
 ROWS = {"yelp": 20, "imdb": 20, "snli": 100, "mnli": 100}
@@ -80,7 +79,9 @@ def simlex(arguments: argparse.Namespace) -> None:
         print(f"SimLex-999 {name} counter-fitting: {correlation:.3f} on {len(known)} pairs", flush=True)
 
 
-def cell(name: str, data: str, count: int | None, cap: int | None, arguments: argparse.Namespace) -> Summary:
+def cell(
+    name: str, data: str, count: int | None, cap: int | None, arguments: argparse.Namespace
+) -> tuple[Summary, float]:
     rows = read_rows(data_file(arguments.data_dir, f"attack/{data}"), count)
     stored = arguments.runs / f"{data}-{len(rows)}-{name}-{cap or 'uncapped'}.jsonl"
     timing = stored.with_suffix(".seconds")
@@ -97,32 +98,30 @@ def cell(name: str, data: str, count: int | None, cap: int | None, arguments: ar
         seconds = clock() - started
         results.to_json(stored)
         timing.write_text(str(seconds))
-    with TemporaryDirectory() as scratch:
-        summary = read_run(name, stored, ResultColumns(), "utf-8", Path(scratch)).summary
-    summary.seconds = float(timing.read_text())
+    summary, seconds = read_runs([stored], ResultColumns())[0].summary, float(timing.read_text())
     published = dict(zip(ROWS, PUBLISHED.get(name, []), strict=False)).get(data, "")
-    low, high = summary.interval
-    edits = f"{summary.words_edited:.1%} | {summary.similarity:.2f}" if summary.successes else " | "
+    low, high = summary.held.interval
+    edits = f"{summary.words_edited:.1%} | {summary.similarity:.2f}" if summary.statuses["success"] else " | "
     print(
-        f"| {data} ({len(rows)}, {summary.accuracy_before:.0%}) | {name} | {cap} | {summary.accuracy_under_attack:.0%} "
-        f"({low:.0%} to {high:.0%}) | {edits} | {summary.queries or 0:.0f} | {summary.seconds:.0f} | {published} |",
+        f"| {data} ({len(rows)}, {summary.before.value:.0%}) | {name} | {cap} | {summary.held.value:.0%} "
+        f"({low:.0%} to {high:.0%}) | {edits} | {summary.queries:.0f} | {seconds:.0f} | {published} |",
         flush=True,
     )
-    return summary
+    return summary, seconds
 
 
 def beside_textattack(arguments: argparse.Namespace) -> None:
     """The peer's driver has the same victim, masked LM, similarity floor and edit budget, and no cap on queries."""
-    ours = cell("bert-attack-as-peer", "mr", PEER_ROWS, None, arguments)
+    ours, seconds = cell("bert-attack-as-peer", "mr", PEER_ROWS, None, arguments)
     rows, stored = arguments.runs / "textattack.jsonl", arguments.runs / "textattack.json"
     if not stored.exists():
         data = data_file(arguments.data_dir, "attack/mr")
         stored.write_text(json.dumps(run_peer("bert-attack", data, PEER_ROWS, rows, arguments.peer)))
     statuses = [row["adv_status"] for row in read_rows(rows) if row["adv_status"] != "skipped"]
     print(
-        f"BERT-Attack's success: ours {ours.successes / ours.attacked:.1%}, "
+        f"BERT-Attack's success: ours {ours.statuses['success'] / ours.before.right:.1%}, "
         f"TextAttack's {statuses.count('success') / len(statuses):.1%}; "
-        f"ours is {json.loads(stored.read_text())['cpu_seconds'] / ours.seconds:.1f} times as fast"
+        f"ours is {json.loads(stored.read_text())['cpu_seconds'] / seconds:.1f} times as fast"
     )
 
 

@@ -8,7 +8,7 @@ from .attacks.greybox.attack import GreyBoxAttack as GreyBoxAttack
 from .attacks.language_model import choose_masked_lm as choose_masked_lm
 from .attacks.result import AttackResult as AttackResult
 from .attacks.vl.attack import VLAttack as VLAttack
-from .auditing.function import audit as audit
+from .auditing.audit import audit as audit
 from .auditing.result import AuditResult as AuditResult
 from .augment.augmenter import Augmenter as Augmenter
 from .augment.balancing import balance as balance
@@ -31,7 +31,7 @@ from .models.mask_predict.modeling_mask_predict import (
 from .models.tokenizer_training import train_joint_tokenizer as train_joint_tokenizer
 from .models.tokenizer_training import train_word_tokenizer as train_word_tokenizer
 from .models.word_vectors import WordTable as WordTable
-from .reports.metrics.loading import load_metric as load_metric
+from .reports.metrics import load_metric as load_metric
 from .text.edits import Edit as Edit
 from .training.callback.blank_token import prepare as prepare
 from .training.callback.callback import AdversarialCallback as AdversarialCallback

@@ -1,1 +1,3 @@
-"""What an audit found: its figures, its gate, and the ways of showing them."""
+"""The audit. Each file uses only those before it: options, sample, tests, figures, stored, gate, verdict, card, result
+and audit. The last puts them together, and is the place to start reading.
+"""

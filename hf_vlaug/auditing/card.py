@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from hf_vlaug.auditing.figures import Figures
-from hf_vlaug.auditing.tests import CLEAN
+from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.hub.card import beside_figures
 
@@ -58,7 +58,7 @@ def _with_result(path: Path, result: dict[str, Any]) -> str:
 
 
 def _edited(text: str, node: Any, old: Any, new: Any) -> str:
-    """Change `node` of a YAML text from `old` to `new`. KindSettings it all anew would lose comments and spellings."""
+    """Change `node` of a YAML text from `old` to `new`. Writing it all anew would lose comments and spellings."""
     if not _is_block(node):
         return _dumped(new) if old else text + _dumped(new)
     end = _end(text, node)

@@ -1,15 +1,16 @@
 """Decide whether an audit passes: beside a baseline by a paired test, and above its floors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from hf_vlaug.auditing.figures import HELD, LOST, Figures, Share
-from hf_vlaug.auditing.stored import Baseline
-from hf_vlaug.auditing.tests import CLEAN
+from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.options import CLEAN, AuditOptions
+from hf_vlaug.auditing.stored import Baseline, read_baseline
 from hf_vlaug.data.labels import LabelMap, spell_label
+from hf_vlaug.reports.outcomes import Outcomes, Share
 from hf_vlaug.text.listing import quoted_list
 
 FALSE_ALARMS = 0.05  # At most this share of audits fails by chance alone, over all its figures.
@@ -25,26 +26,15 @@ class Shift(NamedTuple):
     gained: int
     verdict: Literal["worse", "better", "same"]
 
-
-def shifts(figures: Figures, baseline: Baseline) -> dict[str, Shift]:
-    """McNemar's exact test, one-sided, with Bonferroni's correction."""
-    found, level = {}, FALSE_ALARMS / len(figures.shown)
-    for test in (test for test in figures.shown if test not in baseline.outdated):
-        pairs = list(zip(baseline.outcomes[test], figures.outcomes[test], strict=True))
-        lost, gained = pairs.count((HELD, LOST)), pairs.count((LOST, HELD))
+    @classmethod
+    def between(cls, held: Mapping[int, bool | None], outcomes: Outcomes, level: float) -> "Shift":
+        """McNemar's exact test, one-sided, on any of one test's rows. `held` is the baseline's, by row."""
+        pairs = [(held[outcome.row], outcome.held) for outcome in outcomes]
+        before = [old for old, _ in pairs if old is not None]
+        lost, gained = pairs.count((True, False)), pairs.count((False, True))
         is_real = chance_of_at_most(min(lost, gained), lost + gained) <= level
-        found[test] = Shift(
-            Share.of(baseline.outcomes[test]),
-            lost,
-            gained,
-            ("worse" if lost > gained else "better") if is_real else "same",
-        )
-    return found
-
-
-def chance_of_at_most(heads: int, tosses: int) -> float:
-    whole = math.lgamma(tosses + 1) - tosses * math.log(2)
-    return sum(math.exp(whole - math.lgamma(n + 1) - math.lgamma(tosses - n + 1)) for n in range(heads + 1))
+        verdict = ("worse" if lost > gained else "better") if is_real else "same"
+        return cls(Share(sum(before), len(before)), lost, gained, verdict)  # type: ignore[arg-type]
 
 
 class Floor(NamedTuple):
@@ -55,7 +45,66 @@ class Floor(NamedTuple):
     least: float
 
 
-def read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str]) -> list[Floor]:
+class Gate(NamedTuple):
+    """It is checked as soon as it can be, so that no audit runs in vain: `of` needs no model, and `fitted` no query."""
+
+    baseline: Baseline | None
+    floors: list[Floor]
+
+    @classmethod
+    def of(cls, baseline: Any, fail_under: float | Mapping[str, float] | None, options: AuditOptions) -> "Gate":
+        """`baseline` is the path of an `audit.json`, or what that holds."""
+        earlier = None if baseline is None else read_baseline(baseline)
+        if earlier:
+            earlier.check_settings({"tests": options.tests, "max_edits": options.max_edits})
+        return cls(earlier, _read_floors(fail_under, options.tests))
+
+    def fitted(self, digest: str, count: int, settings: Mapping[str, Any], classes: LabelMap) -> "Gate":
+        """Refuse a baseline of other rows or settings, and name each floor's class as the figures will."""
+        if self.baseline:
+            self.baseline.check_rows(digest, count)
+            self.baseline.check_settings(settings)
+        floors = self.floors
+        if settings["measure"] == "consistency":
+            if {floor.test for floor in floors} == {CLEAN}:
+                raise ValueError("there are no labels, so a floor for clean could never fail. Name the label column.")
+            floors = [floor for floor in floors if floor.test != CLEAN]
+        return self._replace(
+            floors=[floor._replace(of_class=_class_named(floor.of_class, classes)) for floor in floors]
+        )
+
+    def shifts(self, figures: Figures) -> dict[str, Shift]:
+        """Compare each figure with the baseline's, with Bonferroni's correction."""
+        if not self.baseline:
+            return {}
+        rows, level = [outcome.row for outcome in figures.by_test[CLEAN]], FALSE_ALARMS / len(figures.shown)
+        return {
+            test: Shift.between(dict(zip(rows, self.baseline.held[test], strict=True)), figures.by_test[test], level)
+            for test in figures.shown
+            if test not in self.baseline.outdated
+        }
+
+    def failures(self, figures: Figures) -> Iterator[str]:
+        """Yield one sentence for each reason to fail."""
+        for test, shift in self.shifts(figures).items():
+            if shift.verdict == "worse":
+                yield (
+                    f"{test} fell from {shift.before.value:.1%} to {figures.shares[test].value:.1%}, which is more "
+                    f"than chance ({shift.lost} rows lost, {shift.gained} gained)."
+                )
+        is_consistency = figures.measure == "consistency"
+        if is_consistency and self.baseline and len(figures.class_shares) <= 1 < len(self.baseline.classes):
+            yield "The model now gives every row the same answer, so its consistency means nothing."
+        for floor in self.floors:
+            yield from _classes_under(figures, floor) if floor.of_class else _total_under(figures, floor)
+
+
+def chance_of_at_most(heads: int, tosses: int) -> float:
+    whole = math.lgamma(tosses + 1) - tosses * math.log(2)
+    return sum(math.exp(whole - math.lgamma(n + 1) - math.lgamma(tosses - n + 1)) for n in range(heads + 1))
+
+
+def _read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str]) -> list[Floor]:
     """A key is "TEST", "TEST:CLASS" or "TEST:each". With no test, as in "" or ":each", it is for every figure."""
     floors: list[Floor] = []
     for key, least in ({} if given is None else given if isinstance(given, Mapping) else {"": given}).items():
@@ -68,46 +117,27 @@ def read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str])
     return floors
 
 
-def resolved(floors: Sequence[Floor], classes: LabelMap, is_consistency: bool) -> list[Floor]:
-    """Name each floor's class as the figures do. It may be written in any way that a label may."""
-    if is_consistency:
-        if {floor.test for floor in floors} == {CLEAN}:
-            raise ValueError("there are no labels, so a floor for clean could never fail. Name the label column.")
-        floors = [floor for floor in floors if floor.test != CLEAN]
-
-    def name(given: str) -> str:
-        with suppress(ValueError):
-            if (number := classes.to_model([given])[0]) is not None:
-                return classes.name_of(number)
-        raise ValueError(f'a floor names the class "{given}", which the model does not have.')
-
-    return [f if spell_label(f.of_class) in ("", EACH) else f._replace(of_class=name(f.of_class)) for f in floors]
+def _class_named(given: str, classes: LabelMap) -> str:
+    """A floor's class may be written in any way that a label may."""
+    if spell_label(given) in ("", EACH):
+        return given
+    with suppress(ValueError):
+        if (number := classes.to_model([given])[0]) is not None:
+            return classes.name_of(number)
+    raise ValueError(f'a floor names the class "{given}", which the model does not have.')
 
 
-def failures(
-    figures: Figures, baseline: Baseline | None, moved: Mapping[str, Shift], floors: Sequence[Floor]
-) -> list[str]:
-    found = [
-        f"{test} fell from {shift.before.value:.1%} to {figures.shares[test].value:.1%}, which is more than chance "
-        f"({shift.lost} rows lost, {shift.gained} gained)."
-        for test, shift in moved.items()
-        if shift.verdict == "worse"
-    ]
-    if baseline and figures.measure == "consistency" and len(figures.by_class) <= 1 < len(baseline.classes):
-        found.append("The model now gives every row the same answer, so its consistency means nothing.")
-    return found + [fault for floor in floors if (fault := _fault(figures, floor))]
+def _total_under(figures: Figures, floor: Floor) -> Iterator[str]:
+    if (share := figures.shares[floor.test]).value < floor.least:
+        yield f"{floor.test} is {share.value:.1%} ({share.right} of {share.rows}), under {floor.least:.1%}."
 
 
-def _fault(figures: Figures, floor: Floor) -> str | None:
-    test, wanted, least = floor.test, spell_label(floor.of_class), floor.least
-    if not wanted:
-        share = figures.shares[test]
-        is_under = share.value < least
-        return f"{test} is {share.value:.1%} ({share.right} of {share.rows}), under {least:.1%}." if is_under else None
-    shares = {name: own[test] for name, own in figures.by_class.items() if wanted in (EACH, spell_label(name))}
+def _classes_under(figures: Figures, floor: Floor) -> Iterator[str]:
+    test, wanted = floor.test, spell_label(floor.of_class)
+    shares = {name: own[test] for name, own in figures.class_shares.items() if wanted in (EACH, spell_label(name))}
     if not shares:
-        return f'{test} has a floor for "{floor.of_class}", but no audited row has that class.'
-    under = sorted((share.value, name, share) for name, share in shares.items() if share.value < least)
-    named = [f'"{name}" ({share.right} of {share.rows})' for _, name, share in under[:_MOST_NAMED]]
-    rest = f", and {len(under) - _MOST_NAMED} more classes" * (len(under) > _MOST_NAMED)
-    return f"{test} is under {least:.1%} for {', '.join(named)}{rest}." if under else None
+        yield f'{test} has a floor for "{floor.of_class}", but no audited row has that class.'
+    if under := sorted((share.value, name, share) for name, share in shares.items() if share.value < floor.least):
+        named = [f'"{name}" ({share.right} of {share.rows})' for _, name, share in under[:_MOST_NAMED]]
+        rest = f", and {len(under) - _MOST_NAMED} more classes" * (len(under) > _MOST_NAMED)
+        yield f"{test} is under {floor.least:.1%} for {', '.join(named)}{rest}."

@@ -4,22 +4,23 @@ import io
 import json
 import os
 import re
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console, Group
 from rich.text import Text
 
-from hf_vlaug.auditing import gate, grids, verdict
+from hf_vlaug.auditing import verdict
 from hf_vlaug.auditing.card import add_to_card
 from hf_vlaug.auditing.figures import Figures
-from hf_vlaug.auditing.stored import Baseline, as_stored
-from hf_vlaug.auditing.tests import CLEAN
+from hf_vlaug.auditing.gate import Gate
+from hf_vlaug.auditing.options import CLEAN
+from hf_vlaug.auditing.stored import as_stored
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.page import listed_example, render, write_rendered
-from hf_vlaug.reports.tables import Grid
-from hf_vlaug.reports.terminal import printable, show_grid
+from hf_vlaug.reports.runs import Grid
+from hf_vlaug.reports.terminal import show_grid
+from hf_vlaug.runtime.console import printable
 
 _CLASSES_IN_BRIEF = 5
 _ROWS_A_CLASS = 10  # With fewer, their order is mostly chance.
@@ -32,10 +33,9 @@ class AuditResult:
         failures: One sentence for each figure that is worse than the baseline's, or under its floor.
     """
 
-    def __init__(self, figures: Figures, baseline: Baseline | None, floors: Sequence[gate.Floor]) -> None:
-        self._figures, self._is_gated = figures, bool(baseline or floors)
-        self._shifts = gate.shifts(figures, baseline) if baseline else {}
-        self.failures = gate.failures(figures, baseline, self._shifts, floors)
+    def __init__(self, figures: Figures, gate: Gate) -> None:
+        self._figures, self._is_gated = figures, bool(gate.baseline or gate.floors)
+        self._shifts, self.failures = gate.shifts(figures), list(gate.failures(figures))
 
     @property
     def passed(self) -> bool:
@@ -59,9 +59,9 @@ class AuditResult:
         """Write the HTML page. It holds the texts of the rows that a test turned."""
         figures = self._figures
         examples = [  # The tests take turns, so that the first page shows some of each.
-            (place, listed_example(example, figures.row_numbers[row], test, figures.labelling))
+            (place, listed_example(outcome, figures))
             for test in sorted(figures.tests, key=lambda test: test != "typos")
-            for place, (row, example) in enumerate(sorted(figures.turned(test).items(), key=lambda e: e[1].score.edits))
+            for place, outcome in enumerate(sorted(figures.by_test[test].successes, key=lambda own: own.edits))
         ]
         bars = [(t, verdict.described(t, figures), figures.shares[t], self._shifts.get(t)) for t in figures.shown]
         facts = {**figures.about, **figures.settings}
@@ -71,12 +71,12 @@ class AuditResult:
             **self._in_brief(),
             measure=figures.measure,
             bars=bars,
-            has_small_classes=figures.shares[CLEAN].rows < _ROWS_A_CLASS * len(figures.by_class),
+            has_small_classes=figures.shares[CLEAN].rows < _ROWS_A_CLASS * len(figures.class_shares),
             labelling=figures.labelling,
             grades=verdict.GRADES,
-            classes=grids.weakest_classes(figures),
-            confusions=grids.confusions(figures),
-            words=grids.words_leant_on(figures),
+            classes=figures.weakest_classes(),
+            confusions=figures.confusions(),
+            words=figures.words_leant_on(),
             examples=[example for _, example in sorted(examples, key=lambda entry: entry[0])],
             remedies=verdict.remedies(figures),
             facts={name: json.dumps(value, ensure_ascii=False).strip('"') for name, value in facts.items() if value},
@@ -96,13 +96,13 @@ class AuditResult:
             f"**{headline}** {' '.join(rest)}",
             _markdown_table(brief["summary"]),
             "<details><summary>The weakest classes</summary>",
-            _markdown_table(grids.weakest_classes(self._figures)[: _CLASSES_IN_BRIEF + 1]),
+            _markdown_table(self._figures.weakest_classes()[: _CLASSES_IN_BRIEF + 1]),
             "</details>\n",
         ]
         return "\n\n".join(filter(None, parts))
 
     def __rich__(self) -> Group:
-        brief, classes = self._in_brief(), grids.weakest_classes(self._figures)
+        brief, classes = self._in_brief(), self._figures.weakest_classes()
         classes[0][0] = "Weakest classes"
         tables = map(show_grid, (brief["summary"], classes[: _CLASSES_IN_BRIEF + 1]))
         outcome = [f"The gate {self._outcome}.", *self.failures] if self._is_gated else []
@@ -123,7 +123,7 @@ class AuditResult:
     def _in_brief(self) -> dict[str, Any]:
         return {
             "sentences": verdict.sentences(self._figures, self._shifts),
-            "summary": grids.figure_grid(self._figures, self._shifts),
+            "summary": verdict.figure_grid(self._figures, self._shifts),
             "outcome": self._outcome * self._is_gated,
             "failures": self.failures,
         }

@@ -6,28 +6,33 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_vlaug.auditing.figures import HELD, LOST, UNCOUNTED, Figures, Share
-from hf_vlaug.auditing.tests import CLEAN
+from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.version import __version__
 
 FORMAT_VERSION = 1
+_MARKS = {True: "1", False: "0", None: "-"}  # Whether a row held.
+_ADVICE = "Use the same data and options, or audit the earlier model again with these."
 _LARGEST = 1 << 26  # Bytes. A million rows take under a tenth of that.
 
 
 def as_stored(figures: Figures) -> dict[str, Any]:
-    def described(share: Share) -> dict[str, Any]:
-        return {"accuracy": share.value, "interval": list(share.interval), "right": share.right}
-
     def entry(test: str) -> dict[str, Any]:
-        by_class = {name: shares[test].value for name, shares in figures.by_class.items()}
-        return described(figures.shares[test]) | {"by_class": by_class, "outcomes": figures.outcomes[test]}
+        share = figures.shares[test]
+        return {
+            "accuracy": share.value,
+            "interval": list(share.interval),
+            "right": share.right,
+            "by_class": {name: shares[test].value for name, shares in figures.class_shares.items()},
+            "outcomes": "".join(_MARKS[outcome.held] for outcome in figures.by_test[test]),
+        }
 
     return {
         "format_version": FORMAT_VERSION,
         "hf_vlaug_version": __version__,
         **figures.about,
         "rows": figures.shares[CLEAN].rows,
-        "rows_by_class": {name: shares[CLEAN].rows for name, shares in figures.by_class.items()},
+        "rows_by_class": {name: shares[CLEAN].rows for name, shares in figures.class_shares.items()},
         "rows_digest": figures.rows_digest,
         "settings": dict(figures.settings),
         CLEAN: entry(CLEAN),
@@ -36,15 +41,17 @@ def as_stored(figures: Figures) -> dict[str, Any]:
 
 
 class Baseline(NamedTuple):
+    """An earlier audit. For each test, `held` has its rows in the sample's order."""
+
     name: str
     rows_digest: str
     settings: Mapping[str, Any]
-    outcomes: Mapping[str, str]
+    held: Mapping[str, list[bool | None]]
     classes: list[str]
     outdated: tuple[str, ...] = ()  # The tests whose edits have changed since.
 
     def check_rows(self, digest: str, count: int) -> None:
-        if (own := len(self.outcomes[CLEAN])) != count or digest != self.rows_digest:
+        if (own := len(self.held[CLEAN])) != count or digest != self.rows_digest:
             detail = f"{own} there, and {count} here" if own != count else "the texts, the labels or the seed differ"
             raise ValueError(f"{self.name} was made on other rows ({detail}). {_ADVICE}")
 
@@ -66,9 +73,6 @@ class Baseline(NamedTuple):
                 )
 
 
-_ADVICE = "Use the same data and options, or audit the earlier model again with these."
-
-
 def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
     name = f'the baseline "{source}"' if isinstance(source, Path) else "the baseline"
     fault = ValueError(f"{name} is not what an audit's --output holds, or is damaged.")
@@ -79,19 +83,10 @@ def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
     try:
         given = json.loads(source.read_bytes()) if isinstance(source, Path) else source
         is_later = given["format_version"] > FORMAT_VERSION
-        if not is_later:
-            outcomes = {test: entry["outcomes"] for test, entry in {CLEAN: given[CLEAN], **given["tests"]}.items()}
-            baseline = Baseline(
-                name, given["rows_digest"], dict(given["settings"]), outcomes, list(given["rows_by_class"])
-            )
-            marks = {
-                (len(own), own.strip(HELD + LOST + UNCOUNTED), Share.of(own).rows > 0) for own in outcomes.values()
-            }
-            if marks != {(len(outcomes[CLEAN]), "", True)} or {CLEAN, *baseline.settings["tests"]} != set(outcomes):
-                raise fault
+        baseline = None if is_later else _parsed(name, given)
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise fault from None
-    if is_later:
+    if baseline is None:
         raise ValueError(f"{name} comes from a later release of hf-vlaug. Upgrade it.")
     if (version := given.get("hf_vlaug_version")) != __version__:
         warnings.warn(
@@ -102,9 +97,18 @@ def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
     return _without_model_made_synonyms(baseline)
 
 
+def _parsed(name: str, given: Mapping[str, Any]) -> Baseline:
+    meanings, entries = {mark: held for held, mark in _MARKS.items()}, {CLEAN: given[CLEAN], **given["tests"]}
+    held = {test: [meanings[mark] for mark in entry["outcomes"]] for test, entry in entries.items()}
+    is_whole = all(len(own) == len(held[CLEAN]) > own.count(None) for own in held.values())
+    if not is_whole or {CLEAN, *given["settings"]["tests"]} != set(held):
+        raise ValueError
+    return Baseline(name, given["rows_digest"], dict(given["settings"]), held, list(given["rows_by_class"]))
+
+
 def _without_model_made_synonyms(baseline: Baseline) -> Baseline:
     """Only an audit with the first, model-made thesaurus has synonyms and no hash of a thesaurus."""
-    if "synonyms" not in baseline.outcomes or baseline.settings.get("thesaurus"):
+    if "synonyms" not in baseline.held or baseline.settings.get("thesaurus"):
         return baseline
     warnings.warn(
         "The baseline's synonyms were other ones, so that test is not compared. Audit its model again.", stacklevel=3

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from hf_vlaug.auditing.figures import Figures
 from hf_vlaug.auditing.gate import Shift
-from hf_vlaug.auditing.tests import CLEAN
+from hf_vlaug.auditing.options import CLEAN
+from hf_vlaug.reports.runs import Grid
 
 # The most that a test may turn, of the rows that were right, for each grade.
 GRADES = {"holds": 0.05, "slips": 0.2, "breaks": 1.0}
@@ -31,6 +32,19 @@ def grade(test: str, figures: Figures) -> str:
     if test == CLEAN or not figures.shares[CLEAN].right:
         return ""
     return next(name for name, most in GRADES.items() if round(share_turned(test, figures), 9) <= most)
+
+
+def figure_grid(figures: Figures, moved: Mapping[str, Shift]) -> Grid:
+    rows = [["Test", figures.measure.capitalize(), "95% interval", "Grade", *["Baseline", "Change"] * bool(moved)]]
+    for test in figures.shown:
+        share = figures.shares[test]
+        rows.append([test, f"{share.value:.1%}", "{:.1%} to {:.1%}".format(*share.interval), grade(test, figures)])
+        if shift := moved.get(test):
+            verdict = "within chance" if shift.verdict == "same" else shift.verdict
+            rows[-1] += [f"{shift.before.value:.1%}", f"{100 * (share.value - shift.before.value):+.1f}, {verdict}"]
+        elif moved:
+            rows[-1] += ["", "not compared"]
+    return rows
 
 
 def sentences(figures: Figures, moved: Mapping[str, Shift]) -> list[str]:

@@ -13,10 +13,8 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.data.labels import Labelling
-from hf_vlaug.reports.naming import classes_named
-from hf_vlaug.reports.runs import Example, Run
-from hf_vlaug.reports.tables import class_grid, summary_grid, word_grid
+from hf_vlaug.reports.outcomes import Outcome, Outcomes
+from hf_vlaug.reports.runs import Run, class_grid, summary_grid, word_grid
 from hf_vlaug.text.disguises import revealed
 from hf_vlaug.version import __version__
 
@@ -59,8 +57,8 @@ def _asset(name: str) -> str:
 
 
 def _chart(runs: Sequence[Run]) -> dict[str, Any]:
-    most = max([1, *(example.score.edits for run in runs for example in run.successes)])
-    curves = [(n, run.name, run.accuracy_by_budget(most)) for n, run in enumerate(runs) if run.summary.classified]
+    most = max([1, *(outcome.edits for run in runs for outcome in run.successes)])
+    curves = [(n, run.name, run.accuracy_by_budget(most)) for n, run in enumerate(runs) if run.summary.held.rows]
     return {"most": most, "ticks": range(0, most + 1, math.ceil(most / _MOST_TICKS)), "curves": curves}
 
 
@@ -68,23 +66,22 @@ def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
     """Put a text's versions together, in the first run's order."""
     versions = defaultdict(list)
     for run in runs:
-        for row, example in enumerate(run.examples, start=1):
-            versions[example.texts if len(runs) > 1 else row].append((run, row, example))
-    ordered = chain.from_iterable(versions.values())
-    return [listed_example(example, row, run.name, run.labelling) for run, row, example in ordered]
+        for outcome in run:
+            versions[outcome.texts if len(runs) > 1 else outcome.row].append(listed_example(outcome, run))
+    return list(chain.from_iterable(versions.values()))
 
 
-def listed_example(example: Example, row: int, run: str, labelling: Labelling) -> dict[str, Any]:
+def listed_example(outcome: Outcome, table: Outcomes) -> dict[str, Any]:
     """An unchanged hunk is one string."""
     return {
-        "run": run,
-        "row": row,
-        "label": example.label,
-        "classes": classes_named(example.label, labelling),
-        "prediction": example.prediction,
-        "outcome": example.score.outcome,
-        "edits": example.score.edits,
-        "similarity": round(example.score.similarity, 3) if math.isfinite(example.score.similarity) else None,
-        "queries": example.score.queries,
-        "sides": [[old if old == new else (old, revealed(old, new)) for old, new in side] for side in example.hunks()],
+        "run": outcome.test,
+        "row": outcome.row + 1,
+        "label": outcome.label,
+        "classes": table.classes_of(outcome),
+        "prediction": outcome.prediction,
+        "outcome": outcome.status,
+        "edits": outcome.edits,
+        "similarity": round(outcome.similarity, 3) if math.isfinite(outcome.similarity) else None,
+        "queries": outcome.queries,
+        "sides": [[old if old == new else (old, revealed(old, new)) for old, new in side] for side in outcome.hunks()],
     }

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from hashlib import file_digest
@@ -106,3 +107,10 @@ def record_beside(path: Path) -> Path:
 def _digest(path: Path) -> str:
     with path.open("rb") as file:
         return file_digest(file, "sha256").hexdigest()
+
+
+def refuse_repeats(paths: Iterable[Path]) -> None:
+    """A file that is named twice would count twice."""
+    path, count = Counter(path.resolve() for path in paths).most_common(1)[0]
+    if count > 1:
+        raise ValueError(f'"{path.name}" is named twice.')

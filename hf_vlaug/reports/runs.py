@@ -1,96 +1,139 @@
-"""One attack's rows, and the figures that are drawn from them."""
+"""The outcomes of one attack, and the tables that the terminal and the page show of one run or several."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import Any, NamedTuple
 
-from hf_vlaug.data.labels import Labelling, spell_label
-from hf_vlaug.reports.naming import Terms, caution_for, classes_named, terms_for
-from hf_vlaug.reports.summary import Score, Summary
-from hf_vlaug.text.diff import Hunk, diff
+from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcomes, Summary
 from hf_vlaug.text.disguises import revealed
 
-
-class Example(NamedTuple):
-    """`label` and `prediction` are class names, or empty where they are not known."""
-
-    texts: tuple[str, ...]
-    edited: tuple[str, ...]
-    label: str
-    prediction: str
-    score: Score
-
-    def hunks(self) -> list[list[Hunk]]:
-        return [list(diff(*pair)) for pair in zip(self.texts, self.edited, strict=True)]
+Grid = list[list[str]]  # Rows of cells, under a header.
+_MOST_WORDS, _MOST_SUBSTITUTES = 10, 4
 
 
-def class_name(number: int, names: Sequence[str]) -> str:
-    if names and number >= len(names):
-        raise ValueError(f"class {number} has no name: there are only {len(names)} label names, numbered from 0.")
-    return spell_label(names[number]) if names else str(number)
+class Terms(NamedTuple):
+    """What the share of rows that hold is called. `before` is None where it is all rows."""
+
+    noun: str = "Accuracy"
+    before: str | None = "Accuracy before attack"
+    under: str = "Accuracy under attack"
 
 
-@dataclass
-class Run:
+@dataclass(frozen=True, kw_only=True)
+class Run(Outcomes):
+    """
+    Attributes:
+        class_names: Classes that no row has are here too, where they are known.
+        is_numbered: The labels are bare class numbers, so any names are only the model's.
+        is_predicted: The victim's own answers served as labels.
+    """
+
     name: str
-    examples: list[Example]
-    class_names: Sequence[str] = ()  # Classes that no row has are here too, where they are known.
+    class_names: Sequence[str] = ()
     settings: Mapping[str, Any] = field(default_factory=dict)
-    is_numbered: bool = False  # The labels are bare class numbers, so any names are only the model's.
-    labelling: Labelling = "class"
+    is_numbered: bool = False
     is_predicted: bool = False
 
     @property
     def terms(self) -> Terms:
-        return terms_for(self.labelling, self.is_predicted)
+        if self.is_predicted:
+            return Terms("Consistency", None, "Consistency under attack")
+        if self.labelling == "tags":
+            return Terms("Rows intact", "Rows with an entity right", "Rows that keep all those under attack")
+        if self.labelling == "reference":
+            return Terms("Rows unharmed", None, "Rows on which no edit raised the loss")
+        return Terms()
 
     @property
     def caution(self) -> str | None:
-        return caution_for(self.settings)
-
-    def with_class_names(self, names: Sequence[str]) -> "Run":
-        """Rename the classes of a numbered run."""
-        numbers = {name: number for number, name in enumerate(self.class_names)}
-
-        def renamed(name: str) -> str:
-            return name and class_name(numbers[name] if numbers else int(name), names)
-
-        examples = [e._replace(label=renamed(e.label), prediction=renamed(e.prediction)) for e in self.examples]
-        return replace(self, examples=examples, class_names=[spell_label(name) for name in names])
-
-    @cached_property
-    def summary(self) -> Summary:
-        summary = Summary()
-        for example in self.examples:
-            summary.count(example.score)
-        return summary
-
-    @cached_property
-    def by_class(self) -> dict[str, Summary]:
-        summaries: defaultdict[str, Summary] = defaultdict(Summary)
-        for example in self.examples:
-            for name in classes_named(example.label, self.labelling):
-                summaries[name].count(example.score)
-        return dict(summaries)
-
-    @property
-    def successes(self) -> list[Example]:
-        return [example for example in self.examples if example.score.outcome == "success"]
+        """Warn of an attack in which nothing sees to it that the label holds."""
+        settings = self.settings
+        if settings.get("kinds") or settings.get("min_entailment", 0) is not None or "prefix" in settings:
+            return None
+        if settings.get("label_model"):
+            return (
+                "This attack may put in any word, and finds its label model's mistakes too. "
+                "Read a sample of its examples."
+            )
+        return (
+            "This attack may put in any word, so many of its successes change the true label, through no fault of the "
+            "model. To judge or gate a model, use hf-vlaug audit."
+        )
 
     def accuracy_by_budget(self, most_edits: int) -> list[float]:
         """Return the accuracy if only the successes with at most 0, 1, ... `most_edits` edits counted."""
-        counts = Counter(example.score.edits for example in self.successes)
-        fooled = accumulate(counts[edits] for edits in range(most_edits + 1))
-        return [(self.summary.attacked - count) / self.summary.classified for count in fooled]
+        counts, (right, rows) = Counter(outcome.edits for outcome in self.successes), self.summary.before
+        return [(right - fooled) / rows for fooled in accumulate(counts[edits] for edits in range(most_edits + 1))]
 
-    def edited_words(self) -> dict[str, Counter[str]]:
-        """Count what each word became. The empty word stands for a gap, or a deletion."""
-        changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        for example in self.successes:
-            for old, new in (hunk for side in example.hunks() for hunk in side):
-                if old.strip() != new.strip():
-                    changes[old.strip().lower()][revealed(old.strip().lower(), new.strip().lower())] += 1
-        return dict(changes)
+
+def figure(value: float, spec: str) -> str:
+    return "n/a" if math.isnan(value) else format(value, spec)
+
+
+def figure_lines(summary: Summary, terms: Terms) -> dict[str, str]:
+    return {
+        **({terms.before: figure(summary.before.value, ".1%")} if terms.before else {}),
+        terms.under: figure(summary.held.value, ".1%"),
+        "Its 95% interval": "{:.1%} to {:.1%}".format(*summary.held.interval) if summary.held.rows else "n/a",
+        "Words edited": figure(summary.words_edited, ".1%"),
+        "Similarity": figure(summary.similarity, ".3f"),
+        "Queries a row": figure(summary.queries, ".1f"),
+    }
+
+
+def summary_grid(runs: Sequence[Run]) -> Grid:
+    def lines(run: Run) -> dict[str, object]:
+        statuses = run.summary.statuses
+        return {
+            "": run.name,
+            "Rows": statuses.total(),
+            "Succeeded": statuses["success"],
+            "Failed": statuses["failed"],
+            "Already misclassified": statuses[WRONG_ALREADY],
+            "Skipped otherwise": statuses.total() - run.summary.held.rows,
+            **figure_lines(run.summary, runs[0].terms),
+        }
+
+    columns = list(map(lines, runs))
+    return [[name, *(str(column[name]) for column in columns)] for name in columns[0]]
+
+
+def class_grid(runs: Sequence[Run]) -> Grid:
+    def cell(own: Outcomes | None) -> str:
+        if own is None or not (held := own.summary.held).rows:
+            return "n/a"
+        return f"{own.summary.before.value:.1%} -> {held.value:.1%} of {held.rows}"
+
+    labels = sorted(
+        {label for run in runs for label in run.by_class}, key=lambda name: name.rjust(9 * name.isdecimal())
+    )
+    rows = [[label, *(cell(run.by_class.get(label)) for run in runs)] for label in labels]
+    return [["By class", *(run.name for run in runs)], *rows]
+
+
+def settings_grid(runs: Sequence[Run]) -> Grid:
+    """List the settings that differ, among those that every file with a record has."""
+    known = [run for run in runs if run.settings]
+    shared = [name for run in known[:1] for name in run.settings if all(name in other.settings for other in known)]
+    rows = [[name, *(str(run.settings[name]) for run in known)] for name in shared]
+    return [["Settings that differ", *(run.name for run in known)], *(row for row in rows if len(set(row[1:])) > 1)]
+
+
+def word_grid(run: Run) -> Grid:
+    """List the words edited most, and what they became."""
+    changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
+    for old, new in (hunk for outcome in run.successes for side in outcome.hunks() for hunk in side):
+        if old.strip() != new.strip():
+            changes[old.strip().lower()][revealed(old.strip().lower(), new.strip().lower())] += 1
+    rows = [
+        [
+            old or "(inserted)",
+            str(news.total()),
+            ", ".join(f"{new or '(deleted)'} ({count})" for new, count in news.most_common(_MOST_SUBSTITUTES)),
+        ]
+        for old, news in sorted(changes.items(), key=lambda change: -change[1].total())[:_MOST_WORDS]
+    ]
+    return [["Word", "Edits", "Became"], *rows]

@@ -1,39 +1,16 @@
 """Coloured edits and the closing summary. Users' text goes through `Text`, so it is never read as markup."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 
-import regex
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from hf_vlaug.reports.naming import ACCURACY, Terms
-from hf_vlaug.reports.summary import Summary
-from hf_vlaug.reports.tables import Grid, figure
+from hf_vlaug.reports.outcomes import Summary
+from hf_vlaug.reports.runs import Grid, Terms, figure_lines
+from hf_vlaug.runtime.console import printable
 from hf_vlaug.text.disguises import revealed
 from hf_vlaug.text.edits import Edit
-
-
-def printable(text: str) -> str:
-    """Put `text` on one line, without the control characters that a terminal would obey."""
-    return regex.sub(r"\p{Cc}+", " ", text)
-
-
-def tell(console: Console, line: str) -> None:
-    console.print(printable(line), soft_wrap=True)
-
-
-@contextmanager
-def progress_bar(title: str, rows: int, is_quiet: bool = False) -> Iterator[Callable[[], None]]:
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(
-        *columns, console=Console(stderr=True, quiet=is_quiet, force_jupyter=False), speed_estimate_period=300
-    ) as progress:
-        task = progress.add_task(title, total=rows)
-        yield lambda: progress.advance(task)
 
 
 def show_edits(original: str, edits: Sequence[Edit]) -> Text:
@@ -53,30 +30,26 @@ def show_edits(original: str, edits: Sequence[Edit]) -> Text:
     return shown.append(printable(original[cursor:]))
 
 
-def show_summary(summary: Summary, is_verified: bool = True, terms: Terms = ACCURACY) -> Table:
+def summary_lines(summary: Summary, refusals: Counter[str], terms: Terms, is_verified: bool) -> dict[str, str]:
+    """Where no classifier was asked, there is no accuracy to give."""
+    statuses, figures = summary.statuses, figure_lines(summary, terms)
+    if is_verified:
+        rows = f"{statuses['success']} succeeded, {statuses['failed']} failed"
+    else:
+        rows = f"{statuses['unchecked']} edited and unchecked, {statuses['failed']} left as they were"
+    return {
+        "Rows": f"{statuses.total()}: {rows}",
+        "Rows skipped": _tally(summary.skipped, "{} {}"),
+        **(figures if is_verified else {"Words edited": figures["Words edited"]}),
+        "Edits refused": _tally(refusals, "{} by {}"),
+    }
+
+
+def show_lines(lines: Mapping[str, str]) -> Table:
     table = Table.grid(padding=(0, 2))
-    speed = {"Rows a second": figure(summary.rows_per_second, ".2f")}
-    for name, value in (summary_lines(summary, is_verified, terms) | speed).items():
+    for name, value in lines.items():
         table.add_row(Text(name, "bold"), Text(value))
     return table
-
-
-def summary_lines(summary: Summary, is_verified: bool, terms: Terms = ACCURACY) -> dict[str, str]:
-    """Where no classifier was asked, there is no accuracy to give."""
-    lines = {
-        "Rows": f"{summary.rows}: {summary.successes} succeeded, {summary.failures} failed",
-        "Rows skipped": _tally(summary.skipped, "{} {}"),
-        **({terms.before: figure(summary.accuracy_before, ".1%")} if terms.before else {}),
-        terms.under: figure(summary.accuracy_under_attack, ".1%"),
-        "Words edited": figure(summary.words_edited, ".1%"),
-        "Similarity": figure(summary.similarity, ".3f"),
-        "Edits refused": _tally(summary.refusals, "{} by {}"),
-        "Queries a row": figure(summary.queries, ".1f"),
-    }
-    if is_verified:
-        return lines
-    rows = f"{summary.rows}: {summary.unchecked} edited and unchecked, {summary.failures} left as they were"
-    return {"Rows": rows} | {name: lines[name] for name in ("Rows skipped", "Words edited", "Edits refused")}
 
 
 def show_grid(grid: Grid) -> Table:

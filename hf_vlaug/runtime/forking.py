@@ -1,6 +1,7 @@
 """Share a command's shards among forked copies of its process, each on one thread.
 
-A search makes small batches, of which a CPU's threads make poor use. The copies share the models' memory.
+A search makes small batches, of which a CPU's threads make poor use. The copies share the models' memory,
+where `datasets.map` would pickle the models for each worker, and `accelerate launch` would load them again.
 """
 
 import multiprocessing
@@ -16,8 +17,8 @@ from filelock import FileLock
 
 from hf_vlaug.data.files import scratch_folder
 from hf_vlaug.runtime.allowance import cores_allowed, memory_left
+from hf_vlaug.runtime.console import Tick
 
-Tick = Callable[[], object]
 _FEWEST_SHARDS = 4
 _BYTES_A_FORK = 500_000_000  # Besides half-precision copies of the weights.
 

@@ -1,24 +1,36 @@
-"""The processes that `accelerate launch` or `torchrun` started for one command."""
+"""The processes that `accelerate launch` or `torchrun` started for one command, and what each has to work with."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 from typing import TypeVar
+
+from rich.console import Console
+
+from hf_vlaug.data.files import scratch_folder
 
 Value = TypeVar("Value")
 _COUNTS = ("WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "MV2_COMM_WORLD_SIZE")  # As Accelerate reads them.
 _PATIENCE = timedelta(days=30)  # One process may end its share long before another.
 
 
-class Processes:
-    """They talk through the CPU, and only before and after the work, so no GPU waits for another."""
+@dataclass(frozen=True)
+class Process:
+    """One of `count`. They talk through the CPU, and only before and after the work, so no GPU waits for another.
 
-    def __init__(self, is_alone: bool = False) -> None:
-        self.rank, self.local_rank, self.count = 0, 0, 1
-        if not is_alone and any(int(os.environ.get(name, 1)) > 1 for name in _COUNTS):
-            from accelerate import PartialState  # A lone process need not wait for torch yet.
+    Attributes:
+        console: Only the main process's is heard.
+        scratch: A temporary folder of its own.
+    """
 
-            self._state = state = PartialState(cpu=True, timeout=_PATIENCE)
-            self.rank, self.local_rank, self.count = state.process_index, state.local_process_index, state.num_processes
+    console: Console
+    scratch: Path
+    rank: int = 0
+    local_rank: int = 0
+    count: int = 1
 
     @property
     def is_main(self) -> bool:
@@ -26,14 +38,16 @@ class Processes:
 
     def gather(self, value: Value) -> list[Value]:
         """Wait for all processes, and return each one's value."""
+        if self.count == 1:
+            return [value]
         from accelerate.utils import gather_object
 
         try:
-            return gather_object([value]) if self.count > 1 else [value]
+            return gather_object([value])
         except RuntimeError as error:
             raise OSError("another process has stopped; see its error.") from error
 
-    def device(self, asked: str | None) -> str | None:
+    def device(self, asked: Value) -> Value | str:
         """Give each process a GPU of its own, unless one was named."""
         import torch
 
@@ -43,6 +57,17 @@ class Processes:
         torch.accelerator.set_device_index(index := self.local_rank % torch.accelerator.device_count())
         return f"{kind.type}:{index}"
 
-    def close(self) -> None:
-        if self.count > 1:
-            self._state.destroy_process_group()
+
+@contextmanager
+def launched_process(console: Console) -> Iterator[Process]:
+    """Join the other processes of the launch, if there are any."""
+    with scratch_folder() as scratch:
+        if all(int(os.environ.get(name, 1)) <= 1 for name in _COUNTS):
+            yield Process(console, scratch)
+            return
+        from accelerate import PartialState  # A lone process need not wait for torch yet.
+
+        state = PartialState(cpu=True, timeout=_PATIENCE)
+        console.quiet = state.process_index != 0
+        yield Process(console, scratch, state.process_index, state.local_process_index, state.num_processes)
+        state.destroy_process_group()

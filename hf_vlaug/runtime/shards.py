@@ -43,7 +43,7 @@ class Shards:
     def write(self, number: int, count: int, table: pa.Table, notes: object, answers: Sequence[object] = ()) -> None:
         """`answers` has what each of the user's functions said, by which a change of its model is noticed."""
         stamp = {"format_version": FORMAT_VERSION, "number": number, "count": count, **self.origin}
-        metadata = {**table.schema.metadata, _STAMP: json.dumps(stamp), _NOTES: json.dumps(notes)}
+        metadata = {**(table.schema.metadata or {}), _STAMP: json.dumps(stamp), _NOTES: json.dumps(notes)}
         metadata[_ANSWERS] = b64encode(zlib.compress(json.dumps(answers).encode()))
         table, sink = table.replace_schema_metadata(metadata), pa.BufferOutputStream()
         with pa.ipc.new_file(sink, table.schema) as writer:

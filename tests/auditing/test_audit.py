@@ -3,8 +3,8 @@ import json
 import os
 import random
 import signal
-import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,11 +16,12 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 from scipy.stats import binom
 
-from hf_vlaug import audit
-from hf_vlaug.auditing.battery import Battery
+from hf_vlaug import VLAttack, audit
 from hf_vlaug.auditing.gate import chance_of_at_most
-from hf_vlaug.auditing.sampling import sample
+from hf_vlaug.auditing.sample import draw_sample
+from hf_vlaug.auditing.tests import AuditTests
 from hf_vlaug.cli.main import main
+from hf_vlaug.runtime.jobs import ShardedRun
 from hf_vlaug.runtime.shards import Shards
 from tests import tiny
 
@@ -47,6 +48,11 @@ def audited(predict, data=ROWS, **options):
 @pytest.fixture(scope="module")
 def result():
     return audit(*tiny.trained_victim("wordpiece"), ROWS, **QUICK)
+
+
+@pytest.fixture(scope="module")
+def weak():
+    return audited(brittle)
 
 
 @pytest.fixture
@@ -76,15 +82,15 @@ def test_the_figures_are_those_of_plain_transformers(result):
     right = [answer(text) == model.config.id2label[label] for text, label in KNOWN.items()]
     assert stored["clean"]["accuracy"] == sum(right) / len(right)
     for test, entry in stored["tests"].items():
-        examples = figures.examples[test]
+        examples = figures.by_test[test].rows
         assert (
             entry["accuracy"]
             == sum(answer(e.edited[0]) == e.label for e in examples) / 40
             < stored["clean"]["accuracy"]
         )
         assert entry["interval"][0] <= entry["accuracy"] < entry["interval"][1]
-        assert all(e.score.queries <= 6 and (e.score.edits <= 2 or test == "noise") for e in examples)
-        assert [TEXTS[number - 1] for number in figures.row_numbers] == [e.texts[0] for e in examples]
+        assert all(e.queries <= 6 and (e.edits <= 2 or test == "noise") for e in examples)
+        assert [(TEXTS[e.row],) for e in examples] == [e.texts for e in examples]
     assert not any(text in json.dumps(stored) for text in TEXTS)
 
 
@@ -95,16 +101,13 @@ def test_larger_logits_and_another_order_of_rows_change_no_figure(result):
             parameter *= 10
     again = audit(model, tokenizer, pd.DataFrame(ROWS)[::-1], baseline=result, **QUICK)
     assert again.passed
-    assert again._figures.outcomes == result._figures.outcomes
+    assert [own.held for own in again._figures] == [own.held for own in result._figures]
     assert "No figure differs" in repr(again)
 
 
-def test_rows_are_run_longest_first_and_each_keeps_its_number(result):
-    chosen = sample(Dataset.from_dict(ROWS), ["text"], ["label"], None, 40, 0)
+def test_rows_are_run_longest_first():
+    chosen = draw_sample(Dataset.from_dict(ROWS), ["text"], ["label"], None, 40, 0)
     assert [len(TEXTS[index]) for index in chosen.longest_first] == sorted(map(len, TEXTS), reverse=True)
-    figures = result._figures
-    for examples in figures.examples.values():
-        assert [example.texts for example in examples] == [(TEXTS[number - 1],) for number in figures.row_numbers]
 
 
 def test_a_test_gives_the_same_alone(result):
@@ -112,8 +115,8 @@ def test_a_test_gives_the_same_alone(result):
     assert alone.to_dict()["tests"] == {"evasion": result.to_dict()["tests"]["evasion"]}
 
 
-def test_the_gate_fails_a_worse_model_and_passes_a_better_one():
-    weak, weaker = audited(brittle), audited(always_bad)
+def test_the_gate_fails_a_worse_model_and_passes_a_better_one(weak):
+    weaker = audited(always_bad)
     assert [entry["accuracy"] for entry in (weak.to_dict()["clean"], weak.to_dict()["tests"]["typos"])] == [1, 0.5]
     (failure,) = audited(always_bad, baseline=weak).failures
     assert failure.startswith("clean fell from 100.0% to 50.0%")
@@ -123,13 +126,13 @@ def test_the_gate_fails_a_worse_model_and_passes_a_better_one():
 
 
 @pytest.mark.parametrize(("count", "passes"), [(5, True), (6, False)])
-def test_a_few_lost_rows_are_chance(count, passes):
+def test_a_few_lost_rows_are_chance(count, passes, weak):
     missed = [text for text, label in KNOWN.items() if label][:count]
 
     def forgetful(texts):
         return brittle(["" if text in missed else text for text in texts])
 
-    assert audited(forgetful, baseline=audited(brittle)).passed == passes
+    assert audited(forgetful, baseline=weak).passed == passes
 
 
 @pytest.mark.parametrize(("heads", "tosses"), [(0, 0), (0, 7), (12, 40), (2400, 5000)])
@@ -148,7 +151,7 @@ def test_the_paired_test_is_the_binomial_one(heads, tosses):
     ],
 )
 def test_floors(floors, failed):
-    assert audited(brittle, fail_under=floors).failures == failed
+    assert audited(brittle, fail_under=floors, tests=["typos"]).failures == failed
 
 
 @pytest.mark.parametrize(
@@ -166,12 +169,14 @@ def test_floors(floors, failed):
         ({"data": TEXTS, "baseline": None, "fail_under": {"clean": 0.9}}, "could never fail"),
         ({"data": {"text": ["a", 1], "label": [0, 1]}}, "mixes kinds"),
         ({"labels": LABELS}, "as a column"),
+        ({"rows": 0}, "rows must be"),
+        ({"target": ["bad", "good"]}, "target must be one class"),
         ({"fail_under": 40}, "from 0 to 1"),
         ({"data": ROWS | {"label": [None] * 40}}, "no row has a text and a label"),
     ],
 )
-def test_what_cannot_be_compared_is_refused_before_any_query(options, message):
-    usual = {"data": ROWS, "class_names": NAMES, "tests": ["noise", "typos"], "baseline": audited(brittle)}
+def test_what_cannot_be_compared_is_refused_before_any_query(options, message, weak):
+    usual = {"data": ROWS, "class_names": NAMES, "tests": ["noise", "typos"], "baseline": weak}
     with pytest.raises(ValueError, match=message):
         audit(lambda _: pytest.fail("asked"), **usual | options)
 
@@ -179,14 +184,14 @@ def test_what_cannot_be_compared_is_refused_before_any_query(options, message):
 def test_a_sample_keeps_each_class_and_ignores_order_and_spelling():
     labels = ["a"] * 900 + ["b"] * 98 + ["c", "d"]
     rows = [{"text": f"row {number}", "label": label} for number, label in enumerate(labels)]
-    chosen = sample(Dataset.from_list(rows), ["text"], ["label"], None, 52, 0)
+    chosen = draw_sample(Dataset.from_list(rows), ["text"], ["label"], None, 52, 0)
     assert [[labels[index] for index in chosen.indices].count(name) for name in "abcd"] == [45, 5, 1, 1]
     random.Random(0).shuffle(rows)
     numbered = Dataset.from_list([*rows, {"text": " ", "label": "a"}]).cast_column(
         "label", ClassLabel(names=list("dcba"))
     )
-    assert sample(numbered, ["text"], ["label"], list("DCBA"), 52, 0).digest == chosen.digest
-    assert sample(numbered, ["text"], ["label"], list("dcba"), 52, 1).digest != chosen.digest
+    assert draw_sample(numbered, ["text"], ["label"], list("DCBA"), 52, 0).digest == chosen.digest
+    assert draw_sample(numbered, ["text"], ["label"], list("dcba"), 52, 1).digest != chosen.digest
 
 
 def test_unlabelled_text_gives_consistency():
@@ -253,7 +258,7 @@ def test_the_command_writes_its_files_and_gates(cli):
 
 def test_an_interrupted_audit_goes_on(cli, monkeypatch):
     cli("--output=whole.json")
-    write, attack, counts = Shards.write, Battery.__call__, []
+    write, attack, counts = Shards.write, AuditTests.run, []
 
     def stop_after_one(*arguments):
         write(*arguments)
@@ -262,9 +267,7 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Shards, "write", stop_after_one)
         assert cli("--output=audit.json")[0] == 130
-    monkeypatch.setattr(
-        Battery, "__call__", lambda self, texts, *a, **k: counts.append(len(texts)) or attack(self, texts, *a, **k)
-    )
+    monkeypatch.setattr(AuditTests, "run", lambda *shard: counts.append(len(shard[1].originals)) or attack(*shard))
     assert "Going on from 20 rows" in cli("--output=audit.json")[1]
     assert counts == [20]
     assert Path("audit.json").read_text() == Path("whole.json").read_text()
@@ -275,7 +278,7 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
 def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monkeypatch):
     cli("--output=whole.json")
     write, parent = Shards.write, os.getpid()
-    monkeypatch.setattr("hf_vlaug.cli.sharded.forks_for", lambda *_: 2)
+    monkeypatch.setattr("hf_vlaug.runtime.jobs.forks_for", lambda *_: 2)
 
     def audit_with(fault, output):
         def note_the_writer(self, number, *rest):
@@ -302,15 +305,31 @@ def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monke
 
 @pytest.mark.cpu
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
-def test_forks_do_not_hang_after_threads_and_warn_once(model_folders, tmp_path):
-    texts, labels = tiny.reviews(160)
-    pd.DataFrame({"text": texts, "label": [1 - label for label in labels]}).to_csv(tmp_path / "a.csv", index=False)
-    flags = ["--model", model_folders["model"], "--data", tmp_path / "a.csv", "--tests", "noise", "--device", "cpu"]
-    threaded = os.environ | {"OMP_NUM_THREADS": "2", "TOKENIZERS_PARALLELISM": "true"}
-    command = [sys.executable, "-m", "hf_vlaug", "audit", *flags]
-    done = subprocess.run(command, env=threaded, capture_output=True, text=True, timeout=120, check=True)
-    warned = [line for line in done.stderr.splitlines() if "hf-vlaug: warning" in line]
-    assert len(set(warned)) == len(warned) > 0
+def test_forks_do_not_hang_after_threads_and_warn_once(cli, monkeypatch, request):
+    pd.DataFrame({"text": TEXTS, "label": [1 - label for label in LABELS]}).to_csv("dev.csv", index=False)
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(2)
+    torch.ones(1000, 1000).exp().sum()
+    monkeypatch.setenv("TOKENIZERS_PARALLELISM", "true")
+    monkeypatch.setattr("hf_vlaug.runtime.jobs.forks_for", lambda *_: 2)
+    fill, parent = ShardedRun._fill, os.getpid()
+
+    def fill_in_a_fork(*shard):
+        assert os.getpid() != parent
+        signal.alarm(60)  # A fork that waits for ever ends, and leaves its shard to the parent.
+        torch.ones(1000, 1000).exp().sum()
+        fill(*shard)
+
+    monkeypatch.setattr(ShardedRun, "_fill", fill_in_a_fork)
+    code, _, errors = cli()
+    assert (code, errors.count("far under chance")) == (0, 1)
+
+
+def test_the_victim_of_a_saved_attack_is_audited(cli, model_folders):
+    VLAttack.from_pretrained(model_folders["model"], "typos", max_edits=1).save_pretrained("saved")
+    assert (
+        cli("--rows=6", "--output=audit.json")[0] == cli("--rows=6", "--model=saved", "--baseline=audit.json")[0] == 0
+    )
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -332,9 +351,9 @@ def test_a_function_is_not_compared_with_a_model(result):
         audit(brittle, ROWS, class_names=NAMES, baseline=result, **QUICK)
 
 
-def test_untidy_rows_give_the_same_audit():
+def test_untidy_rows_give_the_same_audit(weak):
     rows = [{"text": text, "label": label, "note": [1, "a"][label]} for text, label in KNOWN.items()]
     untidy = [{"text": "No label here."}, {"text": float("nan"), "label": 0}, *rows]
     untidy += [{"text": f"Row {n} is unlabelled.", "label": -1} for n in range(99)]
     found = audited(brittle, untidy, rows=40, text_column=1, label_column=2, seed=np.int64(0))
-    assert found.to_dict()["tests"] == audited(brittle).to_dict()["tests"]
+    assert found.to_dict()["tests"] == weak.to_dict()["tests"]

@@ -117,5 +117,5 @@ def test_flags_that_do_not_fit_are_refused(flags, message, capsys):
 
 
 def test_checking_the_flags_does_not_wait_for_torch():
-    code = "import sys, hf_vlaug_command, hf_vlaug.cli.commands; sys.exit('torch' in sys.modules)"
+    code = "import sys, hf_vlaug_command, hf_vlaug.cli.augment; sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

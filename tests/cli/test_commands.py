@@ -71,7 +71,7 @@ def test_attack_annotates_every_row_and_sums_up(run):
 
 
 def test_augment_numbers_sources_across_shards_and_keeps_class_names(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.cli.sharded._USUAL_ROWS_ON_A_CPU", 2)
+    monkeypatch.setattr("hf_vlaug.runtime.jobs._USUAL_ROWS_ON_A_CPU", 2)
     texts, labels = tiny.reviews(5)
     classes = ClassLabel(names=["positive", "negative"])
     rows = Dataset.from_dict({"text": texts, "label": [1 - label for label in labels]}).cast_column("label", classes)
@@ -101,26 +101,14 @@ def test_each_baseline_runs_by_name(run, method):
         run("attack", f"--method={method}", "--edit-kinds=insert")
 
 
-@pytest.mark.parametrize(
-    ("least", "expected"), [("0.85", 0), ("85%", 0), ("0,85", 0), ("0.9%", 0), ("0.86", 3), ("86", 3), ("1", 3)]
-)
-def test_fail_under_is_a_gate_that_keeps_the_output(run, least, expected):
-    code, _, err = run("attack", "--max-queries=1", f"--fail-under={least}", "--output=out.jsonl")
-    assert code == expected
-    assert ("accuracy under attack is 85.71% (6 of 7)" in err) == bool(expected)
-    assert len(read_rows("out.jsonl")) == 9
-
-
-def test_the_gate_fails_where_nothing_was_measured(run):
+def test_a_report_is_written_where_nothing_was_measured(run):
     Path("reviews.csv").write_text("text,label\nA film,\n")
-    code, _, err = run("attack", "--fail-under=0", "--report=empty.html")
-    assert (code, "no row could be classified" in err) == (3, True)
+    code, out, _ = run("attack", "--report=empty.html")
+    assert (code, "Accuracy under attack n/a" in out, Path("empty.html").exists()) == (0, True, True)
 
 
-@pytest.mark.parametrize("least", ["nan", "-1", "101", "most"])
-def test_a_gate_that_could_not_work_is_refused(run, least):
-    with pytest.raises(SystemExit, match="2"):
-        run("attack", f"--fail-under={least}")
+def test_a_prefix_is_refused_for_a_classifier(run):
+    assert "--prefix is for a translation model" in run("attack", "--prefix=say")[2]
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "csv", "parquet"])
@@ -219,8 +207,8 @@ def test_an_interrupted_run_keeps_the_old_output(run, monkeypatch):
 def test_help_does_not_import_torch(start):
     done = subprocess.run([sys.executable, "-X", "importtime", *start, "attack", "--help"], capture_output=True)
     assert b"--text-column" in done.stdout
-    assert b"hf_vlaug.cli.arguments" in done.stderr
-    assert b"torch" not in done.stderr
+    assert b"hf_vlaug.cli.attack_flags" in done.stderr
+    assert not re.search(rb"\| +(torch|datasets)\n", done.stderr)
 
 
 def test_a_script_registers_our_models_whatever_its_arguments(tmp_path):
@@ -302,9 +290,9 @@ def test_label_names_give_the_order_of_the_numbers(run):
 
 
 def test_augmenting_an_output_again_adds_no_duplicates(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.cli.sharded._USUAL_ROWS_ON_A_CPU", 5)
+    monkeypatch.setattr("hf_vlaug.runtime.jobs._USUAL_ROWS_ON_A_CPU", 5)
     run("augment", "--output=once.csv")
-    monkeypatch.setattr("hf_vlaug.cli.sharded._USUAL_ROWS_ON_A_CPU", 1)
+    monkeypatch.setattr("hf_vlaug.runtime.jobs._USUAL_ROWS_ON_A_CPU", 1)
     code, _, err = run("augment", "--data=once.csv", "--output=twice.csv")
     assert (code, "augmented before" in err) == (0, False)
     lines = Path("twice.csv").read_text().splitlines()
@@ -314,17 +302,16 @@ def test_augmenting_an_output_again_adds_no_duplicates(run, monkeypatch):
 def test_a_mistake_in_the_rows_is_found_before_the_slow_imports(model_folders, tmp_path):
     cases = [
         ("attack", "review,label\nGood,1", 'no column "text"'),
-        ("attack", "text,label\nGood,happy", 'unknown label "happy"'),
+        ("audit", "review,label\nGood,1", 'no column "text"'),
         ("attack", "text,label,adv_text\nGood,1,Mine", '"adv_text" of its own'),
         ("augment", "text,label,source_id\nGood,1,7", '"source_id" of its own'),
         ("augment", "text,label,input_ids\nGood,1,7", "Tokenise it afterwards"),
-        ("attack", "text,label\n" + "Good,1\n" * 2000 + "Good,7", "unknown label 7"),
     ]
     script = """
 import sys, hf_vlaug_command
 from hf_vlaug.cli.main import main
 for number, command in enumerate(sys.argv[2:]):
-    main([command, f"--data={number}.csv", "--output=out.csv", "--model", sys.argv[1]])
+    main([command, f"--data={number}.csv", "--output=out.json", "--model", sys.argv[1]])
     print("imported:", *sorted({"torch", "transformers", "datasets"} & set(sys.modules)))
 """
     for number, (_, text, _) in enumerate(cases):
@@ -332,13 +319,19 @@ for number, command in enumerate(sys.argv[2:]):
     command = [sys.executable, "-c", script, model_folders["model"], *(case[0] for case in cases)]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])}
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=environment)
-    assert re.findall("imported:(.*)", done.stdout) == [""] * 5 + [" datasets"]
+    assert re.findall("imported:(.*)", done.stdout) == [""] * len(cases)
     for line, (*_, message) in zip(done.stderr.splitlines(), cases, strict=True):
         assert message in line
 
 
+def test_a_wrong_label_on_the_last_row_is_found_before_any_row_is_attacked(run, monkeypatch):
+    monkeypatch.setattr("hf_vlaug.attacks.base.Attack.__call__", lambda *_, **__: pytest.fail("attacked"))
+    Path("reviews.csv").write_text("text,label\n" + "Good,negative\n" * 2000 + "Good,happy")
+    assert 'unknown label "happy"' in run("attack", "--label-names", "negative", "positive")[2]
+
+
 def test_an_unforeseen_error_is_one_line_too(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.cli.choices.AttackChoice.load", lambda *_: {}["weights"])
+    monkeypatch.setattr("hf_vlaug.cli.augmenting.load_attack", lambda *_: {}["weights"])
     code, _, err = run("attack")
     assert (code, err.count("\n"), "KeyError: 'weights'" in err) == (1, 1, True)
     monkeypatch.setenv("HF_VLAUG_TRACEBACK", "1")

@@ -62,7 +62,7 @@ def test_augment_uses_unchecked_rows(run, mode, marks):
         ("--method greybox", "needs --generator"),
         ("--model m --no-verify", "is for --method greybox"),
         ("--method greybox --generator g --no-verify --model m", "takes no --model"),
-        ("--method greybox --generator g --no-verify --fail-under 0", "takes no --fail-under"),
+        ("--method greybox --generator g --no-verify --report r.html", "takes no --report"),
     ],
 )
 def test_flags_that_clash_are_named(flags, message, capsys):

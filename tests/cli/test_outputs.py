@@ -165,8 +165,8 @@ def test_a_killed_command_leaves_nothing_in_the_temporary_folder(tmp_path):
     Path("temporary").mkdir()
     environment = os.environ | {"TMPDIR": str(tmp_path / "temporary"), "PYTHONPATH": str(Path(__file__).parents[2])}
     script = (  # It waits where the work would begin.
-        "import hf_vlaug_command, hf_vlaug.cli.commands as commands\n"
-        "commands.run = lambda _, scratch: [(scratch / 'shard').touch(), print(flush=True), input()]\n"
+        "import hf_vlaug_command, hf_vlaug.cli.augment as command\n"
+        "command.read_checked = lambda _, process: [(process.scratch / 'shard').touch(), print(flush=True), input()]\n"
         "hf_vlaug_command.main()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -1,19 +1,20 @@
 import errno
 import json
+import multiprocessing
 import os
 import re
 import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pytest
+import torch
 
 from hf_vlaug.cli.main import main
-from hf_vlaug.cli.sharded import count_shards
-from hf_vlaug.runtime.shards import claimed
+from hf_vlaug.runtime.jobs import count_shards
+from hf_vlaug.runtime.shards import Shards, claimed
 from tests import tiny
 
 ROOT, SHARDS = Path(__file__).parents[2], Path(".out.jsonl.shards")
@@ -33,8 +34,15 @@ def untimed_report():
 def flags(model_folders, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     write_rows(20)
-    helpers = [f"--{name.replace('_', '-')}={folder}" for name, folder in model_folders.items()]
-    return [*helpers, f"--data={tmp_path / 'rows.csv'}", "--preset=strong", "--device=cpu", "--output=out.jsonl"]
+    model = f"--model={model_folders['model']}"
+    return [
+        model,
+        f"--data={tmp_path / 'rows.csv'}",
+        "--preset=typos",
+        "--max-queries=4",
+        "--device=cpu",
+        "--output=out.jsonl",
+    ]
 
 
 @pytest.fixture
@@ -130,7 +138,7 @@ def test_shards_stay_few_and_small():
 
 def test_after_a_kill_two_machines_write_what_one_process_would(run, flags):
     """Each machine is a launch on loopback, with a working folder of its own. The second holds the earlier work."""
-    write_rows(260)
+    write_rows(130)
     run("augment", "--output=whole.jsonl")
     for machine in "01":
         Path(machine).mkdir()
@@ -139,11 +147,17 @@ def test_after_a_kill_two_machines_write_what_one_process_would(run, flags):
         "stdout": subprocess.PIPE,
         "text": True,
     }
-    with subprocess.Popen([sys.executable, "-m", "hf_vlaug", "augment", *flags], cwd="1", **quiet) as killed:
-        while killed.poll() is None and not any(Path("1", SHARDS).glob("*.arrow")):
-            time.sleep(0.01)
-        killed.kill()
-    assert killed.returncode == -signal.SIGKILL
+
+    def die_after_one_shard():
+        write = Shards.write
+        Shards.write = lambda *shard: [write(*shard), os.kill(os.getpid(), signal.SIGKILL)]
+        torch.set_num_threads(1)
+        os.chdir("1")
+        main(["augment", *flags])
+
+    (killed := multiprocessing.get_context("fork").Process(target=die_after_one_shard)).start()
+    killed.join()
+    assert killed.exitcode == -signal.SIGKILL
 
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

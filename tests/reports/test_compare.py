@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from scipy.stats import binomtest
 
-from hf_vlaug.reports.result_files import ResultColumns, read_run
-from hf_vlaug.reports.summary import Summary
-from hf_vlaug.reports.tables import word_grid
+from hf_vlaug.reports.outcomes import Share
+from hf_vlaug.reports.result_files import ResultColumns, read_runs
+from hf_vlaug.reports.runs import word_grid
 
 ROWS = [
     ("The soup was great.", 1, "The soup was fine.", 1),
@@ -36,9 +36,9 @@ def test_files_that_name_their_classes_in_two_ways_need_the_names(cli, write_res
     assert "pos 100.0% -> 0.0% of 2 100.0%" in cli("compare", "a.jsonl", "b.jsonl", "--label-names", "neg", "pos")[1]
 
 
-def test_predictions_are_not_shown_where_the_labels_are_not_class_numbers(write_results, tmp_path):
+def test_predictions_are_not_shown_where_the_labels_are_not_class_numbers(write_results):
     write_results("stars.jsonl", [("A great film.", 5, None, 0)], adv_prediction=4)
-    assert read_run("a", Path("stars.jsonl"), ResultColumns(), "utf-8", tmp_path).examples[0].prediction == ""
+    assert read_runs([Path("stars.jsonl")], ResultColumns())[0].rows[0].prediction == ""
 
 
 def test_other_rows_give_a_warning(cli, write_results):
@@ -47,9 +47,9 @@ def test_other_rows_give_a_warning(cli, write_results):
     assert "b.jsonl does not hold the same rows as a.jsonl" in cli("compare", "a.jsonl", "b.jsonl")[2]
 
 
-def test_the_curve_and_the_words_come_from_the_rows(write_results, tmp_path):
+def test_the_curve_and_the_words_come_from_the_rows(write_results):
     write_results("a.jsonl", ROWS)
-    run = read_run("a", Path("a.jsonl"), ResultColumns(), "utf-8", tmp_path)
+    (run,) = read_runs([Path("a.jsonl")], ResultColumns())
     assert run.accuracy_by_budget(3) == [1, 0.5, 0.25, 0.25]
     assert word_grid(run)[1:] == [
         ["great", "2", "fine (2)"],
@@ -101,7 +101,7 @@ def test_where_the_rows_leave_the_order_open_the_names_are_asked_for(cli):
 @pytest.mark.parametrize(("failures", "rows"), [(0, 20), (7, 20), (100, 100)])
 def test_the_interval_is_wilsons(failures, rows):
     expected = binomtest(failures, rows).proportion_ci(method="wilson")
-    assert Summary(rows - failures, failures).interval == pytest.approx(tuple(expected), abs=1e-4)
+    assert Share(failures, rows).interval == pytest.approx(tuple(expected), abs=1e-4)
 
 
 @pytest.mark.parametrize(

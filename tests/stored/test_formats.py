@@ -11,8 +11,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceC
 from hf_vlaug import GreyBoxAttack, VLAttack, WordTable, audit
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page
 from hf_vlaug.cli.main import main
-from hf_vlaug.reports.notes import add_notes
-from hf_vlaug.reports.summary import Summary
+from hf_vlaug.reports.outcomes import Summary, from_notes
 from hf_vlaug.runtime.loading import load_trained
 from hf_vlaug.runtime.shards import Shards
 from hf_vlaug.training.callback.batches import TokenRow
@@ -72,12 +71,13 @@ def test_a_saved_attack_that_names_its_victims_revision():
 @pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_shard(version):
     origin = {"data": "d", "weights": "w", "settings": {"seed": 0, "newer": 1}}
-    shards, summary = Shards(V1.with_name(version) / "shards", origin), Summary()
+    shards = Shards(V1.with_name(version) / "shards", origin)
     table, notes = shards.read(0)
     assert (shards.finished(), table.to_pylist()) == ({0: 2}, [{"text": "A fine film."}])
-    assert [example.edited for example in add_notes(summary, notes)] == [("A warm film.",)]
+    summary = Summary(outcomes := from_notes(notes, [0]))
+    assert [outcome.edited for outcome in outcomes] == [("A warm film.",)]
     assert shards.answers(0) == [{"[0]": [["A fine film."]]}] * (version == "v3")
-    assert (summary.successes, summary.queries, summary.refusals) == (1, 4, {"fluency": 2})
+    assert (summary.statuses, summary.queries, notes["refusals"]) == ({"success": 1}, 4, {"fluency": 2})
 
 
 def test_a_checkpoints_pool():

@@ -1,0 +1,248 @@
+"""An audit from start to end: load the victim, sample the rows, test them in shards, and gate the figures."""
+
+import os
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, Literal, TypeGuard
+
+import numpy as np
+import pyarrow as pa
+from datasets import Dataset
+from rich.console import Console
+from transformers import PreTrainedTokenizerBase
+
+from hf_vlaug.attacks.config import PREDICTED
+from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.gate import Gate
+from hf_vlaug.auditing.options import CLEAN, AuditOptions
+from hf_vlaug.auditing.result import AuditResult
+from hf_vlaug.auditing.sample import WITHOUT_LABELS, Sample, as_dataset, label_names_in, sample_rows
+from hf_vlaug.auditing.tests import AuditTests, as_counted
+from hf_vlaug.augment.input_reader import InputReader
+from hf_vlaug.data.batch import Batch
+from hf_vlaug.data.columns import one_or_several
+from hf_vlaug.data.files import check_writable, scratch_folder
+from hf_vlaug.data.found_columns import FoundColumns, find_columns, table_of
+from hf_vlaug.data.labels import LabelMap
+from hf_vlaug.data.reading import read_dataset
+from hf_vlaug.data.source import HELD_OUT, DataSource
+from hf_vlaug.data.tags import tag_reader
+from hf_vlaug.hub.attack_files import read_saved
+from hf_vlaug.hub.card import public_name
+from hf_vlaug.reports.outcomes import Outcome, as_notes, from_notes, texts_in
+from hf_vlaug.runtime.console import Tick, loading_models, tell
+from hf_vlaug.runtime.fetching import fetching
+from hf_vlaug.runtime.jobs import Done, Job, ShardedRun, run_in_shards
+from hf_vlaug.runtime.loading import Device, lasting_name
+from hf_vlaug.runtime.processes import Process
+from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.victims.loading import load_victim
+from hf_vlaug.victims.translator import translates
+from hf_vlaug.victims.wrapping import as_victim
+
+Name = str | os.PathLike[str]
+
+
+def audit(
+    model: Any,
+    tokenizer: Any = None,
+    data: Any = None,
+    *,
+    baseline: AuditResult | Name | Mapping[str, Any] | None = None,
+    fail_under: float | Mapping[str, float] | None = None,
+    text_column: str = "text",
+    pair_column: str | None = None,
+    label_column: str | Sequence[str] = "label",
+    label_names: Sequence[str] | None = None,
+    labels: Literal["predicted"] | None = None,
+    target_column: str | None = None,
+    output: Name | None = None,
+    device: Device = None,
+    progress: bool = True,
+    **options: Any,
+) -> AuditResult:
+    """Measure a model under random noise, and under the worst typos, synonyms and evasion within a small budget.
+
+    Args:
+        model: Any victim that `VLAttack` takes, or its Hub id or folder. One that needs no `tokenizer` may be followed
+            by `data` at once.
+        data: A `Dataset`, a data frame, a mapping of columns, a list of rows or of texts, or a file's name.
+        baseline: An earlier audit of the same rows, or its file. A figure that is worse by more than chance fails.
+        fail_under: A floor for every figure, or floors by "TEST", "TEST:CLASS" or "TEST:each".
+        label_column: Classes, tags or spans. A list names a column of 0 and 1 for each label.
+        labels: With "predicted", the model's own answers serve as labels.
+        output: Writes `audit.json` here. An interrupted audit then goes on from where it was.
+        device: For a model that is given by name.
+        **options: Fields of `AuditOptions`. `rows` is the most that are audited (500), and more are sampled by class.
+            `tests` are some of "noise", "typos", "synonyms" and "evasion" (all). Most others are as for `VLAttack`,
+            such as `class_names`, `language` and `max_edits`.
+    """
+    if data is None and not isinstance(tokenizer, PreTrainedTokenizerBase):
+        tokenizer, data = None, tokenizer
+    if (labels is not None and str(labels) != PREDICTED) or isinstance(tokenizer, list | tuple):
+        raise ValueError('give the labels as a column of the data, as in {"text": texts, "label": labels}.')
+    if _is_name(model) and tokenizer is not None:
+        raise TypeError("a model that is given by name brings its own tokenizer. Call audit(name, data).")
+    chosen = _read_options(options)
+    baseline = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
+    gate = Gate.of(baseline.to_dict() if isinstance(baseline, AuditResult) else baseline, fail_under, chosen)
+    if output is not None:
+        inputs = filter(_is_name, (data, baseline, chosen.thesaurus))
+        check_writable("output", Path(output), inputs, (".json",), filter(_is_name, (model, chosen.masked_lm)))
+    label, *more = [wanted] if isinstance(wanted := one_or_several(label_column), str) else wanted
+    texts = [str(name) for name in (text_column, pair_column) if name]
+    source = DataSource(os.fspath(data) if _is_name(data) else "", texts, label, HELD_OUT, more_label_columns=more)
+
+    with scratch_folder() as scratch:
+        dataset = read_dataset(source, scratch) if source.name else as_dataset(data, source)
+        columns = find_columns(table_of(dataset), source, label_names, target_column, is_predicted=bool(labels))
+        if columns.is_predicted and not labels and dataset.num_columns > len(columns.texts):
+            warnings.warn("There is no label column, so the model's own answers serve as labels.", stacklevel=2)
+        # A training script may call this in one process alone, so it never waits for the others, and never forks.
+        process = Process(Console(stderr=True, quiet=not progress, force_jupyter=False, markup=False), scratch)
+        plan = AuditPlan(model, tokenizer, device, dataset, source, columns, chosen, gate)
+        with run_audit(plan, process, Path(output) if output else None) as result:
+            assert result
+            if output:
+                result.save(output)
+    return result
+
+
+@dataclass(frozen=True)
+class AuditPlan:
+    """What the function and the command both come to. `model` is a victim in memory, or the name of one."""
+
+    model: Any
+    tokenizer: Any
+    device: Device
+    dataset: Dataset
+    source: DataSource
+    columns: FoundColumns
+    options: AuditOptions
+    gate: Gate
+    model_name: str | None = None
+    may_fork: bool = False
+
+
+@contextmanager
+def run_audit(plan: AuditPlan, process: Process, output: Path | None) -> Iterator[AuditResult | None]:
+    """Only the main process gets the result. The work stays beside `output` until the caller has written it."""
+    dataset, columns = plan.dataset, plan.columns
+    with loading_models(process.console.quiet):
+        tests = AuditTests(_victim_of(plan, process), plan.options)
+    settings = {"measure": "consistency" if columns.is_predicted else "accuracy", **tests.settings}
+    settings |= {"target": "a column"} if columns.target else {}
+
+    rows, sample = sample_rows(dataset, columns, tests.info, plan.options)
+    gate = plan.gate.fitted(sample.digest, len(rows), settings, _classes(tests.info, label_names_in(dataset, columns)))
+    if len(rows) < len(dataset):
+        why = "sampled by class" if len(rows) == plan.options.rows else "as the others lack a text or a label"
+        tell(process.console, f"Auditing {len(rows)} of the {len(dataset)} rows, {why}.")
+
+    with run_in_shards(_job(plan, tests, rows, sample), process, output) as run:
+        if run is None:
+            yield None
+            return
+        figures = Figures(
+            list(as_counted(_outcomes_by_test(run, sample), columns.is_predicted)),
+            tests.info.labelling,
+            rows_digest=sample.digest,
+            settings=settings,
+            about=_about(plan, tests),
+        )
+        _account_for_skipped(figures, process.console)
+        yield AuditResult(figures, gate)
+
+
+def _victim_of(plan: AuditPlan, process: Process) -> Any:
+    model, tokenizer, options = plan.model, plan.tokenizer, plan.options
+    if _is_name(model):
+        saved = read_saved(model)  # Of a saved attack, only its victim is audited.
+        name = saved.victim_beside(model) if saved else model
+        with fetching(name, **saved.victim_place if saved and name is not model else {}):
+            model, tokenizer = load_victim(name, process.device(plan.device), options.prompt is not None)
+    elif options.prompt is None and tokenizer is not None and translates(model):
+        raise ValueError("an audit is for classifiers and taggers, and this is a translation model.")
+    return as_victim(model, tokenizer, options.batch_tokens, options.class_names, options.prompt, options.multi_label)
+
+
+def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample) -> Job:
+    columns, tables = plan.columns, rows.with_format("arrow")
+    names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
+    names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.several or columns.label}
+    reader = InputReader(**names, label_names=columns.given_names, target_column=columns.target)
+
+    def test_shard(numbers: range, tick: Tick) -> Done:
+        batch = Batch(tables[numbers.start : numbers.stop], rows.features)
+        places = sample.longest_first[numbers.start : numbers.stop]
+        by_test = tests.run(reader.read(batch, tests.info, columns.labels, places), tick)
+        notes = {test: as_notes(outcomes) for test, outcomes in by_test.items()}
+        return Done(pa.table({}), notes, texts_in(outcome for own in by_test.values() for outcome in own))
+
+    reading = {"labels": None, **names, "target_column": columns.target, **tests.info.reading}
+    return Job(
+        title="Auditing",
+        work=test_shard,
+        rows=rows,
+        label_names=columns.given_names,
+        settings={**reading, **tests.info.settings, **tests.settings},
+        digests=tests.digests,
+        device=str(tests.victim.device),
+        model_to_fork=tests.model_to_fork if plan.may_fork else None,
+    )
+
+
+def _outcomes_by_test(run: ShardedRun, sample: Sample) -> dict[str, list[Outcome]]:
+    """The rows ran longest first. Put them back in the sample's order, which a baseline shares."""
+    found: defaultdict[str, dict[int, Outcome]] = defaultdict(dict)
+    for numbers, _, notes in run.results():
+        rows = sample.longest_first[numbers.start : numbers.stop]
+        for test, own in notes.items():
+            found[test].update(zip(rows, from_notes(own, rows, test), strict=True))
+    return {test: [own[row] for row in sample.indices] for test, own in found.items()}
+
+
+def _classes(info: SourceInfo, label_names: Sequence[str] | None) -> LabelMap:
+    """A tagger's figures go by type of entity."""
+    if info.labelling != "tags":
+        return LabelMap(info.class_names or {}, label_names)
+    return LabelMap(dict(enumerate(sorted(tag_reader(list((info.class_names or {}).values()), label_names).kinds))))
+
+
+def _about(plan: AuditPlan, tests: AuditTests) -> dict[str, Any]:
+    own_name = os.fspath(plan.model) if _is_name(plan.model) else lasting_name(getattr(tests.victim, "model", None))
+    return {
+        "model": public_name(plan.model_name or own_name),
+        "data": public_name(plan.source.name or None),
+        "subset": plan.source.subset,
+        "split": plan.dataset.split and str(plan.dataset.split),
+        "rows_in_data": len(plan.dataset),
+        "task": tests.info.task,
+    }
+
+
+def _account_for_skipped(figures: Figures, console: Console) -> None:
+    reasons = Counter(outcome.status for outcome in figures.by_test[CLEAN] if outcome.held is None)
+    tally = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+    if not figures.shares[CLEAN].rows:
+        raise ValueError(f"no row could be audited ({tally}).{WITHOUT_LABELS * ('unlabelled' in reasons)}")
+    if reasons:
+        tell(console, f"Rows that do not count: {tally}.")
+
+
+def _read_options(given: Mapping[str, Any]) -> AuditOptions:
+    """None stands for the default, but for the language, where it means one that has no word list."""
+    known = [own.name for own in fields(AuditOptions)]
+    if unknown := [name for name in given if name not in known]:
+        raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
+    plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
+    return AuditOptions(**{name: value for name, value in plain.items() if value is not None or name == "language"})
+
+
+def _is_name(value: object) -> TypeGuard[Name]:
+    return isinstance(value, str | os.PathLike)

@@ -1,1 +1,0 @@
-"""The papers' metrics, as `evaluate` modules that are not fetched from the Hub."""
