@@ -15,6 +15,7 @@ from hf_vlaug.text.fixed_words import keeps_fixed_words
 from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
+from hf_vlaug.victims.prompted import entailment_class
 from hf_vlaug.victims.tokens import tokenize
 
 DEFAULT_NLI_MODEL = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -50,11 +51,11 @@ class MeaningGuard(ModelGuard[tuple[str, str], bool]):
             raise ValueError(f"min_entailment must be in [0, 1], not {min_entailment!r}.")
         loaded = model if isinstance(model, tuple) else shared_helper(load_classifier, model, usable_device(device))
         super().__init__(*loaded, min_entailment)
-        classes = {str(name).casefold(): index for index, name in self.model.config.id2label.items()}
-        if "entailment" not in classes:
-            raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(classes)}.')
-        self._entailment = classes["entailment"]
-        self._contradiction = classes.get("contradiction")  # Two-class NLI models have none.
+        names = [str(name).casefold() for _, name in sorted(self.model.config.id2label.items())]
+        if (entailment := entailment_class(names)) is None:
+            raise ValueError(f'the meaning model needs a class named "entailment"; it has {quoted_list(names)}.')
+        self._entailment = entailment
+        self._contradiction = names.index("contradiction") if "contradiction" in names else None  # Some have none.
         with HELPER_LOCK:
             self._classifier = ClassifierVictim(self.model, self.tokenizer, batch_tokens)
 

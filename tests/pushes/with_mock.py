@@ -13,6 +13,7 @@ from huggingface_hub import DatasetCard, ModelCard, constants, hf_hub_download, 
 from peft import LoraConfig, get_peft_model
 from transformers import (
     CONFIG_MAPPING,
+    AutoConfig,
     AutoModel,
     AutoModelForSeq2SeqLM,
     AutoModelForSequenceClassification,
@@ -23,8 +24,6 @@ from transformers import (
 
 from hf_vlaug import (
     AdversarialCallback,
-    CNNClassifierConfig,
-    CNNForSequenceClassification,
     GreyBoxAttack,
     TrainerHubMixin,
     VLAttack,
@@ -55,7 +54,7 @@ def only_the_mock(monkeypatch):
 def rows(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(config, "USE_PARQUET_EXPORT", False)  # It would ask another host.
-    rows = Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(16), strict=True)))
+    rows = Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(6), strict=True)))
     rows.cast_column("label", ClassLabel(names=["negative", "positive"])).to_parquet("data/train.parquet")
 
 
@@ -77,15 +76,16 @@ def card_of(repo_id, kind=ModelCard):
     return card
 
 
-def untrained_cnn():
-    return CNNForSequenceClassification(CNNClassifierConfig(vocab_size=50, hidden_size=4)), tiny.word_tokenizer()
+def word_classifier(kind):
+    config = AutoConfig.for_model(f"vlaug_{kind}_classifier", vocab_size=50, hidden_size=4)
+    return AutoModelForSequenceClassification.from_config(config), tiny.word_tokenizer()
 
 
 @pytest.mark.parametrize(
     ("name", "make", "auto_class"),
     [
-        ("c-lstm", lambda: tiny.trained_word_classifier("lstm"), AutoModelForSequenceClassification),
-        ("c-cnn", untrained_cnn, AutoModelForSequenceClassification),
+        ("c-lstm", lambda: word_classifier("lstm"), AutoModelForSequenceClassification),
+        ("c-cnn", lambda: word_classifier("cnn"), AutoModelForSequenceClassification),
         ("g-lstm", tiny.lstm_generator, AutoModel),
         ("g-masked", tiny.masked_lm_generator, AutoModel),
         ("de-en", tiny_translation.untrained, AutoModelForSeq2SeqLM),
@@ -110,7 +110,7 @@ def assert_no_path_in(repo_id, folder, repo_type="model"):
 
 
 def test_an_attack_and_a_dataset(model_folders, capsys):
-    for part in tiny.trained_word_classifier("lstm"):
+    for part in tiny.trained_victim("wordpiece"):
         part.push_to_hub("victim")
     helpers = {name: model_folders[name] for name in ("masked_lm", "similarity_model")}
     attack = VLAttack.from_pretrained("user/victim", "strong", max_edits=1, protected_words=["<b>"], **helpers)
@@ -174,7 +174,7 @@ def test_a_wrong_token_is_found_before_the_work(model_folders, monkeypatch, caps
 def test_the_examples_for_classifiers(run_example, model_folders, monkeypatch):
     files = ["--train_file=data/train.parquet", "--validation_file=data/train.parquet", "--use_cpu", "--push-to-hub"]
     flags = [f"--{name}={folder}" for name, folder in model_folders.items()]
-    run_example("train_greybox.py", *files, *flags, "--output_dir=generator", "--defend")
+    run_example("train_greybox.py", *files, *flags, "--output_dir=generator", "--defend", "--max_steps=1")
     accuracy = json.loads(Path("generator/eval_results.json").read_text())["eval_victim_accuracy"]
     assert f"| victim accuracy | {accuracy:.4g} |" in card_of("user/generator").text
     assert_no_path_in("user/generator", model_folders["model"])
@@ -213,6 +213,7 @@ def test_the_examples_for_classifiers(run_example, model_folders, monkeypatch):
 def test_the_example_for_translation(run_example):
     Dataset.from_dict(dict(zip(("de", "en"), tiny_translation.pairs(4), strict=True))).to_json("pairs.jsonl")
     flags = ["--train_file=pairs.jsonl", "--validation_file=pairs.jsonl", "--source_lang=de", "--target_lang=en"]
+    flags += ["--num_beams=1", "--num_iterations=1"]
     run_example("train_mask_predict.py", *flags, "--output_dir=mt", "--max_steps=1", "--use_cpu", "--push_to_hub")
     card = card_of("user/mt")
     assert (card.data.language, card.data.pipeline_tag, "| bleu |" in card.text) == (["de", "en"], "translation", True)
