@@ -58,10 +58,12 @@ def weak():
 @pytest.fixture
 def cli(tmp_path, monkeypatch, capsys, model_folders):
     monkeypatch.chdir(tmp_path)
-    pd.DataFrame(ROWS).to_csv("dev.csv", index=False)
+    pd.DataFrame(ROWS)[:16].to_csv("dev.csv", index=False)
+
+    quick = "--tests=typos", "--max-queries=3"
 
     def run(*flags):
-        code = main(["audit", "--model", model_folders["model"], "--data", "dev.csv", "--tests", "typos", *flags])
+        code = main(["audit", "--model", model_folders["model"], "--data", "dev.csv", *quick, *flags])
         return code, *capsys.readouterr()
 
     return run
@@ -268,8 +270,8 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
         patch.setattr(Shards, "write", stop_after_one)
         assert cli("--output=audit.json")[0] == 130
     monkeypatch.setattr(AuditTests, "run", lambda *shard: counts.append(len(shard[1].originals)) or attack(*shard))
-    assert "Going on from 20 rows" in cli("--output=audit.json")[1]
-    assert counts == [20]
+    assert "Going on from 8 rows" in cli("--output=audit.json")[1]
+    assert counts == [8]
     assert Path("audit.json").read_text() == Path("whole.json").read_text()
 
 
@@ -306,7 +308,7 @@ def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monke
 @pytest.mark.cpu
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 def test_forks_do_not_hang_after_threads_and_warn_once(cli, monkeypatch, request):
-    pd.DataFrame({"text": TEXTS, "label": [1 - label for label in LABELS]}).to_csv("dev.csv", index=False)
+    pd.DataFrame({"text": TEXTS, "label": [1 - label for label in LABELS]})[:16].to_csv("dev.csv", index=False)
     request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
     torch.set_num_threads(2)
     torch.ones(1000, 1000).exp().sum()

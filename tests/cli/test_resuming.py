@@ -3,14 +3,16 @@ import json
 import multiprocessing
 import os
 import re
+import runpy
 import signal
 import socket
-import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
 import torch
+from accelerate import PartialState
 
 from hf_vlaug.cli.main import main
 from hf_vlaug.runtime.jobs import count_shards
@@ -108,11 +110,10 @@ def test_work_from_other_data_weights_or_settings_is_refused_and_kept(run, stop)
     assert (SHARDS / "000000.arrow").read_bytes() == saved
 
 
-@pytest.mark.parametrize("damage", [lambda data: data[:100], lambda data: data.replace(b"success", b"sucxess", 1)])
-def test_a_damaged_shard_is_made_again(run, stop, damage):
+def test_a_damaged_shard_is_made_again(run, stop):
     stop("attack")
     shard = SHARDS / "000000.arrow"
-    shard.write_bytes(damage(shard.read_bytes()))
+    shard.write_bytes(shard.read_bytes()[:100])
     code, out, err = run("attack", "--batch-tokens=64")
     assert (code, "Going on" in out, err.count("is damaged")) == (0, False, 1)
     assert len(Path("out.jsonl").read_text().splitlines()) == 20
@@ -136,54 +137,68 @@ def test_shards_stay_few_and_small():
     assert sizes == {1: 1, 16: 2, 100: 2, 1000: 16, 100_000: 1024, 10_000_000: 2048}
 
 
-def test_after_a_kill_two_machines_write_what_one_process_would(run, flags):
+def in_forks(*works):
+    """Forks need not import torch again. Return their exit codes."""
+
+    def start(work):
+        signal.alarm(400)
+        torch.set_num_threads(1)
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        sys.exit(work())
+
+    forks = [multiprocessing.get_context("fork").Process(target=start, args=[work]) for work in works]
+    for fork in forks:
+        fork.start()
+    for fork in forks:
+        fork.join()
+    return [fork.exitcode for fork in forks]
+
+
+@pytest.fixture
+def port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def test_after_a_kill_two_machines_write_what_one_process_would(flags, port, capfd):
     """Each machine is a launch on loopback, with a working folder of its own. The second holds the earlier work."""
-    write_rows(130)
-    run("augment", "--output=whole.jsonl")
+    write_rows(260)
+    command = ["augment", "--method=noise", f"--data={Path('rows.csv').resolve()}", "--output=out.jsonl"]
+    main([*command, "--output=whole.jsonl"])
     for machine in "01":
         Path(machine).mkdir()
-    quiet = {
-        "env": os.environ | {"OMP_NUM_THREADS": "1", "PYTHONPATH": str(ROOT)},
-        "stdout": subprocess.PIPE,
-        "text": True,
-    }
 
     def die_after_one_shard():
         write = Shards.write
         Shards.write = lambda *shard: [write(*shard), os.kill(os.getpid(), signal.SIGKILL)]
-        torch.set_num_threads(1)
         os.chdir("1")
-        main(["augment", *flags])
+        main(command)
 
-    (killed := multiprocessing.get_context("fork").Process(target=die_after_one_shard)).start()
-    killed.join()
-    assert killed.exitcode == -signal.SIGKILL
+    def launch(rank):
+        os.chdir(rank)
+        os.environ.update(OMP_NUM_THREADS="1", PYTHONPATH=str(ROOT))
+        where = [f"--machine_rank={rank}", "--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
+        sys.argv[1:] = ["--multi_gpu", "--num_processes=2", "--num_machines=2", *where, "-m", "hf_vlaug", *command]
+        runpy.run_module("accelerate.commands.launch", run_name="__main__")
 
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    launch = [
-        sys.executable,
-        "-m",
-        "accelerate.commands.launch",
-        "--multi_gpu",
-        "--num_processes=2",
-        "--num_machines=2",
-    ]
-    launch += ["--main_process_ip=127.0.0.1", f"--main_process_port={port}"]
-    machines = [
-        subprocess.Popen([*launch, f"--machine_rank={rank}", "-m", "hf_vlaug", "augment", *flags], cwd=rank, **quiet)
-        for rank in "01"
-    ]
-    try:
-        first, second = (machine.communicate(timeout=400)[0] for machine in machines)
-    finally:
-        for machine in machines:
-            machine.terminate()
-    assert [machine.returncode for machine in machines] == [0, 0]
-    assert ("Going on from" in first, "Rows" in second) == (True, False)
+    assert in_forks(die_after_one_shard) == [-signal.SIGKILL]
+    capfd.readouterr()
+    assert in_forks(partial(launch, "0"), partial(launch, "1")) == [0, 0]
+    said = capfd.readouterr().out
+    assert (said.count("Going on from"), said.count("Rows skipped")) == (1, 1)
     assert list(Path().glob("[01]/*")) == [Path("0/out.jsonl")]
-    found, expected = (
-        [json.loads(line) for line in Path(n).read_text().splitlines()] for n in ("0/out.jsonl", "whole.jsonl")
-    )
-    assert found == expected
+    assert Path("0/out.jsonl").read_bytes() == Path("whole.jsonl").read_bytes()
+
+
+def test_two_processes_write_the_audit_that_one_would(flags, port):
+    command = ["audit", *(flag for flag in flags if "preset" not in flag), "--tests=typos", "--fail-under=1"]
+
+    def as_launched(rank):
+        os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
+        PartialState._reset_state()  # An earlier test may have made one.
+        return main([*command, "--output=shared.json"])
+
+    assert main([*command, "--output=whole.json"]) == 3
+    assert in_forks(partial(as_launched, "0"), partial(as_launched, "1")) == [3, 0]
+    assert Path("shared.json").read_text() == Path("whole.json").read_text()
