@@ -1,4 +1,4 @@
-"""Fine-tune a robust text classifier. The flags are those of transformers' run_classification.py, and the callback's.
+"""Fine-tune a robust text classifier. It has most flags of transformers' run_classification.py, and the callback's.
 
 python examples/train_classifier.py --model_name_or_path sentence-transformers/all-MiniLM-L6-v2 \
     --train_file train.csv --validation_file dev.csv --do_train --do_eval --output_dir robust
@@ -34,7 +34,6 @@ class Flags:
     tokenizer_name: str | None = flag("likewise")
     token: str | None = flag("for private repositories; by default, that of `hf auth login`")
     trust_remote_code: bool = flag("run the model's own code", False)
-    use_fast_tokenizer: bool = flag("has no effect", True)
     cache_dir: str | None = flag("where downloads are kept")
     model_revision: str = flag("a branch, tag or commit", "main")
     ignore_mismatched_sizes: bool = flag("replace a head that has another number of classes", False)
@@ -60,10 +59,6 @@ class Flags:
     max_predict_samples: int | None = flag("likewise")
     preprocessing_num_workers: int | None = flag("processes that tokenise")
     metric_name: str = flag("f1 is the macro average", "accuracy", choices=list(METRICS))
-    do_regression: bool | None = flag("is refused, as an attack needs classes")
-    remove_columns: str | None = flag("has no effect: only what is named is read")
-    remove_splits: str | None = flag("likewise")
-    overwrite_cache: bool = flag("has no effect", False)
     blank_probability: float | None = flag("see docs/training.md, for this and the next seven")
     kinds: list[str] | None = None
     adversarial_ratio: float | None = None
@@ -124,8 +119,6 @@ def predicted_classes(output):
 def main(flags, args):
     if not (args.do_train or args.do_eval or args.do_predict):
         raise ValueError("Pass --do_train, --do_eval or --do_predict.")
-    if flags.do_regression:
-        raise ValueError("This script needs one class a row. In your own, use AdversarialCallback().")
     hf.set_seed(args.seed)
     name, access = flags.model_name_or_path, {"revision": flags.model_revision, "token": flags.token}
     access.update(cache_dir=flags.cache_dir, trust_remote_code=flags.trust_remote_code)

@@ -137,16 +137,7 @@ def train(script, arguments):
 def main():
     parser = HfArgumentParser((ScriptArguments, GreyBoxTrainingArguments), description=__doc__)
     given, _ = parser.parse_known_args()
-    if (
-        not given.generator_type
-        and given.resume_from_checkpoint
-        and Path(given.resume_from_checkpoint, "config.json").is_file()
-    ):
-        saved = AutoConfig.from_pretrained(given.resume_from_checkpoint).model_type
-        given.generator_type = next((name for name in GENERATORS if name in saved), None)
-    parser.set_defaults(
-        generator_type=given.generator_type, num_train_epochs=1, logging_steps=0.05, save_steps=0.1, save_total_limit=1
-    )
+    parser.set_defaults(num_train_epochs=1, logging_steps=0.05, save_steps=0.1, save_total_limit=1)
     if given.validation_file:
         parser.set_defaults(eval_strategy="steps", eval_steps=0.1)
     if generator_type(given) == "tagger":

@@ -1,4 +1,4 @@
-"""Train a mask-predict translation model. The flags are those of transformers' run_translation.py, and a few more.
+"""Train a mask-predict translation model. It has most flags of transformers' run_translation.py, and a few more.
 
 python examples/train_mask_predict.py --train_file train.jsonl --validation_file dev.jsonl \
     --source_lang de --target_lang en --output_dir de-en
@@ -58,8 +58,6 @@ class Flags:
     token: str | None = flag("for private repositories; by default, that of `hf auth login`")
     cache_dir: str | None = flag("where downloads are kept")
     model_revision: str = flag("a branch, tag or commit", "main")
-    trust_remote_code: bool = flag("has no effect: the model's code is installed", False)
-    use_fast_tokenizer: bool = flag("has no effect", True)
     train_file: str | None = flag("CSV, TSV, JSON Lines or Parquet")
     validation_file: str | None = flag("likewise")
     test_file: str | None = flag("likewise; its translations go to generated_predictions.txt")
@@ -74,10 +72,6 @@ class Flags:
     max_eval_samples: int | None = flag("likewise")
     max_predict_samples: int | None = flag("likewise")
     preprocessing_num_workers: int | None = flag("processes that tokenise")
-    pad_to_max_length: bool = flag("has no effect", False)
-    ignore_pad_token_for_loss: bool = flag("has no effect: padding never counts", True)
-    forced_bos_token: str | None = flag("has no effect")
-    overwrite_cache: bool = flag("has no effect", False)
 
 
 class Trainer(TrainerHubMixin, hf.Seq2SeqTrainer):
@@ -110,9 +104,9 @@ def load_split(flags, name, limit):
     options = {"needs_labels": name != "test", "encoding": flags.encoding, "limit": limit}
     rows = read_rows(source, flags.source_lang, label_column=flags.target_lang, **options)
     rows = rows.map(lambda row: {"target": "" if row["label"] is None else str(row["label"])}, remove_columns="label")
-    return (
-        rows if name == "test" else kept(rows, name, "a side is blank", lambda row: all(map(str.strip, row.values())))
-    )
+    if name == "test":
+        return rows
+    return kept(rows, name, "a side is blank", lambda row: all(map(str.strip, row.values())))
 
 
 def load_model(flags, rows):
@@ -190,9 +184,8 @@ def parse_flags():
         raise ValueError("--label_smoothing_factor would drop the length loss. The config's label_smoothing is used.")
     if not (args.do_train or flags.model_name_or_path):
         raise ValueError("Pass --do_train, or a trained model as --model_name_or_path.")
-    if any(
-        count is not None and count < 1 for count in (flags.num_beams, flags.num_iterations, flags.average_checkpoints)
-    ):
+    counts = flags.num_beams, flags.num_iterations, flags.average_checkpoints
+    if any(count is not None and count < 1 for count in counts):
         raise ValueError("--num_beams, --num_iterations and --average_checkpoints must be at least 1.")
     if flags.average_checkpoints > 1:
         if args.save_strategy == "no" or flags.average_checkpoints > (args.save_total_limit or math.inf):

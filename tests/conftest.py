@@ -24,7 +24,7 @@ _NEEDS = {
     ],
     "evaluate": ["reports/test_metrics.py"],
     "accelerate": ["training"],
-    "peft": ["attacks/test_adapters.py", "training/test_lora.py", "training/test_steps.py"],
+    "peft": ["attacks/test_adapters.py", "training/callback/test_lora.py", "training/callback/test_steps.py"],
     "hypothesis": ["data/test_fuzzing.py", "text/test_properties.py", "edits/test_kinds.py"],
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]

@@ -5,7 +5,7 @@ import shutil
 import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from tempfile import mkdtemp
 from typing import Any
@@ -20,7 +20,7 @@ from hf_vlaug.hub.pushing import forget_local_paths, remote_text
 from hf_vlaug.models.sharing import card_of
 from hf_vlaug.runtime.trainer_internals import SavingHooks
 from hf_vlaug.training.callback.callback import AdversarialCallback
-from hf_vlaug.training.callback.host import has_sharded_weights
+from hf_vlaug.training.callback.trainer_access import has_sharded_weights
 
 _ARGUMENTS = ("learning_rate", "train_batch_size", "gradient_accumulation_steps", "world_size", "seed")
 _ARGUMENTS_OF_GREY_BOX = ("preset", "max_edit_ratio", "balance_classes", "defend")
@@ -103,10 +103,8 @@ class TrainerHubMixin(SavingHooks):
         results, papers = _latest_results(self.state, self.args.load_best_model_at_end), card.papers
         for callback in self.callback_handler.callbacks:
             if isinstance(callback, AdversarialCallback):
-                own = asdict(callback._settings)
-                own["protected_words"] = len(own["protected_words"]) or None  # They may be customers' names.
-                settings |= {f"callback: {name}": value for name, value in own.items()}
-                settings["callback: attack"], papers = callback._attack_name, (VL_ATTACK,)
+                settings |= {f"callback: {name}": value for name, value in callback.settings.for_card().items()}
+                papers = (VL_ATTACK,)
         if results and card.kind.task == CLASSIFIER.task and not any("robust" in name for name in results):
             results["robust accuracy"] = "not measured"
         return replace(card, settings=settings, results=results, papers=papers)
@@ -138,10 +136,8 @@ class TrainerHubMixin(SavingHooks):
         """Upload in the background, as `Trainer` does. It skips a step while the last is under way."""
         if self.push_in_progress and not self.push_in_progress.is_done() and not self.args.hub_always_push:
             return
-        step, copy = (
-            self.state.global_step,
-            mkdtemp(prefix="hf-vlaug-push-"),
-        )  # The checkpoint may be deleted meanwhile.
+        step = self.state.global_step
+        copy = mkdtemp(prefix="hf-vlaug-push-")  # The checkpoint may be deleted meanwhile.
         shutil.copytree(checkpoint, copy, ignore=self._not_the_model, dirs_exist_ok=True)
         api, message = HfApi(token=self.args.hub_token), f"Training in progress, step {step}"
 

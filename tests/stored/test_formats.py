@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification, TrainerState
+from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
 from hf_vlaug import GreyBoxAttack, VLAttack, WordTable, audit
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page
@@ -14,8 +14,6 @@ from hf_vlaug.cli.main import main
 from hf_vlaug.reports.outcomes import Summary, from_notes
 from hf_vlaug.runtime.loading import load_trained
 from hf_vlaug.runtime.shards import Shards
-from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.saved_pool import SavedPool
 
 V1 = Path(__file__).parent / "v1"
 MODELS = {
@@ -78,11 +76,6 @@ def test_a_shard(version):
     assert [outcome.edited for outcome in outcomes] == [("A warm film.",)]
     assert shards.answers(0) == [{"[0]": [["A fine film."]]}] * (version == "v3")
     assert (summary.statuses, summary.queries, notes["refusals"]) == ({"success": 1}, 4, {"fluency": 2})
-
-
-def test_a_checkpoints_pool():
-    memory = SavedPool(TrainerState.load_from_json(V1 / "trainer_state.json"))
-    assert (memory.refreshed_at, memory.pool.entries) == (5, {7: TokenRow((2, 9, 3), (0, 0, 0), 1)})
 
 
 def test_word_vectors():

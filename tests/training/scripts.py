@@ -1,4 +1,4 @@
-"""A user's training script on tiny models. Run as a module, it is one rank of the two-process test."""
+"""A user's training script on tiny models. Run as a module, it starts the ranks of the two-process test."""
 
 import json
 import sys
@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
+from accelerate import debug_launcher
 from datasets import Dataset
 from torch.distributed import init_device_mesh
 from torch.distributed.fsdp import fully_shard
@@ -13,11 +14,19 @@ from transformers import Trainer, TrainingArguments, set_seed
 
 from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack
 from hf_vlaug.runtime.digests import digest_weights
+from hf_vlaug.training.callback.closed_words import ClosedWords
+from hf_vlaug.training.callback.token_text import TokenText
+from hf_vlaug.victims import calibration
 from hf_vlaug.victims.loading import load_classifier
 from tests import tiny, tiny_translation
 from tests.training.greybox.one_rank import run_each
 
 THESAURUS = {word: kind for kind in (tiny.GOOD, tiny.BAD, tiny.THINGS) for word in kind}
+
+
+def calibrate_briefly(patch):
+    sentences = calibration.calibration_sentences()[::8]
+    patch(calibration, "calibration_sentences", lambda: sentences)
 
 
 def tokenised(tokenizer, count=48, pairs=False, **options):
@@ -55,8 +64,17 @@ def watch(trainer):
     return seen
 
 
+def logged(trainer, name):
+    return [entry for entry in trainer.state.log_history if name in entry]
+
+
 def refreshes(trainer):
-    return [entry for entry in trainer.state.log_history if "adv/pool_size" in entry]
+    return logged(trainer, "adv/pool_size")
+
+
+def text_and_closed_words(tokenizer, language="en", protected=()):
+    text = TokenText(tokenizer)
+    return text, ClosedWords(text, language, protected)
 
 
 def same_weights(first, second):
@@ -73,7 +91,10 @@ def train_sharded(folder, victim_folder):
     trainer.accelerator.prepare_model = lambda model, **_: model
     trainer.train()
     after = model.classifier.weight.full_tensor()
-    return {"edited": refreshes(trainer)[-1]["adv/pool_size"], "moved": (after - before).abs().sum().item()}
+    return {
+        "edited": logged(trainer, "adv/edit_rate")[-1]["adv/edit_rate"],
+        "moved": (after - before).abs().sum().item(),
+    }
 
 
 def train_translator(folder):
@@ -135,4 +156,5 @@ def run_one_rank(folder, victim_folder, encoder):
 
 
 if __name__ == "__main__":
-    run_one_rank(Path(sys.argv[1]), *sys.argv[2:])
+    calibrate_briefly(setattr)
+    debug_launcher(run_one_rank, (Path(sys.argv[1]), *sys.argv[2:]))  # It forks, so the imports are paid once.

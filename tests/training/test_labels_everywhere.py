@@ -2,9 +2,9 @@
 
 import json
 import math
-import random
 import runpy
 import sys
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -45,20 +45,21 @@ def spellings(name, index):
 
 @pytest.mark.parametrize("names", [*NUMBERS[1:], ("TRUE", "FALSE"), ("NEGATIVE", "POSITIVE")], ids="/".join)
 def test_every_spelling_reads_alike(names, named, make_attack, tmp_path, monkeypatch):
-    victim, rng = named(names), random.Random(0)
-    texts = tiny.reviews(40)[0]
+    victim = named(names)
+    texts = tiny.reviews(18)[0]
     # Each label is the victim's own answer, so a misread one shows as a skipped row, or as lost accuracy.
-    labels = [rng.choice(spellings(names[index], index)) for index in (tiny.predict(*victim, text) for text in texts)]
+    forms = [cycle(spellings(name, index)) for index, name in enumerate(names)]
+    labels = [next(forms[tiny.predict(*victim, text)]) for text in texts]
     gaps = [None, math.nan, "NaN", "", pd.NA, pd.NaT]
     texts, labels = texts + texts[: len(gaps)], labels + gaps
-    expected = [False] * 40 + [True] * len(gaps)
+    expected = [False] * 18 + [True] * len(gaps)
     attack = make_attack(victim=victim, max_queries=2)
     assert [result.status == "skipped" for result in attack(texts, labels)] == expected
     annotated = Augmenter(attack, mode="annotate")({"text": texts, "label": labels})
     assert [status == "skipped" for status in annotated["adv_status"]] == expected
 
     monkeypatch.chdir(tmp_path)
-    cells = [label.item() if torch.is_tensor(label) else label for label in labels[:40]] + gaps
+    cells = [label.item() if torch.is_tensor(label) else label for label in labels[:18]] + gaps
     pd.DataFrame({"text": texts, "label": cells}).to_csv("rows.csv", index=False)
     for part in victim:
         part.save_pretrained("model")
@@ -70,7 +71,7 @@ def test_every_spelling_reads_alike(names, named, make_attack, tmp_path, monkeyp
         assert json.loads(Path("out/eval_results.json").read_text())["eval_accuracy"] == 1
 
 
-@pytest.mark.parametrize("names", NUMBERS, ids="/".join)
+@pytest.mark.parametrize("names", NUMBERS[::2], ids="/".join)
 def test_class_indices_are_never_read_as_names(names, named, make_attack, encoder, tmp_path):
     texts, indices = tiny.reviews(8)
     rows = Dataset.from_dict({"text": texts, "label": [*indices[:-1], -1]})

@@ -1,6 +1,5 @@
 import json
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -14,18 +13,10 @@ pytestmark = [pytest.mark.cpu, pytest.mark.xfail(tiny.IS_LOWEST_TRANSFORMERS, re
 
 def launch_two(module, folder, *arguments):
     """Return what each rank wrote."""
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    # With --cpu, accelerate would start one process. The script itself keeps to the CPU.
-    launch = [sys.executable, "-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes=2"]
-    subprocess.run(
-        [*launch, f"--main_process_port={port}", "-m", module, folder, *arguments],
-        cwd=Path(__file__).parents[2],
-        env=os.environ | {"OMP_NUM_THREADS": "1"},
-        check=True,
-        timeout=400,
-    )
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+    environment |= {"HF_ASSETS_CACHE": str(folder / "assets")}
+    command = [sys.executable, "-m", module, folder, *arguments]
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True, timeout=400)
     return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(2)]
 
 

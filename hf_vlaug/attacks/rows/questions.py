@@ -10,8 +10,7 @@ from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import Victim
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.goals import Goal, Response
-from hf_vlaug.victims.preview import Preview, TokenSwap, preview
-from hf_vlaug.victims.tokens import Span, Tokens
+from hf_vlaug.victims.tokens import Tokens
 
 
 class Question(NamedTuple):
@@ -19,9 +18,6 @@ class Question(NamedTuple):
     target: Any
     tokens: Tokens | None = None  # If the row has them already.
     gaps: Sequence[tuple[int, int]] = ()  # For a gradient: the side and character offset of each blank.
-    edits: Sequence[
-        tuple[Span, Sequence[int]]
-    ] = ()  # For a preview: what each removes, and the ids that it puts there.
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,12 +42,6 @@ class VictimCalls:
         ]
         found = victim.gradients(rows, self.goal.margin, targets, self.blank)
         return list(zip(found, self.goal.responses([gradient.output for gradient in found], targets), strict=True))
-
-    def previews(self, questions: list[Question]) -> list[Preview]:
-        assert isinstance(self.victim, ClassifierVictim)
-        rows = self._tokens(questions)
-        swaps = [[TokenSwap.at(row, *edit) for edit in q.edits] for q, row in zip(questions, rows, strict=True)]
-        return preview(self.victim, rows, self.goal.margin, [q.target for q in questions], swaps, self.blank)
 
     def _tokens(self, questions: list[Question]) -> list[Tokens]:
         texts = [q.texts for q in questions if q.tokens is None]

@@ -17,8 +17,6 @@ from hf_vlaug.victims.base import Output
 from hf_vlaug.victims.calibration import STANDARD_MARGIN
 from hf_vlaug.victims.classifier import Gradient
 from hf_vlaug.victims.goals import Response
-from hf_vlaug.victims.preview import Preview
-from hf_vlaug.victims.tokens import Span
 
 _LONG_FROM_TOKENS = 64
 GRADIENT_PASSES = 2  # Forward, and back to the embeddings.
@@ -139,15 +137,6 @@ class Row(TextRow):
         if is_first:
             self._first_gradient = gradient
         return gradient
-
-    def preview(self, draft: Draft, edits: Sequence[tuple[Span, Sequence[int]]]) -> Steps[Preview | None]:
-        """Estimate the edits' gains, or return None if too few queries are left. Each edit costs one token."""
-        cost = 1 + math.ceil(len(edits) / len(self.tokens.ids))
-        if self.queries_left < cost:
-            return None
-        self.spend(cost, cost - 1 + GRADIENT_PASSES)
-        (found,) = yield from ask(self.calls.previews, [self._question(draft, edits=edits)])
-        return found
 
     def is_too_sure(self, draft: Draft, margin: float) -> bool:
         """A text that convinces the victim so well has usually changed for real. Asides alone cannot have done that."""

@@ -1,12 +1,16 @@
-"""Give a model and its tokenizer the `[BLK]` token."""
+"""Give a model and its tokenizer the `[BLK]` token, and put it into rows."""
 
 import copy
+import random
+from collections.abc import Set
 
 import torch
 from torch import nn
 from transformers import AddedToken, PreTrainedModel, PreTrainedTokenizerBase
 
+from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.internals import wrap_trainable_tokens
+from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.victims.blank import BLANK_TOKEN
 
 
@@ -15,6 +19,12 @@ def prepare(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
 
     `AdversarialCallback` calls this itself, except after `trainer.add_callback` and with `model_init`.
     """
+    if not _tables(model):
+        raise ValueError(
+            "[BLK] cannot be added, as this model's token embeddings are a "
+            f"{type(model.get_input_embeddings()).__name__}, which cannot grow. Edit the rows with hf_vlaug.Noise, "
+            "and leave the callback out."
+        )
     is_new = blank_id(tokenizer) is None
     if is_new:
         # It takes the space before it, so that "a [BLK] b" has no stray space token in any vocabulary.
@@ -43,6 +53,22 @@ def is_frozen_by_adapter(model: PreTrainedModel, tokenizer: PreTrainedTokenizerB
     if chosen := getattr(getattr(embeddings, "token_adapter", None), "token_indices", None):
         return all(blank_id(tokenizer) not in indices for indices in chosen.values())
     return not any(weight.requires_grad for weight in embeddings.parameters())
+
+
+def with_blanks(
+    row: TokenRow, blank: int, probability: float, framing: Set[int], window: int | None, rng: random.Random
+) -> TokenRow:
+    """Put `blank` before each token of the text with `probability`, as far as the window has room."""
+    places = [place for place, token in enumerate(row.ids) if token not in framing]
+    # A coin for each token would give some row several times its share, and the whole batch is padded to that row.
+    count = min(int(probability * len(places) + rng.random()), len(places))
+    if window is not None:
+        count = min(count, max(window - len(row.ids), 0))
+    ids, type_ids, tags = list(row.ids), list(row.type_ids), list(row.tags)
+    for place in sorted(rng.sample(places, count), reverse=True):
+        ids[place:place], type_ids[place:place] = [blank], type_ids[place : place + 1]
+        tags[place:place] = [IGNORED] * bool(tags)
+    return row._replace(ids=tuple(ids), type_ids=tuple(type_ids), tags=tuple(tags))
 
 
 def _tables(model: PreTrainedModel) -> list[nn.Embedding]:

@@ -1,41 +1,35 @@
-"""The callback: its arguments, and what it does at each of the Trainer's events."""
+"""The callback: what it does at each of the Trainer's events, and the set-ups that it refuses."""
 
 import random
+import re
 import warnings
-from collections.abc import Callable, Collection
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
+from accelerate.utils import compare_versions
 from torch.utils.data import DataLoader
-from transformers import PreTrainedModel, PreTrainedTokenizerBase, Trainer, TrainerCallback
+from transformers import Trainer, TrainerCallback
+from transformers.trainer_utils import HPSearchBackend, default_compute_objective
 
-from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import ALL_PRESETS
-from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.edits.kinds.synonyms import Synonyms
-from hf_vlaug.runtime.trainer_internals import calling_trainer
-from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.text.protection import Protected
-from hf_vlaug.training.callback import host
-from hf_vlaug.training.callback.batch_editor import BatchEditor
+from hf_vlaug.runtime.trainer_internals import calling_trainer, search_direction
+from hf_vlaug.training.callback.attacking import CallbackAttacks, accuracy_under
 from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter, is_prepared, prepare
-from hf_vlaug.training.callback.classification import ClassifierBatchEditor
-from hf_vlaug.training.callback.data_rows import draw_share
-from hf_vlaug.training.callback.limits import Limits
-from hf_vlaug.training.callback.objective import mend_default_objective
-from hf_vlaug.training.callback.rounds import accuracy_under
-from hf_vlaug.training.callback.schedule import CallbackSettings
-from hf_vlaug.training.callback.token_text import TokenText
-from hf_vlaug.training.callback.translation import TranslationBatchEditor
-from hf_vlaug.victims.tokens import settings_kept
+from hf_vlaug.training.callback.classifier_step import ClassifierStep
+from hf_vlaug.training.callback.settings import CallbackSettings
+from hf_vlaug.training.callback.step import AdversarialStep
+from hf_vlaug.training.callback.token_rows import draw_share
+from hf_vlaug.training.callback.trainer_access import (
+    has_sharded_weights,
+    is_sharded_already,
+    randomness_kept,
+    tokenizer_of,
+)
+from hf_vlaug.training.callback.translator_step import TranslatorStep
 from hf_vlaug.victims.translator import translates
 
-AttackFactory: TypeAlias = Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
-
-_KINDS = ("typos", "synonyms")
-_TWO_EDITS: dict[str, Any] = {"max_edits": 2, "max_edit_ratio": 1.0}
+_OUR_METRICS = re.compile(r"_robust_accuracy(?:_typos|_synonyms)?$")
 
 
 class AdversarialCallback(TrainerCallback):
@@ -45,8 +39,9 @@ class AdversarialCallback(TrainerCallback):
     first one's gradient points. A translation model's second pass has random typos and stray words in its sources.
 
     Args:
-        kinds: The edits, as for `Noise`. `language`, `keyboard`, `thesaurus`, `protected_words` and, for a tagger,
-            `misspell_entities` are as there too.
+        kinds: The edits, as for `Noise`. By default "typos", and "synonyms" where there is a thesaurus.
+        language, keyboard, thesaurus, protected_words, misspell_entities: As for `Noise`. They also reach the attacks
+            that the callback makes itself.
         adversarial_ratio: The second pass's share of the gradient (0.5), up to 0.9. In translation the default
             rises to 0.9 for the last 30% of the steps; with an attack there, it is the share of the rows that are
             attacked (0.3). 0 leaves only `[BLK]`.
@@ -63,69 +58,19 @@ class AdversarialCallback(TrainerCallback):
             under `attack` or else `safe`, and the same with `_typos` and `_synonyms`, under two such edits.
     """
 
-    def __init__(
-        self,
-        *,
-        kinds: Collection[str] = _KINDS,
-        blank_probability: float = 0.05,
-        adversarial_ratio: float | None = None,
-        refresh_steps: float | None = None,
-        warmup_steps: float | None = None,
-        refresh_rows: int | None = None,
-        attack: str | Attack | AttackFactory | None = None,
-        robust_eval_rows: int = 0,
-        language: str | None = "en",
-        keyboard: str | None = None,
-        thesaurus: Any = None,
-        protected_words: Collection[Protected] = (),
-        misspell_entities: bool = True,
-    ) -> None:
-        self._has_own_kinds = kinds is not _KINDS
-        has_synonyms = language == "en" or thesaurus is not None
-        if kinds is _KINDS and not has_synonyms:
-            kinds = [kind for kind in kinds if kind != "synonyms"]
-        self._settings = settings = CallbackSettings(
-            blank_probability=blank_probability,
-            adversarial_ratio=adversarial_ratio,
-            refresh_steps=refresh_steps,
-            warmup_steps=warmup_steps,
-            refresh_rows=refresh_rows,
-            robust_eval_rows=robust_eval_rows,
-            kinds=kinds,
-            language=language,
-            keyboard=keyboard,
-            protected_words=protected_words,
-            misspell_entities=misspell_entities,
-        )
-        self._kind_settings = KindSettings(settings.language, keyboard, thesaurus)
-        self._kinds = make_kinds(settings.kinds, self._kind_settings)
-        self._has_pool = attack is not None or refresh_steps is not None or refresh_rows is not None
-        if not self._kinds and not self._has_pool and adversarial_ratio != 0:
-            raise ValueError(
-                "kinds must name an edit, unless an attack is given. For [BLK] alone, pass adversarial_ratio=0."
-            )
-        self._attack_name = attack if isinstance(attack, str) else "the user's own" if attack else "the default"
-        if isinstance(attack, str):
-            if attack not in ALL_PRESETS:
-                raise ValueError(f"attack must be an attack or one of {quoted_list(ALL_PRESETS)}, not {attack!r}.")
-            attack = partial(self._preset_attack, attack)
-        if attack is not None and not callable(attack):
-            raise TypeError(f"attack must be a preset's name, an attack, or a function that makes one, not {attack!r}.")
-        self._for_training = attack or self._safe_attack
-        self._for_evaluation = attack
-        self._by_kind = {name: partial(self._preset_attack, name, **_TWO_EDITS) for name in ("typos", "synonyms")}
-        if not has_synonyms:
-            del self._by_kind["synonyms"]
-        self._attacks: dict[object, Attack] = {}
-        self._editor: BatchEditor | None = None
+    def __init__(self, **options: Any) -> None:
+        self.settings = CallbackSettings(**options)
+        self._kinds = make_kinds(self.settings.kind_names, self.settings.kind_settings)
+        self._attacks = CallbackAttacks(self.settings)
+        self._step: AdversarialStep | None = None
 
     def on_init_end(self, *_: Any, **__: Any) -> None:
         """Grow the embeddings now. Later, DDP, the optimizer and a resumed checkpoint would have the old size."""
         trainer = calling_trainer()
         self._check(trainer)
-        tokenizer = host.tokenizer_of(trainer)
-        if self._settings.blank_probability and trainer.model_init is None:
-            if host.is_sharded_already(trainer) and not is_prepared(trainer.model, tokenizer):
+        tokenizer = tokenizer_of(trainer)
+        if self.settings.blank_probability and trainer.model_init is None:
+            if is_sharded_already(trainer) and not is_prepared(trainer.model, tokenizer):
                 raise ValueError(
                     "The weights are sharded already, so [BLK] cannot be added. Pass blank_probability=0, or call "
                     "hf_vlaug.prepare(model, tokenizer) on the whole model first."
@@ -142,74 +87,77 @@ class AdversarialCallback(TrainerCallback):
     def on_train_begin(self, *_: Any, train_dataloader: DataLoader, **__: Any) -> None:
         trainer = calling_trainer()
         self._check(trainer)
-        if self._settings.blank_probability and not is_prepared(trainer.model, host.tokenizer_of(trainer)):
+        if self.settings.blank_probability and not is_prepared(trainer.model, tokenizer_of(trainer)):
             raise ValueError(
                 "The model has no [BLK] token, and it is too late to add one. Call hf_vlaug.prepare(model, tokenizer) "
                 "before you make the Trainer, or inside model_init if you use that."
             )
-        if self._settings.blank_probability and is_frozen_by_adapter(trainer.model, host.tokenizer_of(trainer)):
+        if self.settings.blank_probability and is_frozen_by_adapter(trainer.model, tokenizer_of(trainer)):
             warnings.warn(
                 "The adapter leaves the embedding of [BLK] frozen. To train it with LoRA, call hf_vlaug.prepare(model, "
                 "tokenizer) after get_peft_model, or list its id in trainable_token_indices if you set those.",
                 stacklevel=1,
             )
-        if self._editor:  # The last run was interrupted.
-            self._editor.close()
-        if self._settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
-            mend_default_objective(trainer)
-            with host.randomness_kept(trainer.args.device):
-                self._measuring_attacks(trainer)
+        if self._step:  # The last run was interrupted.
+            self._step.close()
+        if self.settings.robust_eval_rows:  # If this is going to fail, it should not wait for an evaluation.
+            _mend_default_objective(trainer)
+            with randomness_kept(trainer.args.device):
+                self._attacks.for_evaluation(trainer)
         self._come_first(trainer)
-        parts = trainer, train_dataloader, self._settings
-        make_attack = partial(self._attack, self._for_training, trainer) if self._has_pool else None
-        if translates(trainer.model):  # Synonyms must be asked for, and an attack takes the place of all kinds.
-            is_asked_for = self._has_own_kinds or self._kind_settings.thesaurus is not None
-            kinds = [kind for kind in self._kinds if is_asked_for or not isinstance(kind, Synonyms)]
-            self._editor = TranslationBatchEditor(*parts, make_attack, [] if make_attack else kinds)
+        parts = trainer, train_dataloader, self.settings, self._attacks
+        if translates(trainer.model):
+            self._step = TranslatorStep(*parts, self._kinds_for_translation())
         else:
-            self._editor = ClassifierBatchEditor(*parts, make_attack, self._kinds)
+            self._step = ClassifierStep(*parts, self._kinds)
+        self._step.install()
 
     def on_train_end(self, *_: Any, **__: Any) -> None:
-        if self._editor:
-            self._editor.close()
-        self._editor = None
-        self._attacks.clear()  # Frees the helper models.
+        if self._step:
+            self._step.close()
+        self._step = None
+        self._attacks.release()
 
     def on_evaluate(self, *_: Any, metrics: dict[str, float], eval_dataloader: DataLoader, **__: Any) -> None:
-        if not self._settings.robust_eval_rows:
+        if not self.settings.robust_eval_rows:
             return
         trainer = calling_trainer()
-        args, count = trainer.args, int(self._settings.robust_eval_rows)
-        with host.randomness_kept(args.device):
+        with randomness_kept(trainer.args.device):
             rng = random.Random(0)  # The same rows every time, so that scores compare.
-            rows = draw_share(trainer, eval_dataloader, count, rng)
-            found = {
-                name: accuracy_under(attack, trainer, rows) for name, attack in self._measuring_attacks(trainer).items()
-            }
+            rows = draw_share(trainer, eval_dataloader, int(self.settings.robust_eval_rows), rng)
+            attacks = self._attacks.for_evaluation(trainer)
+            found = {name: accuracy_under(attack, trainer, rows) for name, attack in attacks.items()}
         prefix = next(name.removesuffix("_steps_per_second") for name in metrics if name.endswith("_steps_per_second"))
         score = {f"{prefix}_{name}": value for name, value in found.items()}
         metrics.update(score)
         trainer.log(score)
 
+    def _kinds_for_translation(self) -> list[Kind]:
+        """An attack takes the place of all kinds, and synonyms must be asked for."""
+        if self.settings.training_attack:
+            return []
+        has_synonyms = self.settings.kinds is not None or self.settings.thesaurus is not None
+        return [kind for kind in self._kinds if has_synonyms or not isinstance(kind, Synonyms)]
+
     def _check(self, trainer: Trainer) -> None:
-        host.require_usable_model(trainer)
-        if self._settings.adversarial_ratio != 0 and not (self._has_pool and translates(trainer.model)):
-            host.require_two_passes(trainer)
-        unusable = [
-            name for name in ("refresh_steps", "refresh_rows", "robust_eval_rows") if getattr(self._settings, name)
-        ]
-        if host.has_sharded_weights(trainer):
-            has_attack = self._has_pool and self._settings.adversarial_ratio != 0
-            if has_attack or self._settings.robust_eval_rows:  # Ranks attack at their own pace, and cannot gather.
-                raise ValueError(
-                    "With sharded weights (FSDP, ZeRO stage 3 or tensor parallelism), AdversarialCallback cannot run "
-                    "an attack, as attack, the refresh arguments and robust_eval_rows do. "
-                    "Leave those out, or train with DDP."
-                )
-        if unusable and translates(trainer.model):
-            raise ValueError(f"{unusable[0]} is for classifiers. In translation, each batch is edited as it comes.")
-        if self._has_own_kinds and self._has_pool and translates(trainer.model):
-            raise ValueError("In translation an attack takes the place of kinds. Give one of the two.")
+        settings = self.settings
+        _require_usable_model(trainer)
+        if settings.adversarial_ratio != 0 and not (settings.training_attack and translates(trainer.model)):
+            _require_two_passes(trainer)
+        # Each rank would load and run other models at its own pace, while all must gather the weights together.
+        finds_synonyms = settings.adversarial_ratio != 0 and any(kind.uses_models for kind in self._kinds)
+        if (settings.training_attack or settings.robust_eval_rows or finds_synonyms) and has_sharded_weights(trainer):
+            raise ValueError(
+                "With sharded weights (FSDP, ZeRO stage 3 or tensor parallelism), AdversarialCallback cannot run "
+                "an attack, as attack, the refresh arguments and robust_eval_rows do, nor a Thesaurus's models. "
+                "Leave those out, or train with DDP."
+            )
+        if translates(trainer.model):
+            for name in ("refresh_steps", "refresh_rows", "robust_eval_rows"):
+                if getattr(settings, name):
+                    raise ValueError(f"{name} is for classifiers. In translation, each batch is edited as it comes.")
+            if settings.kinds is not None and settings.attack:
+                raise ValueError("In translation an attack takes the place of kinds. Give one of the two.")
 
     def _come_first(self, trainer: Trainer) -> None:
         """Early stopping must find `eval_robust_accuracy`, wherever the user listed it."""
@@ -218,45 +166,45 @@ class AdversarialCallback(TrainerCallback):
             raise ValueError("The Trainer has two AdversarialCallbacks. Give it one.")
         trainer.callback_handler.callbacks = sorted(callbacks, key=lambda callback: callback is not self)
 
-    def _measuring_attacks(self, trainer: Trainer) -> dict[str, Attack]:
-        makers: dict[str, Any] = {f"robust_accuracy_{name}": make for name, make in self._by_kind.items()}
-        if self._for_evaluation and self._attack(self._for_evaluation, trainer).info.verifies:
-            makers["robust_accuracy"] = self._for_evaluation
-        elif self._kind_settings.language or self._kind_settings.thesaurus is not None:  # Else `safe` has no edits.
-            makers["robust_accuracy"] = self._safe_attack
-        return {name: self._attack(makers[name], trainer) for name in sorted(makers)}
 
-    def _preset_attack(
-        self, preset: str, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, **options: Any
-    ) -> Attack:
-        if preset == "paper" and translates(model):  # The paper trains with no floor on similarity.
-            options |= {"min_similarity": -1, "similarity_model": None}
-        takes_thesaurus = preset == "synonyms" or (preset == "safe" and not translates(model))
-        return VLAttack(model, tokenizer, preset, **self._options(tokenizer, takes_thesaurus), **options)
-
-    def _options(self, tokenizer: PreTrainedTokenizerBase, takes_thesaurus: bool) -> dict[str, Any]:
-        """Return what our own attacks are told of the texts, which they see as the tokenizer left them."""
-        settings, writing = (
-            self._settings,
-            self._kind_settings if takes_thesaurus else self._kind_settings._replace(thesaurus=None),
+def _require_usable_model(trainer: Trainer) -> None:
+    if not all(hasattr(trainer.model, name) for name in ("config", "get_input_embeddings")):
+        raise TypeError(
+            f"AdversarialCallback needs a transformers model, and {type(trainer.model).__name__} is not one. "
+            "Make it a subclass of PreTrainedModel, with get_input_embeddings."
         )
-        with settings_kept(tokenizer):
-            protected = Limits(TokenText(tokenizer), settings.language, settings.protected_words).protected
-        return writing._asdict() | {"protected_words": protected, "misspell_entities": settings.misspell_entities}
 
-    def _safe_attack(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> Attack:
-        return self._preset_attack("safe", model, tokenizer)
 
-    def _attack(self, source: Attack | AttackFactory, trainer: Trainer) -> Attack:
-        attack = source if isinstance(source, Attack) else self._attacks.get(source)
-        is_stale = attack is None or (attack.info.verifies and attack.model is not trainer.model)
-        if not isinstance(source, Attack) and is_stale:
-            attack = self._attacks[source] = source(trainer.model, host.tokenizer_of(trainer))
-        if not isinstance(attack, Attack):
-            raise TypeError(f"the function given as attack must return an attack, not {attack!r}.")
-        if attack.info.verifies and not set(attack.model.parameters()) <= set(trainer.model.parameters()):
-            raise ValueError(
-                "The attack's victim is not the model in training, so its examples would never change. Pass "
-                "attack=VLAttack(model, tokenizer), or a function such as functools.partial(VLAttack, preset='safe')."
-            )
-        return attack
+def _require_two_passes(trainer: Trainer) -> None:
+    """An older DeepSpeed adds up offloaded gradients only if it expects several batches a step."""
+    plugin = getattr(trainer.accelerator.state, "deepspeed_plugin", None)
+    zero = plugin.deepspeed_config.get("zero_optimization", {}) if plugin else {}
+    offloads = zero.get("cpu_offload") or (zero.get("offload_optimizer") or {}).get("device") in ("cpu", "nvme")
+    is_at_risk = zero.get("stage") == 2 and offloads and trainer.args.gradient_accumulation_steps == 1
+    if is_at_risk and compare_versions("deepspeed", "<", "0.19.0"):
+        raise ValueError(
+            "With ZeRO stage 2 and an offloaded optimizer, this DeepSpeed would drop the gradient of the first of "
+            "AdversarialCallback's two passes. Upgrade to deepspeed>=0.19, or set gradient_accumulation_steps=2."
+        )
+
+
+def _mend_default_objective(trainer: Trainer) -> None:
+    """Keep the robust accuracies from turning a hyperparameter search upside down.
+
+    Its default objective is the loss or, given other metrics, their sum. Ours may join only a sum that is maximised.
+    """
+    backend = trainer.hp_search_backend
+    if backend is None or getattr(trainer, "compute_objective", None) is not default_compute_objective:
+        return
+    direction, runs_apart = search_direction(), backend in (HPSearchBackend.RAY, HPSearchBackend.WANDB)
+    if direction is None and runs_apart and not trainer.compute_metrics:
+        raise ValueError(
+            "With robust_eval_rows, this search must be told what to optimise. Pass hyperparameter_search("
+            'compute_objective=lambda metrics: metrics["eval_robust_accuracy"], direction="maximize").'
+        )
+    if direction != "maximize":
+        trainer.compute_objective = _without_ours
+
+
+def _without_ours(metrics: dict[str, float]) -> float:
+    return default_compute_objective({name: value for name, value in metrics.items() if not _OUR_METRICS.search(name)})

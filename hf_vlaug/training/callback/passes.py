@@ -1,13 +1,20 @@
-"""Run one `training_step` at a share of its weight."""
+"""Run one `training_step` at a share of its weight, and see its logits and the gradient that it takes anyway."""
 
-from collections.abc import Iterator
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
+import torch
 from accelerate import Accelerator
-from torch import nn
+from torch import Tensor, nn
+from torch.nn.functional import pad
 from torch.nn.parallel import DistributedDataParallel
 
-from hf_vlaug.runtime.internals import uncompiled
+from hf_vlaug.runtime.internals import is_compiled, uncompiled
+from hf_vlaug.victims.embeddings import embedding_layers
 
 
 @contextmanager
@@ -33,3 +40,74 @@ def another_pass_to_come(accelerator: Accelerator, model: nn.Module) -> Iterator
         if isinstance(model := uncompiled(model), DistributedDataParallel) and not model.static_graph:
             stack.enter_context(model.no_sync())
         yield
+
+
+@dataclass
+class _Lookup:
+    """One call of the embeddings. `nn.DataParallel` makes one on each device, for its share of the rows."""
+
+    ids: Tensor
+    gradients: Tensor | None = None
+
+
+class PassWatcher:
+    """`wrapped` is the model as `training_step` gets it. Only its output has all devices' rows."""
+
+    def __init__(self, model: Any, wrapped: nn.Module) -> None:
+        self.logits: Tensor | None = None
+        self._model, self._wrapped, self._is_compiled = model, wrapped, is_compiled(wrapped)
+        self._lookups: list[_Lookup] = []
+
+    @contextmanager
+    def watching_logits(self) -> Iterator[None]:
+        with ExitStack() as hooks:
+            if not self._is_compiled:  # A subclass's loss may call the bare model.
+                hooks.enter_context(self._model.register_forward_hook(self._keep_logits))
+            hooks.enter_context(self._wrapped.register_forward_hook(self._keep_logits))
+            yield
+
+    @contextmanager
+    def watching_gradients(self) -> Iterator[None]:
+        with self.watching_logits(), ExitStack() as hooks:
+            if self._is_compiled:  # A compiled graph calls no hook, and has no gradient but the weights'.
+                hooks.enter_context(torch.compiler.set_stance("force_eager"))
+            for layer in embedding_layers(self._model):
+                hooks.enter_context(layer.register_forward_hook(self._keep_lookup))
+            yield
+
+    def gradients(self, ids: Tensor, pad_id: int) -> Tensor:
+        """Return the loss's gradient at the embedding of each of `ids`."""
+        lookups = sorted(self._lookups, key=lambda lookup: lookup.ids.device.index or 0)
+        seen = [(lookup.ids, lookup.gradients) for lookup in lookups if lookup.gradients is not None]
+        turned = [(own.T, found.transpose(0, 1)) for own, found in seen]  # Sequence-first, as in XLNet.
+        by_row: defaultdict[tuple[int, ...], deque[Tensor]] = defaultdict(deque)
+        for layout in (seen, turned):
+            for own, found in layout:
+                more = ids.shape[1] - own.shape[1]  # A model may pad the rows further, and a loss trim them.
+                rows = pad(own, (0, more), value=pad_id).tolist()
+                for row, gradient in zip(rows, pad(found, (0, 0, 0, more)).to(seen[0][1].device), strict=True):
+                    by_row[tuple(row)].append(gradient)
+            matched = [left.popleft() for row in ids.tolist() if (left := by_row[tuple(row)])]
+            if len(matched) == len(ids):
+                return torch.stack(matched)
+        if seen and seen[0][0].shape == ids.shape:  # Some tokens were changed on the way, as by word dropout.
+            return seen[0][1]
+        raise RuntimeError(
+            "AdversarialCallback cannot choose its edits, as no gradient came back to the batch's token embeddings. "
+            "The model must pass input_ids through the layer that get_input_embeddings() returns, outside no_grad, "
+            "and be compiled only by torch_compile=True or torch.compile(model). Or else edit the rows with "
+            "hf_vlaug.Noise, which needs no gradient, and leave the callback out."
+        )
+
+    def _keep_logits(self, _: nn.Module, __: object, output: object) -> None:
+        values = [output.get("logits")] if isinstance(output, Mapping) else output
+        found = values if isinstance(values, tuple | list) else [values]
+        self.logits = next((value.detach() for value in found if isinstance(value, Tensor) and value.ndim > 1), None)
+
+    def _keep_lookup(self, _: nn.Module, inputs: tuple[Tensor, ...], output: Tensor) -> Tensor | None:
+        if not torch.is_grad_enabled() or not inputs or inputs[0].ndim != 2 or not isinstance(output, Tensor):
+            return None
+        self._lookups.append(lookup := _Lookup(inputs[0]))
+        output = output if output.requires_grad else output.detach().requires_grad_()  # Frozen embeddings.
+        output.register_hook(partial(setattr, lookup, "gradients"))
+        return output.clone()  # Some models go on to add to it in place.

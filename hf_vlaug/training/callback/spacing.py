@@ -38,11 +38,6 @@ def takes_no_space(words: Sequence[str]) -> Iterator[bool]:
             yield is_bound
 
 
-def respaced(decoded: str) -> str:
-    words = decoded.split(" ")
-    return "".join(" " * (not bound) + word for word, bound in zip(words, takes_no_space(words), strict=True))[1:]
-
-
 def other_spacings(text: str) -> set[str]:
     """Return other ways in which the spaces beside marks may have stood."""
     forms = r"\1", r"\1 ", r" \1", r" \1 "

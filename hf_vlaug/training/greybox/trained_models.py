@@ -18,12 +18,12 @@ from hf_vlaug.models.generators.tagger import TaggerGenerator, TaggerGeneratorCo
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
 from hf_vlaug.runtime.precision import searching_in
-from hf_vlaug.training.greybox.objective import Figures
 from hf_vlaug.victims.calibration import average_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim
 
-DEFENDED_FOLDER = "defended"
+Figures = dict[str, torch.Tensor | float]  # Of a step. "loss" is minimised, and the rest is logged.
 
+DEFENDED_FOLDER = "defended"
 TAGGER_KINDS = ("typos", "formatting", "synonyms", "lookalikes", "invisible")
 
 
@@ -60,7 +60,10 @@ class TrainedModels(nn.Module):
         if generator.config.victim_digest != self.generator.config.victim_digest:
             raise ValueError(f'"{folder}" was trained against another victim. To start from it, pass it as model.')
         if type(generator) is not type(self.generator):
-            raise ValueError(f'"{folder}" holds a {type(generator).__name__}, not a {type(self.generator).__name__}.')
+            raise ValueError(
+                f'"{folder}" holds a {type(generator).__name__}, not a {type(self.generator).__name__}. To go on '
+                "with that, pass the folder as model too (--generator_type, in the example)."
+            )
         self.generator.load_state_dict(generator.state_dict())
         if isinstance(generator, TaggerGenerator):
             self.generator.config.synonyms = generator.config.synonyms
@@ -134,9 +137,8 @@ def _record(victim: ClassifierVictim, generator: Generator) -> None:
     if isinstance(generator, MaskedLMGenerator | TaggerGenerator):
         if config.num_labels != len(names):
             raise ValueError(f"the generator has num_labels={config.num_labels}, but the victim has {len(names)}.")
-        if config.victim_digest and sorted(map(str.casefold, config.id2label.values())) == sorted(
-            map(str.casefold, names.values())
-        ):
+        own, victims = (sorted(map(str.casefold, known.values())) for known in (config.id2label, names))
+        if config.victim_digest and own == victims:
             names = config.id2label
     config.id2label, config.label2id = names, {name: number for number, name in names.items()}
     config.victim = lasting_name(victim.model)

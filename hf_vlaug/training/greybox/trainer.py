@@ -15,31 +15,37 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import DataLoader
 from transformers import EvalPrediction, PreTrainedTokenizerBase, set_seed
-from transformers.trainer_utils import TrainOutput, get_last_checkpoint
+from transformers.trainer_utils import TrainOutput
 
 from hf_vlaug.attacks.config import UNGUARDED
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
-from hf_vlaug.models.generators.base import Generator, load_generator_config
+from hf_vlaug.models.generators.base import Generator
 from hf_vlaug.models.generators.lstm import LSTMGenerator
 from hf_vlaug.models.generators.tagger import TaggerGenerator
 from hf_vlaug.runtime.loading import ModelName, ModelSource
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.trainer_internals import CheckpointingTrainer
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.training.greybox import evaluation
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
-from hf_vlaug.training.greybox.gumbel import GumbelObjective
-from hf_vlaug.training.greybox.imitation import ImitationObjective
-from hf_vlaug.training.greybox.objective import Figures, Objective
-from hf_vlaug.training.greybox.rewarded import RewardedObjective
-from hf_vlaug.training.greybox.rows import Columns, LabelledTexts, collate
-from hf_vlaug.training.greybox.trained_models import TrainedModels, check_output_folder, copy_to_defend, generator_for
+from hf_vlaug.training.greybox.labelled_texts import Columns, LabelledTexts, collate
+from hf_vlaug.training.greybox.lstm_objective import LSTMObjective
+from hf_vlaug.training.greybox.masked_lm_objective import MaskedLMObjective
+from hf_vlaug.training.greybox.tagger_objective import TaggerObjective
+from hf_vlaug.training.greybox.trained_models import (
+    Figures,
+    TrainedModels,
+    check_output_folder,
+    copy_to_defend,
+    generator_for,
+)
+from hf_vlaug.training.greybox.word_objective import WordObjective
 from hf_vlaug.training.sharing import TrainerHubMixin
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
 logger = logging.getLogger(__name__)
 _FOR_THE_SEARCH = ("keyboard", "thesaurus", "masked_lm", "label_model")
+_ACCURACIES = ("victim_accuracy", "clean_accuracy", "defended_accuracy", "defended_clean_accuracy")
 _FIXED_ARGUMENTS = {
     "gradient_checkpointing": False,
     "neftune_noise_alpha": None,
@@ -96,30 +102,30 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
         self.defended = copy_to_defend(classifier) if args.defend else None
         self._defended = self.defended and ClassifierVictim(self.defended, tokenizer)
 
-        self._attack_options, self._is_default = attack_options or {}, model is None
-        self._make_objective(args, words)
+        self._make_objective(args, words, attack_options or {})
         self._figures: defaultdict[str, list[float]] = defaultdict(list)
         self._users_metrics = options.pop("compute_metrics", None)
         models = TrainedModels(self.generator, self.defended)
         super().__init__(models, args, collate, train_rows, eval_rows, words, compute_metrics=self._scores, **options)
 
-    def _make_objective(self, args: GreyBoxTrainingArguments, words: PreTrainedTokenizerBase) -> None:
-        options = self._attack_options
+    def _make_objective(
+        self, args: GreyBoxTrainingArguments, words: PreTrainedTokenizerBase, options: Mapping[str, Any]
+    ) -> None:
         is_tagger = isinstance(self.generator, TaggerGenerator)
         own = {name: value for name, value in options.items() if not is_tagger or name not in _FOR_THE_SEARCH}
         settings: dict[str, Any] = {"generator": (self.generator, words), "max_edit_ratio": args.max_edit_ratio, **own}
         settings["max_queries"] = None
         attack = partial(GreyBoxAttack, self._victim.given_model, self._victim.tokenizer, args.preset)
         unguarded: dict[str, Any] = UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
-        self._attack = self._writer = attack(**settings | unguarded)
-        self._objective: Objective | ImitationObjective
+        self._attack = self._unchecked = attack(**settings | unguarded)
+        self._objective: WordObjective | TaggerObjective
         if is_tagger:
-            self._objective = ImitationObjective(args, self._writer, self._victim, self._defended, options)
+            self._objective = TaggerObjective(args, self._unchecked, self._victim, self._defended, options)
         elif isinstance(self.generator, LSTMGenerator):  # Its loss has no place for a guard.
-            self._objective = GumbelObjective(args, self._writer, self._victim, self._defended)
+            self._objective = LSTMObjective(args, self._unchecked, self._victim, self._defended)
         else:
             self._attack = attack(**settings)
-            self._objective = RewardedObjective(args, self._attack, self._victim, self._defended)
+            self._objective = MaskedLMObjective(args, self._attack, self._victim, self._defended)
 
     def _rows(self, rows: Any) -> Any:
         if isinstance(rows, Mapping):
@@ -145,25 +151,10 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
                 optimizer.add_param_group({**group, "params": moved, "lr": self.args.defence_learning_rate})
         return optimizer
 
-    def train(self, resume_from_checkpoint: Any = None, *args: Any, **kwargs: Any) -> TrainOutput:
-        if self._is_default and resume_from_checkpoint:
-            self._take_generator_of(resume_from_checkpoint)
+    def train(self, *args: Any, **kwargs: Any) -> TrainOutput:
         if self.eval_dataset is not None and self.args.eval_strategy == "no" and self.args.accuracy_bands:
             logger.warning("No generator will be kept for the accuracy bands: that needs an eval_strategy.")
-        return super().train(resume_from_checkpoint, *args, **kwargs)
-
-    def _take_generator_of(self, checkpoint: Any) -> None:
-        """A run that named no generator goes on with the one that it began with, which may be an earlier default."""
-        folder = Path(self.args.output_dir)
-        if checkpoint is True:
-            checkpoint = folder.is_dir() and get_last_checkpoint(folder)
-        if not checkpoint or not Path(checkpoint, "config.json").is_file():
-            return
-        if not isinstance(load_generator_config(checkpoint), type(self.generator.config)):
-            self.generator, words = generator_for(self._victim, checkpoint, None, self._attack_options)
-            self.model.generator = self.generator.train()
-            self.processing_class = self.callback_handler.processing_class = words
-            self._make_objective(self.args, words)
+        return super().train(*args, **kwargs)
 
     def compute_loss(self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any) -> Tensor:
         with searching_in("bfloat16" if self.args.bf16 else None):
@@ -187,17 +178,29 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
     def prediction_step(
         self, model: nn.Module, inputs: Mapping[str, Any], *_: Any, **__: Any
     ) -> tuple[Tensor, tuple[Tensor, ...], Tensor]:
-        """The loss is the log-probability that the victim gives the true label."""
-        judges = [self._victim, *filter(None, [self._defended])]
-        columns = evaluation.outcomes(self._writer, judges, inputs["texts"], inputs["classes"])
-        labels = torch.tensor(inputs["classes"], device=columns[1].device)
+        """Write one unchecked text a row. The loss is the log-probability that the victim gives its true label.
+
+        The predictions are each row's count of edits, then each classifier's logits for that text and for the original.
+        """
+        rows, device = inputs["texts"], self._victim.device
+        first, *second = zip(*rows, strict=True)
+        results = self._unchecked(first, inputs["classes"], *second)
+        edited = [(result.text,) if result.pair is None else (result.text, result.pair) for result in results]
+        columns = [torch.tensor([len(result.edits) for result in results], device=device)]
+        for judge in filter(None, [self._victim, self._defended]):
+            with judge.borrowed():
+                columns += [torch.tensor(judge.outputs(texts, exact=True), device=device) for texts in (edited, rows)]
+        labels = torch.tensor(inputs["classes"], device=device)
         return -cross_entropy(columns[1], labels), tuple(columns), labels
 
     def _scores(self, found: EvalPrediction) -> dict[str, float]:
-        scores = evaluation.scores(found.predictions, found.label_ids, self._victim.id2label)
-        if self._users_metrics:
-            scores |= self._users_metrics(EvalPrediction(found.predictions[1], found.label_ids))
-        return scores
+        (edits, *logits), labels = found.predictions, found.label_ids
+        are_right = [values.argmax(axis=1) == labels for values in logits]
+        scores = {name: float(is_right.mean()) for name, is_right in zip(_ACCURACIES, are_right, strict=False)}
+        for label in sorted(set(labels.tolist())):
+            scores[f"victim_accuracy_{self._victim.id2label[label]}"] = float(are_right[0][labels == label].mean())
+        scores["edits"] = float(edits.mean())
+        return scores | (self._users_metrics(EvalPrediction(logits[0], labels)) if self._users_metrics else {})
 
     def after_evaluation(self, metrics: dict[str, float]) -> None:
         """Of several datasets, the first decides."""

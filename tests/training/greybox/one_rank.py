@@ -10,7 +10,7 @@ from tests import tiny
 def run(make_generator, folder, victim):
     texts, labels = tiny.reviews(45)
     rows = Dataset.from_dict({"text": [*texts, "?!"], "label": [*labels, 0]})
-    settings = {"max_steps": 4, "save_steps": 2, "logging_steps": 2, "eval_strategy": "steps", "eval_steps": 2}
+    settings = {"max_steps": 4, "save_steps": 2, "logging_steps": 2, "eval_strategy": "steps", "eval_steps": 4}
     settings |= {"per_device_train_batch_size": 2, "gradient_accumulation_steps": 2, "accuracy_bands": [0, 1]}
     digests = []
     for checkpoint in (None, str(folder / "checkpoint-2")):

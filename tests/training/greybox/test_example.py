@@ -32,6 +32,7 @@ def run_example(model_folders, tmp_path, monkeypatch):
 )
 def test_it_saves_a_generator_and_a_hardened_classifier(run_example, model_folders, kind, name):
     chosen = [f"--generator_type={kind}"] if kind else []  # --masked_lm is given, which then decides.
+    chosen += [] if kind == "tagger" else ["--eval_strategy=no", "--save_strategy=no", "--samples=4"]
     run_example(*chosen, "--defend", "--pretrain_epochs=2", "--num_train_epochs=1", "--kinds", "typos")
     attack = GreyBoxAttack.from_pretrained("out", verify=False)
     assert (type(attack.generator).__name__, attack.generator.config.victim) == (name, model_folders["model"])

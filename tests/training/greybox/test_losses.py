@@ -4,8 +4,7 @@ import math
 import pytest
 import torch
 
-from hf_vlaug.training.greybox.gumbel import adversarial_loss
-from hf_vlaug.training.greybox.soft_words import SoftWordClassifier, Swaps
+from hf_vlaug.training.greybox.lstm_objective import SoftWordClassifier, Swaps, adversarial_loss
 from tests import tiny
 
 
@@ -31,13 +30,13 @@ def test_the_link_gives_what_the_victim_says_of_the_swapped_text(make_trainer, m
         "lstm": lambda: copy.deepcopy(tiny.trained_word_classifier("lstm")),
     }
     trainer = make_trainer(tiny.lstm_generator(), others.get(family, lambda: make_victim(family))())
-    rewriter, victim = trainer._objective.rewriter, trainer._victim
+    writer, victim = trainer._objective.writer, trainer._victim
     rows = [("A great film.",), ("We were in a room, and the soup was great.",)]
     with victim.borrowed():
-        readings = rewriter.read([trainer._attack.recipe.row_maker()(texts, 1) for texts in rows])
+        readings = writer.read([trainer._attack.recipe.row_maker()(texts, 1) for texts in rows])
         great, stale = trainer.processing_class.convert_tokens_to_ids(["great", "stale"])
-        free = rewriter.inputs(readings)["input_ids"] == great
+        free = writer.inputs(readings)["input_ids"] == great
         swaps = Swaps(*(torch.tensor(part, device=victim.device) for part in ([[stale], [stale]], [[0.0], [1.0]])))
-        linked = SoftWordClassifier(rewriter.words, victim).logits(readings, free, swaps)
+        linked = SoftWordClassifier(writer.words, victim).logits(readings, free, swaps)
         expected = victim.outputs([rows[0], ("We were in a room, and the soup was stale.",)])
     torch.testing.assert_close(linked.cpu(), torch.tensor(expected), atol=1e-4, rtol=0)

@@ -7,7 +7,7 @@ from datasets import Dataset
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, TaggerGenerator
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.text.languages import is_real_word
-from hf_vlaug.training.greybox.lessons import Teacher
+from hf_vlaug.training.greybox.tagger_lessons import Teacher
 from tests import tiny
 from tests.training.greybox.conftest import rows
 
@@ -133,9 +133,7 @@ def test_a_swap_that_a_guard_refuses_is_not_learnt(make_tagger):
     assert not any(other in tiny.GOOD for word in tiny.BAD for other in table.get(word, ()))
 
 
-def test_a_run_of_the_earlier_default_generator_resumes_as_it_began(make_trainer, make_victim, tmp_path):
-    earlier = make_trainer(save_strategy="steps", save_steps=2, max_steps=2)
-    earlier.train()
-    later = make_trainer((None, None), max_steps=3, learning_rate=0)
-    later.train(resume_from_checkpoint=True)
-    assert (type(later.generator), later.state.global_step) == (type(earlier.generator), 3)
+def test_a_run_resumes_with_its_own_sort_of_generator(make_trainer):
+    make_trainer(save_strategy="steps", save_steps=1, max_steps=1).train()
+    with pytest.raises(ValueError, match=r"holds a MaskedLMGenerator.*as model"):
+        make_trainer((None, None), learning_rate=0).train(resume_from_checkpoint=True)

@@ -63,6 +63,7 @@ def test_it_scores_and_translates_with_a_trained_model(run_example):
         ("--label_smoothing_factor=0.1", "length loss"),
         ("--max_source_length=2", "No train row is left"),
         ("--average_checkpoints=3 --save_strategy=no", "needs a --save_strategy"),
+        ("--pad_to_max_length", "not used.*--pad_to_max_length"),
         ("--do_predict", "Pass --do_train"),
     ],
 )

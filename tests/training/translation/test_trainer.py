@@ -11,10 +11,11 @@ from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack, average
 from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.runtime.digests import digest_weights
-from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.source_edits import SourceEditor
+from hf_vlaug.training.callback.token_rows import TokenRow
+from hf_vlaug.training.callback.translator_edits import TranslatorEditor
 from tests import tiny
 from tests import tiny_translation as translation
+from tests.training.scripts import text_and_closed_words
 
 UNGUARDED = {"min_similarity": -1, "similarity_model": None}
 
@@ -31,6 +32,11 @@ def make_trainer(tmp_path, pytestconfig):
         return Seq2SeqTrainer(model, arguments, collate, rows, rows, tokenizer, callbacks=list(callbacks))
 
     return make
+
+
+def editor_of(tokenizer, protected=(), prefixes=()):
+    kinds = make_kinds(["typos"], KindSettings("de"))
+    return TranslatorEditor(*text_and_closed_words(tokenizer, "de", protected), kinds, prefixes, 0)
 
 
 def batches_seen(trainer):
@@ -126,7 +132,7 @@ def test_the_ratio_shares_the_gradient_between_the_passes_and_the_log_has_both_l
 def test_edits_widen_a_batch_by_at_most_half():
     _, tokenizer = translation.untrained()
     row = TokenRow(tuple(tokenizer(" ".join(translation.pairs(32)[0][:6]))["input_ids"]))
-    editor = SourceEditor(tokenizer, make_kinds(["typos"], KindSettings("de")), "de", [], [], 0)
+    editor = editor_of(tokenizer)
     widest = max(len(own.row.ids) for own in editor.edit([row] * 100, None, random.Random(0)))
     assert widest == len(row.ids) * 3 // 2
 
@@ -136,7 +142,7 @@ def test_some_sources_get_only_typos_some_only_strays_and_a_stray_may_lose_its_c
     tokenizer.add_tokens(["Hund"])
     words = ["Hund", *(word for word in translation.pairs(32)[0][0].split() if word != "hund")] * 2
     row = TokenRow(tuple(tokenizer(" ".join(words))["input_ids"]))
-    editor = SourceEditor(tokenizer, make_kinds(["typos"], KindSettings("de")), "de", [], [], 0)
+    editor = editor_of(tokenizer)
     found = [own.row for own in editor.edit([row] * 100, None, random.Random(0))]
     only_strays = [new for new in found if tuple(t for t, tag in zip(new.ids, new.tags, strict=True) if tag) == row.ids]
     assert 30 < len(only_strays) < 70
@@ -186,9 +192,7 @@ def test_random_edits_spare_the_prefix_protected_words_and_negations_and_fit_the
     _, tokenizer = translation.trained("mask_predict")
     first, second, *rest = translation.pairs(1)[0][0].split()
     ids = tuple(tokenizer(" ".join([first, second, *rest, "nicht", *rest]))["input_ids"])
-    editor = SourceEditor(
-        tokenizer, make_kinds(["typos"], KindSettings("de")), "de", [rest[0]], [f"{first} {second} "], 0
-    )
+    editor = editor_of(tokenizer, [rest[0]], [f"{first} {second} "])
     found = editor.edit([TokenRow(ids)] * 100, len(ids) + 3, random.Random(0))
     before = tokenizer.decode(ids, skip_special_tokens=True)
     assert sum(row.edits for row in found) > 30

@@ -1,11 +1,12 @@
 """What cannot work is refused before the first step, with the way out."""
 
+from dataclasses import fields
+
 import pytest
 import torch
 from transformers import AutoModelForMaskedLM, DataCollatorForTokenClassification, default_data_collator
 
-from hf_vlaug import AdversarialCallback
-from hf_vlaug.training.callback import host
+from hf_vlaug import AdversarialCallback, Thesaurus, prepare
 from tests import tiny
 from tests.training.scripts import tokenised
 
@@ -46,9 +47,11 @@ def test_an_attack_on_another_model(make_trainer, make_callback, attack):
 
 
 def test_sharded_weights(make_trainer, monkeypatch):
-    monkeypatch.setattr(host, "is_deepspeed_zero3_enabled", lambda: True)
+    monkeypatch.setattr("hf_vlaug.training.callback.trainer_access.is_deepspeed_zero3_enabled", lambda: True)
     with pytest.raises(ValueError, match=r"sharded weights.*DDP"):
         make_trainer()
+    with pytest.raises(ValueError, match=r"sharded weights.*Thesaurus"):
+        make_trainer([AdversarialCallback(thesaurus=Thesaurus(meaning_model="another"))])
     with pytest.raises(ValueError, match="blank_probability=0"):
         make_trainer([AdversarialCallback()])
 
@@ -75,6 +78,7 @@ def test_a_warm_up_that_outlasts_training_warns(make_trainer, make_callback):
         ("refresh_rows", 0),
         ("robust_eval_rows", None),
         ("attack", "weak"),
+        ("attack", 3),
         ("kinds", ["spelling"]),
         ("language", "English"),
     ],
@@ -98,3 +102,20 @@ def test_a_model_that_is_not_from_transformers(make_trainer, make_victim):
     wrapper.device = model.device
     with pytest.raises(TypeError, match="Sequential is not one"):
         make_trainer(victim=(wrapper, tokenizer))
+
+
+def test_embeddings_that_cannot_grow_or_show_their_gradient(make_trainer):
+    model, tokenizer = victim = tiny.untrained_victim("ibert", "bpe")
+    with pytest.raises(ValueError, match=r"QuantEmbedding.*Noise"):
+        prepare(model, tokenizer)
+    assert "[BLK]" not in tokenizer.get_vocab()
+    with pytest.raises(RuntimeError, match=r"no gradient came back.*Noise"):
+        make_trainer([AdversarialCallback(blank_probability=0)], victim).train()
+
+
+def test_the_docstring_names_every_argument_and_no_other_is_taken():
+    assert [
+        own.name for own in fields(AdversarialCallback().settings) if own.name not in AdversarialCallback.__doc__
+    ] == []
+    with pytest.raises(TypeError, match="'ratio'"):
+        AdversarialCallback(ratio=0.5)

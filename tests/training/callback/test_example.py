@@ -9,11 +9,9 @@ from datasets import ClassLabel, Dataset
 from transformers import AutoConfig, AutoTokenizer
 
 from hf_vlaug import VLAttack
-from hf_vlaug.training.callback import callback
 from tests import tiny
-from tests.training.scripts import tiny_attack
 
-SCRIPT = str(Path(__file__).parents[2] / "examples/train_classifier.py")
+SCRIPT = str(Path(__file__).parents[3] / "examples/train_classifier.py")
 
 
 @pytest.fixture
@@ -33,8 +31,7 @@ def run_example(model_folders, tmp_path, monkeypatch):
     return run
 
 
-def test_with_the_callback(run_example, encoder, monkeypatch):
-    monkeypatch.setattr(callback, "VLAttack", lambda model, tokenizer, *_, **__: tiny_attack(encoder)(model, tokenizer))
+def test_with_the_callback(run_example, small_safe):
     output = run_example("--do_predict", "--refresh_rows=4", "--adversarial_warmup_steps=6")
     log = json.loads((output / "trainer_state.json").read_text())["log_history"]
     assert [(entry["step"], entry["adv/rows"]) for entry in log if "adv/rows" in entry] == [(6, 4)]
@@ -110,6 +107,7 @@ def test_a_class_label_keeps_its_order(run_example, tmp_path):
     ("content", "flags", "message"),
     [
         (table(0, 1), ["--text_column_names=title,review"], 'no column "title".* Pass --text_column_names review'),
+        (table(0, 1), ["--remove_columns=id"], "not used.*--remove_columns"),
         (table(0.25, 1), [], "0.25 is not a class"),
         (table(1, 1), [], "two classes or more"),
         (table(), [], "no rows"),

@@ -11,9 +11,9 @@ from datasets import Dataset
 
 from hf_vlaug import AdversarialCallback, VLAttack
 from tests import tiny
-from tests.training.scripts import same_weights, tokenised, watch
+from tests.training.scripts import refreshes, same_weights, tokenised, watch
 
-STORED = Path(__file__).parents[1] / "stored"
+STORED = Path(__file__).parents[2] / "stored"
 
 
 def pooled():
@@ -46,7 +46,7 @@ def test_a_checkpoint_resumes_without_holding_rows(make_trainer, make_victim, tm
 def resume_with(make_trainer, tmp_path):
     """Resume from a stored pool on copies of one text, and return the rows that were trained on."""
 
-    def resume(version, text):
+    def resume(version, text, **changes):
         tokenizer = tiny.make_tokenizer("wordpiece")
         options = {"dataset": Dataset.from_dict({**tokenizer([text] * 8), "label": [1] * 8}), "save_strategy": "steps"}
         settings = {"kinds": [], "attack": "typos", "warmup_steps": 0, "refresh_steps": 9, "blank_probability": 0}
@@ -55,7 +55,7 @@ def resume_with(make_trainer, tmp_path):
         stored = json.loads((STORED / version / "trainer_state.json").read_text())["stateful_callbacks"]
         state = json.loads(path.read_text())
         path.write_text(json.dumps(state | {"stateful_callbacks": state["stateful_callbacks"] | stored}))
-        trainer = make_trainer([AdversarialCallback(**settings)], max_steps=14, **options)
+        trainer = make_trainer([AdversarialCallback(**settings | changes)], max_steps=6, **options)
         seen = watch(trainer)
         trainer.train(str(path.parent))
         return {text for _, batch in seen for text in tokenizer.batch_decode(batch["input_ids"], True)}
@@ -65,10 +65,28 @@ def resume_with(make_trainer, tmp_path):
 
 def test_a_pool_of_whole_rows_resumes_and_is_not_saved_again(resume_with, tmp_path):
     assert resume_with("v1", "the soup was cold") == {"the soup was cold", "fine"}
-    assert saved_in(tmp_path / "checkpoint-14") == "[]"
+    assert saved_in(tmp_path / "checkpoint-6") == "[]"
 
 
 def test_a_pool_of_edits_resumes_on_its_own_rows_alone(resume_with):
     assert resume_with("v2", "the soup was cold") == {"the soup was cold", "the soup was very stale"}
     with pytest.warns(UserWarning, match="not where they were"):
         assert resume_with("v2", "the film was fine") == {"the film was fine"}
+
+
+def test_without_an_attack_a_stored_pool_is_dropped(resume_with, tmp_path):
+    assert "fine" not in resume_with("v1", "the soup was cold", kinds="typos", attack=None, refresh_steps=None)
+    assert "hf_vlaug" not in (tmp_path / "checkpoint-6" / "trainer_state.json").read_text()
+
+
+@pytest.mark.full_precision
+def test_refresh_rows_alone_keeps_a_pool_of_safe_that_resumes(make_trainer, small_safe, tmp_path):
+    options = {"thesaurus": tiny.ANY_FOR_ANY, "refresh_rows": 8}
+    whole = make_trainer([AdversarialCallback(**options)], save_strategy="steps", save_steps=3, max_steps=4)
+    whole.train()
+    (entry,) = refreshes(whole)
+    assert (entry["step"], entry["adv/rows"]) == (1, 8)
+    assert entry["adv/pool_size"] > 0
+    resumed = make_trainer([AdversarialCallback(**options)], max_steps=4)
+    resumed.train(str(tmp_path / "checkpoint-3"))
+    assert same_weights(whole.model, resumed.model)

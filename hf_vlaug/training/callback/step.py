@@ -1,12 +1,13 @@
-"""Edit each batch on its way to the model, for one call of `trainer.train()`."""
+"""What stands in for `trainer.training_step` during one call of `train()`: the part that all tasks share."""
 
 import math
 import random
+import time
 import warnings
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from heapq import nlargest
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from accelerate.utils import gather_object
@@ -17,22 +18,20 @@ from transformers.trainer_utils import has_length
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.text.languages import check_language, word_counts
-from hf_vlaug.training.callback.batches import TokenRow, join_batch, split_batch, with_blanks
-from hf_vlaug.training.callback.blank_token import blank_id
-from hf_vlaug.training.callback.data_rows import is_stream
-from hf_vlaug.training.callback.host import label_name_of, pad_id_of, randomness_kept, tokenizer_of
+from hf_vlaug.text.languages import check_language
+from hf_vlaug.training.callback.attacking import CallbackAttacks, keeps_labels
+from hf_vlaug.training.callback.blank_token import blank_id, with_blanks
+from hf_vlaug.training.callback.closed_words import ClosedWords
 from hf_vlaug.training.callback.passes import another_pass_to_come, weighted
-from hf_vlaug.training.callback.rounds import keeps_labels
-from hf_vlaug.training.callback.schedule import CallbackSettings, Schedule
-from hf_vlaug.training.callback.token_text import TokenText, framing_ids
+from hf_vlaug.training.callback.settings import CallbackSettings, Schedule
+from hf_vlaug.training.callback.token_rows import TokenRow, is_stream, join_batch, split_batch
+from hf_vlaug.training.callback.token_text import TokenText
+from hf_vlaug.training.callback.trainer_access import label_name_of, pad_id_of, randomness_kept, tokenizer_of
 from hf_vlaug.victims.tokens import model_window, settings_kept
 from hf_vlaug.victims.translator import translates
 
 Pass = Callable[[Mapping[str, Any]], Tensor]  # The Trainer's own step: forward and backward on a batch.
 
-_ROWS_READ = 10_000
-_WORDS_LEARNT = 4_000
 _ROWS_FOR_LANGUAGE, _ROWS_A_COLLATION = 200, 64
 
 
@@ -44,46 +43,73 @@ class Turn(NamedTuple):
     rng: random.Random
 
 
-class BatchEditor(ABC):
-    """Wraps `trainer.training_step` until it is closed."""
+class EditLog:
+    """Sums up this rank's edits since the figures were last taken. Until then they stay on the device."""
 
+    def __init__(self) -> None:
+        self._sums: defaultdict[str, Any] = defaultdict(int)
+
+    def add(self, **figures: Tensor | float) -> None:
+        for name, value in figures.items():
+            self._sums[name] += value
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.add(seconds=time.perf_counter() - started)
+
+    def take(self) -> dict[str, float]:
+        sums = {name: value.item() if isinstance(value, Tensor) else value for name, value in self._sums.items()}
+        self._sums.clear()
+        for name, part, whole in (
+            ("loss", "losses", "steps"),
+            ("success_rate", "fooled", "right"),
+            ("edit_rate", "edits", "words"),
+        ):
+            if whole in sums:
+                sums[name] = sums.pop(part) / max(sums.pop(whole), 1)
+        return {f"adv/{name}": value for name, value in sums.items()}
+
+
+class AdversarialStep(ABC):
     def __init__(
         self,
         trainer: Trainer,
         loader: DataLoader,
         settings: CallbackSettings,
-        make_attack: Callable[[], Attack] | None,
+        attacks: CallbackAttacks,
         kinds: Sequence[Kind],
     ) -> None:
-        self._trainer, self._loader, self._settings, self._make_attack = trainer, loader, settings, make_attack
-        self._kinds = kinds
+        self._trainer, self._loader, self._settings = trainer, loader, settings
+        self._attacks, self._kinds = attacks, kinds
         self._attack: Attack | None = None
         self._tokenizer, self._pad_id = tokenizer_of(trainer), pad_id_of(trainer)
-        self._blank, self._framing = blank_id(self._tokenizer), framing_ids(self._tokenizer)
-        self._window = model_window(trainer.model, self._tokenizer)
+        self._blank, self._window = blank_id(self._tokenizer), model_window(trainer.model, self._tokenizer)
         with settings_kept(self._tokenizer):
             self._text = TokenText(self._tokenizer)
+            self._closed = ClosedWords(self._text, settings.language, settings.protected_words)
+        self._log, self._state = EditLog(), trainer.state
         self._first_rows: list[TokenRow] = []
-        self._state = trainer.state
         self._faults_told: set[str] = set()
-        self._last_batch: tuple[int, int] | None = None  # Its step, and its number within that step.
+        self._last_turn: Turn | None = None
+        self._own_step, self._training_step = vars(trainer).get("training_step"), trainer.training_step
 
         args, state = trainer.args, trainer.state
         batches = args.gradient_accumulation_steps
         epoch_steps = math.ceil(len(loader) / batches) if has_length(loader) else None
         rows_a_step = state.train_batch_size * batches * args.world_size
-        task = translates(trainer.model), make_attack is not None
-        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step, *task)
-        self._first_step = self._schedule.warmup if make_attack else self._schedule.first_edited
+        self._schedule = Schedule(settings, state.max_steps, epoch_steps, rows_a_step, translates(trainer.model))
+        self._first_step = self._schedule.first_attacked if settings.training_attack else self._schedule.first_edited
         if self._schedule.ratio and self._first_step >= state.max_steps:
             warnings.warn(
                 f"Training ends after {state.max_steps} steps, within AdversarialCallback's warm-up, so no row will "
                 "be attacked. Lower its warmup_steps.",
                 stacklevel=1,
             )
-        self._own_step = vars(trainer).get("training_step")
-        self._training_step = trainer.training_step
-        trainer.training_step = self
+
+    def install(self) -> None:
+        self._trainer.training_step = self
 
     def close(self) -> None:
         if vars(self._trainer).get("training_step") is self:
@@ -96,7 +122,7 @@ class BatchEditor(ABC):
             return self._training_step(model, batch, *args, **kwargs)
 
         if self._trainer.state is self._state:
-            return self._step(run, model, inputs, self._place(inputs))
+            return self._step(run, model, inputs, self._next_turn(inputs))
         self.close()  # Our run was interrupted, and the callback has been removed since.
         return run(inputs)
 
@@ -120,22 +146,25 @@ class BatchEditor(ABC):
             )
         return loss
 
+    def _edited_pass(self, run: Pass, batch: Mapping[str, Any], weight: float, turn: Turn) -> None:
+        with weighted(self._trainer.accelerator, weight):
+            self._log.add(losses=run(batch).float().mean(), steps=turn.number == 0)
+
     def _warn_once(self, fault: str) -> None:
         if fault not in self._faults_told:
             self._faults_told.add(fault)
             warnings.warn(f"AdversarialCallback {fault}", stacklevel=1)
 
-    def _place(self, batch: Mapping[str, Any]) -> Turn:
-        args, step = self._trainer.args, self._trainer.state.global_step
-        if self._last_batch is None:  # Whatever is going to fail should fail now, not after the warm-up.
+    def _next_turn(self, batch: Mapping[str, Any]) -> Turn:
+        args, step, last = self._trainer.args, self._trainer.state.global_step, self._last_turn
+        if last is None:  # Whatever is going to fail should fail now, not after the warm-up.
             self._check(batch)
-            if self._make_attack and self._schedule.ratio:
-                with randomness_kept(args.device):
-                    self._attack = self._make_attack()
+            with randomness_kept(args.device):
+                self._attack = self._attacks.for_training(self._trainer)
         self._check_language(batch)
-        number = self._last_batch[1] + 1 if self._last_batch and self._last_batch[0] == step else 0
-        self._last_batch = step, number
-        return Turn(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
+        number = last.number + 1 if last and last.step == step else 0
+        self._last_turn = Turn(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
+        return self._last_turn
 
     def _check_language(self, batch: Mapping[str, Any]) -> None:
         """All ranks judge the same rows. A stream cannot be read ahead, so its rows are judged as they come."""
@@ -168,24 +197,12 @@ class BatchEditor(ABC):
             rows += split_batch(batch, "", self._pad_id)
         return rows
 
-    def _learn(self, words_in: Callable[[TokenRow], list[str]]) -> None:
-        for kind in self._kinds:
-            if kind.uses_models and self._schedule.ratio:
-                kind.learn(self._commonest_words(words_in))
-
-    def _commonest_words(self, words_in: Callable[[TokenRow], list[str]]) -> list[str]:
-        """Every rank, and a resumed run, finds the same. A stream cannot be read ahead, so it gets its language's."""
-        if is_stream(self._loader):
-            counts = word_counts(self._settings.language or "en")
-        else:
-            counts = Counter(word.lower() for row in self._sample(_ROWS_READ) for word in words_in(row))
-        return nlargest(_WORDS_LEARNT, sorted(counts), key=counts.__getitem__)
-
     def _with_blanks(self, row: TokenRow, rng: random.Random, taken: int = 0) -> TokenRow:
         """`taken` is how much of the window other tokens fill."""
         if self._blank is None or not (probability := self._settings.blank_probability):
             return row
-        return with_blanks(row, self._blank, probability, self._framing, self._window and self._window - taken, rng)
+        room = self._window and self._window - taken
+        return with_blanks(row, self._blank, probability, self._text.textless, room, rng)
 
     def _joined(self, batch: Mapping[str, Any], rows: Sequence[TokenRow], rng: random.Random | None) -> dict[str, Any]:
         """Return `batch` with the tokens of `rows` and, given `rng`, blanks among them."""

@@ -1,4 +1,4 @@
-"""Read what the callback needs from its `Trainer`."""
+"""Read what the callback needs from its `Trainer`, and leave its training undisturbed."""
 
 import random
 from collections.abc import Callable, Iterator
@@ -7,7 +7,6 @@ from itertools import count
 
 import numpy as np
 import torch
-from accelerate.utils import compare_versions
 from torch.distributed.tensor import DTensor
 from transformers import PreTrainedTokenizerBase, Trainer
 from transformers.integrations import is_deepspeed_zero3_enabled
@@ -26,27 +25,6 @@ def label_name_of(trainer: Trainer) -> str:
 
 def pad_id_of(trainer: Trainer) -> int:
     return tokenizer_of(trainer).pad_token_id or 0  # A tokenizer with none has had no padded batch.
-
-
-def require_usable_model(trainer: Trainer) -> None:
-    if not all(hasattr(trainer.model, name) for name in ("config", "get_input_embeddings")):
-        raise TypeError(
-            f"AdversarialCallback needs a transformers model, and {type(trainer.model).__name__} is not one. "
-            "Make it a subclass of PreTrainedModel, with get_input_embeddings."
-        )
-
-
-def require_two_passes(trainer: Trainer) -> None:
-    """An older DeepSpeed adds up offloaded gradients only if it expects several batches a step."""
-    plugin = getattr(trainer.accelerator.state, "deepspeed_plugin", None)
-    zero = plugin.deepspeed_config.get("zero_optimization", {}) if plugin else {}
-    offloads = zero.get("cpu_offload") or (zero.get("offload_optimizer") or {}).get("device") in ("cpu", "nvme")
-    is_at_risk = zero.get("stage") == 2 and offloads and trainer.args.gradient_accumulation_steps == 1
-    if is_at_risk and compare_versions("deepspeed", "<", "0.19.0"):
-        raise ValueError(
-            "With ZeRO stage 2 and an offloaded optimizer, this DeepSpeed would drop the gradient of the first of "
-            "AdversarialCallback's two passes. Upgrade to deepspeed>=0.19, or set gradient_accumulation_steps=2."
-        )
 
 
 def has_sharded_weights(trainer: Trainer) -> bool:

@@ -10,17 +10,15 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from rapidfuzz.distance import Postfix, Prefix
-from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.edits.chance import by_weight, count_near, first_edits
 from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.protection import Protected
 from hf_vlaug.text.word_sites import WordSite
-from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.limits import Limits
+from hf_vlaug.training.callback.closed_words import ClosedWords
+from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced
 
 _FEWEST_EDITS, _MOST_EDITS = 0.15, 0.5  # As shares of a row's words. Each row draws its count evenly between them.
@@ -41,27 +39,22 @@ class EditedSource(NamedTuple):
     task_tokens: int
 
 
-class SourceEditor:
+class TranslatorEditor:
     """Besides the edits of `kinds`, a row gets stray words: some of the batch's, which its target has no place for."""
 
     def __init__(
-        self,
-        tokenizer: PreTrainedTokenizerBase,
-        kinds: Sequence[Kind],
-        language: str | None,
-        protected: Collection[Protected],
-        prefixes: Collection[str],
-        stray_tag: int,
+        self, text: TokenText, closed: ClosedWords, kinds: Sequence[Kind], prefixes: Collection[str], stray_tag: int
     ) -> None:
-        self._text, self._stray_tag = TokenText(tokenizer), stray_tag
-        self._limits = Limits(self._text, language, protected)
-        self._random_edits = RandomEdits(kinds, self._limits.protection) if kinds else None
-        self._prefixes = [self._text.as_read(prefix) for prefix in prefixes]
+        self._text, self._closed, self._kinds, self._stray_tag = text, closed, kinds, stray_tag
+        self._slips = RandomEdits(kinds, closed.protection) if kinds else None
+        self._prefixes = list(map(text.as_read, prefixes))
 
     def edit(self, rows: Sequence[TokenRow], window: int | None, rng: random.Random) -> list[EditedSource]:
         texts = list(map(self._text.read, rows))
-        sites = [self._sites(text.text) for text in texts]
+        sites = [self._closed.open_sites(text.text, self.task_end(text.text)) for text in texts]
         counts = Counter(site.word for own in sites for site in own)
+        for kind in self._kinds:
+            kind.learn(counts)
         chances = {word: count**-0.5 for word, count in counts.items()}  # Else articles would take most of the edits.
         words = [site.word for own in sites for site in own if not site.is_unspaced]
         strays = _strays(words, chances, rng)
@@ -79,15 +72,9 @@ class SourceEditor:
             edited.append(EditedSource(new, len(chosen), len(own), start))
         return edited
 
-    def words_in(self, row: TokenRow) -> list[str]:
-        return [site.word for site in self._sites(self._text.read(row).text)]
-
     def task_end(self, text: str) -> int:
         known = (len(prefix) for prefix in self._prefixes if text.startswith(prefix))
         return max(known, default=0) or (found.end() if (found := _TASK.match(text)) else 0)
-
-    def _sites(self, text: str) -> list[WordSite]:
-        return self._limits.sites(text, self.task_end(text))
 
     def _draw(
         self, sites: list[WordSite], chances: Mapping[str, float], strays: Iterator[str], rng: random.Random
@@ -107,8 +94,8 @@ class SourceEditor:
         return edits
 
     def _slip(self, site: WordSite, rng: random.Random) -> Edit | None:
-        edit = self._random_edits and self._random_edits.edit_at(site, rng)
-        return edit if edit and self._limits.keeps_names(site.text, edit) else None
+        edit = self._slips and self._slips.edit_at(site, rng)
+        return edit if edit and self._closed.keeps_names(site.text, edit) else None
 
     def _tagged(self, row: TokenRow, splice: Splice) -> Splice:
         """Spread the tokens that are gone over those that took their place."""

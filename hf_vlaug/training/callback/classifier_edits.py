@@ -2,24 +2,22 @@
 
 import math
 import random
-from collections.abc import Callable, Collection, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.edits.chance import by_weight, count_near, first_edits, shuffled
 from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.runtime.batching import to_device, to_host
+from hf_vlaug.runtime.batching import IGNORED, to_device, to_host
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.protection import Protected
+from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.word_sites import WordSite
-from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.limits import Limits
-from hf_vlaug.training.callback.token_tags import TagKeeper
+from hf_vlaug.training.callback.closed_words import ClosedWords
+from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, fitting, spliced
 from hf_vlaug.victims.embeddings import piece_gains
 
@@ -45,25 +43,21 @@ class _Draws(NamedTuple):
     splices: list[Splice]
 
 
-class StepEditor:
+class ClassifierEditor:
+    """`tag_names` and `misspells_entities` are for a tagger."""
+
     def __init__(
         self,
-        tokenizer: PreTrainedTokenizerBase,
+        text: TokenText,
+        closed: ClosedWords,
         kinds: Sequence[Kind],
-        language: str | None,
-        protected: Collection[Protected],
-        tag_names: Mapping[int, str] = {},
-        misspells_entities: bool = True,
-        window: int | None = None,
+        window: int | None,
+        tag_names: Mapping[int, str],
+        misspells_entities: bool,
     ) -> None:
-        self._window = window or math.inf
-        self._text = TokenText(tokenizer)
-        self._keeper = TagKeeper(tag_names, misspells_entities, self._text.starts_a_word)
-        self._limits = Limits(self._text, language, protected)
-        self._by_kind = [(kind, RandomEdits([kind], self._limits.protection)) for kind in kinds]
-
-    def words_in(self, row: TokenRow) -> list[str]:
-        return [site.word for site in self._limits.sites(self._text.read(row).text)]
+        self._text, self._closed, self._window = text, closed, window or math.inf
+        self._tags = _TagKeeper(tag_names, misspells_entities, text.starts_a_word)
+        self._by_kind = [(kind, RandomEdits([kind], closed.protection)) for kind in kinds]
 
     def edit(
         self,
@@ -75,12 +69,13 @@ class StepEditor:
         """`gradients` has the rows' tokens end to end. Without it, or `embed`, chance chooses the words, or edits."""
         firsts = np.cumsum([0, *(len(row.ids) for row in rows)]).tolist()
         norms = np.ones(firsts[-1]) if gradients is None else to_host([gradients.norm(dim=1)])[0].astype(float)
-        texts, words, drawn = list(map(self._text.read, rows)), [], []
+        texts, drawn = list(map(self._text.read, rows)), []
+        sites = [self._closed.open_sites(text.text) for text in texts]
+        for kind, _ in self._by_kind:
+            kind.learn(site.word for own in sites for site in own)
         for number, text in enumerate(texts):
-            sites = self._limits.sites(text.text)
-            words.append(len(sites))
             own = norms[firsts[number] : firsts[number + 1]].tolist()
-            drawn += [(number, *found) for found in self._draw(rows[number], text, sites, own, rng)]
+            drawn += [(number, *found) for found in self._draw(rows[number], text, sites[number], own, rng)]
         splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
         width = max(len(row.ids) for row in rows)
         widest = min(width + max(_LEAST_ROOM, int(_ROOM * width)), self._window)  # A row's end may carry its label.
@@ -97,7 +92,8 @@ class StepEditor:
             wanted[number].append(options[place])
         chosen = list(map(fitting, wanted, rooms))
         return [
-            EditedRow(spliced(row, own), len(own), count) for row, own, count in zip(rows, chosen, words, strict=True)
+            EditedRow(spliced(row, edits), len(edits), len(words))
+            for row, edits, words in zip(rows, chosen, sites, strict=True)
         ]
 
     def _draw(
@@ -110,25 +106,24 @@ class StepEditor:
         usual = _EDITS_A_TAGGED_WORD * len(sites) if row.tags else usual
 
         def edits_at(site: WordSite) -> tuple[slice, dict[Edit, bool]] | None:
-            edits = self._edits(site, self._keeper.has_entity(row.tags[tokens[site]]), rng)
+            edits = self._edits(site, self._tags.has_entity(row.tags[tokens[site]]), rng)
             return (tokens[site], edits) if edits else None
 
         return first_edits(order, edits_at, count_near(usual, rng))
 
     def _edits(self, site: WordSite, is_entity: bool, rng: random.Random) -> dict[Edit, bool]:
         """Draw a few edits of one kind. Each comes with whether it only respells its words, as an entity's must."""
-        for kind, random_edits in shuffled(self._by_kind, rng):
-            if first := random_edits.edit_at(site, rng):
-                drawn = filter(None, [first, *(random_edits.edit_at(site, rng) for _ in range(_DRAWS - 1))])
-                edits = {edit: kind.respells(site, edit) for edit in drawn if self._limits.keeps_names(site.text, edit)}
+        for kind, at_random in shuffled(self._by_kind, rng):
+            if first := at_random.edit_at(site, rng):
+                drawn = filter(None, [first, *(at_random.edit_at(site, rng) for _ in range(_DRAWS - 1))])
+                edits = {edit: kind.respells(site, edit) for edit in drawn if self._closed.keeps_names(site.text, edit)}
                 if any(edits.values()) or (edits and not is_entity):
                     return edits
         return {}
 
     def _usable(self, row: TokenRow, splices: list[tuple[Splice | None, bool]]) -> list[Splice]:
         found = (
-            self._keeper.tagged(row, splice, respells) if splice and row.tags else splice
-            for splice, respells in splices
+            self._tags.tagged(row, splice, respells) if splice and row.tags else splice for splice, respells in splices
         )
         return list(filter(None, found))
 
@@ -151,3 +146,55 @@ def _most_harmful(
         for number, _, options in draws
     ]
     return [int((gains[::2] - gains[1::2]).argmax()) for gains in piece_gains(embed, directions, spellings)]
+
+
+def tag_names(model: Any, dataset: Any) -> dict[int, str]:
+    """A model that was given only `num_labels` has no names, but its dataset may."""
+    features, classes = getattr(dataset, "features", None), getattr(model.config, "id2label", None) or {}
+    columns = features.values() if isinstance(features, Mapping) else ()
+    lists = (getattr(getattr(column, "feature", None), "names", None) for column in columns)
+    own = [dict(enumerate(names)) for names in lists if names and len(names) == len(classes)]
+    return next((names for names in (classes, *own) if Scheme(map(str, names.values())).marks_entities), {})
+
+
+class _TagKeeper:
+    """Keeps a tagger's labels in line with an edited row's tokens. A word's first token has its tag.
+
+    With no `names`, every word counts as an entity that cannot be split.
+    """
+
+    def __init__(
+        self, names: Mapping[int, str], misspells_entities: bool, starts_a_word: Callable[[int], bool]
+    ) -> None:
+        self._misspells_entities, self._starts_a_word = misspells_entities, starts_a_word
+        self._names, self._numbers = names, {name: tag for tag, name in names.items()}
+        self._scheme = Scheme(names.values())
+        self._outside = self._numbers.get(self._scheme.outside or "")
+
+    def has_entity(self, tags: Iterable[int]) -> bool:
+        return any(tag not in (IGNORED, self._outside) for tag in tags)
+
+    def tagged(self, row: TokenRow, splice: Splice, respells: bool) -> Splice | None:
+        """Return the splice with its tokens' tags, or None if it would change an entity."""
+        start, end, ids, _ = splice
+        while end - start > 1 and len(ids) > 1 and ids[-1] == row.ids[end - 1] and row.tags[end - 1] != IGNORED:
+            end, ids = end - 1, ids[:-1]  # A mark or a word that follows keeps its own tag.
+        old = [row.tags[at] for at in range(start, end) if at == start or self._starts_a_word(row.ids[at])]
+        starts = [at for at, token in enumerate(ids) if at == 0 or self._starts_a_word(token)]
+        if old[0] == IGNORED or (tags := self._word_tags(old, len(starts), respells)) is None:
+            return None
+        by_token = dict(zip(starts, tags, strict=True))
+        return Splice(start, end, ids, tuple(by_token.get(at, IGNORED) for at in range(len(ids))))
+
+    def _word_tags(self, old: list[int], count: int, respells: bool) -> list[int] | None:
+        """A tokenizer may cut a word at its marks. The parts after the first then have no tag."""
+        first, *rest = (tag for tag in old if tag != IGNORED)
+        if {first, *rest} == {self._outside}:
+            return old if count == len(old) else [first] * count
+        if not (respells and self._misspells_entities and count):
+            return None
+        if count == len(old):
+            return old
+        tags = [self._names[tag] for tag in (first, *rest) if tag in self._names]
+        new = self._scheme.resized(tags, count) if len(tags) > len(rest) else None
+        return [self._numbers[name] for name in new] if new else None

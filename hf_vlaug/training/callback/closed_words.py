@@ -22,17 +22,17 @@ _ACCENTED = regex.compile(r"[\p{L}--\p{ASCII}]", regex.V1)
 _LONGEST_SLIP = 2
 
 
-class Limits:
+class ClosedWords:
     def __init__(self, text: TokenText, language: str | None, protected: Collection[Protected]) -> None:
         self._text, self._language = text, language
         self.protected = [*protected, *(found for item in protected for found in self._as_read(item))]
         self.protection = Protection(self.protected)
 
-    def sites(self, text: str, start: int = 0) -> list[WordSite]:
+    def open_sites(self, text: str, start: int = 0) -> list[WordSite]:
         return list(WordSites(text, 0, self._language, [*self._closed(text), (0, start)]))
 
     def is_open(self, text: str, edit: Edit) -> bool:
-        """Check an edit that was not made at one of `sites`."""
+        """Check an edit that was not made at one of `open_sites`."""
         return not any(start < edit.end and edit.start < end for start, end in self._closed(text))
 
     def keeps_names(self, text: str, edit: Edit) -> bool:

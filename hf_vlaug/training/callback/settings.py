@@ -1,13 +1,22 @@
-"""The callback's settings, and what they make of each step: the edited pass's weight, and the pool's refreshes."""
+"""The callback's arguments, and what they make of each step: the edited pass's weight, and the pool's refreshes."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields
 from numbers import Real
+from typing import Any
 
-from hf_vlaug.attacks.config import TypingOptions
-from hf_vlaug.attacks.options import LIST, YES_OR_NO, Allowed, between, option
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+
+from hf_vlaug.attacks.base import Attack
+from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, TypingOptions
+from hf_vlaug.attacks.options import ANY, LIST, YES_OR_NO, Allowed, between, option
+from hf_vlaug.edits.choosing import read_kinds
+from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.text.protection import Protected, read_protected
+
+AttackSource = str | Attack | Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
 
 _RATIO, _ATTACKED_PAIRS = 0.5, 0.3
 _MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
@@ -28,31 +37,70 @@ def _rows_from(least: int) -> Allowed:
     return Allowed(f"a whole number of at least {least}", lambda value: _is_count(value, least))
 
 
+_ATTACK = Allowed(
+    f"an attack, a function that makes one, or one of {quoted_list(ALL_PRESETS)}",
+    lambda value: callable(value) or value in ALL_PRESETS,
+)
+
+
 @dataclass(frozen=True, kw_only=True)
 class CallbackSettings(TypingOptions):
-    """The callback's arguments, checked when they are given."""
+    """The arguments of `AdversarialCallback`, whose docstring describes them."""
 
-    blank_probability: float = option(0.05, between(0, 1))
-    adversarial_ratio: float | None = option(None, between(0, 1))
-    refresh_steps: float | None = option(None, _steps_from(1))
-    warmup_steps: float | None = option(None, _steps_from(0))
-    refresh_rows: int | None = option(None, _rows_from(1))
-    robust_eval_rows: int = option(0, _rows_from(0))
+    kinds: Any = option(None, LIST, read=lambda names: None if names is None else read_kinds(names))
+    thesaurus: Any = option(None, ANY)
     protected_words: Collection[Protected] = option((), LIST, read=read_protected)
     misspell_entities: bool = option(True, YES_OR_NO)
+    adversarial_ratio: float | None = option(None, between(0, 1))
+    blank_probability: float = option(0.05, between(0, 1))
+    warmup_steps: float | None = option(None, _steps_from(0))
+    attack: AttackSource | None = option(None, _ATTACK)
+    refresh_steps: float | None = option(None, _steps_from(1))
+    refresh_rows: int | None = option(None, _rows_from(1))
+    robust_eval_rows: int = option(0, _rows_from(0))
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.kind_names or self.training_attack or self.adversarial_ratio == 0):
+            raise ValueError(
+                "kinds must name an edit, unless an attack is given. For [BLK] alone, pass adversarial_ratio=0."
+            )
+
+    @property
+    def has_synonyms(self) -> bool:
+        return self.language == "en" or self.thesaurus is not None
+
+    @property
+    def kind_names(self) -> tuple[str, ...]:
+        usual = ("synonyms", "typos") if self.has_synonyms else ("typos",)
+        return usual if self.kinds is None else self.kinds
+
+    @property
+    def kind_settings(self) -> KindSettings:
+        return KindSettings(self.language, self.keyboard, self.thesaurus)
+
+    @property
+    def training_attack(self) -> AttackSource | None:
+        """The attack whose examples are trained on, if there is one."""
+        is_asked_for = self.attack or self.refresh_steps or self.refresh_rows
+        return (self.attack or DEFAULT_PRESET) if is_asked_for and self.adversarial_ratio != 0 else None
+
+    def for_card(self) -> dict[str, Any]:
+        """The user's words stay off a card, as they may be customers' names."""
+        attack = self.attack or self.training_attack
+        return {own.name: getattr(self, own.name) for own in fields(self)} | {
+            "kinds": self.kind_names,
+            "thesaurus": None if self.thesaurus is None else "the user's own",
+            "protected_words": len(self.protected_words) or None,
+            "attack": "the user's own" if callable(attack) else attack,
+        }
 
 
 class Schedule:
     """Steps are optimizer steps, and rows are counted over all ranks."""
 
     def __init__(
-        self,
-        settings: CallbackSettings,
-        total_steps: int,
-        epoch_steps: int | None,
-        rows_a_step: int,
-        translates: bool,
-        attacks: bool = False,
+        self, settings: CallbackSettings, total_steps: int, epoch_steps: int | None, rows_a_step: int, translates: bool
     ) -> None:
         self._settings = settings
         self._total_steps = total_steps
@@ -61,9 +109,9 @@ class Schedule:
         third = max(total_steps // 3, 1)
         epoch_steps = epoch_steps or min(_STREAM_STEPS, third)
         self.period = self._steps(settings.refresh_steps, epoch_steps)
-        self.warmup = self._steps(settings.warmup_steps, min(epoch_steps, third))
+        self.first_attacked = self._steps(settings.warmup_steps, min(epoch_steps, third))
         self.first_edited = self._steps(settings.warmup_steps, 0 if translates else int(_CLEAN_START * total_steps))
-        usual = _ATTACKED_PAIRS if translates and attacks else _RATIO
+        usual = _ATTACKED_PAIRS if translates and settings.training_attack else _RATIO
         self.ratio = usual if settings.adversarial_ratio is None else settings.adversarial_ratio
         finishes_hard = translates and settings.adversarial_ratio is None
         late = max(total_steps - int(_HARD_FINISH * total_steps), self.first_edited)
@@ -82,7 +130,7 @@ class Schedule:
         return (step + 1) % self.period == 0 or step + 1 == self._total_steps
 
     def next_refresh(self, refreshed_at: int | None) -> int:
-        return self.warmup if refreshed_at is None else refreshed_at + self.period
+        return self.first_attacked if refreshed_at is None else refreshed_at + self.period
 
     def rows_to_attack(self, step: int) -> int:
         by_ratio = math.ceil(self.ratio * self.rows_until_next(step))

@@ -1,32 +1,46 @@
-"""Take a padded training batch apart into rows of token ids, and put it together again."""
+"""Rows of token ids: out of a padded batch and back into one, or read from the `Trainer`'s data."""
 
 import random
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import torch
+from accelerate.utils import gather_object
 from torch import Tensor
+from torch.utils.data import DataLoader, IterableDataset
+from transformers import Trainer
 
 from hf_vlaug.runtime.batching import IGNORED, pad
+from hf_vlaug.training.callback.trainer_access import label_name_of, pad_id_of
 
 _TOKEN_COLUMNS = ("input_ids", "attention_mask", "token_type_ids")
 OFFLINE = "Add adversarial rows before training, with Augmenter, and leave the callback out."
 
 
 class TokenRow(NamedTuple):
-    """One row without its padding. `type_ids` is empty if the model takes none; `label` is -1 if there is none.
+    """One row without its padding. `type_ids` is empty if the model takes none; `label` is its class, if it has one.
 
     `tags` has a tagger's label for each token, and `scores` a row's number for each class. No pool holds such rows.
     """
 
     ids: tuple[int, ...]
     type_ids: tuple[int, ...] = ()
-    label: int = -1
+    label: int | None = None
     tags: tuple[int, ...] = ()
     scores: tuple[float, ...] = ()
 
 
-def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool, takes_tags: bool = False) -> None:
+# The number of a table's item, or of a stream's batch over all ranks, and the row's number among those made of that.
+Place = tuple[int, int]
+
+
+class DataRow(NamedTuple):
+    place: Place | None
+    row: TokenRow
+
+
+def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool, takes_tags: bool) -> None:
     """Refuse a batch whose rows cannot be lengthened or, with `needs_classes`, attacked."""
     ids, labels = batch.get("input_ids"), batch.get(label_name)
     if not isinstance(ids, Tensor) or ids.ndim != 2:
@@ -49,21 +63,21 @@ def check_batch(batch: Mapping[str, Any], label_name: str, needs_classes: bool, 
             "AdversarialCallback does not support question answering: an edit would move token-level labels such as "
             "start_positions. It is for classifiers and taggers; for other tasks, leave the callback out."
         )
-    if needs_classes and not _are_classes(labels):
+    if needs_classes and not are_classes(labels):
         raise ValueError(
             f'An attack needs one class number a row in "{label_name}". For tags, regression, soft or multiple labels, '
             "leave out attack, refresh_steps and refresh_rows: the edits of each step need no classes."
         )
 
 
-def _are_classes(labels: object) -> bool:
+def are_classes(labels: object) -> bool:
     return isinstance(labels, Tensor) and not labels.is_floating_point() and labels.numel() == len(labels)
 
 
 def split_batch(batch: Mapping[str, Any], label_name: str, pad_id: int) -> list[TokenRow]:
     ids, type_ids, labels = batch["input_ids"], batch.get("token_type_ids"), batch.get(label_name)
     masks = real_tokens(batch, pad_id)
-    classes = batch[label_name].flatten().tolist() if _are_classes(labels) else [-1] * len(ids)
+    classes = batch[label_name].flatten().tolist() if are_classes(labels) else [IGNORED] * len(ids)
     tags = labels.cpu() if has_tags(batch, label_name) else None  # type: ignore[union-attr]
     is_scored = isinstance(labels, Tensor) and labels.is_floating_point()
     scores = batch[label_name].reshape(len(ids), -1).tolist() if is_scored else [()] * len(ids)
@@ -71,14 +85,14 @@ def split_batch(batch: Mapping[str, Any], label_name: str, pad_id: int) -> list[
     rows = []
     for row, mask in enumerate(masks):
         own = [() if column is None else tuple(column[row, mask].tolist()) for column in by_token]
-        rows.append(TokenRow(own[0], own[1], classes[row], own[2], tuple(scores[row])))
+        rows.append(TokenRow(own[0], own[1], classes[row] if classes[row] >= 0 else None, own[2], tuple(scores[row])))
     return rows
 
 
 def has_tags(batch: Mapping[str, Any], label_name: str) -> bool:
     labels = batch.get(label_name)
     is_by_token = isinstance(labels, Tensor) and labels.shape == batch["input_ids"].shape
-    return is_by_token and not batch[label_name].is_floating_point() and not _are_classes(labels)
+    return is_by_token and not batch[label_name].is_floating_point() and not are_classes(labels)
 
 
 def join_batch(
@@ -115,17 +129,48 @@ def real_tokens(batch: Mapping[str, Any], pad_id: int) -> Tensor:
     return (batch["input_ids"] != pad_id if mask is None else mask).to("cpu", torch.bool)
 
 
-def with_blanks(
-    row: TokenRow, blank: int, probability: float, framing: Set[int], window: int | None, rng: random.Random
-) -> TokenRow:
-    """Put `blank` before each token of the text with `probability`, as far as the window has room."""
-    places = [place for place, token in enumerate(row.ids) if token not in framing]
-    # A coin for each token would give some row several times its share, and the whole batch is padded to that row.
-    count = min(int(probability * len(places) + rng.random()), len(places))
-    if window is not None:
-        count = min(count, max(window - len(row.ids), 0))
-    ids, type_ids, tags = list(row.ids), list(row.type_ids), list(row.tags)
-    for place in sorted(rng.sample(places, count), reverse=True):
-        ids[place:place], type_ids[place:place] = [blank], type_ids[place : place + 1]
-        tags[place:place] = [IGNORED] * bool(tags)
-    return row._replace(ids=tuple(ids), type_ids=tuple(type_ids), tags=tuple(tags))
+def is_stream(loader: DataLoader) -> bool:
+    return isinstance(loader.dataset, IterableDataset)
+
+
+def draw_share(trainer: Trainer, loader: DataLoader, count: int, rng: random.Random) -> list[DataRow]:
+    """Return this rank's share of `count` random rows; of a stream, the first."""
+    dataset: Any = loader.dataset
+    rank, ranks = trainer.args.process_index, trainer.args.world_size
+    if is_stream(loader):
+        whole = getattr(dataset, "dataset", dataset) if hasattr(dataset, "process_index") else dataset
+        batches = (loader.collate_fn([item]) for item in islice(whole, rank, count, ranks))
+        return [DataRow(None, row) for batch in batches for row in _rows(trainer, batch)]
+    numbers = rng.sample(range(len(dataset)), min(count, len(dataset)))[rank::ranks]
+    return [DataRow(*found) for found in _from_table(trainer, loader, numbers).items()]
+
+
+def read_again(trainer: Trainer, loader: DataLoader, places: Collection[Place]) -> dict[Place, TokenRow]:
+    """All ranks must call this together. A stream is read from its start, as `Trainer` does in order to resume."""
+    numbers = {number for number, _ in places}
+    if not is_stream(loader):
+        size = len(loader.dataset)  # type: ignore[arg-type]
+        return _from_table(trainer, loader, sorted(number for number in numbers if number < size))
+    count = 0 if trainer.args.ignore_data_skip else max(numbers) + 1
+    return {
+        (number, at): row
+        for number, batch in enumerate(islice(_all_epochs(loader, int(trainer.state.epoch or 0) + 1), count))
+        if number in numbers
+        for at, row in enumerate(gather_object(_rows(trainer, batch)))
+    }
+
+
+def _all_epochs(loader: Any, epochs: int) -> Iterator[Any]:
+    for epoch in range(epochs):
+        if hasattr(loader, "set_epoch"):
+            loader.set_epoch(epoch)
+        yield from loader
+
+
+def _from_table(trainer: Trainer, loader: DataLoader, numbers: Iterable[int]) -> dict[Place, TokenRow]:
+    batches = ((number, loader.collate_fn([loader.dataset[number]])) for number in numbers)
+    return {(number, at): row for number, batch in batches for at, row in enumerate(_rows(trainer, batch))}
+
+
+def _rows(trainer: Trainer, batch: Any) -> list[TokenRow]:
+    return split_batch(batch, label_name_of(trainer), pad_id_of(trainer))

@@ -9,14 +9,17 @@ from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.proposers.kinds import KindProposer
+from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
+from hf_vlaug.edits.choosing import reads_language
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts, as_change
 from hf_vlaug.text.edits import Edit
+from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.victims.classifier import ClassifierVictim
 
@@ -36,22 +39,6 @@ class Lesson(NamedTuple):
     synonyms: list[tuple[str, str]]
 
 
-class _WatchedSearch(HillClimb):
-    """What a guard refuses is no example to follow, so it is left out of the trials."""
-
-    searched: list[tuple[Row, Draft | None, list[tuple[Draft, float]]]]
-
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
-        found = yield from super().find(row, spent)
-        trials = []
-        for draft, margin in row.trials():
-            if not draft.changes or (yield from row.passes_guards(draft)):
-                # Finer digits depend on the batch, which is another when a resumed run searches the row again.
-                trials.append((draft, round(margin, 1)))
-        self.searched.append((row, found, trials))
-        return found
-
-
 class Teacher:
     def __init__(self, victim: ClassifierVictim, reader: TaggerReader, options: Mapping[str, Any]) -> None:
         config, self._reader = reader.generator.config, reader
@@ -62,27 +49,33 @@ class Teacher:
             settings["thesaurus"] = {}
         settings = {"max_queries": _MOST_QUERIES, **settings, "num_examples": 1}
         settings |= {"kinds": kinds, "language": config.language, "keyboard": config.keyboard}
-        self._attack = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings)
-        usual = self._attack.recipe.search
-        assert isinstance(usual, HillClimb) and isinstance(usual.proposer, KindProposer)
-        self._attack.recipe.search = self._search = _WatchedSearch(usual.ranker, usual.proposer)
-        names = dict.fromkeys(name.partition(".")[0] for name in self._attack.config.kinds)
-        self._kinds = dict(zip(names, usual.proposer.kinds, strict=True))
+        self._recipe = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings).recipe
+        search = self._recipe.search
+        assert isinstance(search, HillClimb) and isinstance(search.proposer, KindProposer)
+        names = dict.fromkeys(name.partition(".")[0] for name in sorted(kinds))
+        self._kinds = dict(zip(names, search.proposer.kinds, strict=True))
 
     def lessons(self, rows: Sequence[tuple[Texts, int]]) -> dict[tuple[Texts, int], Lesson | None]:
         """A row that the victim gets wrong, or in which nothing can be edited, has none."""
         found: dict[tuple[Texts, int], Lesson | None] = dict.fromkeys(rows)
-        self._search.searched = []
+
+        def search(row: Row) -> Steps[list[AttackResult]]:
+            result = yield from self._recipe.attack(row)
+            if result.status != "skipped":
+                found[row.original.texts, row.target] = self._lesson(row, result, (yield from _allowed_trials(row)))
+            return [result]
+
         if rows:
             first, *second = zip(*(texts for texts, _ in rows), strict=True)
+            given = self._recipe.read(first, [ClassIndex(label) for _, label in rows], next(iter(second), None), None)
+            if reads_language(self._kinds):
+                check_language(given.editable_texts, self._reader.generator.config.language)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The model classifies only")  # One batch is too few to tell.
-                self._attack(first, [ClassIndex(label) for _, label in rows], *second)
-        for row, success, trials in self._search.searched:
-            found[row.original.texts, row.target] = self._lesson(row, success, trials)
+                self._recipe.run(given, each_row=search)
         return found
 
-    def _lesson(self, row: Row, success: Draft | None, trials: list[tuple[Draft, float]]) -> Lesson | None:
+    def _lesson(self, row: Row, result: AttackResult, trials: list[tuple[Draft, float]]) -> Lesson | None:
         ((page, sites),) = self._reader.read([row])
         tried = {change for draft, _ in trials for change in draft.changes.items()}
         chosen = self._chosen(row, sites, tried)
@@ -93,14 +86,15 @@ class Teacher:
         allowed = [trial for trial in known if trial[0].changes]
         if not allowed:
             return None
-        best, _ = max(allowed, key=lambda trial: (trial[0] == success, trial[1]))
+        success = (result.text, result.pair)[: len(row.original.texts)]  # After a failure, it is the original.
+        best, _ = max(allowed, key=lambda trial: (trial[0].texts == success, trial[1]))
         swap = self._reader.styles["synonyms.words"]
         return Lesson(
             page,
             [Option(word, style, pieces) for word, _, style, pieces in seen],
             [numbers[change] for change in best.changes.items()],
             [([numbers[change] for change in draft.changes.items()], margin) for draft, margin in known],
-            best == success,
+            best.texts == success,
             [
                 (sites[word].word.lower(), edit.text if sites[word].word.islower() else edit.text.lower())
                 for word, edit, style, _ in seen
@@ -120,3 +114,13 @@ class Teacher:
                     own += row.rng.sample(others, min(len(others), _OTHER_EDITS))
                     chosen += [(word, edit, styles[edit]) for edit in own]
         return chosen
+
+
+def _allowed_trials(row: Row) -> Steps[list[tuple[Draft, float]]]:
+    """What a guard refuses is no example to follow."""
+    trials = []
+    for draft, margin in row.trials():
+        if not draft.changes or (yield from row.passes_guards(draft)):
+            # Finer digits depend on the batch, which is another when a resumed run searches the row again.
+            trials.append((draft, round(margin, 1)))
+    return trials

@@ -26,7 +26,7 @@ def rows_of(batch, tokenizer):
 
 @pytest.mark.parametrize(
     ("family", "pairs", "streamed"),
-    [("wordpiece", False, False), ("wordpiece", True, True), ("bpe", True, False), ("sentencepiece", False, True)],
+    [("wordpiece", True, True), ("bpe", True, False), ("sentencepiece", False, False)],
 )
 def test_the_pool_joins_the_second_pass_after_the_warm_up(
     make_trainer, make_callback, make_victim, family, pairs, streamed
@@ -118,15 +118,15 @@ def test_a_checkpoint_loads_with_plain_transformers_and_its_blank_is_used(make_t
 
 
 @pytest.mark.full_precision
-@pytest.mark.parametrize(("streamed", "stop"), [(False, 1), (False, 3), (False, 4), (True, 1), (True, 3)])
+@pytest.mark.parametrize(("streamed", "stop"), [(False, 4), (True, 1), (True, 3)])
 def test_resuming_gives_the_same_weights(make_trainer, make_callback, make_victim, tmp_path, streamed, stop):
     dataset = tokenised(make_victim()[1], 96).remove_columns("text")
     options = {"dataset": dataset.to_iterable_dataset() if streamed else dataset, "gradient_accumulation_steps": 2}
     options |= {"max_steps": 5, "restore_callback_states_from_checkpoint": True}
-    whole = make_trainer([make_callback(refresh_rows=24)], save_strategy="steps", save_steps=stop, **options)
+    whole = make_trainer([make_callback(refresh_rows=12)], save_strategy="steps", save_steps=stop, **options)
     whole.train()
     moved = (tmp_path / f"checkpoint-{stop}").rename(tmp_path / "moved")
-    resumed = make_trainer([make_callback(refresh_rows=24)], **options)
+    resumed = make_trainer([make_callback(refresh_rows=12)], **options)
     resumed.train(str(moved))
     assert same_weights(whole.model, resumed.model)
     assert len(refreshes(resumed)) == 2

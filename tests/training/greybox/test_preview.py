@@ -1,9 +1,9 @@
 import pytest
 import torch
 
+from hf_vlaug.training.greybox.preview import TokenSwap, attention_products, preview
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.goals import WrongClass
-from hf_vlaug.victims.preview import TokenSwap, attention_products, preview
 from hf_vlaug.victims.tokens import Span
 from tests import tiny
 

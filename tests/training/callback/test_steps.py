@@ -10,20 +10,25 @@ from transformers import ByT5Tokenizer, Trainer
 from hf_vlaug import AdversarialCallback
 from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
-from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.round_trip import to_texts
-from hf_vlaug.training.callback.step_edits import StepEditor
+from hf_vlaug.training.callback.classifier_edits import ClassifierEditor
+from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.token_text import TokenText
 from tests import tiny
-from tests.training.scripts import THESAURUS, refreshes, same_weights, tokenised, watch
+from tests.training.scripts import THESAURUS, logged, refreshes, same_weights, text_and_closed_words, watch
 
 
 def callback(**options):
     return AdversarialCallback(**{"thesaurus": THESAURUS, "warmup_steps": 0} | options)
 
 
-def editor_of(tokenizer, *kinds, **writing):
-    return StepEditor(tokenizer, make_kinds(kinds, KindSettings(**writing)), "en", ["meal", "Crème"])
+def editor_of(tokenizer, *kinds, **settings):
+    return ClassifierEditor(
+        *text_and_closed_words(tokenizer, "en", ["meal", "Crème"]),
+        make_kinds(kinds, KindSettings(**settings)),
+        None,
+        {},
+        True,
+    )
 
 
 def test_the_first_pass_is_plain_trainings_and_the_second_is_edited(make_trainer):
@@ -36,8 +41,9 @@ def test_the_first_pass_is_plain_trainings_and_the_second_is_edited(make_trainer
         assert all(torch.equal(own[name], first[name]) for name in ("input_ids", "attention_mask", "labels"))
         assert torch.equal(second["labels"], first["labels"])
         assert blank in second["input_ids"]
-    (entry,) = refreshes(ours)
-    assert entry["adv/pool_size"] > 0.9 * entry["adv/rows"] == 0.9 * 48
+    (entry,) = logged(ours, "adv/rows")
+    figures = {name.removeprefix("adv/") for name in entry} - {"step", "epoch"}
+    assert (figures, entry["adv/rows"]) == ({"rows", "edit_rate", "success_rate", "loss", "seconds"}, 48)
     assert entry["adv/edit_rate"] == pytest.approx(0.25, abs=0.07)
     assert 0 < entry["adv/success_rate"] < 1
     assert entry["adv/loss"] > ours.state.log_history[-1]["train_loss"]
@@ -65,8 +71,8 @@ def test_the_edits_get_the_steps_own_gradient(make_trainer, make_victim, monkeyp
     if setup == "lora":
         model = get_peft_model(model, LoraConfig(task_type="SEQ_CLS"))
     model.get_input_embeddings().requires_grad_(setup not in ("frozen", "lora"))
-    given, edit = [], StepEditor.edit
-    monkeypatch.setattr(StepEditor, "edit", lambda self, *args: given.append(args) or edit(self, *args))
+    given, edit = [], ClassifierEditor.edit
+    monkeypatch.setattr(ClassifierEditor, "edit", lambda self, *args: given.append(args) or edit(self, *args))
     options = {"gradient_checkpointing": setup == "checkpointed", "bf16": setup == "bf16"}
     options |= {"neftune_noise_alpha": 5} if setup == "neftune" else {}
     make_trainer(
@@ -108,7 +114,7 @@ def test_an_edit_leaves_all_other_ids_with_any_tokenizer(family):
 def test_a_row_with_unknown_tokens_can_still_be_attacked():
     tokenizer = tiny.make_tokenizer("sentencepiece")
     row = TokenRow(tuple(tokenizer("The soup 拉 was coldé today")["input_ids"]), (), 0)
-    assert "The soup" in to_texts(TokenText(tokenizer), row)[0]
+    assert "The soup" in TokenText(tokenizer).texts(row)[0]
 
 
 def test_a_subclasss_own_loss_trains_both_passes(make_trainer):
@@ -127,10 +133,8 @@ def test_a_subclasss_own_loss_trains_both_passes(make_trainer):
 
 
 @pytest.mark.full_precision
-@pytest.mark.parametrize("streamed", [False, True])
-def test_resuming_gives_the_same_weights(make_trainer, make_victim, tmp_path, streamed):
-    dataset = tokenised(make_victim()[1], 96).remove_columns("text")
-    options = {"dataset": dataset.to_iterable_dataset() if streamed else dataset, "gradient_accumulation_steps": 2}
+def test_resuming_gives_the_same_weights(make_trainer, tmp_path):
+    options = {"gradient_accumulation_steps": 2, "max_steps": 5}
     whole = make_trainer([callback(warmup_steps=None)], save_strategy="steps", save_steps=3, **options)
     whole.train()
     resumed = make_trainer([callback(warmup_steps=None)], **options)
@@ -183,3 +187,23 @@ def test_a_long_row_has_more_of_its_words_edited(words, edits):
     tokenizer = tiny.make_tokenizer("wordpiece")
     row, wide = (TokenRow(tuple(tokenizer("cinema " * count)["input_ids"]), (), 0) for count in (words, 400))
     assert editor_of(tokenizer, "typos").edit([row, wide], None, None, random.Random(0))[0].edits == edits
+
+
+def test_a_thesaurus_that_models_make_learns_each_batchs_words(make_trainer):
+    class Found:
+        learnt = frozenset()
+
+        def table(self, _):
+            return self
+
+        def learn(self, words):
+            self.learnt |= words
+
+        def synonyms(self, word, *_):
+            return ["ramen"] if word in self.learnt else []
+
+    trainer = make_trainer([callback(kinds="synonyms.words", thesaurus=Found())], max_steps=1)
+    seen = watch(trainer)
+    trainer.train()
+    clean, edited = (" ".join(trainer.processing_class.batch_decode(batch["input_ids"])) for _, batch in seen)
+    assert edited.count("ramen") > clean.count("ramen") + 4

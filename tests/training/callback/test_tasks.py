@@ -13,11 +13,10 @@ from transformers import DataCollatorForTokenClassification
 from hf_vlaug import AdversarialCallback
 from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
-from hf_vlaug.training.callback.batches import TokenRow
-from hf_vlaug.training.callback.step_edits import StepEditor
-from hf_vlaug.training.callback.token_tags import tag_names
+from hf_vlaug.training.callback.classifier_edits import ClassifierEditor, tag_names
+from hf_vlaug.training.callback.token_rows import TokenRow
 from tests import tiny
-from tests.training.scripts import make_trainer
+from tests.training.scripts import make_trainer, text_and_closed_words
 
 
 @pytest.mark.parametrize("family", ["wordpiece", "sentencepiece"])
@@ -25,9 +24,9 @@ from tests.training.scripts import make_trainer
 def test_a_step_keeps_each_tokens_tag_in_line(family, misspells):
     tokenizer, (rows, tags) = tiny.make_tokenizer(family), tiny.tagged_reviews(60)
     batch = tiny.encode_tagged(tokenizer, rows, tags)
-    clean = [TokenRow(tuple(ids), (), -1, tuple(own)) for ids, own in zip(batch.input_ids, batch.labels, strict=True)]
+    clean = [TokenRow(tuple(ids), (), None, tuple(own)) for ids, own in zip(batch.input_ids, batch.labels, strict=True)]
     kinds = make_kinds(["typos", "formatting", "synonyms"], KindSettings(thesaurus=tiny.ANY_FOR_ANY))
-    editor = StepEditor(tokenizer, kinds, "en", (), dict(enumerate(tiny.TAGS)), misspells)
+    editor = ClassifierEditor(*text_and_closed_words(tokenizer), kinds, None, dict(enumerate(tiny.TAGS)), misspells)
     changed = set()
     for (row, _, _), words, own in zip(editor.edit(clean, None, None, random.Random(0)), rows, tags, strict=True):
         assert len(row.ids) == len(row.tags)
@@ -43,32 +42,29 @@ def test_a_step_keeps_each_tokens_tag_in_line(family, misspells):
 def test_half_of_a_taggers_words_are_edited_even_if_all_are_entities_with_synonyms():
     tokenizer, words = tiny.make_tokenizer("wordpiece"), ["cinema"] * 6
     batch = tiny.encode_tagged(tokenizer, [words], [["B-thing"] * 6])
-    row = TokenRow(tuple(batch.input_ids[0]), (), -1, tuple(batch.labels[0]))
+    row = TokenRow(tuple(batch.input_ids[0]), (), None, tuple(batch.labels[0]))
     kinds = make_kinds(["typos", "synonyms.words"], KindSettings(thesaurus={"cinema": ["film"]}))
-    editor = StepEditor(tokenizer, kinds, "en", (), dict(enumerate(tiny.TAGS)))
+    editor = ClassifierEditor(*text_and_closed_words(tokenizer), kinds, None, dict(enumerate(tiny.TAGS)), True)
     wide = row._replace(ids=row.ids * 9, tags=row.tags * 9)  # It gives the others room to grow.
     assert {found.edits for found in editor.edit([wide, *[row] * 20], None, None, random.Random(0))[1:]} == {3}
 
 
-def evaluating(make_attack, monkeypatch):
-    def slips(_, model, tokenizer):
-        return make_attack(victim=(model, tokenizer), preset="typos")
-
-    monkeypatch.setattr(AdversarialCallback, "_safe_attack", slips)
+@pytest.fixture
+def evaluating(small_safe):
     return AdversarialCallback(thesaurus=tiny.ANY_FOR_ANY, robust_eval_rows=6)
 
 
-def test_a_tagger_trains_on_edited_rows_and_is_attacked_at_evaluation(make_attack, tmp_path, monkeypatch):
+def test_a_tagger_trains_on_edited_rows_and_is_attacked_at_evaluation(evaluating, tmp_path):
     model, tokenizer = copy.deepcopy(tiny.trained_tagger())
     rows = Dataset.from_dict(dict(tiny.encode_tagged(tokenizer, *tiny.tagged_reviews(24))))
     options = {"data_collator": DataCollatorForTokenClassification(tokenizer), "eval_dataset": rows}
     seen = []
     model.register_forward_pre_hook(lambda _, __, inputs: seen.append(inputs), with_kwargs=True)
-    trainer = make_trainer((model, tokenizer), tmp_path, [evaluating(make_attack, monkeypatch)], rows, options)
+    trainer = make_trainer((model, tokenizer), tmp_path, [evaluating], rows, options)
     trainer.train()
     blanks = [batch["labels"][batch["input_ids"] == len(tokenizer) - 1] for batch in seen if "labels" in batch]
     assert {tag for found in blanks for tag in found.tolist()} == {-100}
-    assert sum(entry.get("adv/pool_size", 0) for entry in trainer.state.log_history)
+    assert sum(entry.get("adv/edit_rate", 0) for entry in trainer.state.log_history)
     scores = trainer.evaluate()
     assert scores["eval_robust_accuracy_typos"] < scores["eval_robust_accuracy_synonyms"]
 
@@ -87,16 +83,14 @@ def test_a_taggers_row_is_edited_once_the_model_has_its_tags_right(tmp_path, wor
     trainer = make_trainer((model, tokenizer), tmp_path, callbacks, rows, options, learning_rate=0)
     with nullcontext() if is_due else pytest.warns(UserWarning, match="edited no row"):
         trainer.train()
-    assert any(entry.get("adv/pool_size") for entry in trainer.state.log_history) == is_due
+    assert any(entry.get("adv/edit_rate") for entry in trainer.state.log_history) == is_due
 
 
-def test_several_labels_are_attacked_at_evaluation(make_victim, make_attack, tmp_path, monkeypatch):
+def test_several_labels_are_attacked_at_evaluation(make_victim, evaluating, tmp_path):
     (model, tokenizer), (texts, labels) = make_victim(), tiny.reviews(16)
     model.config.problem_type = "multi_label_classification"
     rows = Dataset.from_dict({**tokenizer(texts), "labels": [[1.0 - label, float(label)] for label in labels]})
-    trainer = make_trainer(
-        (model, tokenizer), tmp_path, [evaluating(make_attack, monkeypatch)], rows, {"eval_dataset": rows}
-    )
+    trainer = make_trainer((model, tokenizer), tmp_path, [evaluating], rows, {"eval_dataset": rows})
     trainer.train()
     assert trainer.evaluate()["eval_robust_accuracy_synonyms"] < 0.5
 

@@ -16,11 +16,11 @@ from hf_vlaug.attacks.greybox.writer import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.precision import own_precision
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.training.callback.host import randomness_kept
-from hf_vlaug.training.callback.schedule import usual_weight
+from hf_vlaug.training.callback.settings import usual_weight
+from hf_vlaug.training.callback.trainer_access import randomness_kept
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
-from hf_vlaug.training.greybox.lessons import Lesson, Teacher
-from hf_vlaug.training.greybox.objective import Figures
+from hf_vlaug.training.greybox.tagger_lessons import Lesson, Teacher
+from hf_vlaug.training.greybox.trained_models import Figures
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 # Tuned on Yelp's dev sentences.
@@ -29,7 +29,7 @@ _MARGIN_WEIGHT = 2.0
 _DEFENCE_TEMPERATURE = 2.0  # The best edits alone would be learnt by heart, and a fresh search finds others.
 
 
-class ImitationObjective:
+class TaggerObjective:
     """Each row is searched once. Later epochs learn from the same lesson again, at little cost.
 
     At a learning rate of 0, as when a finished generator only defends, no row is searched.

@@ -4,8 +4,6 @@ The decoder's input is masked afresh for each batch, so no pool would stay true.
 """
 
 import random
-import time
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,27 +17,20 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.vocabulary import inside_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.batch_editor import BatchEditor, Pass, Turn
-from hf_vlaug.training.callback.batches import OFFLINE, TokenRow, real_tokens, split_batch
-from hf_vlaug.training.callback.host import randomness_kept
-from hf_vlaug.training.callback.passes import weighted
-from hf_vlaug.training.callback.source_edits import SourceEditor
+from hf_vlaug.training.callback.step import AdversarialStep, Pass, Turn
+from hf_vlaug.training.callback.token_rows import OFFLINE, TokenRow, real_tokens, split_batch
+from hf_vlaug.training.callback.translator_edits import TranslatorEditor
 from hf_vlaug.victims.tokens import settings_kept
 from hf_vlaug.victims.translator import Pair, task_prefixes
 
 
-class TranslationBatchEditor(BatchEditor):
+class TranslatorStep(AdversarialStep):
     def __init__(self, *args: Any) -> None:
         super().__init__(*args)
-        self._totals: Counter[str] = Counter()
-        self._seconds = 0.0
-        self._loss: torch.Tensor | float = 0.0
-        settings, prefixes = self._settings, task_prefixes(self._trainer.model)
-        with settings_kept(self._tokenizer), randomness_kept(self._trainer.args.device):
+        prefixes = task_prefixes(self._trainer.model)
+        with settings_kept(self._tokenizer):
             self._inside_words = inside_words(self._tokenizer)
-            writing = self._kinds, settings.language, settings.protected_words
-            self._editor = SourceEditor(self._tokenizer, *writing, prefixes, stray_tag=self._pad_id)
-            self._learn(self._editor.words_in)
+            self._editor = TranslatorEditor(self._text, self._closed, self._kinds, prefixes, stray_tag=self._pad_id)
 
     def _check(self, batch: Mapping[str, Any]) -> None:
         if any(getattr(batch.get(name), "ndim", 0) != 2 for name in ("input_ids", "labels")):
@@ -58,25 +49,24 @@ class TranslationBatchEditor(BatchEditor):
             loss = run(self._with_attack(batch, is_due, turn.rng))
         elif weight := self._schedule.weight(turn.step):
             loss = self._clean_pass(run, model, batch, 1 - weight)
-            edited = self._with_random_edits(batch, turn)
-            with weighted(self._trainer.accelerator, weight):
-                self._loss += run(edited).float().mean()
-            self._totals["steps"] += turn.number == 0
+            with self._log.timed():
+                edited = self._with_edited_sources(batch, turn)
+            self._edited_pass(run, edited, weight, turn)
         else:
             loss = run(batch)
         ends_step = self._trainer.accelerator.sync_gradients
         if ratio and is_due and ends_step and (turn.step + 1) % max(self._state.logging_steps, 1) == 0:
-            self._report()
+            self._trainer.log(self._log.take())
         return loss
 
-    def _with_random_edits(self, batch: Mapping[str, Any], turn: Turn) -> dict[str, Any]:
-        started, rows, rng = time.perf_counter(), [], turn.rng
+    def _with_edited_sources(self, batch: Mapping[str, Any], turn: Turn) -> dict[str, Any]:
+        rows, rng = [], turn.rng
         with settings_kept(self._tokenizer):
             found = self._editor.edit(split_batch(batch, "", self._pad_id), self._window, rng)
         for row, edits, words, start in found:
             ids, _, _, tags, _ = self._with_blanks(TokenRow(row.ids[start:], tags=row.tags[start:]), rng, start)
             rows.append(TokenRow(row.ids[:start] + ids, tags=row.tags[:start] + tags))
-            self._totals.update(rows=1, edits=edits, words=words)
+            self._log.add(rows=1, edits=edits, words=words)
         edited = self._joined(batch, [TokenRow(row.ids) for row in rows], None)
         if isinstance(self._trainer.model.config, MaskPredictConfig):
             labels = torch.full(edited["input_ids"].shape, IGNORED)
@@ -85,7 +75,6 @@ class TranslationBatchEditor(BatchEditor):
             edited["repair_scale"] = self._schedule.repair_scale(turn.step)
             if self._is_masked_as_usual(batch):  # Mask afresh, so that the two passes ask for different tokens.
                 edited["decoder_input_ids"] = masked_targets(batch["labels"], self._trainer.model.config)
-        self._seconds += time.perf_counter() - started
         return edited
 
     def _is_masked_as_usual(self, batch: Mapping[str, Any]) -> bool:
@@ -100,7 +89,9 @@ class TranslationBatchEditor(BatchEditor):
         if self._attack and is_due:
             drawn = rng.sample(range(len(pairs)), int(self._schedule.ratio * len(pairs) + rng.random()))
             chosen = [place for place in drawn if pairs[place].labels]
-            for place, pair in zip(chosen, self._attacked([pairs[place] for place in chosen], rng), strict=True):
+            with self._log.timed():
+                attacked = self._attacked([pairs[place] for place in chosen], rng)
+            for place, pair in zip(chosen, attacked, strict=True):
                 pairs[place] = pair
         edited = self._joined(batch, [TokenRow(pair.source) for pair in pairs], rng)
         if not any(pair.decoder for pair in pairs):
@@ -126,22 +117,20 @@ class TranslationBatchEditor(BatchEditor):
 
     def _attacked(self, pairs: Sequence[Pair], rng: random.Random) -> list[Pair]:
         assert self._attack
-        started = time.perf_counter()
         with settings_kept(self._tokenizer):
-            texts = [self._texts(pair) for pair in pairs]
+            texts = list(map(self._texts, pairs))
         with searching_in("bfloat16" if self._trainer.args.bf16 else None):
             found = harden(self._attack.recipe, list(zip(pairs, texts, strict=True)), self._inside_words, rng)
-        self._seconds += time.perf_counter() - started
-        self._totals.update(rows=len(pairs), unreadable_rows=texts.count(None), edits=sum(edits for _, edits in found))
-        self._totals.update(words=sum(count_words(source) for source, _ in filter(None, texts)))
+        edits, words = sum(count for _, count in found), sum(count_words(source) for source, _ in filter(None, texts))
+        self._log.add(rows=len(pairs), unreadable_rows=texts.count(None), edits=edits, words=words)
         return [pair for pair, _ in found]
 
     def _texts(self, pair: Pair) -> Texts | None:
-        """Return None if the source's text does not encode to the same ids."""
-        special = set(self._tokenizer.all_special_ids)
-        texts = tuple(self._text.decode([t for t in side if t not in special]) for side in (pair.source, pair.labels))
-        is_same = tuple(self._tokenizer(texts[0], verbose=False)["input_ids"]) == pair.source
-        return texts if is_same and all(map(str.strip, texts)) else None
+        """The attack encodes a source afresh, so one that would come back with other ids is left alone."""
+        source = TokenRow(pair.source)
+        texts, target = self._text.texts(source) or (), self._text.read(TokenRow(pair.labels)).text
+        is_same = len(texts) == 1 and self._text.encoded(texts, source) == source
+        return (texts[0], target) if is_same and texts[0].strip() and target.strip() else None
 
     def _with_decoder_blanks(self, pair: Pair, rng: random.Random) -> Pair:
         size = len(pair.decoder)
@@ -150,12 +139,3 @@ class TranslationBatchEditor(BatchEditor):
             for place in sorted(rng.sample(range(size), max(count, 0)), reverse=True):
                 pair = pair.spliced("decoder", place, place, [self._blank])
         return pair
-
-    def _report(self) -> None:
-        """The figures are this rank's, since the last log."""
-        totals = self._totals
-        figures = {"edit_rate": totals["edits"] / max(totals["words"], 1), "seconds": self._seconds}
-        figures |= {name: totals[name] for name in ("rows", "unreadable_rows")}
-        figures |= {"loss": float(self._loss) / totals["steps"]} if totals["steps"] else {}
-        self._trainer.log({f"adv/{name}": value for name, value in figures.items()})
-        self._totals, self._seconds, self._loss = Counter(), 0.0, 0.0
