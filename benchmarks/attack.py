@@ -1,4 +1,4 @@
-"""Measure `strong` beside BAE, and `safe` beside an earlier release: the same rows, one thread, loading left out.
+"""Measure `strong` beside BAE: the same rows, one thread, loading left out.
 
 Each run is a process of its own. Its figures and rows are kept in --runs, and a run that is there is not repeated.
 """
@@ -18,23 +18,18 @@ from typing import Any
 
 from benchmarks.rows import attack_arguments, data_file, read_rows, victim_for
 
-# Each part lists its runs as (attacker, set, rows). Ours are a preset and a precision, or "earlier" for --earlier.
+# Each part lists its runs as (attacker, set, rows). Ours are a preset and a precision.
 PARTS = {
     "mr": [("strong auto", "mr", 50), ("strong auto", "mr", 500)],
     "imdb": [("strong auto", "imdb", 10), ("strong auto", "imdb", 100)],
     "snli": [("strong auto", "snli", 200)],
     "mr-speed": [("bae", "mr", 100), ("strong auto", "mr", 100), ("strong float32", "mr", 100)],
     "imdb-speed": [("bae", "imdb", 10), ("strong auto", "imdb", 10), ("strong float32", "imdb", 10)],
-    "safe-speed": [("safe earlier", "mr", 100), ("safe auto", "mr", 100), ("safe float32", "mr", 100)],
 }
 
 
-def run_ours(attacker: str, earlier: Path | None, data: Path, limit: int, output: Path) -> dict[str, Any]:
+def run_ours(attacker: str, data: Path, limit: int, output: Path) -> dict[str, Any]:
     preset, precision = attacker.split()
-    options = {"precision": precision}
-    if precision == "earlier":
-        sys.path.insert(0, str(earlier))
-        options = {}
     import torch
 
     from hf_vlaug import VLAttack
@@ -43,7 +38,7 @@ def run_ours(attacker: str, earlier: Path | None, data: Path, limit: int, output
     torch.set_num_threads(1)
     rows = read_rows(data, limit)
     texts, labels, *pairs = attack_arguments(rows)
-    attack = VLAttack.from_pretrained(victim_for(rows), preset, device="cpu", **options)
+    attack = VLAttack.from_pretrained(victim_for(rows), preset, device="cpu", precision=precision)
     started = time.process_time()
     results = attack(texts, labels, *pairs)
     seconds = time.process_time() - started
@@ -90,7 +85,7 @@ def measure(attacker: str, name: str, limit: int, arguments: argparse.Namespace)
             figures = run_peer(attacker, *job, arguments.peer)
         else:
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                figures = process.submit(run_ours, attacker, arguments.earlier, *job).result()
+                figures = process.submit(run_ours, attacker, *job).result()
         stored.write_text(json.dumps(figures))
     figures = json.loads(stored.read_text())
     print(stored.stem, {key: round(v, 4) if isinstance(v, float) else v for key, v in figures.items()}, flush=True)
@@ -101,14 +96,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True, help="holds attack/{mr,imdb,snli}.jsonl.gz")
     parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
-    parser.add_argument("--earlier", type=Path, help="a checkout of an earlier release, for safe-speed")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/attack"))
     arguments = parser.parse_args()
     attackers = {attacker for part in arguments.parts for attacker, _, _ in PARTS[part]}
-    for attacker, flag in (("bae", "peer"), ("safe earlier", "earlier")):
-        if attacker in attackers and not getattr(arguments, flag):
-            parser.error(f"these parts need --{flag}; without it, pass --parts mr imdb snli")
+    if "bae" in attackers and not arguments.peer:
+        parser.error("these parts need --peer; without it, pass --parts mr imdb snli")
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     arguments.runs.mkdir(parents=True, exist_ok=True)
     for part in arguments.parts:

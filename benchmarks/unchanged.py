@@ -128,6 +128,7 @@ def main() -> None:
     arguments = parser.parse_args()
     torch.set_num_threads(1)
     warnings.simplefilter("ignore")
+    tiny.masked_lm("wordpiece")  # Making it draws random numbers, so no part may be the first to ask.
     record = json.loads(arguments.record.read_text()) if arguments.record.exists() else {}
     known, changed = parts(arguments.data_dir), []
     for name in arguments.parts or [name for name in known if not name.startswith("real_")]:
