@@ -12,7 +12,7 @@ from torch.profiler import profile, record_function
 
 from benchmarks.rows import attack_arguments, data_file, read_rows, victim_for
 from hf_vlaug import VLAttack
-from hf_vlaug.attacks.language_model import MaskedLM
+from hf_vlaug.attacks.masked_lm import MaskedLM
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.victims.calibration import calibrate
 from hf_vlaug.victims.classifier import ClassifierVictim

@@ -3,9 +3,9 @@
 from .attacks.baselines.bert_attack import BertAttack as BertAttack
 from .attacks.baselines.textfooler import TextFooler as TextFooler
 from .attacks.baselines.tyc import TYC as TYC
-from .attacks.found_synonyms.cached import Thesaurus as Thesaurus
 from .attacks.greybox.attack import GreyBoxAttack as GreyBoxAttack
-from .attacks.language_model import choose_masked_lm as choose_masked_lm
+from .attacks.masked_lm import choose_masked_lm as choose_masked_lm
+from .attacks.model_thesaurus.cached import Thesaurus as Thesaurus
 from .attacks.result import AttackResult as AttackResult
 from .attacks.vl.attack import VLAttack as VLAttack
 from .auditing.audit import audit as audit
@@ -23,7 +23,7 @@ from .models.classifiers import LSTMForSequenceClassification as LSTMForSequence
 from .models.generators.lstm import LSTMGenerator as LSTMGenerator
 from .models.generators.masked_lm import MaskedLMGenerator as MaskedLMGenerator
 from .models.generators.tagger import TaggerGenerator as TaggerGenerator
-from .models.hardening import harden_tokenizer as harden_tokenizer
+from .models.hardened_tokenizer import harden_tokenizer as harden_tokenizer
 from .models.mask_predict.configuration_mask_predict import MaskPredictConfig as MaskPredictConfig
 from .models.mask_predict.modeling_mask_predict import (
     MaskPredictForConditionalGeneration as MaskPredictForConditionalGeneration,

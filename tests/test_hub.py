@@ -5,7 +5,7 @@ from datasets import Dataset
 from transformers import AutoTokenizer
 
 from hf_vlaug import Augmenter, MeaningGuard, VLAttack
-from hf_vlaug.attacks.language_model import choose_masked_lm
+from hf_vlaug.attacks.masked_lm import choose_masked_lm
 from hf_vlaug.cli.demo import DEMO_MODEL
 from hf_vlaug.runtime.vocabulary import reads_other_languages
 from tests import tiny

@@ -7,16 +7,16 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import DEFAULT_PRESET, AttackConfig
-from hf_vlaug.attacks.language_model import MaskedLM, choose_masked_lm, load_masked_lm
-from hf_vlaug.attacks.pretrained import PretrainedMixin
+from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, Keep
+from hf_vlaug.attacks.saving import PretrainedMixin
 from hf_vlaug.guards.base import Guard, PairGuard
 from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.label import LabelGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, load_similarity
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.victims.base import ModelVictim, Reader
+from hf_vlaug.victims.base import ModelVictim, TextView
 from hf_vlaug.victims.goals import GOALS
 
 
@@ -27,7 +27,7 @@ class Attack(PretrainedMixin):
 
     def __init__(
         self,
-        victim: Reader,
+        victim: TextView,
         preset: str | None,
         config: AttackConfig,
         options: Mapping[str, Any],

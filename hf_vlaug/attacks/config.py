@@ -2,19 +2,19 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, Self, get_args
 
-from hf_vlaug.attacks.options import ANY, COUNT, LIST, WHOLE, YES_OR_NO, Options, between, one_of, option
-from hf_vlaug.edits.choosing import kind_names, read_kinds, read_language
+from hf_vlaug.attacks.options import ANY, COUNT, LIST, SHARE, WHOLE, YES_OR_NO, Options, between, one_of, option
 from hf_vlaug.edits.keyboards import KEYBOARDS
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.edits.registry import kind_names, read_kinds, read_language
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.protection import Protected, read_protected
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Side = Literal["first", "second", "both"]
 Presets = dict[str, dict[str, Any]]
-SHARE, SIDES = between(0, 1, above=True), one_of(*get_args(Side))
+SIDES = one_of(*get_args(Side))
 
 TOKEN_CAP = {"max_query_tokens": 40_000}  # For DistilBERT on one core, half a minute in bf16 and a minute in fp32.
 # The limits that a preset puts on every attack, so that attacks compare on equal terms.
@@ -66,7 +66,7 @@ class EditOptions(Options):
 
     protected_words: Collection[Protected] = option((), LIST, "words and phrases that are never edited", read_protected)
     num_examples: int = option(1, COUNT, "most copies a row")
-    edit: Side = option("second", SIDES, "which text of a pair is edited (second; for --method noise, both)")
+    edit: Side = option("second", SIDES, "which text of a pair is edited (second; for noise alone, both)")
     misspell_entities: bool = option(True, YES_OR_NO, "whether tagged words may be misspelt (yes)")
     seed: int = option(0, WHOLE, "of the random choices", plain_value)
 
@@ -126,10 +126,7 @@ class AttackConfig(EditOptions):
         if preset not in (presets := PRESETS | cls._OWN_PRESETS):
             hint = " That one is for VLAttack (--method vl)." * (preset in KIND_PRESETS)
             raise ValueError(f"preset must be one of {quoted_list(presets)}, not {preset!r}.{hint}")
-        known = [field.name for field in fields(cls)]
-        if unknown := [name for name in options if name not in known]:
-            raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
-        return cls(**overridden(cls._preset(preset), options))
+        return cls.of(**overridden(cls._preset(preset), options))
 
     @classmethod
     def _preset(cls, name: str) -> dict[str, Any]:

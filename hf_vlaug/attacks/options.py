@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection
 from dataclasses import asdict, dataclass, field, fields
 from numbers import Integral, Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.protection import as_json
 
 
@@ -19,7 +19,10 @@ class Allowed(NamedTuple):
 
 
 def whole_from(least: int) -> Allowed:
-    return Allowed(f"a whole number of at least {least}", lambda n: isinstance(n, Integral) and int(n) >= least, int)
+    def holds(value: object) -> bool:
+        return isinstance(value, Integral) and not isinstance(value, bool) and int(value) >= least
+
+    return Allowed(f"a whole number of at least {least}", holds, int)
 
 
 def between(low: float, high: float, above: bool = False) -> Allowed:
@@ -35,7 +38,19 @@ def one_of(*choices: str) -> Allowed:
     return Allowed(f"one of {quoted_list(choices)}", lambda value: value in choices, str, choices)
 
 
+def some_of(*choices: str) -> Allowed:
+    wanted = f"one or more of {quoted_list(choices)}"
+    return Allowed(wanted, lambda names: bool(names) and set(names) <= set(choices), list, choices)
+
+
+def sorted_names(names: Any) -> tuple[str, ...] | None:
+    """Read one name or several. A set's order would change results and fingerprints from run to run."""
+    listed = [names] if isinstance(names, str) else names
+    return None if names is None else tuple(sorted({str(name).strip().lower() for name in listed}))
+
+
 COUNT = whole_from(1)
+SHARE = between(0, 1, above=True)
 WHOLE = Allowed("a whole number", lambda value: isinstance(value, Integral), int)
 YES_OR_NO = Allowed("True or False", lambda value: isinstance(value, bool), bool)
 ANY = Allowed("anything", lambda _: True)
@@ -50,6 +65,13 @@ def option(default: Any, allowed: Allowed, help: str = "", read: Callable[[Any],
 @dataclass(frozen=True)
 class Options:
     """Options are checked when they are made, and a fault names its option."""
+
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        known = [own.name for own in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
+        return cls(**given)
 
     def __post_init__(self) -> None:
         for own in fields(self):

@@ -29,10 +29,11 @@ from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.runtime.batching import affordable, old_objects_set_aside, within_memory
+from hf_vlaug.runtime.map_workers import gradients_would_break_workers
 from hf_vlaug.runtime.precision import unplanned_kernels, within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_together
+from hf_vlaug.text.arguments import as_list, as_texts
 from hf_vlaug.text.draft import Change, Draft, Texts
-from hf_vlaug.text.inputs import as_list, as_texts
 from hf_vlaug.victims.calibration import UsualMargin
 from hf_vlaug.victims.goals import Goal
 
@@ -80,6 +81,11 @@ class Recipe:
         if num_examples is not None:
             recipe.config = replace(self.config, num_examples=num_examples)
         return recipe
+
+    def calibrate(self, search: Part) -> None:
+        """Fit a search to the borrowed victim now, so that forked workers inherit that."""
+        if not gradients_would_break_workers(self.victim.device):
+            within_memory(lambda: search.reset(self.victim.device), self.victim.batch_tokens)
 
     def read(self, texts: Iterable[Any], labels: Any, pairs: Iterable[Any] | None, target: Any) -> GivenRows:
         """Check the arguments of an attack's call."""

@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import Tagged
 
 SkipReason = Literal["blank", "unlabelled", "too large", "already misclassified", "already the target", "no entity"]

@@ -5,7 +5,7 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, TypeGuard
 
@@ -21,8 +21,8 @@ from hf_vlaug.auditing.figures import Figures
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN, AuditOptions
 from hf_vlaug.auditing.result import AuditResult
+from hf_vlaug.auditing.row_tests import AuditTests, as_counted
 from hf_vlaug.auditing.sample import WITHOUT_LABELS, Sample, as_dataset, label_names_in, sample_rows
-from hf_vlaug.auditing.tests import AuditTests, as_counted
 from hf_vlaug.augment.input_reader import InputReader
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import one_or_several
@@ -37,10 +37,9 @@ from hf_vlaug.hub.card import public_name
 from hf_vlaug.reports.outcomes import Outcome, as_notes, from_notes, texts_in
 from hf_vlaug.runtime.console import Tick, loading_models, tell
 from hf_vlaug.runtime.fetching import fetching
-from hf_vlaug.runtime.jobs import Done, Job, ShardedRun, run_in_shards
+from hf_vlaug.runtime.jobs import Job, ShardedRun, ShardOutput, run_in_shards
 from hf_vlaug.runtime.loading import Device, lasting_name
 from hf_vlaug.runtime.processes import Process
-from hf_vlaug.text.listing import quoted_list
 from hf_vlaug.victims.loading import load_victim
 from hf_vlaug.victims.translator import translates
 from hf_vlaug.victims.wrapping import as_victim
@@ -89,6 +88,8 @@ def audit(
     if _is_name(model) and tokenizer is not None:
         raise TypeError("a model that is given by name brings its own tokenizer. Call audit(name, data).")
     chosen = _read_options(options)
+    if chosen.target is not None and target_column is not None:
+        raise ValueError("give target or target_column, not both.")
     baseline = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
     gate = Gate.of(baseline.to_dict() if isinstance(baseline, AuditResult) else baseline, fail_under, chosen)
     if output is not None:
@@ -177,12 +178,12 @@ def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample) -> J
     names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.several or columns.label}
     reader = InputReader(**names, label_names=columns.given_names, target_column=columns.target)
 
-    def test_shard(numbers: range, tick: Tick) -> Done:
+    def test_shard(numbers: range, tick: Tick) -> ShardOutput:
         batch = Batch(tables[numbers.start : numbers.stop], rows.features)
         places = sample.longest_first[numbers.start : numbers.stop]
         by_test = tests.run(reader.read(batch, tests.info, columns.labels, places), tick)
         notes = {test: as_notes(outcomes) for test, outcomes in by_test.items()}
-        return Done(pa.table({}), notes, texts_in(outcome for own in by_test.values() for outcome in own))
+        return ShardOutput(pa.table({}), notes, texts_in(outcome for own in by_test.values() for outcome in own))
 
     reading = {"labels": None, **names, "target_column": columns.target, **tests.info.reading}
     return Job(
@@ -237,11 +238,8 @@ def _account_for_skipped(figures: Figures, console: Console) -> None:
 
 def _read_options(given: Mapping[str, Any]) -> AuditOptions:
     """None stands for the default, but for the language, where it means one that has no word list."""
-    known = [own.name for own in fields(AuditOptions)]
-    if unknown := [name for name in given if name not in known]:
-        raise TypeError(f"unknown option {quoted_list(unknown)}; the options are {', '.join(known)}.")
     plain = {name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()}
-    return AuditOptions(**{name: value for name, value in plain.items() if value is not None or name == "language"})
+    return AuditOptions.of(**{name: value for name, value in plain.items() if value is not None or name == "language"})
 
 
 def _is_name(value: object) -> TypeGuard[Name]:

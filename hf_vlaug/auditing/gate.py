@@ -6,19 +6,19 @@ from contextlib import suppress
 from numbers import Real
 from typing import Any, Literal, NamedTuple
 
+from hf_vlaug.auditing.baseline import Baseline, read_baseline
 from hf_vlaug.auditing.figures import Figures
 from hf_vlaug.auditing.options import CLEAN, AuditOptions
-from hf_vlaug.auditing.stored import Baseline, read_baseline
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.reports.outcomes import Outcomes, Share
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 FALSE_ALARMS = 0.05  # At most this share of audits fails by chance alone, over all its figures.
 EACH = "each"
 _MOST_NAMED = 5
 
 
-class Shift(NamedTuple):
+class BaselineChange(NamedTuple):
     """`lost` and `gained` count the rows on which the two audits differ."""
 
     before: Share
@@ -27,7 +27,7 @@ class Shift(NamedTuple):
     verdict: Literal["worse", "better", "same"]
 
     @classmethod
-    def between(cls, held: Mapping[int, bool | None], outcomes: Outcomes, level: float) -> "Shift":
+    def between(cls, held: Mapping[int, bool | None], outcomes: Outcomes, level: float) -> "BaselineChange":
         """McNemar's exact test, one-sided, on any of one test's rows. `held` is the baseline's, by row."""
         pairs = [(held[outcome.row], outcome.held) for outcome in outcomes]
         before = [old for old, _ in pairs if old is not None]
@@ -73,13 +73,15 @@ class Gate(NamedTuple):
             floors=[floor._replace(of_class=_class_named(floor.of_class, classes)) for floor in floors]
         )
 
-    def shifts(self, figures: Figures) -> dict[str, Shift]:
+    def shifts(self, figures: Figures) -> dict[str, BaselineChange]:
         """Compare each figure with the baseline's, with Bonferroni's correction."""
         if not self.baseline:
             return {}
         rows, level = [outcome.row for outcome in figures.by_test[CLEAN]], FALSE_ALARMS / len(figures.shown)
         return {
-            test: Shift.between(dict(zip(rows, self.baseline.held[test], strict=True)), figures.by_test[test], level)
+            test: BaselineChange.between(
+                dict(zip(rows, self.baseline.held[test], strict=True)), figures.by_test[test], level
+            )
             for test in figures.shown
             if test not in self.baseline.outdated
         }

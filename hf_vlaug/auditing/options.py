@@ -2,24 +2,31 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
-from hf_vlaug.attacks.config import KIND_PRESETS
-from hf_vlaug.attacks.options import ANY, COUNT, LIST, Allowed, Options, option
+from hf_vlaug.attacks.options import ANY, COUNT, LIST, Options, option, some_of, sorted_names, whole_from
 from hf_vlaug.attacks.vl.config import VLAttackConfig
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.edits.thesaurus.tables import has_a_thesaurus
 
 CLEAN = "clean"  # The rows as they are. It is always measured.
-TESTS: dict[str, tuple[str, ...]] = {  # Each with its kinds of edit.
-    "noise": ("formatting", "typos"),
-    **{name: KIND_PRESETS[name]["kinds"] for name in ("typos", "synonyms", "evasion")},
+
+
+class AuditTest(NamedTuple):
+    """`described` is for reports. It may hold the most edits, as {count}, and a plural's ending, as {s}."""
+
+    kinds: tuple[str, ...]
+    described: str
+
+
+TESTS = {
+    "noise": AuditTest(("formatting", "typos"), "random typos and formatting in a tenth of the words"),
+    "typos": AuditTest(("typos",), "up to {count} well-chosen typo{s}"),
+    "synonyms": AuditTest(("synonyms",), "up to {count} well-chosen synonym{s} or filler{s}"),
+    "evasion": AuditTest(("invisible", "lookalikes"), "up to {count} word{s} in look-alike or invisible characters"),
 }
 _MAX_EDITS = 2
 # A row's queries in each test. Without gradients, most go on finding the words that matter.
 _QUERIES, _QUERIES_WITHOUT_GRADIENTS = 6, 40
-_SOME_TESTS = Allowed(
-    f"one or more of {quoted_list(TESTS)}", lambda names: names and set(names) <= set(TESTS), list, TESTS
-)
 # Two audits compare only if they agree in every other option.
 _MAY_DIFFER = ("rows", "batch_tokens", "precision", "class_names", "prompt", "multi_label")
 _OF_ATTACKS = {own.name: own for own in fields(VLAttackConfig)}
@@ -29,17 +36,15 @@ def as_for_attacks(name: str) -> Any:
     return field(default=_OF_ATTACKS[name].default, metadata=_OF_ATTACKS[name].metadata)
 
 
-def _lowered(names: Any) -> list[str] | None:
-    return None if names is None else [str(name).lower() for name in ([names] if isinstance(names, str) else names)]
-
-
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions(Options):
-    tests: Any = option(None, _SOME_TESTS, "(all)", _lowered)
+    tests: Any = option(None, some_of(*TESTS), "which to run (all)", sorted_names)
     rows: int = option(500, COUNT, "most rows, sampled by class")
-    max_edits: int = option(_MAX_EDITS, COUNT, "a row, in each search")
+    max_edits: int = option(_MAX_EDITS, COUNT, "most edits a row, in each search")
     max_queries: int | None = option(
-        None, COUNT, f"a row, in each search ({_QUERIES}; for a function, {_QUERIES_WITHOUT_GRADIENTS})"
+        None,
+        whole_from(2),
+        f"most queries a row, in each search ({_QUERIES}; for a function, {_QUERIES_WITHOUT_GRADIENTS})",
     )
     seed: int = as_for_attacks("seed")
     language: str | None = as_for_attacks("language")
@@ -60,7 +65,7 @@ class AuditOptions(Options):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("target", not isinstance(self.target, tuple), "one class (target_column gives one for each row)")
-        has_synonyms = self.thesaurus is not None or self.language == "en"
+        has_synonyms = has_a_thesaurus(self.language, self.thesaurus)
         chosen = self.tests or [name for name in TESTS if has_synonyms or name != "synonyms"]
         object.__setattr__(self, "tests", tuple(name for name in TESTS if name in chosen))
 

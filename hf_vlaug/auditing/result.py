@@ -10,12 +10,12 @@ from typing import Any
 from rich.console import Console, Group
 from rich.text import Text
 
-from hf_vlaug.auditing import verdict
+from hf_vlaug.auditing import wording as verdict
+from hf_vlaug.auditing.baseline import as_stored
 from hf_vlaug.auditing.card import add_to_card
 from hf_vlaug.auditing.figures import Figures
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN
-from hf_vlaug.auditing.stored import as_stored
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.page import listed_example, render, write_rendered
 from hf_vlaug.reports.runs import Grid

@@ -19,8 +19,8 @@ from hf_vlaug.data.internals import fingerprint_by
 from hf_vlaug.hub.card import Card, hub_id, listed, public_name, source_settings
 from hf_vlaug.hub.card_texts import DATASET
 from hf_vlaug.hub.dataset_pushing import push_dataset
-from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.runtime.map_workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
+from hf_vlaug.text.messages import quoted_list
 
 
 class Augmented(NamedTuple):

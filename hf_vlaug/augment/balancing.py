@@ -7,7 +7,6 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from numbers import Integral
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -15,6 +14,7 @@ from datasets import Dataset
 from datasets.fingerprint import generate_random_fingerprint
 from datasets.utils import tqdm
 
+from hf_vlaug.attacks.options import COUNT
 from hf_vlaug.attacks.result import AttackResult, Keep, examples_in
 from hf_vlaug.attacks.source import Source
 from hf_vlaug.augment.augmenter import Augmenter, keeps_hardest, read_inputs
@@ -180,8 +180,8 @@ def _check(dataset: Dataset, augmenter: Augmenter, wanted: object) -> None:
     if not isinstance(dataset, Dataset):
         hint = "Pass its training split." if isinstance(dataset, dict) else "It must count the rows of each class."
         raise TypeError(f"balance needs a Dataset, not {type(dataset).__name__}. {hint}")
-    if wanted is not None and (not isinstance(wanted, Integral) or isinstance(wanted, bool) or int(wanted) < 1):
-        raise ValueError(f"rows_per_class must be a whole number of at least 1, not {wanted!r}.")
+    if wanted is not None and not COUNT.holds(wanted):
+        raise ValueError(f"rows_per_class must be {COUNT.wanted}, not {wanted!r}.")
     info = augmenter.attack.info
     if not isinstance(augmenter.label_column, str) or info.labelling != "class" or info.task == "translation":
         raise ValueError("balance needs plain texts, each with one class of its own, in one column.")

@@ -13,7 +13,7 @@ from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns, o
 from hf_vlaug.data.label_sets import check_for_label_columns, label_names_of, read_label_columns, read_label_sets
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.tags import holds_nothing, holds_spans, holds_tags, holds_words, usual_tag_column
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import TagList
 
 

@@ -9,20 +9,19 @@ from typing import Any
 
 import xxhash
 
-from hf_vlaug.attacks.config import SHARE, SIDES, EditOptions, Side, TypingOptions
-from hf_vlaug.attacks.options import Allowed, option
+from hf_vlaug.attacks.config import SIDES, EditOptions, Side, TypingOptions
+from hf_vlaug.attacks.options import SHARE, Allowed, option
 from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.data.cells import list_in
 from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.edits.chance import count_near
-from hf_vlaug.edits.choosing import make_kinds, read_kinds
-from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.random_edits import RandomEdits
+from hf_vlaug.edits.registry import check_texts, make_kinds, read_kinds
+from hf_vlaug.text.arguments import as_list, as_texts
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit, apply_edits
-from hf_vlaug.text.inputs import as_list, as_texts
-from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.word_sites import WordSites
@@ -65,7 +64,7 @@ class Noise:
         thesaurus: Any = None,
         **options: Any,
     ) -> None:
-        self._config = config = NoiseConfig(kinds=kinds, rate=rate, num_examples=num_examples, seed=seed, **options)
+        self._config = config = NoiseConfig.of(kinds=kinds, rate=rate, num_examples=num_examples, seed=seed, **options)
         self._kinds = make_kinds(config.kinds, KindSettings(config.language, config.keyboard, thesaurus))
         self._protection = Protection(config.protected_words)
         self._random = RandomEdits(self._kinds, self._protection)
@@ -102,8 +101,7 @@ class Noise:
         ]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
-        if any(kind.reads_language for kind in self._kinds):
-            check_language(sides[config.editable_sides(len(sides))[0]], config.language)
+        check_texts(self._kinds, sides[config.editable_sides(len(sides))[0]])
         for kind in self._kinds:
             usable = (text for side in sides for text in side if len(text) <= MAX_CHARACTERS)
             if kind.uses_models:

@@ -13,8 +13,8 @@ from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.augment.output_columns import is_annotated, warn_of_kept_label
 from hf_vlaug.cli.attack_flags import add_attack_flags, check_attack_flags, helpers_given
-from hf_vlaug.cli.augmenting import augmented_in_shards, load_augmenter, read_checked
 from hf_vlaug.cli.data_flags import add_data_flags, data_source
+from hf_vlaug.cli.sharded_rows import augmented_in_shards, load_augmenter, read_checked
 from hf_vlaug.data.files import check_writable, remove_partials
 from hf_vlaug.data.found_columns import FoundColumns, table_of
 from hf_vlaug.data.labels import NO_CLASS, LabelMap, spell_label

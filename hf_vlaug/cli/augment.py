@@ -10,9 +10,9 @@ from rich.console import Console
 
 from hf_vlaug.attacks.result import Keep
 from hf_vlaug.cli.attack_flags import add_attack_flags, check_attack_flags
-from hf_vlaug.cli.augmenting import augmented_in_shards, load_augmenter, read_checked
 from hf_vlaug.cli.data_flags import add_data_flags, data_source
 from hf_vlaug.cli.flags import count, refuse_flags
+from hf_vlaug.cli.sharded_rows import augmented_in_shards, load_augmenter, read_checked
 from hf_vlaug.data.files import remove_partials
 from hf_vlaug.data.reading import stored
 from hf_vlaug.data.writing import write_tables

@@ -17,10 +17,10 @@ from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.reading import preview_file
 from hf_vlaug.data.source import ROWS_AT_ONCE, DataSource
 from hf_vlaug.reports.outcomes import Outcome, Summary
-from hf_vlaug.reports.runs import Terms, figure
+from hf_vlaug.reports.runs import AccuracyWording, figure
 from hf_vlaug.reports.terminal import show_edits, show_lines, summary_lines
 from hf_vlaug.runtime.console import progress_bar, quieten
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 HELP = "Attack a sentiment model on a built-in sample with safe and typos, and show the edits."
 DEMO_MODEL = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
@@ -76,5 +76,5 @@ def _show(flags: Namespace, texts: list[str], labels: list[str], console: Consol
         console.print(Text.assemble((f"{shown:<22}", "dim"), show_edits(text, result.edits)), soft_wrap=True)
     summary = Summary(Outcome.of(result, [text], [0]) for text, result in zip(texts, results, strict=True))
     refusals: Counter[str] = sum((Counter(result.refusals) for result in results), Counter())
-    lines = summary_lines(summary, refusals, Terms(), attack.info.verifies)
+    lines = summary_lines(summary, refusals, AccuracyWording(), attack.info.verifies)
     console.print("", show_lines(lines | {"Rows a second": figure(speed, ".2f")}))

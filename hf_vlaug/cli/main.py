@@ -18,8 +18,8 @@ from rich.console import Console
 from hf_vlaug.cli.flags import flag, given
 from hf_vlaug.data.columns import MissingColumnError
 from hf_vlaug.data.files import check_writable, is_stream
-from hf_vlaug.runtime.allowance import cores_allowed
-from hf_vlaug.text.listing import one_line
+from hf_vlaug.runtime.resources import cores_allowed
+from hf_vlaug.text.messages import one_line
 from hf_vlaug.version import __version__
 
 COMMANDS = ("demo", "audit", "attack", "augment", "translate", "compare", "export-sheet", "score-sheet")
@@ -96,7 +96,7 @@ def _check_outputs(flags: argparse.Namespace) -> None:
         values = given(flags, names).values()
         return [str(item) for value in values for item in (value if isinstance(value, list) else [value])]
 
-    inputs = [*paths(*_INPUTS), *filter(os.path.isfile, paths("protected_words"))]
+    inputs = paths(*_INPUTS)
     inputs += ["/dev/stdin"] * (flags.command == "translate")
     outputs = given(flags, _OUTPUTS)
     for name, path in outputs.items():

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from hf_vlaug.text.inputs import as_texts
+from hf_vlaug.text.arguments import as_texts
 
 _ITEM = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[^\s,]+""")  # NumPy writes no commas.
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 _LIKELY_NAMES = {
     "text": ("text", "sentence", "premise", "review", "content", "tweet", "comment", "question"),

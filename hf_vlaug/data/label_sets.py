@@ -8,7 +8,7 @@ from typing import Any
 from hf_vlaug.data.cells import list_in
 from hf_vlaug.data.columns import refuse_doubled, words_of
 from hf_vlaug.data.labels import ClassIndex, LabelMap, is_unlabelled, spell_label
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 _YES, _NO = ("1", "true", "yes", "y", "x"), ("0", "false", "no", "n")
 _NO_LABELS = {"id", "idx", "index", "unnamed:", "adv", "adversarial", "hardest"}

@@ -7,7 +7,7 @@ from contextlib import suppress
 from decimal import Decimal
 from typing import Any, Literal
 
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 # What a row's label is: one class, a set of classes, a tag for each word, or a translation.
 Labelling = Literal["class", "classes", "tags", "reference"]

@@ -20,7 +20,7 @@ _CHARACTERS = {"char", "character"}
 _TILES = {"token", "word", "sent", "sentence", "mapping"}
 
 
-class Found(NamedTuple):
+class FoundOffset(NamedTuple):
     row: int
     pointer: Pointer
 
@@ -50,10 +50,10 @@ class Offsets:
         others = [name for name in names if name not in sides]
         self._read = {name for name in others if any(may_point(name, cell) for cell in self._cells[name])}
         self._pieces = cache(self._pieces_of)
-        by_path: defaultdict[tuple[str, ...], list[Found]] = defaultdict(list)
+        by_path: defaultdict[tuple[str, ...], list[FoundOffset]] = defaultdict(list)
         for row in range(len(self._cells[sides[0]])) if self._read else ():
             for pointer in pointers_in(self._row(row)):
-                by_path[pointer.path].append(Found(row, pointer))
+                by_path[pointer.path].append(FoundOffset(row, pointer))
         self._side_of = {path: side for path, found in by_path.items() if (side := self._judged(found, by_path))}
         self._found: defaultdict[int, list[Pointer]] = defaultdict(list)
         for row, pointer in (entry for path in self._side_of for entry in by_path[path]):
@@ -145,7 +145,7 @@ class Offsets:
         word = next((pieces.spans[word] for word in pieces.under((at, at + 1))), (at, at + 1))
         return (at, word[1]) if start is not None else (word[0], at + 1)
 
-    def _fit(self, found: Found, name: str) -> int:
+    def _fit(self, found: FoundOffset, name: str) -> int:
         pieces, span = self._pieces(found.row, name), self._span(found.pointer, found.row, name)
         if not span or not 0 <= span[0] <= span[1] <= len(pieces.text):
             return _OUT_OF_RANGE
@@ -154,7 +154,7 @@ class Offsets:
             return _QUOTED
         return _AT_WORDS if pieces.are_whole(span) else _IN_RANGE
 
-    def _judged(self, found: list[Found], by_path: dict[tuple[str, ...], list[Found]]) -> str | None:
+    def _judged(self, found: list[FoundOffset], by_path: dict[tuple[str, ...], list[FoundOffset]]) -> str | None:
         """Return the text column that one place in the rows points into, or None if it is about something else."""
         first = found[0].pointer
         if first.counts_words:
@@ -181,7 +181,7 @@ class Offsets:
             self._check(entry, side, fit, is_label)
         return side
 
-    def _are_offsets(self, found: list[Found], fits: list[int], is_label: bool) -> bool:
+    def _are_offsets(self, found: list[FoundOffset], fits: list[int], is_label: bool) -> bool:
         first, inside = found[0].pointer, [fit for fit in fits if fit != _OUT_OF_RANGE]
         if is_label or (first.kind and first.hints & _SURELY_SPANS) or 2 * fits.count(_QUOTED) > len(fits):
             return True
@@ -191,7 +191,7 @@ class Offsets:
             return is_whole and max(numbers) > 2
         return len(inside) == len(fits) or (2 * len(inside) >= len(fits) and mean(inside) >= _AT_WORDS / 2)
 
-    def _are_plain(self, found: list[Found], fits: list[int], is_label: bool) -> bool:
+    def _are_plain(self, found: list[FoundOffset], fits: list[int], is_label: bool) -> bool:
         """Offsets that seldom meet the edges of words may count words, or something else."""
         first, missed = found[0].pointer, fits.count(_IN_RANGE)
         is_stated = (
@@ -200,7 +200,9 @@ class Offsets:
         is_evident = not missed or (first.start and first.end and 2 * missed < len(fits))
         return all(pointer.is_legible for _, pointer in found) and bool(is_stated or is_evident)
 
-    def _judged_as_words(self, found: list[Found], by_path: dict[tuple[str, ...], list[Found]]) -> str | None:
+    def _judged_as_words(
+        self, found: list[FoundOffset], by_path: dict[tuple[str, ...], list[FoundOffset]]
+    ) -> str | None:
         """Numbers of words stay true if the words do. That is seen to where they accompany a span of characters."""
         first = found[0].pointer
         if not self._has_words and len(first.path) > 1:
@@ -212,7 +214,7 @@ class Offsets:
             raise _refusal(first)
         return None
 
-    def _check(self, found: Found, side: str, fit: int, is_label: bool) -> None:
+    def _check(self, found: FoundOffset, side: str, fit: int, is_label: bool) -> None:
         row, pointer = found
         text, (start, end) = self._pieces(row, side).text, self._span(pointer, row, side) or (0, 0)
         place = "a row" if self._numbers is None else f"row {self._numbers[row] + 1}"

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 ROWS_AT_ONCE = 1000
 HELD_OUT = ("validation", "test", "train")  # The splits that a model is measured on, the best first.

@@ -20,7 +20,7 @@ from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.formats.conll import CONLL_SUFFIXES, TAGS, WORDS, columns_written, conll_lines
 from hf_vlaug.data.formats.workbook import check_size, stored_text, write_workbook
 from hf_vlaug.data.source import DataSource, file_format
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 _FORMATS = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx", ".conll")
 _MOST_ADDED_COLUMNS = 12

@@ -25,7 +25,7 @@ class KindSettings(NamedTuple):
 class Kind(ABC):
     """A kind has several styles, such as a dropped letter. Each is a method from a site to its variants."""
 
-    shares: ClassVar[dict[str, float]]  # How often noise takes each style.
+    shares: ClassVar[dict[str, float]] = {"usual": 1.0}  # How often noise takes each style.
     cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
     english_styles: ClassVar[Collection[str]] = ()
     reads_language: ClassVar[bool] = True  # In the wrong one, it would change what a text says.

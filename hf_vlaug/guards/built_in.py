@@ -14,7 +14,7 @@ from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
 from hf_vlaug.runtime.fetching import hub_options
 from hf_vlaug.runtime.vocabulary import reads_other_languages
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.tokens import settings_kept
 
 

@@ -13,7 +13,7 @@ from hf_vlaug.guards.base import Candidate, Guard
 from hf_vlaug.runtime.internals import zero_shot_settings
 from hf_vlaug.runtime.loading import HELPER_LOCK, shared_helper
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.answers import BestClassReader
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim

@@ -12,7 +12,7 @@ from hf_vlaug.runtime.loading import HELPER_LOCK, ModelSource, shared_helper, us
 from hf_vlaug.text.diff import changed_passages
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.fixed_words import keeps_fixed_words
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 from hf_vlaug.victims.prompted import entailment_class

@@ -14,7 +14,7 @@ from huggingface_hub.repocard_data import CardData
 from huggingface_hub.utils import validate_repo_id
 
 from hf_vlaug.hub.card_texts import CardKind
-from hf_vlaug.text.listing import one_line
+from hf_vlaug.text.messages import one_line
 from hf_vlaug.version import __version__
 
 README = "README.md"
@@ -144,8 +144,14 @@ def _plain(value: object) -> str:
 
 
 def source_settings(
-    name: str, preset: str | None, settings: Mapping[str, object], model_names: Mapping[str, str | None]
+    name: str, preset: str | None, settings: Mapping[str, Any], model_names: Mapping[str, str | None]
 ) -> dict[str, object]:
-    """Return what a card shows of an attack."""
+    """Return what a card shows of an attack. Protected words are only counted, as they may be customers' names."""
     models = {role: public_name(model) for role, model in model_names.items()}
-    return {**models, "attack": name, "preset": preset, **settings}
+    return {
+        **models,
+        "attack": name,
+        "preset": preset,
+        **settings,
+        "protected_words": len(settings["protected_words"]) or None,
+    }

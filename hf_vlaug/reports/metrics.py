@@ -21,7 +21,7 @@ from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource, load_similarity
 from hf_vlaug.runtime.batching import default_token_budget
 from hf_vlaug.runtime.loading import HELPER_LOCK, ModelSource, usable_device
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.words import count_words, find_words
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim, Predict

@@ -21,7 +21,7 @@ from hf_vlaug.data.formats.workbook import Sheets, write_workbook
 from hf_vlaug.data.reading import naming_the_file
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.reports.runs import Grid, Run
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 SHEET_SUFFIXES = (".xlsx", ".csv")
 KEY_FORMAT, KEY_VERSION = "hf-vlaug rating key", 1

@@ -24,7 +24,7 @@ from hf_vlaug.data.source import DataSource
 from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcome
 from hf_vlaug.reports.record import ORIGINAL_LABEL, Record, distrust, read_record, record_beside, refuse_repeats
 from hf_vlaug.reports.runs import Run
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import joined
 from hf_vlaug.text.words import count_words
 

@@ -14,7 +14,7 @@ Grid = list[list[str]]  # Rows of cells, under a header.
 _MOST_WORDS, _MOST_SUBSTITUTES = 10, 4
 
 
-class Terms(NamedTuple):
+class AccuracyWording(NamedTuple):
     """What the share of rows that hold is called. `before` is None where it is all rows."""
 
     noun: str = "Accuracy"
@@ -38,14 +38,14 @@ class Run(Outcomes):
     is_predicted: bool = False
 
     @property
-    def terms(self) -> Terms:
+    def terms(self) -> AccuracyWording:
         if self.is_predicted:
-            return Terms("Consistency", None, "Consistency under attack")
+            return AccuracyWording("Consistency", None, "Consistency under attack")
         if self.labelling == "tags":
-            return Terms("Rows intact", "Rows with an entity right", "Rows that keep all those under attack")
+            return AccuracyWording("Rows intact", "Rows with an entity right", "Rows that keep all those under attack")
         if self.labelling == "reference":
-            return Terms("Rows unharmed", None, "Rows on which no edit raised the loss")
-        return Terms()
+            return AccuracyWording("Rows unharmed", None, "Rows on which no edit raised the loss")
+        return AccuracyWording()
 
     @property
     def caution(self) -> str | None:
@@ -73,7 +73,7 @@ def figure(value: float, spec: str) -> str:
     return "n/a" if math.isnan(value) else format(value, spec)
 
 
-def figure_lines(summary: Summary, terms: Terms) -> dict[str, str]:
+def figure_lines(summary: Summary, terms: AccuracyWording) -> dict[str, str]:
     return {
         **({terms.before: figure(summary.before.value, ".1%")} if terms.before else {}),
         terms.under: figure(summary.held.value, ".1%"),

@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hf_vlaug.reports.outcomes import Summary
-from hf_vlaug.reports.runs import Grid, Terms, figure_lines
+from hf_vlaug.reports.runs import AccuracyWording, Grid, figure_lines
 from hf_vlaug.runtime.console import printable
 from hf_vlaug.text.disguises import revealed
 from hf_vlaug.text.edits import Edit
@@ -30,7 +30,9 @@ def show_edits(original: str, edits: Sequence[Edit]) -> Text:
     return shown.append(printable(original[cursor:]))
 
 
-def summary_lines(summary: Summary, refusals: Counter[str], terms: Terms, is_verified: bool) -> dict[str, str]:
+def summary_lines(
+    summary: Summary, refusals: Counter[str], terms: AccuracyWording, is_verified: bool
+) -> dict[str, str]:
     """Where no classifier was asked, there is no accuracy to give."""
     statuses, figures = summary.statuses, figure_lines(summary, terms)
     if is_verified:

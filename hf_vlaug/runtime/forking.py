@@ -16,8 +16,8 @@ import torch
 from filelock import FileLock
 
 from hf_vlaug.data.files import scratch_folder
-from hf_vlaug.runtime.allowance import cores_allowed, memory_left
 from hf_vlaug.runtime.console import Tick
+from hf_vlaug.runtime.resources import cores_allowed, memory_left
 
 _FEWEST_SHARDS = 4
 _BYTES_A_FORK = 500_000_000  # Besides half-precision copies of the weights.

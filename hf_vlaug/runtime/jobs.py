@@ -26,7 +26,7 @@ _USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048
 _MANY_SHARDS = 1024
 
 
-class Done(NamedTuple):
+class ShardOutput(NamedTuple):
     """What the work on some rows gives. `notes` is kept as JSON. `texts` are all those that its results show."""
 
     table: pa.Table
@@ -45,7 +45,7 @@ class Job:
     """
 
     title: str
-    work: Callable[[range, Tick], Done]
+    work: Callable[[range, Tick], ShardOutput]
     rows: Dataset
     label_names: Sequence[str] | None
     settings: Mapping[str, Any]

@@ -43,12 +43,12 @@ def load_trained(
     auto_class: Any, name: ModelName, role: str, **options: Any
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load a model and its tokenizer. Where a head or a vocabulary is missing, transformers would make one up."""
-    fetching = {"trust_remote_code": False, **hub_options(name)}
+    hub = {"trust_remote_code": False, **hub_options(name)}
     with naming_failures(name):
         model, report = auto_class.from_pretrained(
-            name, output_loading_info=True, ignore_mismatched_sizes=True, **fetching, **options
+            name, output_loading_info=True, ignore_mismatched_sizes=True, **hub, **options
         )
-        tokenizer = AutoTokenizer.from_pretrained(name, **fetching)
+        tokenizer = AutoTokenizer.from_pretrained(name, **hub)
     note_place(model, name)
     require_task(name, model.config.architectures, role)
     if mismatched := sorted(report["mismatched_keys"]):

@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.pytorch_utils import Conv1D
 
-from hf_vlaug.runtime.allowance import memory_left
 from hf_vlaug.runtime.batching import NotFiniteError
 from hf_vlaug.runtime.internals import cpu_has_bfloat16, is_dispatched
+from hf_vlaug.runtime.resources import memory_left
 
 Result = TypeVar("Result")
 _LEAST_WEIGHTS = 2_000_000  # A smaller model gains nothing on a CPU.

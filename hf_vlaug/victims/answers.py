@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from hf_vlaug.data.labels import LabelMap
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 _ROUNDING = 0.05  # Services often round each probability to two places.
 _WANTED = "must return, for each text, a row with the probability of every class, or one class"

@@ -13,7 +13,7 @@ from transformers import PreTrainedModel
 
 from hf_vlaug.runtime.batching import to_device, to_host
 
-Pieces = Sequence[int]
+PieceIds = Sequence[int]
 
 _PLACES_AT_ONCE = 64
 
@@ -73,7 +73,7 @@ def deletion_gain(embeddings: Tensor, gradients: Tensor, blank: Tensor | int) ->
 
 
 def piece_gains(
-    embed: Callable[[Tensor], Tensor], directions: Tensor, offers: Sequence[Sequence[Pieces]]
+    embed: Callable[[Tensor], Tensor], directions: Tensor, offers: Sequence[Sequence[PieceIds]]
 ) -> list[np.ndarray]:
     """Project each spelling's mean embedding on its place's direction. `directions` is (places, width)."""
     products = []

@@ -14,9 +14,9 @@ from hf_vlaug.data.label_sets import read_label_sets
 from hf_vlaug.data.labels import ClassIndex, Labelling, LabelMap
 from hf_vlaug.data.tags import tag_reader
 from hf_vlaug.runtime.batching import to_device
+from hf_vlaug.text.arguments import as_texts
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.inputs import as_texts
 from hf_vlaug.text.schemes import Scheme, Tag
 from hf_vlaug.text.tagged import Pieces, Tagged, for_a_tagger, word_spans
 from hf_vlaug.victims.base import Output

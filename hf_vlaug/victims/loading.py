@@ -98,11 +98,6 @@ def names_a_translator(name: ModelName) -> bool:
     return (config := _whole_config(name)) is not None and _writes_text(config)
 
 
-def is_plain_classifier(name: ModelName) -> bool:
-    """Tell whether a name holds a whole model that picks one class a text, or else something that is refused as one."""
-    return (config := _whole_config(name)) is not None and not _other_head(config)
-
-
 def _whole_config(name: ModelName) -> PreTrainedConfig | None:
     """Return None for a PEFT adapter."""
     with naming_failures(name):

@@ -13,7 +13,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.runtime.batching import to_device
 from hf_vlaug.runtime.internals import under_adapter
 from hf_vlaug.text.draft import Texts
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of
 from hf_vlaug.victims.tokens import Span, Tokens, settings_kept, tokenize
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from hf_vlaug import TYC, BertAttack, TextFooler, WordTable
-from hf_vlaug.attacks.language_model import MaskedLM, Passage
+from hf_vlaug.attacks.masked_lm import MaskedLM, Passage
 from tests import tiny
 
 WEIGHTS = {"great": 3, "lovely": 2, "fine": 0.5, "tasty": 1, "warm": 0.1, "awful": -3, "dull": -1}

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from hf_vlaug.attacks.language_model import Cloze, MaskedLM
+from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM
 from tests import tiny
 
 

@@ -26,7 +26,7 @@ def test_a_new_kind_of_edit_is_one_file(make_attack, monkeypatch, tmp_path):
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
     (noisy,) = Noise(["stretching"], protected_words=["the", "was"])(["The soup was"])
     assert noisy.text in ("The sooooup was", "The souuuup was")
-    results = make_attack(preset="typos", kinds=["stretching"])(TEXTS, LABELS)
+    results = make_attack(preset=None, kinds=["stretching"])(TEXTS, LABELS)
     edits = [edit.text for result in results for edit in result.edits]
     assert edits
     assert all(re.search(r"(.)\1{3}", text) for text in edits)

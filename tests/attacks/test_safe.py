@@ -104,3 +104,11 @@ def test_a_users_guard_sees_the_asides_too(make_attack):
     assert any("," in copy.text for _, copy in copies(make_attack(preset="safe"), texts))
     attack = make_attack(guards=[lambda _, candidates: ["," not in text for text in candidates]], **FLIPPING)
     assert not any("," in copy.text for _, copy in copies(attack, texts))
+
+
+def test_kinds_that_respell_words_meet_no_guard_unless_safe_is_named(make_attack):
+    assert make_attack(preset=None, kinds=["typos"]).info.preset == "typos"
+    assert make_attack(preset=None, kinds=["asides"]).config.min_entailment == 0.3
+    assert make_attack(preset="safe", kinds=["typos"]).config.min_entailment == 0.3
+    with pytest.raises(ValueError, match='edit_kinds must be a list with "replace"'):
+        make_attack(preset="typos", edit_kinds=["insert"])

@@ -18,8 +18,8 @@ from scipy.stats import binom
 
 from hf_vlaug import VLAttack, audit
 from hf_vlaug.auditing.gate import chance_of_at_most
+from hf_vlaug.auditing.row_tests import AuditTests
 from hf_vlaug.auditing.sample import draw_sample
-from hf_vlaug.auditing.tests import AuditTests
 from hf_vlaug.cli.main import main
 from hf_vlaug.runtime.jobs import ShardedRun
 from hf_vlaug.runtime.shards import Shards
@@ -174,6 +174,8 @@ def test_floors(floors, failed):
         ({"rows": 0}, "rows must be"),
         ({"target": ["bad", "good"]}, "target must be one class"),
         ({"fail_under": 40}, "from 0 to 1"),
+        ({"max_queries": 1}, "at least 2"),  # The original takes one, so every row would hold.
+        ({"target": "bad", "target_column": "label"}, "not both"),
         ({"data": ROWS | {"label": [None] * 40}}, "no row has a text and a label"),
     ],
 )

@@ -331,7 +331,7 @@ def test_a_wrong_label_on_the_last_row_is_found_before_any_row_is_attacked(run, 
 
 
 def test_an_unforeseen_error_is_one_line_too(run, monkeypatch):
-    monkeypatch.setattr("hf_vlaug.cli.augmenting.load_attack", lambda *_: {}["weights"])
+    monkeypatch.setattr("hf_vlaug.cli.sharded_rows.load_attack", lambda *_: {}["weights"])
     code, _, err = run("attack")
     assert (code, err.count("\n"), "KeyError: 'weights'" in err) == (1, 1, True)
     monkeypatch.setenv("HF_VLAUG_TRACEBACK", "1")

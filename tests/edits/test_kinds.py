@@ -11,8 +11,8 @@ from rapidfuzz.distance import OSA
 from spellchecker import SpellChecker
 
 from hf_vlaug import Noise
-from hf_vlaug.edits.choosing import kind_names, make_kinds
 from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.registry import kind_names, make_kinds
 from hf_vlaug.text.edits import apply_edits
 from hf_vlaug.text.word_sites import WordSites
 from hf_vlaug.text.words import find_words

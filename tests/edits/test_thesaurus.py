@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import constants
 
 from hf_vlaug import Noise, Thesaurus, VLAttack
-from hf_vlaug.attacks.found_synonyms import finding
+from hf_vlaug.attacks.model_thesaurus import finding
 from hf_vlaug.edits.thesaurus.english import senses
 from hf_vlaug.edits.thesaurus.forms import inflections
 from hf_vlaug.edits.thesaurus.tables import as_table

@@ -3,7 +3,8 @@ from itertools import pairwise
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
-from hf_vlaug.hub.card import Card, public_name
+from hf_vlaug import Noise
+from hf_vlaug.hub.card import Card, public_name, source_settings
 from hf_vlaug.hub.card_texts import CLASSIFIER, attack_kind
 
 
@@ -46,3 +47,8 @@ def test_a_path_is_not_published(tmp_path):
         "me/model",
         None,
     ]
+
+
+def test_protected_words_are_only_counted():
+    shown = source_settings("Noise", None, Noise(protected_words=["Jane Doe", "ACME"]).info.settings, {})
+    assert (shown["protected_words"], "Jane" in str(shown)) == (2, False)

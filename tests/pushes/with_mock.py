@@ -129,7 +129,12 @@ def test_an_attack_and_a_dataset(model_folders, capsys):
     assert_no_path_in("user/rows", model_folders["masked_lm"], "dataset")
     text = card_of("user/rows", DatasetCard).text
     accuracy = re.search(r"Accuracy under attack +(\S+)", capsys.readouterr().out)[1]
-    for line in (f"| Accuracy under attack | {accuracy} |", "| victim | user/victim |", "&lt;b&gt;", "Guo"):
+    for line in (
+        f"| Accuracy under attack | {accuracy} |",
+        "| victim | user/victim |",
+        "| protected_words | 1 |",
+        "Guo",
+    ):
         assert line in text
 
     assert main([*command, "--mode=replace"]) == 0

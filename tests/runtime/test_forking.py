@@ -35,8 +35,8 @@ def host(monkeypatch, tmp_path):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=500 * 10**9))
-    monkeypatch.setattr("hf_vlaug.runtime.allowance._GROUPS", tmp_path)
-    monkeypatch.setattr("hf_vlaug.runtime.allowance._MEMBERSHIP", tmp_path / "own")
+    monkeypatch.setattr("hf_vlaug.runtime.resources._GROUPS", tmp_path)
+    monkeypatch.setattr("hf_vlaug.runtime.resources._MEMBERSHIP", tmp_path / "own")
     (tmp_path / "own").write_text("2:memory:/job\n1:cpu,cpuacct:/job\n0::/pod/job\n")
     return tmp_path
 

@@ -10,8 +10,8 @@ from benchmarks.waits import Waits
 from hf_vlaug import VLAttack
 from hf_vlaug.runtime import digests
 from hf_vlaug.runtime.batching import plan_shapes
+from hf_vlaug.runtime.map_workers import fit_for_a_worker
 from hf_vlaug.runtime.precision import unplanned_kernels
-from hf_vlaug.runtime.workers import fit_for_a_worker
 from hf_vlaug.victims.classifier import ClassifierVictim
 from tests import tiny
 

@@ -9,7 +9,7 @@ from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
 from hf_vlaug import GreyBoxAttack, VLAttack, WordTable, audit
-from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page
+from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow
 from hf_vlaug.cli.main import main
 from hf_vlaug.reports.outcomes import Summary, from_notes
 from hf_vlaug.runtime.loading import load_trained
@@ -50,8 +50,8 @@ def test_a_tagger_writes_what_it_wrote():
     assert attack(["the soup was cold"], [0])[0].text == "the soup was bland"
     reader = attack.recipe.search.writer.reader
     with torch.no_grad():
-        words = reader.words(pages := [Page([2, 9, 7, 8, 3], [[1], [2, 3]], 1)])
-        edits = reader.edit_scores(words, pages, [[Option(1, 4, [5, 6])]])
+        words = reader.words(pages := [EncodedRow([2, 9, 7, 8, 3], [[1], [2, 3]], 1)])
+        edits = reader.edit_scores(words, pages, [[EditChoice(1, 4, [5, 6])]])
     assert [*words.scores.tolist(), *edits.tolist()] == pytest.approx([0.07075, -0.02569, -0.1337], abs=1e-4)
 
 

@@ -2,7 +2,7 @@ import pytest
 import torch
 from transformers import AutoModelForSequenceClassification, BertTokenizerLegacy
 
-from hf_vlaug.attacks.searches.word_scores import Slope, WordScorer
+from hf_vlaug.attacks.searches.word_scores import SiteGradient, WordScorer
 from hf_vlaug.victims.calibration import Calibration
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.goals import WrongClass
@@ -80,9 +80,9 @@ def test_scores_match_finite_differences(victim, monkeypatch):
     scorer = WordScorer(victim)
     words = scorer.readable([ROWS[2][0][7:11]])
     assert [scorer.pieces(word) for word in words] == [[new]]
-    (replacement,) = scorer.scores(Calibration(blank, blank[None]), [(Slope(None, gradient, [index]), {0: 1}, words)])[
-        0
-    ].gains
+    (replacement,) = scorer.scores(
+        Calibration(blank, blank[None]), [(SiteGradient(None, gradient, [index]), {0: 1}, words)]
+    )[0].gains
     assert abs(replacement) > 5e-4
     assert replacement == slope_towards(new)
     assert gradient.deletion_gains[index] == slope_towards(rows[0].ids[3])

@@ -8,7 +8,7 @@ from torch import Tensor
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.language_model import MaskedLM, Passage
+from hf_vlaug.attacks.masked_lm import MaskedLM, Passage
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.proposers.base import WordProposer
 from hf_vlaug.attacks.rankers.greedy import GreedyRanker
@@ -19,7 +19,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.grammar import is_stop_word
 from hf_vlaug.text.sites import Site
-from hf_vlaug.victims.base import Reader
+from hf_vlaug.victims.base import TextView
 from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.wrapping import as_victim
 
@@ -58,7 +58,7 @@ _SPARE_WORDS = 64  # Stop words are dropped from the suggestions, and must not u
 
 
 class UnmaskedProposer(WordProposer):
-    def __init__(self, masked_lm: MaskedLM, top_k: int, victim: Reader) -> None:
+    def __init__(self, masked_lm: MaskedLM, top_k: int, victim: TextView) -> None:
         if not masked_lm.tokenizer.is_fast:
             raise ValueError("BertAttack needs a masked LM with a fast tokenizer, which tells where each word is.")
         super().__init__(masked_lm)

@@ -9,15 +9,15 @@ import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.greybox.rewriting import WordWriter
+from hf_vlaug.attacks.greybox.edit_writer import EditWriter
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
-from hf_vlaug.attacks.greybox.tagging import EditWriter
+from hf_vlaug.attacks.greybox.word_writer import WordWriter
 from hf_vlaug.attacks.greybox.writer import UncheckedRecipe
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
 from hf_vlaug.data.labels import LabelMap
-from hf_vlaug.edits.choosing import reads_language
+from hf_vlaug.edits.registry import kind_class
 from hf_vlaug.hub.attack_files import SavedAttack
 from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_generator, load_generator_config
 from hf_vlaug.models.generators.tagger import TaggerGenerator
@@ -29,8 +29,8 @@ from hf_vlaug.runtime.loading import (
     is_gone,
 )
 from hf_vlaug.text.languages import check_language
-from hf_vlaug.text.listing import quoted_list
-from hf_vlaug.victims.base import WordReader
+from hf_vlaug.text.messages import quoted_list
+from hf_vlaug.victims.base import WhitespaceView
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
@@ -78,7 +78,7 @@ class GreyBoxAttack(Attack):
         if config.min_similarity == -1 and (config.kinds or not config.verify):
             options.setdefault("similarity_model", None)
         victim = (
-            WordReader(known, self.generator.device, config.batch_tokens, words.all_special_tokens)
+            WhitespaceView(known, self.generator.device, config.batch_tokens, words.all_special_tokens)
             if model is None
             else ClassifierVictim(model, tokenizer, config.batch_tokens)
         )
@@ -92,7 +92,7 @@ class GreyBoxAttack(Attack):
         self.recipe.search = WholeTextSearch(writer, config.num_candidates)
 
     def _check_texts(self, texts: Sequence[str]) -> None:
-        if reads_language(self.config.kinds):
+        if any(kind_class(name).reads_language for name in self.config.kinds):
             check_language(texts, self.config.language)
 
     @staticmethod

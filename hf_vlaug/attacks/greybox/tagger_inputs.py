@@ -18,7 +18,7 @@ from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.victims.tokens import Span, settings_kept, tokenize
 
 
-class Page(NamedTuple):
+class EncodedRow(NamedTuple):
     """A row's pieces, the positions of each word's, and the generator's number for its class."""
 
     ids: list[int]
@@ -26,7 +26,7 @@ class Page(NamedTuple):
     label: int
 
 
-class Option(NamedTuple):
+class EditChoice(NamedTuple):
     """An edit of one of a page's words: the number of its style, and the pieces that it leaves there."""
 
     word: int
@@ -41,7 +41,7 @@ class TaggerReader:
         self.generator, self.tokenizer, self._classes = generator, tokenizer, classes
         self.styles = {name: number for number, name in enumerate(generator.config.styles or ())}
 
-    def read(self, rows: Sequence[TextRow]) -> list[tuple[Page, list[WordSite]]]:
+    def read(self, rows: Sequence[TextRow]) -> list[tuple[EncodedRow, list[WordSite]]]:
         """Return each row's page, and the site of each of its words."""
         window = min(self.generator.config.max_position_embeddings, self.tokenizer.model_max_length)
         with settings_kept(self.tokenizer):
@@ -51,7 +51,7 @@ class TaggerReader:
             places = {
                 site: at for site in row.word_sites if (at := tokens.covering(Span(site.side, site.start, site.end)))
             }
-            found.append((Page(tokens.ids, list(places.values()), self._classes[row.target]), list(places)))
+            found.append((EncodedRow(tokens.ids, list(places.values()), self._classes[row.target]), list(places)))
         return found
 
     def edits(self, row: TextRow, site: WordSite, kinds: Mapping[str, Kind]) -> dict[Edit, int]:
@@ -77,7 +77,7 @@ class TaggerReader:
             pieces = dict(zip(distinct, encode_words(self.tokenizer, distinct), strict=True))
         return [None if pieces[old] == pieces[new] else pieces[new] for old, new in pairs]
 
-    def words(self, pages: Sequence[Page]) -> Words:
+    def words(self, pages: Sequence[EncodedRow]) -> Words:
         """Score the words of all pages, one page after another."""
         device, rows = self.generator.device, [page.ids for page in pages]
         ids, mask = batching.pad(rows, 0, device), batching.pad([[1] * len(row) for row in rows], 0, device)
@@ -86,7 +86,9 @@ class TaggerReader:
         texts, classes = self._numbers(number for number, _ in words), self._numbers(page.label for page in pages)
         return self.generator(ids, mask, classes, places, texts)
 
-    def edit_scores(self, words: Words, pages: Sequence[Page], options: Sequence[Sequence[Option]]) -> torch.Tensor:
+    def edit_scores(
+        self, words: Words, pages: Sequence[EncodedRow], options: Sequence[Sequence[EditChoice]]
+    ) -> torch.Tensor:
         """Score the options of all pages, likewise."""
         flat = [(first, option) for first, own in zip(first_words(pages), options, strict=True) for option in own]
         edited, styles = self._numbers(first + o.word for first, o in flat), self._numbers(o.style for _, o in flat)
@@ -100,5 +102,5 @@ class TaggerReader:
         return Runs(self._numbers(value for run in runs for value in run), owners, len(runs))
 
 
-def first_words(pages: Sequence[Page]) -> list[int]:
+def first_words(pages: Sequence[EncodedRow]) -> list[int]:
     return np.cumsum([0, *(len(page.words) for page in pages[:-1])]).tolist()

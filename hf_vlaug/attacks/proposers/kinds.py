@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from hf_vlaug.attacks.language_model import Cloze, MaskedLM, Suggestions
+from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM, Suggestions
 from hf_vlaug.attacks.proposers.base import Offer, Proposer
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.kind import Kind
@@ -11,7 +11,7 @@ from hf_vlaug.text.draft import Draft, as_change
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.sites import Site
 from hf_vlaug.text.word_sites import WordSite
-from hf_vlaug.victims.base import Reader
+from hf_vlaug.victims.base import TextView
 
 # Tuned on SST-2's and CLINC's dev rows. Oddness is how far the log-probability falls from the old word to the new.
 _CONTEXT_WORDS = 10
@@ -23,7 +23,7 @@ class KindProposer(Proposer):
     prefers_first = False
 
     def __init__(
-        self, kinds: Sequence[Kind], edit_kinds: Collection[str], masked_lm: MaskedLM | None, victim: Reader
+        self, kinds: Sequence[Kind], edit_kinds: Collection[str], masked_lm: MaskedLM | None, victim: TextView
     ) -> None:
         super().__init__(masked_lm)
         self.kinds = [kind for kind in kinds if "insert" in edit_kinds or not kind.makes_asides]

@@ -14,7 +14,7 @@ import torch
 from torch.nn.functional import normalize
 
 from hf_vlaug.attacks.searches.climb import Climb, Ranker
-from hf_vlaug.attacks.searches.word_scores import Slope, mean_gradients
+from hf_vlaug.attacks.searches.word_scores import SiteGradient, mean_gradients
 from hf_vlaug.runtime.digests import sample_weights
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.scheduler import Steps, ask
@@ -23,7 +23,7 @@ from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.calibration import average_gradients, usual_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
-from hf_vlaug.victims.embeddings import Pieces, piece_gains
+from hf_vlaug.victims.embeddings import PieceIds, piece_gains
 from hf_vlaug.victims.tokens import Span
 
 # Tuned on SST-2's dev rows.
@@ -66,7 +66,7 @@ class GradientRanker(Ranker):
     def pieces(self, words: list[str]) -> list[list[int]]:
         return encode_words(self._victim.tokenizer, words)
 
-    def gains(self, asked: list[tuple[Slope, Mapping[int, float], list[Pieces]]]) -> list[np.ndarray]:
+    def gains(self, asked: list[tuple[SiteGradient, Mapping[int, float], list[PieceIds]]]) -> list[np.ndarray]:
         """A word's own gradient holds for a tiny step. Its class's usual one, at the same length, holds further."""
         slopes, leanings, spellings = zip(*asked, strict=True)
         own = mean_gradients(slopes)
@@ -78,8 +78,8 @@ class GradientRanker(Ranker):
 class _Untried:
     """A site's edits that have not been run, each with its pieces. No two look the same to the victim."""
 
-    edits: dict[Change, Pieces]
-    original: Pieces
+    edits: dict[Change, PieceIds]
+    original: PieceIds
     gains: dict[Change, float] = field(default_factory=dict)
 
 
@@ -89,7 +89,7 @@ class _Rounds:
     def __init__(self, ranker: GradientRanker, climb: Climb) -> None:
         self._ranker, self._climb, self._row = ranker, climb, climb.row
         self._untried: dict[Site, _Untried] = {}
-        self._pieces: dict[Change, Pieces] = {}  # Of the edits that were run.
+        self._pieces: dict[Change, PieceIds] = {}  # Of the edits that were run.
         self._groups: dict[Change, str] = {}
         self._results: dict[str, list[float]] = {}  # What each group's edits added to the margin.
 
@@ -114,19 +114,19 @@ class _Rounds:
         if (margin := (yield from self._climb.attempt(site, change))) is not None:
             self._results.setdefault(self._groups[change], []).append(margin - before)
 
-    def _present(self, site: Site) -> Pieces:
+    def _present(self, site: Site) -> PieceIds:
         taken = self._climb.taken.get(site)
         return self._pieces[taken.change] if taken else self._untried[site].original
 
-    def _steepest(self, gradient: Gradient) -> Steps[list[Slope]]:
+    def _steepest(self, gradient: Gradient) -> Steps[list[SiteGradient]]:
         """Return the most sensitive sites that have edits left. An edited one may take a better edit."""
         climb, slopes = self._climb, []
         for site in climb.proposer.sites(self._row):
             start, end = climb.draft.locate(climb.taken[site].change[0] if site in climb.taken else site)
             if indices := gradient.tokens.covering(Span(site.side, start, max(end, start + 1))):
-                slopes.append(Slope(site, gradient, indices))
+                slopes.append(SiteGradient(site, gradient, indices))
         waiting = iter(sorted(slopes, key=lambda slope: -sum(gradient.norms[index] for index in slope.indices)))
-        found: list[Slope] = []
+        found: list[SiteGradient] = []
         while some := list(islice(waiting, _SITES_A_ROUND - len(found))):
             yield from self._open([slope.site for slope in some if slope.site not in self._untried])
             found += [slope for slope in some if self._untried[slope.site].edits]

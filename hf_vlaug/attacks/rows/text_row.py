@@ -21,14 +21,14 @@ from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.text.words import count_words
-from hf_vlaug.victims.base import Reader
+from hf_vlaug.victims.base import TextView
 from hf_vlaug.victims.blank import BLANK_TOKEN
 from hf_vlaug.victims.tokens import Span
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rules:
-    reader: Reader
+    reader: TextView
     encoder: SentenceEncoder
     guards: Sequence[Guard]
     config: AttackConfig

@@ -15,8 +15,8 @@ import numpy as np
 
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.base import Search
-from hf_vlaug.attacks.searches.word_ranking import WordRanker
-from hf_vlaug.attacks.searches.word_scores import Scored, Slope
+from hf_vlaug.attacks.searches.word_ranking import WordGradients
+from hf_vlaug.attacks.searches.word_scores import Scored, SiteGradient
 from hf_vlaug.runtime.scheduler import Item, Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
@@ -62,7 +62,7 @@ class _Node:
     draft: Draft
     margin: float
     visits: int = 0
-    words: list[Slope] = field(default_factory=list)
+    words: list[SiteGradient] = field(default_factory=list)
     deletions: list[Site] = field(default_factory=list)
     gaps: list[Site] = field(default_factory=list)
     proposed: set[Change] = field(default_factory=set)
@@ -71,7 +71,7 @@ class _Node:
 class BestFirstSearch(Search):
     takes_gradients = True
 
-    def __init__(self, ranker: WordRanker) -> None:
+    def __init__(self, ranker: WordGradients) -> None:
         super().__init__(ranker)
         self.ranker = ranker
 
@@ -80,7 +80,7 @@ class BestFirstSearch(Search):
 
 
 class _BestFirst:
-    def __init__(self, ranker: WordRanker, row: Row, spent: Set[Change]) -> None:
+    def __init__(self, ranker: WordGradients, row: Row, spent: Set[Change]) -> None:
         self._ranker = ranker
         self._row = row
         self._spent = spent
@@ -194,7 +194,7 @@ def _is_stuck(best: list[tuple[float, float]]) -> bool:
     return len(idle) > _IDLE_VISITS or spent - min(idle, default=spent) > _IDLE_TOKENS
 
 
-def _order(offer: Scored, slope: Slope) -> Iterator[str]:
+def _order(offer: Scored, slope: SiteGradient) -> Iterator[str]:
     """Alternate between the two rankings, as each finds words that the other misses."""
     # What to insert hangs on the neighbours ("not"), so the local gradient leads there.
     scores = [offer.gains, offer.usual_gains] if slope.site.is_gap else [offer.usual_gains, offer.gains]

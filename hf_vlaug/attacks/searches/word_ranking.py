@@ -11,7 +11,7 @@ from torch import Tensor
 from hf_vlaug.attacks.part import Part
 from hf_vlaug.attacks.proposers.base import WordProposer
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.searches.word_scores import Asked, Scored, Slope, WordScorer
+from hf_vlaug.attacks.searches.word_scores import Asked, Scored, SiteGradient, WordScorer
 from hf_vlaug.attacks.vl.config import VLAttackConfig
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Draft
@@ -25,7 +25,7 @@ from hf_vlaug.victims.tokens import Span
 _MOST_REMEMBERED = 200_000
 
 
-class WordRanker(Part):
+class WordGradients(Part):
     def __init__(
         self, victim: ClassifierVictim, proposer: WordProposer, config: VLAttackConfig, saved: Mapping[str, Tensor]
     ) -> None:
@@ -50,7 +50,7 @@ class WordRanker(Part):
     def fitted(self) -> dict[str, Tensor]:
         return self._calibrations.get(self.victim).to_file()
 
-    def candidates(self, row: Row, draft: Draft, slopes: Sequence[Slope]) -> Steps[list[Scored]]:
+    def candidates(self, row: Row, draft: Draft, slopes: Sequence[SiteGradient]) -> Steps[list[Scored]]:
         gradients = (slope.gradient.values[slope.indices] for slope in slopes)
         offers = yield from self.proposer.words(row, draft, [slope.site for slope in slopes], gradients)
         words = [self._usable(draft, slope.site, offer) for slope, offer in zip(slopes, offers, strict=True)]
@@ -67,7 +67,7 @@ class WordRanker(Part):
             words.pop(site.spell(present), None)
         return list(words)
 
-    def _scored(self, row: Row, slopes: Sequence[Slope], offers: Sequence[list[str]]) -> Steps[list[Scored]]:
+    def _scored(self, row: Row, slopes: Sequence[SiteGradient], offers: Sequence[list[str]]) -> Steps[list[Scored]]:
         asked = [
             (slope, row.goal.leaning(row.target), words) for slope, words in zip(slopes, offers, strict=True) if words
         ]
@@ -77,12 +77,12 @@ class WordRanker(Part):
     def _scores(self, asked: list[Asked]) -> list[Scored]:
         return self._scorer.scores(self._calibration, asked)
 
-    def words(self, row: Row, draft: Draft, gradient: Gradient) -> list[Slope]:
+    def words(self, row: Row, draft: Draft, gradient: Gradient) -> list[SiteGradient]:
         """Return the words that may still change, the most sensitive first. Inserted words count."""
         has_budget = len(draft.changes) < row.max_edits
         sites = [site for site in row.sites if site in draft.changes or (has_budget and not site.is_gap)]
         slopes = [
-            Slope(site, gradient, gradient.tokens.covering(Span(site.side, *draft.locate(site))))
+            SiteGradient(site, gradient, gradient.tokens.covering(Span(site.side, *draft.locate(site))))
             for site in sites
             if draft.changes.get(site) != "" and self._may_change(draft.original_word(site))
         ]
@@ -98,14 +98,14 @@ class WordRanker(Part):
         gaps = row.open_gaps(draft)
         return sorted(gaps, key=lambda gap: -norms[gradient.tokens.index_of_gap(gap.side, draft.locate(gap)[0])])
 
-    def blanks(self, row: Row, draft: Draft, gaps: Sequence[Site]) -> Steps[list[Slope]]:
+    def blanks(self, row: Row, draft: Draft, gaps: Sequence[Site]) -> Steps[list[SiteGradient]]:
         """Put a blank in each gap, and take the gradient there, in one pass."""
         gradient = (yield from row.gradient(draft, gaps)) if gaps else None
         if gradient is None:
             return []
-        return [Slope(gap, gradient, [index]) for gap, index in zip(gaps, gradient.tokens.blanks, strict=True)]
+        return [SiteGradient(gap, gradient, [index]) for gap, index in zip(gaps, gradient.tokens.blanks, strict=True)]
 
-    def deletions(self, row: Row, slopes: Sequence[Slope]) -> list[Site]:
+    def deletions(self, row: Row, slopes: Sequence[SiteGradient]) -> list[Site]:
         """Rank the original words among `slopes`, which share one gradient, for deletion."""
         slopes = [slope for slope in slopes if not slope.site.is_gap]
         if self.config.deletion == "random" or not slopes:

@@ -16,7 +16,7 @@ from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 _WORDS_A_TOKEN = 8  # Scoring so many words takes about the memory of one token's forward pass.
 
 
-class Slope(NamedTuple):
+class SiteGradient(NamedTuple):
     """The gradient at a site. `indices` are the tokens that stand for it: a word's own, or a blank."""
 
     site: Site
@@ -32,7 +32,7 @@ class Slope(NamedTuple):
         )
 
 
-Asked = tuple[Slope, Mapping[int, float], list[str]]  # A site's slope, its goal's leaning, and `readable` words.
+Asked = tuple[SiteGradient, Mapping[int, float], list[str]]  # A site's slope, its goal's leaning, and `readable` words.
 
 
 class Scored(NamedTuple):
@@ -80,15 +80,15 @@ class WordScorer:
         for line, (_, _, words) in zip(numbers, asked, strict=True):
             line[: len(words)] = list(map(self._numbers.__getitem__, words))
             line[len(words) :] = line[0]
-        distinct, slopes = np.unique(numbers, return_inverse=True)
+        distinct, inverse = np.unique(numbers, return_inverse=True)
         embeddings = self._victim.embed_words([self._pieces[number] for number in distinct.tolist()])
         classes = usual_gradients(calibration.class_gradients, [leaning for _, leaning, _ in asked])
         directions = torch.stack([mean_gradients([slope for slope, _, _ in asked]), classes], dim=1)
-        chosen = to_device(slopes.reshape(len(asked), 1, most), device).expand(-1, 2, -1)
+        chosen = to_device(inverse.reshape(len(asked), 1, most), device).expand(-1, 2, -1)
         return ((directions @ embeddings.T).gather(2, chosen) - directions @ calibration.blank[:, None]).mT
 
 
-def mean_gradients(slopes: Sequence[Slope]) -> Tensor:
+def mean_gradients(slopes: Sequence[SiteGradient]) -> Tensor:
     """Return the mean of each slope's gradients. Shape: (slopes, width)."""
     passes = {id(slope.gradient): slope.gradient for slope in slopes}
     firsts = dict(zip(passes, np.cumsum([0, *(len(found.norms) for found in passes.values())]).tolist(), strict=False))

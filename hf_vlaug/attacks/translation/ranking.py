@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.language_model import Cloze, MaskedLM
+from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM
 from hf_vlaug.attacks.vl.config import VLAttackConfig
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.protection import Protection
@@ -53,7 +53,7 @@ class _RangeGradient(NamedTuple):
     present: Tensor
 
 
-class PairRanker:
+class PairGradients:
     """`words` are the victim's whole words by id. Without `masked_lm`, the victim is its own."""
 
     def __init__(

@@ -18,7 +18,7 @@ from hf_vlaug.victims.translator import Translator
 _TOKENS_A_WORD = 40  # No new word has more.
 
 
-class SourceRow(Row):
+class TranslationRow(Row):
     """Nothing is cut to fit the model's window, as the target translates all of the source."""
 
     def __init__(self, texts: Texts, target: Reference, rules: Rules, calls: VictimCalls) -> None:

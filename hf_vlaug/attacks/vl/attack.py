@@ -7,7 +7,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import AttackConfig
-from hf_vlaug.attacks.language_model import MaskedLM
+from hf_vlaug.attacks.masked_lm import MaskedLM
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.proposers.masked_lm import MaskedLMProposer
@@ -21,26 +21,25 @@ from hf_vlaug.attacks.searches.best_first import BestFirstSearch
 from hf_vlaug.attacks.searches.climb import HillClimb, Ranker
 from hf_vlaug.attacks.searches.paper import PaperSearch
 from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
-from hf_vlaug.attacks.searches.word_ranking import WordRanker
-from hf_vlaug.attacks.translation.row import SourceRow
-from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, SourceSearch
+from hf_vlaug.attacks.searches.word_ranking import WordGradients
+from hf_vlaug.attacks.translation.row import TranslationRow
+from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, TranslationSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
 from hf_vlaug.attacks.vl.rewrites import Rewriter, RewriteWriter, RewrittenRow
-from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
-from hf_vlaug.edits.thesaurus.tables import is_ready_made
+from hf_vlaug.edits.registry import check_texts, make_kinds, read_kinds
+from hf_vlaug.edits.thesaurus.tables import has_a_thesaurus
 from hf_vlaug.guards.base import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, EncoderSource
-from hf_vlaug.runtime.batching import within_memory
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource
-from hf_vlaug.runtime.workers import gradients_would_break_workers
-from hf_vlaug.text.languages import check_language
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.loading import load_translator, load_victim, names_a_translator
 from hf_vlaug.victims.translator import Translator, translates
 from hf_vlaug.victims.wrapping import ClassNames, as_victim
+
+_KINDS_OF_SAFE = ("asides", "synonyms")
 
 
 class VLAttack(Attack):
@@ -52,7 +51,7 @@ class VLAttack(Attack):
             It is left as it was found.
         preset: "safe" guards the meaning, for training data; "strong" finds the worst case; "paper" is the paper's.
             "typos", "synonyms" and "evasion" make only edits that keep the label by construction.
-            The default is "safe", or "typos" for a translation model.
+            The default is "safe", or "typos" for a translation model and for `kinds` that respell words.
         class_names: The classes in order, where the victim does not name them. With a prompt or a zero-shot pipeline
             they are its words, or a mapping from each class to its word.
         prompt: For a language model: a text that holds "{text}", after which the model should write a class's word.
@@ -97,6 +96,8 @@ class VLAttack(Attack):
         )
         if preset is None and is_translator and "candidates" not in options:
             preset = "typos"  # No guard can tell whether the target is still true after other edits.
+        if preset is None and {name.partition(".")[0] for name in read_kinds(options.get("kinds"))} - {*_KINDS_OF_SAFE}:
+            preset = "typos"  # The guards of `safe` would refuse every misspelt word.
         if rewriter is not None:  # A paraphrase may change every word.
             options.setdefault("max_edit_ratio", 1.0)
         config = self._configure(preset, options, kind)
@@ -118,16 +119,15 @@ class VLAttack(Attack):
             self._record(thesaurus=thesaurus)
         names = config.kinds or (_kinds_of_safe(config, thesaurus) if config.is_guarded and not rewriter else ())
         self._kinds = make_kinds(names, KindSettings(config.language, config.keyboard, thesaurus))
-        self.recipe.row_class = RewrittenRow if rewriter else SourceRow if is_translator else Row
+        self.recipe.row_class = RewrittenRow if rewriter else TranslationRow if is_translator else Row
         if is_translator:
             victim.prefix = config.prefix
         with victim.borrowed():
             self.recipe.search = (
                 self._search(masked_lm) if rewriter is None else WholeTextSearch(RewriteWriter(rewriter))
             )
-            if not is_translator and not gradients_would_break_workers(victim.device):
-                # Calibrate now, so that `map` workers inherit it.
-                within_memory(lambda: self.recipe.search.reset(victim.device), victim.batch_tokens)
+            if not is_translator:
+                self.recipe.calibrate(self.recipe.search)
 
     def _search(self, source: ModelSource | None) -> Search:
         victim, config = self.recipe.victim, self.config
@@ -141,7 +141,7 @@ class VLAttack(Attack):
         is_hotflip = config.candidates == "vocabulary"
         if isinstance(victim, Translator):
             is_needed = not is_hotflip and bool(source or not victim.is_mask_predict)
-            return SourceSearch(victim, config, masked_lm(is_needed), self._saved_fit)
+            return TranslationSearch(victim, config, masked_lm(is_needed), self._saved_fit)
         if is_hotflip and isinstance(victim, FunctionVictim):
             raise ValueError('candidates="vocabulary" needs gradients, and a function has none.')
         proposer = (
@@ -152,11 +152,10 @@ class VLAttack(Attack):
         if isinstance(victim, FunctionVictim):
             return HillClimb(LeaveOutRanker(), proposer)
         search = PaperSearch if config.search == "gradient" else BestFirstSearch
-        return search(WordRanker(victim, proposer, config, self._saved_fit))
+        return search(WordGradients(victim, proposer, config, self._saved_fit))
 
     def _check_texts(self, texts: Sequence[str]) -> None:
-        if any(kind.reads_language for kind in self._kinds):
-            check_language(texts, self.config.language)
+        check_texts(self._kinds, texts)
 
     @classmethod
     def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:
@@ -178,7 +177,7 @@ def ranker_for(victim: Any) -> Ranker:
 
 
 def _kinds_of_safe(config: VLAttackConfig, thesaurus: Any) -> list[str]:
-    has_synonyms = thesaurus is not None or is_ready_made(config.language)
+    has_synonyms = has_a_thesaurus(config.language, thesaurus)
     if not has_synonyms and config.language is None:
         raise ValueError('"safe" has no edits for this language. Give a thesaurus, or use the preset "typos".')
-    return ["asides", *["synonyms"] * has_synonyms]
+    return [name for name in _KINDS_OF_SAFE if has_synonyms or name != "synonyms"]

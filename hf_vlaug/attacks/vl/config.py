@@ -4,23 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
-from hf_vlaug.attacks.config import KIND_PRESETS, SHARE, TOKEN_CAP, AttackConfig, Presets, Side, TypingOptions
-from hf_vlaug.attacks.options import COUNT, Allowed, one_of, option
+from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, Presets, Side, TypingOptions
+from hf_vlaug.attacks.options import COUNT, SHARE, Allowed, one_of, option, some_of, sorted_names
+from hf_vlaug.edits.registry import kind_class
 from hf_vlaug.text.edits import EDIT_KINDS
-from hf_vlaug.text.listing import quoted_list
 
 BlankSource = Literal["auto", "mask"]
 DeletionRanking = Literal["gradient", "random"]
 SearchName = Literal["guarded", "verified", "gradient"]
 HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary", "search": "gradient"}
-_EDIT_KINDS = Allowed(
-    f"one or more of {quoted_list(EDIT_KINDS)}", lambda names: names and set(names) <= set(EDIT_KINDS), list, EDIT_KINDS
-)
-
-
-def _sorted_names(names: Any) -> tuple[str, ...]:
-    """A set's order would change results and fingerprints from run to run."""
-    return tuple(sorted({str(name).strip() for name in ([names] if isinstance(names, str) else names or ())}))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,7 +23,7 @@ class VLAttackConfig(TypingOptions, AttackConfig):
         **KIND_PRESETS,
     }
 
-    edit_kinds: Collection[str] = option(EDIT_KINDS, _EDIT_KINDS, "for vl (all three)", _sorted_names)
+    edit_kinds: Collection[str] = option(EDIT_KINDS, some_of(*EDIT_KINDS), "for vl (all three)", sorted_names)
     search: SearchName = option("verified", one_of(*get_args(SearchName)))
     candidates: str = option("masked_lm", one_of("masked_lm", "vocabulary"))
     top_k: int = option(500, COUNT)
@@ -41,6 +33,10 @@ class VLAttackConfig(TypingOptions, AttackConfig):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require("kinds", not self.kinds or self.candidates == "masked_lm", "left out where candidates are chosen")
+        only_respell = self.kinds and all(kind_class(name).reads_word_alone for name in self.kinds)
+        self.require(
+            "edit_kinds", not only_respell or "replace" in self.edit_kinds, 'a list with "replace", for these kinds'
+        )
 
     @property
     def is_guarded(self) -> bool:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from hf_vlaug.data.columns import is_likely, is_usual_class, matching_columns, position, refuse_doubled
 from hf_vlaug.data.source import MOST_EMPTY_ROWS, Contents, DataSource, check_width, chunks
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 
 ROWS_SEARCHED = 50
 _FEWEST_ROWS_JUDGED = 5000

@@ -82,6 +82,10 @@ def is_ready_made(language: str | None) -> bool:
     return language == "en"
 
 
+def has_a_thesaurus(language: str | None, given: object) -> bool:
+    return given is not None or is_ready_made(language)
+
+
 def _as_looked_up(text: str) -> str:
     return unicodedata.normalize("NFC", standard_marks(text).lower())
 

@@ -10,9 +10,9 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainerCallback
 from transformers.trainer_utils import HPSearchBackend, default_compute_objective
 
-from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.edits.kinds.synonyms import Synonyms
+from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.runtime.trainer_internals import calling_trainer, search_direction
 from hf_vlaug.training.callback.attacking import CallbackAttacks, accuracy_under
 from hf_vlaug.training.callback.blank_token import is_frozen_by_adapter, is_prepared, prepare
@@ -59,8 +59,11 @@ class AdversarialCallback(TrainerCallback):
     """
 
     def __init__(self, **options: Any) -> None:
-        self.settings = CallbackSettings(**options)
-        self._kinds = make_kinds(self.settings.kind_names, self.settings.kind_settings)
+        self.settings = CallbackSettings.of(**options)
+        names, kind_settings = self.settings.kind_names, self.settings.kind_settings
+        if self.settings.training_attack and not any(name.startswith("synonyms") for name in names):
+            kind_settings = kind_settings._replace(thesaurus=None)  # It is for the attack alone.
+        self._kinds = make_kinds(names, kind_settings)
         self._attacks = CallbackAttacks(self.settings)
         self._step: AdversarialStep | None = None
 

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from hf_vlaug.edits.chance import by_weight, count_near, first_edits, shuffled
-from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind
+from hf_vlaug.edits.random_edits import RandomEdits
 from hf_vlaug.runtime.batching import IGNORED, to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme

@@ -12,7 +12,7 @@ from hf_vlaug.runtime.internals import under_adapter
 from hf_vlaug.training.callback.classifier_edits import ClassifierEditor, EditedRow, tag_names
 from hf_vlaug.training.callback.passes import PassWatcher
 from hf_vlaug.training.callback.pool import PoolKeeper, forget_pool
-from hf_vlaug.training.callback.step import AdversarialStep, Pass, Turn
+from hf_vlaug.training.callback.step import AdversarialStep, BatchStep, Pass
 from hf_vlaug.training.callback.token_rows import TokenRow, are_classes, check_batch, has_tags, real_tokens, split_batch
 from hf_vlaug.training.callback.trainer_access import has_sharded_weights, label_name_of
 from hf_vlaug.victims.base import evaluating
@@ -49,7 +49,7 @@ class ClassifierStep(AdversarialStep):
         takes_tags = not writes and not head_of(model).endswith(("MaskedLM", "PreTraining"))
         check_batch(batch, self._label_name, self._pool is not None, takes_tags)
 
-    def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:
+    def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: BatchStep) -> Tensor:
         trainer, rows = self._trainer, split_batch(batch, self._label_name, self._pad_id)
         if not self._schedule.ratio:
             return run(self._joined(batch, rows, turn.rng))
@@ -82,7 +82,7 @@ class ClassifierStep(AdversarialStep):
         rows: list[TokenRow],
         gradients: Tensor | None,
         logits: Tensor | None,
-        turn: Turn,
+        turn: BatchStep,
     ) -> dict[str, Any]:
         """`gradients` and `logits` are the clean pass's."""
         edited = self._edited(batch, rows, gradients, turn.rng)

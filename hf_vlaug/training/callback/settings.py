@@ -11,9 +11,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, TypingOptions
 from hf_vlaug.attacks.options import ANY, LIST, YES_OR_NO, Allowed, between, option
-from hf_vlaug.edits.choosing import read_kinds
 from hf_vlaug.edits.kind import KindSettings
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.edits.registry import read_kinds
+from hf_vlaug.edits.thesaurus.tables import has_a_thesaurus
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.protection import Protected, read_protected
 
 AttackSource = str | Attack | Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
@@ -68,7 +69,7 @@ class CallbackSettings(TypingOptions):
 
     @property
     def has_synonyms(self) -> bool:
-        return self.language == "en" or self.thesaurus is not None
+        return has_a_thesaurus(self.language, self.thesaurus)
 
     @property
     def kind_names(self) -> tuple[str, ...]:

@@ -35,7 +35,7 @@ Pass = Callable[[Mapping[str, Any]], Tensor]  # The Trainer's own step: forward 
 _ROWS_FOR_LANGUAGE, _ROWS_A_COLLATION = 200, 64
 
 
-class Turn(NamedTuple):
+class BatchStep(NamedTuple):
     """A batch's optimizer step, its number within that step, and its random numbers."""
 
     step: int
@@ -92,7 +92,7 @@ class AdversarialStep(ABC):
         self._log, self._state = EditLog(), trainer.state
         self._first_rows: list[TokenRow] = []
         self._faults_told: set[str] = set()
-        self._last_turn: Turn | None = None
+        self._last_turn: BatchStep | None = None
         self._own_step, self._training_step = vars(trainer).get("training_step"), trainer.training_step
 
         args, state = trainer.args, trainer.state
@@ -131,7 +131,7 @@ class AdversarialStep(ABC):
         """Refuse a batch that cannot be edited."""
 
     @abstractmethod
-    def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: Turn) -> Tensor:
+    def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: BatchStep) -> Tensor:
         """Train on a batch, and return the loss to log."""
 
     def _clean_pass(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], weight: float) -> Tensor:
@@ -146,7 +146,7 @@ class AdversarialStep(ABC):
             )
         return loss
 
-    def _edited_pass(self, run: Pass, batch: Mapping[str, Any], weight: float, turn: Turn) -> None:
+    def _edited_pass(self, run: Pass, batch: Mapping[str, Any], weight: float, turn: BatchStep) -> None:
         with weighted(self._trainer.accelerator, weight):
             self._log.add(losses=run(batch).float().mean(), steps=turn.number == 0)
 
@@ -155,7 +155,7 @@ class AdversarialStep(ABC):
             self._faults_told.add(fault)
             warnings.warn(f"AdversarialCallback {fault}", stacklevel=1)
 
-    def _next_turn(self, batch: Mapping[str, Any]) -> Turn:
+    def _next_turn(self, batch: Mapping[str, Any]) -> BatchStep:
         args, step, last = self._trainer.args, self._trainer.state.global_step, self._last_turn
         if last is None:  # Whatever is going to fail should fail now, not after the warm-up.
             self._check(batch)
@@ -163,7 +163,7 @@ class AdversarialStep(ABC):
                 self._attack = self._attacks.for_training(self._trainer)
         self._check_language(batch)
         number = last.number + 1 if last and last.step == step else 0
-        self._last_turn = Turn(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
+        self._last_turn = BatchStep(step, number, random.Random(repr((args.seed, step, number, args.process_index))))
         return self._last_turn
 
     def _check_language(self, batch: Mapping[str, Any]) -> None:

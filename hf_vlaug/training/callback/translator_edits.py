@@ -12,8 +12,8 @@ from typing import NamedTuple
 from rapidfuzz.distance import Postfix, Prefix
 
 from hf_vlaug.edits.chance import by_weight, count_near, first_edits
-from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind
+from hf_vlaug.edits.random_edits import RandomEdits
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.word_sites import WordSite

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from hf_vlaug.attacks.translation.hardening import harden, search_of
+from hf_vlaug.attacks.translation.training_pairs import harden, search_of
 from hf_vlaug.models.mask_predict.configuration_mask_predict import MaskPredictConfig
 from hf_vlaug.models.mask_predict.modeling_mask_predict import masked_targets
 from hf_vlaug.runtime.batching import IGNORED, pad
@@ -17,7 +17,7 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.vocabulary import inside_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.step import AdversarialStep, Pass, Turn
+from hf_vlaug.training.callback.step import AdversarialStep, BatchStep, Pass
 from hf_vlaug.training.callback.token_rows import OFFLINE, TokenRow, real_tokens, split_batch
 from hf_vlaug.training.callback.translator_edits import TranslatorEditor
 from hf_vlaug.victims.tokens import settings_kept
@@ -41,7 +41,7 @@ class TranslatorStep(AdversarialStep):
         text = super()._sentence(row)
         return text[self._editor.task_end(text) :]
 
-    def _step(self, run: Pass, model: torch.nn.Module, batch: Mapping[str, Any], turn: Turn) -> torch.Tensor:
+    def _step(self, run: Pass, model: torch.nn.Module, batch: Mapping[str, Any], turn: BatchStep) -> torch.Tensor:
         if self._attack:
             search_of(self._attack.recipe)  # A wrong attack should fail now, and not after the warm-up.
         ratio, is_due = self._schedule.ratio, turn.step >= self._first_step
@@ -59,7 +59,7 @@ class TranslatorStep(AdversarialStep):
             self._trainer.log(self._log.take())
         return loss
 
-    def _with_edited_sources(self, batch: Mapping[str, Any], turn: Turn) -> dict[str, Any]:
+    def _with_edited_sources(self, batch: Mapping[str, Any], turn: BatchStep) -> dict[str, Any]:
         rows, rng = [], turn.rng
         with settings_kept(self._tokenizer):
             found = self._editor.edit(split_batch(batch, "", self._pad_id), self._window, rng)

@@ -8,10 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, gumbel_softmax, pad
 
-from hf_vlaug.attacks.greybox.rewriting import Reading
+from hf_vlaug.attacks.greybox.word_writer import GeneratorInput
 from hf_vlaug.models.generators.lstm import LSTMGenerator, Reconstruction
 from hf_vlaug.runtime.vocabulary import encode_words
-from hf_vlaug.training.greybox.trained_models import Figures
+from hf_vlaug.training.greybox.trained_models import StepFigures
 from hf_vlaug.training.greybox.word_objective import WordObjective, class_means, labels_of, selection_loss
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.tokens import Span
@@ -39,7 +39,7 @@ class SoftWordClassifier:
         self._classifier = classifier
         self._pieces = {token: word or [classifier.placeholder] for token, word in zip(words, pieces, strict=True)}
 
-    def logits(self, readings: Sequence[Reading], free: Tensor, swaps: Swaps) -> Tensor:
+    def logits(self, readings: Sequence[GeneratorInput], free: Tensor, swaps: Swaps) -> Tensor:
         """Classify the rows with their free words mixed. `free` marks the generator's tokens."""
         classifier, device = self._classifier, self._classifier.device
         rows = [reading.row.tokens for reading in readings]
@@ -71,10 +71,10 @@ def adversarial_loss(logits: Tensor, labels: Tensor, smoothing: float, balances:
 class LSTMObjective(WordObjective):
     _generator: LSTMGenerator
 
-    def attack_step(self, readings: Sequence[Reading]) -> Figures:
+    def attack_step(self, readings: Sequence[GeneratorInput]) -> StepFigures:
         args, inputs = self._args, self.writer.inputs(readings)
         output: Reconstruction = self._generator(**inputs)
-        figures: Figures = {"selection_loss": 0.0}
+        figures: StepFigures = {"selection_loss": 0.0}
         if self._generator.keeps_length:
             figures["selection_loss"] = selection_loss(output.importance, readings, self._victim)
         if args.pretrain:
@@ -88,7 +88,7 @@ class LSTMObjective(WordObjective):
         figures |= {"adversarial_loss": loss} | self._weighed(loss, inputs, output, swaps)
         return figures | {"loss": figures["loss"] + figures["selection_loss"]}
 
-    def defence_step(self, readings: Sequence[Reading], defended: ClassifierVictim) -> Figures:
+    def defence_step(self, readings: Sequence[GeneratorInput], defended: ClassifierVictim) -> StepFigures:
         inputs = self.writer.inputs(readings)
         output: Reconstruction = self._generator(**inputs)
         swaps = self._sample(inputs, output)
@@ -126,7 +126,7 @@ class LSTMObjective(WordObjective):
 
     def _weighed(
         self, classifier_loss: Tensor, inputs: dict[str, Tensor], output: Reconstruction, swaps: Swaps
-    ) -> Figures:
+    ) -> StepFigures:
         reconstruction = self._reconstruction_loss(inputs, output, only_free=self._generator.keeps_length)
         semantic = self._semantic_loss(inputs, output.free, swaps)
         copying = torch.lerp(semantic, reconstruction, self._args.reconstruction_weight)

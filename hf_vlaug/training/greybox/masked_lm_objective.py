@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from hf_vlaug.attacks.greybox.rewriting import Reading
+from hf_vlaug.attacks.greybox.word_writer import GeneratorInput
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.models.generators.masked_lm import Choices
 from hf_vlaug.runtime.scheduler import Steps, ask, run_all
@@ -21,7 +21,7 @@ from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.training.greybox.preview import Preview, TokenSwap, attention_products, preview
-from hf_vlaug.training.greybox.trained_models import Figures
+from hf_vlaug.training.greybox.trained_models import StepFigures
 from hf_vlaug.training.greybox.word_objective import WordObjective, class_means, labels_of, selection_loss
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.goals import WrongClass
@@ -35,7 +35,7 @@ _CHANCE_OF_PASSING = 0.2  # Stands for the guards' verdict on a text that they d
 
 
 class MaskedLMObjective(WordObjective):
-    def attack_step(self, readings: Sequence[Reading]) -> Figures:
+    def attack_step(self, readings: Sequence[GeneratorInput]) -> StepFigures:
         choices: Choices = self._generator(**self.writer.inputs(readings))
         drawn, drafts = self._draw(readings, choices, self._args.samples)
         with self._victim.borrowed():
@@ -61,7 +61,7 @@ class MaskedLMObjective(WordObjective):
             "selection_loss": selection,
         }
 
-    def defence_step(self, readings: Sequence[Reading], defended: ClassifierVictim) -> Figures:
+    def defence_step(self, readings: Sequence[GeneratorInput], defended: ClassifierVictim) -> StepFigures:
         """The generator rests: words are drawn, so the classifier's loss has no gradient for it."""
         with torch.no_grad():
             _, drafts = self._draw(readings, self._generator(**self.writer.inputs(readings)), 1)
@@ -75,7 +75,9 @@ class MaskedLMObjective(WordObjective):
     def _rewarder(self) -> "_Rewarder":
         return _Rewarder(self._attack.recipe.victim, self.writer.words.values())
 
-    def _draw(self, readings: Sequence[Reading], choices: Choices, count: int) -> tuple[Tensor, list[list[Draft]]]:
+    def _draw(
+        self, readings: Sequence[GeneratorInput], choices: Choices, count: int
+    ) -> tuple[Tensor, list[list[Draft]]]:
         """Return the choice that each free token made in each of `count` texts, and each row's texts."""
         drawn = torch.multinomial(choices.log_probabilities.detach().exp(), count, replacement=True)
         changes: list[list[dict[Site, str]]] = [[{} for _ in range(count)] for _ in readings]

@@ -6,7 +6,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from hf_vlaug.attacks.config import AttackConfig
-from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader
+from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow, TaggerReader
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.result import AttackResult
@@ -14,7 +14,7 @@ from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
-from hf_vlaug.edits.choosing import reads_language
+from hf_vlaug.edits.registry import check_texts
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts, as_change
@@ -31,8 +31,8 @@ _SEARCH_OPTIONS = {*(field.name for field in fields(AttackConfig)), *METHODS["vl
 class Lesson(NamedTuple):
     """`best` and each trial are numbers in `options`. A trial comes with the victim's margin, in units."""
 
-    page: Page
-    options: list[Option]
+    page: EncodedRow
+    options: list[EditChoice]
     best: list[int]
     trials: list[tuple[list[int], float]]
     is_success: bool
@@ -68,7 +68,7 @@ class Teacher:
         if rows:
             first, *second = zip(*(texts for texts, _ in rows), strict=True)
             given = self._recipe.read(first, [ClassIndex(label) for _, label in rows], next(iter(second), None), None)
-            if reads_language(self._kinds):
+            if check_texts(self._kinds):
                 check_language(given.editable_texts, self._reader.generator.config.language)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The model classifies only")  # One batch is too few to tell.
@@ -91,7 +91,7 @@ class Teacher:
         swap = self._reader.styles["synonyms.words"]
         return Lesson(
             page,
-            [Option(word, style, pieces) for word, _, style, pieces in seen],
+            [EditChoice(word, style, pieces) for word, _, style, pieces in seen],
             [numbers[change] for change in best.changes.items()],
             [([numbers[change] for change in draft.changes.items()], margin) for draft, margin in known],
             best.texts == success,

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
+from hf_vlaug.attacks.greybox.edit_writer import EditWriter
 from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
-from hf_vlaug.attacks.greybox.tagging import EditWriter
 from hf_vlaug.attacks.greybox.writer import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.precision import own_precision
@@ -20,7 +20,7 @@ from hf_vlaug.training.callback.settings import usual_weight
 from hf_vlaug.training.callback.trainer_access import randomness_kept
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.training.greybox.tagger_lessons import Lesson, Teacher
-from hf_vlaug.training.greybox.trained_models import Figures
+from hf_vlaug.training.greybox.trained_models import StepFigures
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 # Tuned on Yelp's dev sentences.
@@ -48,7 +48,7 @@ class TaggerObjective:
         self._teacher = Teacher(victim, self._tagger.reader, options) if args.learning_rate else None
         self._lessons: dict[tuple[Texts, int], Lesson | None] = {}
 
-    def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
+    def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> StepFigures:
         keys = [(row.original.texts, row.target) for row in rows]
         if self._teacher:
             self._learn(self._teacher, [key for key in dict.fromkeys(keys) if key not in self._lessons])
@@ -87,7 +87,7 @@ class TaggerObjective:
         return (1 - weight) * losses[0] + weight * losses[-1]
 
 
-def lesson_losses(reader: TaggerReader, lessons: Sequence[Lesson]) -> Figures:
+def lesson_losses(reader: TaggerReader, lessons: Sequence[Lesson]) -> StepFigures:
     if not lessons:
         nothing = 0 * reader.generator.margin.bias.sum()
         return {"loss": nothing, "choice_loss": nothing, "margin_loss": nothing}

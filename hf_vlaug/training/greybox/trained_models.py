@@ -10,7 +10,7 @@ from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import TypingOptions
-from hf_vlaug.edits.choosing import kind_class
+from hf_vlaug.edits.registry import kind_class
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_generator
 from hf_vlaug.models.generators.masked_lm import MaskedLMGenerator
@@ -21,7 +21,7 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.victims.calibration import average_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim
 
-Figures = dict[str, torch.Tensor | float]  # Of a step. "loss" is minimised, and the rest is logged.
+StepFigures = dict[str, torch.Tensor | float]  # Of a step. "loss" is minimised, and the rest is logged.
 
 DEFENDED_FOLDER = "defended"
 TAGGER_KINDS = ("typos", "formatting", "synonyms", "lookalikes", "invisible")
@@ -38,7 +38,7 @@ class TrainedModels(nn.Module):
     def config(self) -> GeneratorConfig:
         return self.generator.config
 
-    def forward(self, step: Callable[[], Figures]) -> Figures:
+    def forward(self, step: Callable[[], StepFigures]) -> StepFigures:
         """DDP must see every use of the weights within one call. It looks for the unused ones from the result."""
         return {name: v.detach() if name != "loss" and hasattr(v, "detach") else v for name, v in step().items()}
 

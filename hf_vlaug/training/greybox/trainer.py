@@ -32,7 +32,7 @@ from hf_vlaug.training.greybox.lstm_objective import LSTMObjective
 from hf_vlaug.training.greybox.masked_lm_objective import MaskedLMObjective
 from hf_vlaug.training.greybox.tagger_objective import TaggerObjective
 from hf_vlaug.training.greybox.trained_models import (
-    Figures,
+    StepFigures,
     TrainedModels,
     check_output_folder,
     copy_to_defend,
@@ -163,7 +163,7 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
             self._figures[name].append(value.item() if isinstance(value, Tensor) else value)
         return figures["loss"]
 
-    def _step(self, rows: list[Texts], labels: list[int]) -> Figures:
+    def _step(self, rows: list[Texts], labels: list[int]) -> StepFigures:
         with self._victim.borrowed():
             made = list(map(self._attack.recipe.row_maker(), rows, labels))
         return self._objective.step(made, self.state.global_step, self.state.max_steps)

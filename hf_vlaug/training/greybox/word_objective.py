@@ -8,12 +8,12 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
-from hf_vlaug.attacks.greybox.rewriting import Reading, WordWriter
+from hf_vlaug.attacks.greybox.word_writer import GeneratorInput, WordWriter
 from hf_vlaug.attacks.greybox.writer import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime import batching
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
-from hf_vlaug.training.greybox.trained_models import Figures
+from hf_vlaug.training.greybox.trained_models import StepFigures
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
 from hf_vlaug.victims.goals import WrongClass
 from hf_vlaug.victims.tokens import Span
@@ -30,7 +30,7 @@ class WordObjective(ABC):
         self._args, self._attack, self._victim, self._defended = args, attack, victim, defended
         self._generator, self.writer = attack.generator, writer_of(attack.recipe, WordWriter)
 
-    def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> Figures:
+    def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> StepFigures:
         with self._victim.borrowed():
             readings = self.writer.read(rows)
         if self._defended and step % 2:
@@ -38,15 +38,15 @@ class WordObjective(ABC):
         return self.attack_step(readings)
 
     @abstractmethod
-    def attack_step(self, readings: Sequence[Reading]) -> Figures:
+    def attack_step(self, readings: Sequence[GeneratorInput]) -> StepFigures:
         """Teach the generator to fool the static victim."""
 
     @abstractmethod
-    def defence_step(self, readings: Sequence[Reading], defended: ClassifierVictim) -> Figures:
+    def defence_step(self, readings: Sequence[GeneratorInput], defended: ClassifierVictim) -> StepFigures:
         """Teach the defended copy the true labels of the originals and of the generator's texts."""
 
 
-def labels_of(readings: Sequence[Reading], device: torch.device) -> Tensor:
+def labels_of(readings: Sequence[GeneratorInput], device: torch.device) -> Tensor:
     return torch.tensor([reading.row.target for reading in readings], device=device)
 
 
@@ -57,7 +57,10 @@ def class_means(values: Tensor, labels: Tensor) -> Tensor:
 
 
 def selection_loss(
-    importance: Tensor, readings: Sequence[Reading], victim: ClassifierVictim, at_hand: Sequence[Gradient | None] = ()
+    importance: Tensor,
+    readings: Sequence[GeneratorInput],
+    victim: ClassifierVictim,
+    at_hand: Sequence[Gradient | None] = (),
 ) -> Tensor:
     """Teach the generator which words the victim relies on, by the cross-entropy between their weights."""
     targets = torch.zeros(importance.shape)
@@ -71,7 +74,9 @@ def selection_loss(
     return -(targets * importance).sum(dim=1).mean()
 
 
-def _reliance(victim: ClassifierVictim, readings: Sequence[Reading], gradients: list[Gradient]) -> list[list[float]]:
+def _reliance(
+    victim: ClassifierVictim, readings: Sequence[GeneratorInput], gradients: list[Gradient]
+) -> list[list[float]]:
     """Weigh each token by the pooling's attention, as the paper does, or else by its squared gradient."""
     rows = [reading.row.tokens for reading in readings]
     if hasattr(victim.model, "pooling_weights"):

@@ -8,8 +8,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.data.batch import TRANSLATION, Batch, flattened, holds_languages
 from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.internals import fingerprint_by
-from hf_vlaug.runtime.workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.runtime.map_workers import fit_for_a_worker, refuse_to_fork_off_the_cpu
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.translator import Translator, translate, translates
 
 

@@ -8,8 +8,8 @@ from peft import LoraConfig, get_peft_model
 from transformers import ByT5Tokenizer, Trainer
 
 from hf_vlaug import AdversarialCallback
-from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.training.callback.classifier_edits import ClassifierEditor
 from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.token_text import TokenText
@@ -190,7 +190,7 @@ def test_a_long_row_has_more_of_its_words_edited(words, edits):
 
 
 def test_a_thesaurus_that_models_make_learns_each_batchs_words(make_trainer):
-    class Found:
+    class FoundOffset:
         learnt = frozenset()
 
         def table(self, _):
@@ -202,7 +202,7 @@ def test_a_thesaurus_that_models_make_learns_each_batchs_words(make_trainer):
         def synonyms(self, word, *_):
             return ["ramen"] if word in self.learnt else []
 
-    trainer = make_trainer([callback(kinds="synonyms.words", thesaurus=Found())], max_steps=1)
+    trainer = make_trainer([callback(kinds="synonyms.words", thesaurus=FoundOffset())], max_steps=1)
     seen = watch(trainer)
     trainer.train()
     clean, edited = (" ".join(trainer.processing_class.batch_decode(batch["input_ids"])) for _, batch in seen)

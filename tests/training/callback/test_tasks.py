@@ -11,8 +11,8 @@ from datasets import ClassLabel, Dataset, Features, List
 from transformers import DataCollatorForTokenClassification
 
 from hf_vlaug import AdversarialCallback
-from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.training.callback.classifier_edits import ClassifierEditor, tag_names
 from hf_vlaug.training.callback.token_rows import TokenRow
 from tests import tiny

@@ -8,8 +8,8 @@ from datasets import Dataset
 from transformers import DataCollatorForSeq2Seq, Seq2SeqTrainer, Seq2SeqTrainingArguments
 
 from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack, average_checkpoints
-from hf_vlaug.edits.choosing import make_kinds
 from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.translator_edits import TranslatorEditor

@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from hf_vlaug.attacks.language_model import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm, load_masked_lm
+from hf_vlaug.attacks.masked_lm import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.attacks.part import Part
 from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.recipe import Recipe
@@ -16,19 +16,16 @@ from hf_vlaug.attacks.vl.attack import ranker_for
 from hf_vlaug.auditing.options import CLEAN, TESTS, AuditOptions
 from hf_vlaug.augment.inputs import Inputs
 from hf_vlaug.edits.chance import count_near
-from hf_vlaug.edits.choosing import make_kinds
-from hf_vlaug.edits.drawing import RandomEdits
 from hf_vlaug.edits.kind import Kind, KindSettings
+from hf_vlaug.edits.random_edits import RandomEdits
+from hf_vlaug.edits.registry import check_texts, make_kinds
 from hf_vlaug.guards.similarity import load_similarity
 from hf_vlaug.hub.card import public_name
 from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcome, outcomes_of
-from hf_vlaug.runtime.batching import within_memory
 from hf_vlaug.runtime.console import Tick
 from hf_vlaug.runtime.loading import lasting_name
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.runtime.workers import gradients_would_break_workers
 from hf_vlaug.text.draft import Draft
-from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim
@@ -69,15 +66,13 @@ class AuditTests:
                 if test != "noise"
             }
             self._all_searches = Part(*self._searches.values())
-            if not gradients_would_break_workers(victim.device):  # Calibrate now, so that forks inherit it.
-                within_memory(lambda: self._all_searches.reset(victim.device), victim.batch_tokens)
+            self._recipe.calibrate(self._all_searches)
 
     def run(self, inputs: Inputs, tick: Tick) -> dict[str, list[Outcome]]:
         """Return one outcome a row, for "clean" and then for each test."""
         pairs = inputs.texts[1] if len(inputs.texts) > 1 else None
         rows = self._recipe.read(inputs.texts[0], inputs.labels.values, pairs, inputs.targets)
-        if any(kind.reads_language for kinds in self._kinds.values() for kind in kinds):
-            check_language(rows.editable_texts, self._options.language)
+        check_texts((kind for kinds in self._kinds.values() for kind in kinds), rows.editable_texts)
         found = self._recipe.run(rows, tick, self._test_row, self._all_searches)
         names = CLEAN, *self._options.tests
         by_row = (results * len(names) if len(results) == 1 else results for results in found)  # If it was skipped.
@@ -149,7 +144,7 @@ def as_counted(by_test: Mapping[str, Sequence[Outcome]], is_consistency: bool) -
 
 def _kinds_of(test: str, options: AuditOptions) -> list[Kind]:
     thesaurus = options.thesaurus if test == "synonyms" else None
-    return make_kinds(TESTS[test], KindSettings(options.language, options.keyboard, thesaurus))
+    return make_kinds(TESTS[test].kinds, KindSettings(options.language, options.keyboard, thesaurus))
 
 
 def _noisy_draft(row: Row, kinds: Sequence[Kind]) -> Draft:

@@ -5,7 +5,7 @@ import random
 from collections.abc import Sequence, Set
 
 from hf_vlaug.attacks.recipe import Recipe
-from hf_vlaug.attacks.translation.search import SourceSearch, edit_decoder_input, edit_source
+from hf_vlaug.attacks.translation.search import TranslationSearch, edit_decoder_input, edit_source
 from hf_vlaug.runtime.batching import within_memory
 from hf_vlaug.runtime.precision import within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_all
@@ -15,8 +15,8 @@ from hf_vlaug.victims.goals import Reference
 from hf_vlaug.victims.translator import Pair
 
 
-def search_of(recipe: Recipe) -> SourceSearch:
-    if not isinstance(recipe.search, SourceSearch):
+def search_of(recipe: Recipe) -> TranslationSearch:
+    if not isinstance(recipe.search, TranslationSearch):
         raise TypeError(
             'in translation, attack must be VLAttack\'s "paper", "strong" or "safe". For typos, pass kinds.'
         )

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from hf_vlaug.auditing.figures import Figures
-from hf_vlaug.auditing.gate import Shift
-from hf_vlaug.auditing.options import CLEAN
+from hf_vlaug.auditing.gate import BaselineChange
+from hf_vlaug.auditing.options import CLEAN, TESTS
 from hf_vlaug.reports.runs import Grid
 
 # The most that a test may turn, of the rows that were right, for each grade.
@@ -14,13 +14,7 @@ GRADES = {"holds": 0.05, "slips": 0.2, "breaks": 1.0}
 
 def described(test: str, figures: Figures) -> str:
     count = figures.settings["max_edits"]
-    return {
-        CLEAN: "the rows as they are",
-        "noise": "random typos and formatting in a tenth of the words",
-        "typos": f"up to {count} well-chosen {'typo' if count == 1 else 'typos'}",
-        "synonyms": f"up to {count} well-chosen {'synonym or filler' if count == 1 else 'synonyms or fillers'}",
-        "evasion": f"up to {count} {'word' if count == 1 else 'words'} in look-alike or invisible characters",
-    }[test]
+    return "the rows as they are" if test == CLEAN else TESTS[test].described.format(count=count, s="s" * (count > 1))
 
 
 def share_turned(test: str, figures: Figures) -> float:
@@ -34,7 +28,7 @@ def grade(test: str, figures: Figures) -> str:
     return next(name for name, most in GRADES.items() if round(share_turned(test, figures), 9) <= most)
 
 
-def figure_grid(figures: Figures, moved: Mapping[str, Shift]) -> Grid:
+def figure_grid(figures: Figures, moved: Mapping[str, BaselineChange]) -> Grid:
     rows = [["Test", figures.measure.capitalize(), "95% interval", "Grade", *["Baseline", "Change"] * bool(moved)]]
     for test in figures.shown:
         share = figures.shares[test]
@@ -47,7 +41,7 @@ def figure_grid(figures: Figures, moved: Mapping[str, Shift]) -> Grid:
     return rows
 
 
-def sentences(figures: Figures, moved: Mapping[str, Shift]) -> list[str]:
+def sentences(figures: Figures, moved: Mapping[str, BaselineChange]) -> list[str]:
     """The first is the headline."""
     clean = figures.shares[CLEAN]
     if not clean.right:
@@ -70,7 +64,7 @@ def sentences(figures: Figures, moved: Mapping[str, Shift]) -> list[str]:
     return found + _beside_the_baseline(figures, moved)
 
 
-def _beside_the_baseline(figures: Figures, moved: Mapping[str, Shift]) -> list[str]:
+def _beside_the_baseline(figures: Figures, moved: Mapping[str, BaselineChange]) -> list[str]:
     found = []
     for verdict in ("worse", "better"):
         changes = [

@@ -28,7 +28,7 @@ Offers = dict[Site, list[tuple[str, float]]]
 _RESHAPING = 1.0  # Stands for the log-odds of an insertion or a deletion, which the decoder does not give.
 
 
-class Reading(NamedTuple):
+class GeneratorInput(NamedTuple):
     """A row as the generator sees it. `places` has the site of each token that it may change."""
 
     row: TextRow
@@ -50,13 +50,13 @@ class WordWriter(GeneratorWriter):
         self.words = {token: word.lower() for token, word in words.items() if token < size}
         self._tokens = {self.words[token]: token for token in sorted(self.words, key=lambda t: words[t].islower())}
 
-    def read(self, rows: Sequence[TextRow]) -> list[Reading]:
+    def read(self, rows: Sequence[TextRow]) -> list[GeneratorInput]:
         window = min(self.generator.config.max_position_embeddings, self.tokenizer.model_max_length)
         with settings_kept(self.tokenizer):
             encoded = tokenize(self.tokenizer, [row.original.texts for row in rows], window)
         return [self._reading(row, tokens) for row, tokens in zip(rows, encoded, strict=True)]
 
-    def inputs(self, readings: Sequence[Reading]) -> dict[str, Tensor]:
+    def inputs(self, readings: Sequence[GeneratorInput]) -> dict[str, Tensor]:
         device, rows = self.generator.device, [reading.tokens.ids for reading in readings]
         editable = [[index in reading.places for index in range(len(reading.tokens.ids))] for reading in readings]
         ids = batching.pad(rows, self.tokenizer.pad_token_id or 0, device)
@@ -90,7 +90,7 @@ class WordWriter(GeneratorWriter):
                     found[index] |= {site: words} if (words := [entry for entry in offered if allows(entry[0])]) else {}
         return found
 
-    def _reading(self, row: TextRow, tokens: Tokens) -> Reading:
+    def _reading(self, row: TextRow, tokens: Tokens) -> GeneratorInput:
         """Give each editable word its plain token, whatever its letter case. A rare word has none, and stays."""
         ids, spans, sites = list(tokens.ids), list(tokens.spans), {}
         has_copy_mask = self.generator.keeps_length
@@ -104,10 +104,10 @@ class WordWriter(GeneratorWriter):
                 pieces = slice(covering[0], covering[-1] + 1)
                 ids[pieces], spans[pieces], sites[span] = [token], [span], site
         places = {index: sites[span] for index, span in enumerate(spans) if span and span in sites}
-        return Reading(row, Tokens(ids, None, spans), places, self._classes[row.target])
+        return GeneratorInput(row, Tokens(ids, None, spans), places, self._classes[row.target])
 
     def _diff(
-        self, reading: Reading, ids: list[list[int]], scores: list[list[float]]
+        self, reading: GeneratorInput, ids: list[list[int]], scores: list[list[float]]
     ) -> Iterator[tuple[Site, list[tuple[str, float]]]]:
         source, places = reading.tokens.ids, reading.places
         if self.generator.keeps_length:

@@ -9,16 +9,16 @@ import torch
 from torch.nn.functional import normalize
 from transformers.utils.logging import tqdm
 
-from hf_vlaug.attacks.found_synonyms.cached import Synonymy, may_be_swapped
-from hf_vlaug.attacks.language_model import Cloze, MaskedLM, load_masked_lm
+from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM, load_masked_lm
+from hf_vlaug.attacks.model_thesaurus.cached import Synonymy, may_be_swapped
 from hf_vlaug.edits.thesaurus.forms import FRAMES, PHRASES, RARE_FORMS
 from hf_vlaug.guards.meaning import MeaningGuard, entailments
 from hf_vlaug.guards.similarity import SentenceEncoder, load_similarity
 from hf_vlaug.runtime.batching import default_token_budget
 from hf_vlaug.runtime.loading import usable_device
+from hf_vlaug.runtime.map_workers import is_worker
 from hf_vlaug.runtime.precision import searching_in, within_precision
 from hf_vlaug.runtime.vocabulary import whole_words
-from hf_vlaug.runtime.workers import is_worker
 from hf_vlaug.text.grammar import are_forms_of_one_word
 
 # Tuned on the words of SST-2's and CLINC's dev rows.

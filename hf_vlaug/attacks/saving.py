@@ -20,7 +20,7 @@ from hf_vlaug.hub.pushing import push
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.runtime.fetching import fetching, place_of
 from hf_vlaug.runtime.loading import Device, ModelName, ModelSource, lasting_name
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.loading import load_victim
 from hf_vlaug.victims.prompted import ZeroShotVictim
 

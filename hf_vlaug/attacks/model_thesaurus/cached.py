@@ -107,7 +107,7 @@ class CachedTable:
         path = Path(constants.HF_ASSETS_CACHE, "hf_vlaug", f"thesaurus-v{_FORMAT_VERSION}", f"{self.digest()}.jsonl")
         self._read(path)
         if missing := [word for word in wanted if word not in self._entries]:
-            from hf_vlaug.attacks.found_synonyms.finding import find_synonyms  # It imports torch.
+            from hf_vlaug.attacks.model_thesaurus.finding import find_synonyms  # It imports torch.
 
             for found in find_synonyms(missing, self._language, *self._models):
                 with suppress(OSError):  # A read-only cache only costs time.

@@ -101,12 +101,12 @@ def augmented_in_shards(
     from datasets import Features
 
     from hf_vlaug.augment.augmenter import augment_batch, column_settings
-    from hf_vlaug.runtime.jobs import Done, Job, count_shards, run_in_shards
+    from hf_vlaug.runtime.jobs import Job, ShardOutput, count_shards, run_in_shards
 
     info, tables, features = augmenter.attack.info, dataset.with_format("arrow"), dataset.features
     workers = min(process.count, count_shards(len(dataset), info.device.startswith("cpu")))
 
-    def augment_shard(rows: range, tick: Tick) -> Done:
+    def augment_shard(rows: range, tick: Tick) -> ShardOutput:
         started, given = time.perf_counter(), tables[rows.start : rows.stop]
         following = Batch(tables[rows.stop : rows.stop + _ROWS_AHEAD], features) if "source_id" in features else None
         found = augment_batch(augmenter, Batch(given, features), rows, columns.labels, following, progress=tick)
@@ -120,7 +120,7 @@ def augmented_in_shards(
         notes["seconds"] = (time.perf_counter() - started) / workers
         copies = (copy for result in found.results for copy in (*result.alternatives, *result.hardest))
         texts = texts_in(outcomes) | {text for copy in copies for text in (copy.text, copy.pair)}
-        return Done(table.replace_schema_metadata(typed.arrow_schema.metadata), notes, texts)
+        return ShardOutput(table.replace_schema_metadata(typed.arrow_schema.metadata), notes, texts)
 
     job = Job(
         title="Attacking",

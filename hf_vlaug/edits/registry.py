@@ -8,21 +8,23 @@ from typing import Any
 
 from hf_vlaug.edits import kinds as _folder
 from hf_vlaug.edits.kind import Kind, KindSettings
-from hf_vlaug.text.languages import LANGUAGES
-from hf_vlaug.text.listing import quoted_list
+from hf_vlaug.text.languages import LANGUAGES, check_language
+from hf_vlaug.text.messages import quoted_list
 
 
 def kind_names() -> list[str]:
-    return [module.name for module in iter_modules(_folder.__path__)]
+    return [module.name for module in iter_modules(_folder.__path__) if not module.name.startswith("_")]
 
 
 @cache
 def kind_class(name: str) -> type[Kind]:
-    """Return the one subclass of `Kind` in kinds/NAME.py."""
-    module = import_module(f"{_folder.__name__}.{name}")
+    """Return the one subclass of `Kind` in kinds/NAME.py. A style after the name is passed over."""
+    module = import_module(f"{_folder.__name__}.{name.partition('.')[0]}")
     defined = (value for value in vars(module).values() if getattr(value, "__module__", None) == module.__name__)
-    (found,) = (value for value in defined if isinstance(value, type) and issubclass(value, Kind))
-    return found
+    found = [value for value in defined if isinstance(value, type) and issubclass(value, Kind)]
+    if len(found) != 1:
+        raise TypeError(f"{module.__file__} must define one subclass of Kind, or have a name that starts with _.")
+    return found[0]
 
 
 def read_kinds(value: object) -> tuple[str, ...]:
@@ -49,9 +51,10 @@ def read_language(language: Any) -> str | None:
     return None if language == "other" else language
 
 
-def reads_language(names: Iterable[str]) -> bool:
-    """Tell whether any of these kinds goes by a language's words."""
-    return any(kind_class(name.partition(".")[0]).reads_language for name in names)
+def check_texts(kinds: Iterable[Kind], texts: Iterable[str]) -> None:
+    """Refuse texts that are plainly in another language, if any of these kinds goes by a language's words."""
+    if kind := next((kind for kind in kinds if kind.reads_language), None):
+        check_language(texts, kind.language)
 
 
 def make_kinds(names: Iterable[str], settings: KindSettings) -> list[Kind]:

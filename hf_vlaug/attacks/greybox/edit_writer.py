@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import torch
 
-from hf_vlaug.attacks.greybox.tagger_inputs import Option, Page, TaggerReader, first_words
+from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow, TaggerReader, first_words
 from hf_vlaug.attacks.greybox.writer import GeneratorWriter
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.chance import by_weight
-from hf_vlaug.edits.choosing import named_kinds
 from hf_vlaug.edits.kind import KindSettings
+from hf_vlaug.edits.registry import named_kinds
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import to_host
 from hf_vlaug.runtime.scheduler import Steps
@@ -29,7 +29,7 @@ _WORDS_REMEMBERED = 2000
 _Spelt = tuple[Edit, int, list[int]]  # An edit, its style and its pieces.
 
 
-class Offer(NamedTuple):
+class ScoredEdit(NamedTuple):
     score: float
     site: WordSite
     edit: Edit
@@ -43,7 +43,7 @@ class EditWriter(GeneratorWriter):
         self._make_kinds()
 
     def _make_kinds(self) -> None:
-        config, has_synonyms = self.generator.config, any(name.startswith("synonyms") for name in self._names)
+        config, has_synonyms = self.generator.config, any(name.partition(".")[0] == "synonyms" for name in self._names)
         self._synonyms = config.synonyms
         thesaurus = config.synonyms if has_synonyms else None
         self._kinds = named_kinds(self._names, KindSettings(self._language, config.keyboard, thesaurus))
@@ -66,7 +66,7 @@ class EditWriter(GeneratorWriter):
                 break
         return list(found.values())
 
-    def draft(self, row: TextRow, offers: Sequence[Offer], temperature: float, rng: random.Random) -> Draft:
+    def draft(self, row: TextRow, offers: Sequence[ScoredEdit], temperature: float, rng: random.Random) -> Draft:
         draft, most = row.original, self._most_edits(row)
         taken: tuple[set[int], set[int]] = set(), set()
         best = max((offer.score for offer in offers), default=0)
@@ -83,11 +83,11 @@ class EditWriter(GeneratorWriter):
                     break
         return draft
 
-    def offers(self, rows: Sequence[TextRow]) -> list[list[Offer]]:
+    def offers(self, rows: Sequence[TextRow]) -> list[list[ScoredEdit]]:
         if self._synonyms is not self.generator.config.synonyms:  # Training has replaced them.
             self._make_kinds()
         read, device = self.reader.read(rows), self.generator.device
-        found: list[list[Offer]] = [[] for _ in rows]
+        found: list[list[ScoredEdit]] = [[] for _ in rows]
         lengths, budget = [len(page.ids) for page, _ in read], rows[0].rules.reader.batch_tokens
         with evaluating(self.generator), torch.no_grad():
             for batch in batching.plan_batches(lengths, budget, max(batching.tolerated_padding(device), 1.0)):
@@ -96,7 +96,9 @@ class EditWriter(GeneratorWriter):
                     found[index] = offers
         return found
 
-    def _offers(self, rows: list[TextRow], pages: Sequence[Page], sites: Sequence[list[WordSite]]) -> list[list[Offer]]:
+    def _offers(
+        self, rows: list[TextRow], pages: Sequence[EncodedRow], sites: Sequence[list[WordSite]]
+    ) -> list[list[ScoredEdit]]:
         words = self.reader.words(pages)
         word_scores = to_host([words.scores])[0].tolist()
         edits, options = [], []
@@ -104,12 +106,12 @@ class EditWriter(GeneratorWriter):
             ranked = sorted(range(len(own)), key=lambda word: -word_scores[first + word])
             listed = ((word, self._edits(row, own[word])) for word in ranked)
             opened = list(islice((entry for entry in listed if entry[1]), self._most_edits(row) + _SPARE_WORDS))
-            options.append([Option(word, style, pieces) for word, found in opened for _, style, pieces in found])
+            options.append([EditChoice(word, style, pieces) for word, found in opened for _, style, pieces in found])
             edits.append(
                 [(word_scores[first + word], own[word], edit) for word, found in opened for edit, _, _ in found]
             )
         scores = iter(to_host([self.reader.edit_scores(words, pages, options)])[0].tolist())
-        return [[Offer(score + next(scores), site, edit) for score, site, edit in own] for own in edits]
+        return [[ScoredEdit(score + next(scores), site, edit) for score, site, edit in own] for own in edits]
 
     def _edits(self, row: TextRow, site: WordSite) -> list[_Spelt]:
         """Listing and spelling a word's edits costs far more than scoring them, so the commonest words' are kept."""
