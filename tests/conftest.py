@@ -11,6 +11,7 @@ _NEEDS = {
         "cli",
         "data",
         "auditing",
+        "edits/test_languages.py",
         "pushes",
         "runtime/test_forking.py",
         "runtime/test_internals.py",

@@ -1,7 +1,7 @@
 """What every attack shares: the recipe that it makes of its helper models, and how it is called."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -11,6 +11,7 @@ from hf_vlaug.attacks.masked_lm import MaskedLM, choose_masked_lm, load_masked_l
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, Keep
 from hf_vlaug.attacks.saving import PretrainedMixin
+from hf_vlaug.edits.registry import check_texts
 from hf_vlaug.guards.base import Guard, PairGuard
 from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.label import LabelGuard
@@ -100,11 +101,8 @@ class Attack(PretrainedMixin):
             raise ValueError(f"{type(self).__name__} aims at no class, so it takes no target.")
         recipe = self.recipe.for_one_call(num_examples, keep)
         rows = recipe.read(texts, labels, text_pairs, target)
-        self._check_texts(rows.editable_texts)
+        check_texts(self._kinds, rows.editable_texts)
         return [result for (result,) in recipe.run(rows, progress)]
-
-    def _check_texts(self, texts: Sequence[str]) -> None:
-        """Refuse texts that this attack's edits were not made for."""
 
     @property
     def _model_victim(self) -> ModelVictim:

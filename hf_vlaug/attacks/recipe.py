@@ -55,7 +55,7 @@ class GivenRows(NamedTuple):
     texts: list[Texts]
     labels: list[Any] | None
     aims: list[Any] | None
-    editable_texts: list[str]
+    editable_texts: list[list[str]]
 
 
 @dataclass(eq=False)
@@ -99,7 +99,7 @@ class Recipe:
                 raise ValueError(f"there are {len(given)} texts but {len(column)} {name}.")
         if len(sides) not in getattr(self.victim, "side_counts", (1, 2)):
             raise ValueError(f"this victim takes {'no text_pairs' if pairs is not None else 'text_pairs too'}.")
-        editable = sides[self.config.editable_sides(len(sides))[0]]
+        editable = [sides[side] for side in self.config.editable_sides(len(sides))]
         return GivenRows(given, list(zip(*sides, strict=True)), labels, aims, editable)
 
     def run(

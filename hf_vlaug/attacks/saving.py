@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -13,6 +13,7 @@ from hf_vlaug.attacks.config import AttackConfig, overridden
 from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
 from hf_vlaug.hub.card import Card, source_settings
 from hf_vlaug.hub.card_texts import attack_kind
@@ -29,6 +30,7 @@ class PretrainedMixin:
     """`_helpers` holds the names of the helper models, and `_unsaved` the arguments that have none."""
 
     _method: ClassVar[Method]
+    _kinds: Sequence[Kind] = ()
     recipe: Recipe
 
     def __init__(self, preset: str, fitted: Mapping[str, Tensor], unsaved: list[str]) -> None:
@@ -54,6 +56,7 @@ class PretrainedMixin:
             settings=self.config.portable(),
             model_names={"victim": lasting_name(getattr(victim, "model", None)), **self._helpers},
             device=str(victim.device),
+            kinds=self._kinds,
             digests=self._digests,
         )
 

@@ -1,6 +1,6 @@
 """All that `Augmenter`, training, cards and the commands know of an attack."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol, runtime_checkable
 from uuid import uuid4
@@ -8,6 +8,7 @@ from uuid import uuid4
 from hf_vlaug.attacks.config import editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep
 from hf_vlaug.data.labels import Labelling
+from hf_vlaug.edits.kind import Kind
 from hf_vlaug.version import __version__
 
 
@@ -20,6 +21,7 @@ class SourceInfo:
         class_names: By class number, where labels are classes. Other labels reach the source as they are.
         settings: All that the results depend on, besides the rows and the models.
         model_names: The Hub id or folder of each model, by its role.
+        kinds: The kinds of edit that it makes, if it makes no others.
         digests: Returns a hash of each model as it is now, and each of the user's functions.
     """
 
@@ -34,6 +36,7 @@ class SourceInfo:
     settings: Mapping[str, Any] = field(default_factory=dict)
     model_names: Mapping[str, str | None] = field(default_factory=dict)
     device: str = "cpu"
+    kinds: Sequence[Kind] = field(default=(), repr=False, compare=False)
     digests: Callable[[], tuple[object, ...]] = tuple
 
     @property

@@ -1,6 +1,7 @@
 """Find a batch's texts, labels and targets by the user's column names, and read them as a source takes them."""
 
 import warnings
+from collections import deque
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
@@ -13,8 +14,11 @@ from hf_vlaug.data.columns import find_column, lacks_labels, matching_columns, o
 from hf_vlaug.data.label_sets import check_for_label_columns, label_names_of, read_label_columns, read_label_sets
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.tags import holds_nothing, holds_spans, holds_tags, holds_words, usual_tag_column
+from hf_vlaug.edits.registry import check_texts
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import TagList
+
+_ENOUGH_ROWS = 32  # To tell their language.
 
 
 class InputReader:
@@ -36,6 +40,7 @@ class InputReader:
         self.labels = labels
         self.target_column = target_column
         self._numbers_seen = set[int]()  # With classes "1" and "2", a 2 in one batch shows that every 1 is a name.
+        self._latest_rows: deque[tuple[str, ...]] = deque(maxlen=_ENOUGH_ROWS)
 
     def sides(self, batch: Batch) -> list[str]:
         """Return the text columns."""
@@ -55,7 +60,15 @@ class InputReader:
         inputs = Inputs(batch, sides, self._labels(batch, info, sides[0], all_labels), indices, replaces_texts)
         if self.target_column is not None:
             inputs.targets = _targets(self.target_column, batch, inputs.labels, info)
+        self._check_language(inputs, info)
         return inputs
+
+    def _check_language(self, inputs: Inputs, info: SourceInfo) -> None:
+        """A source judges the rows of one call, which may be too few: a small batch's, or one class's in `balance`."""
+        sides = info.editable_sides(len(inputs.texts))
+        rows = [tuple(str(row[side] or "") for side in sides) for row in inputs.originals]
+        self._latest_rows.extend(rows[-_ENOUGH_ROWS:])
+        check_texts(info.kinds, zip(*(rows if len(rows) >= _ENOUGH_ROWS else self._latest_rows), strict=True))
 
     def _labels(self, batch: Batch, info: SourceInfo, text: str, all_labels: Sequence[Any]) -> Labels:
         wanted, is_tagger = self.label_column, info.labelling == "tags"

@@ -72,7 +72,10 @@ class Noise:
     @property
     def info(self) -> SourceInfo:
         return SourceInfo(
-            name="Noise", settings=self._config.portable(), digests=lambda: tuple(kind.digest() for kind in self._kinds)
+            name="Noise",
+            settings=self._config.portable(),
+            kinds=self._kinds,
+            digests=lambda: tuple(kind.digest() for kind in self._kinds),
         )
 
     def __call__(
@@ -101,7 +104,7 @@ class Noise:
         ]
         if len(sides[0]) != len(sides[-1]):
             raise ValueError(f"there are {len(sides[0])} texts but {len(sides[-1])} text_pairs.")
-        check_texts(self._kinds, sides[config.editable_sides(len(sides))[0]])
+        check_texts(self._kinds, (sides[side] for side in config.editable_sides(len(sides))))
         for kind in self._kinds:
             usable = (text for side in sides for text in side if len(text) <= MAX_CHARACTERS)
             if kind.uses_models:

@@ -51,10 +51,11 @@ def read_language(language: Any) -> str | None:
     return None if language == "other" else language
 
 
-def check_texts(kinds: Iterable[Kind], texts: Iterable[str]) -> None:
-    """Refuse texts that are plainly in another language, if any of these kinds goes by a language's words."""
+def check_texts(kinds: Iterable[Kind], sides: Iterable[Iterable[str]]) -> None:
+    """Refuse columns of texts that are plainly in another language, if one of these kinds goes by its language."""
     if kind := next((kind for kind in kinds if kind.reads_language), None):
-        check_language(texts, kind.language)
+        for texts in sides:
+            check_language(texts, kind.language)
 
 
 def make_kinds(names: Iterable[str], settings: KindSettings) -> list[Kind]:

@@ -5,12 +5,13 @@ from functools import cache, lru_cache
 
 import regex
 
+from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import may_be_name
 from hf_vlaug.text.words import standard_marks
 
 _NEGATION = regex.compile(
-    r"no|not|never|none|nothing|nobody|nowhere|neither|nor|without|cannot|hardly|barely|scarcely|\w*n't"
-    r"|(?:ai|are|ca|could|did|does|do|had|has|have|is|should|was|were|wo|would)nt",
+    r"no|not|never|none|nothing|nobody|nowhere|neither|nor|without|cannot|hardly|barely|scarcely|noone|\w*n't(?:'\w+)?"
+    r"|(?:ai|are|ca|could|did|does|do|had|has|have|is|might|must|need|sha|should|was|were|wo|would)nt",
     regex.IGNORECASE,
 )
 _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do other jobs.
@@ -21,20 +22,21 @@ _NUMBER = regex.compile(  # Not "one", "first" or "second", which mostly do othe
 )
 _ELSEWHERE = {  # Negations, elided ones too, and the commonest numbers.
     "de": r"nicht|nichts|nie|niemals|niemand\w*|nirgend\w*|kein\w*|nein|ohne|kaum|weder|nix|null|zwei|drei|vier|f[uü]nf"
-    r"|sechs|sieben|acht|neun|zehn|hundert|tausend",
+    r"|sechs|sieben|acht|neun|zehn|elf|zw[oö]lf|\w*(?:zehn|zig|ßig|hundert|tausend)",
     "es": r"ni|nunca|jam[aá]s|nada|nadie|ning[uú]n\w*|sin|tampoco|apenas|cero|dos|tres|cuatro|cinco|seis|siete|ocho"
-    r"|nueve|diez|cien|mil",
+    r"|nueve|diez|once|doce|trece|catorce|quince|dieci\w+|veint\w+|treinta|\w{3,4}enta|cien|\w*cient[oa]s?|mil",
     "eu": r"ez|ezin|ezer|inoiz|inor\w*|inon|gabe\w*|zero|bi|hiru|lau|bost|sei|zazpi|zortzi|bederatzi|hamar|ehun|mila",
     "fr": r"ne|n|pas|plus|non|jamais|rien|personne|aucun\w*|nul(?:le\w*)?|sans|ni|gu[eè]re|z[eé]ro|deux|trois|quatre"
-    r"|cinq|sept|huit|neuf|dix|cent|mille",
+    r"|cinq|sept|huit|neuf|dix|onze|douze|treize|quatorze|quinze|seize|vingts?|trente"
+    r"|(?:quar|cinqu|soix)ante|cents?|mille",
     "it": r"non|mai|niente?|nulla?|nessun\w*|senza?|n[eé]|neanch\w*|nemmeno?|neppure?|mica|due|tre|quattro?|cinque|sei"
-    r"|sette?|otto?|nove|dieci|(?:vent|trent|quarant|cinquant|cent)[aio]?|mille?",
+    r"|sette?|otto?|nove|dieci|\w+dici|(?:vent|trent|(?:quar|cinqu|sess|sett|ott|nov)ant|cent)[aio]?|mille?",
     # A Latvian verb takes its negation as a prefix.
     "lv": r"ne\w*|nē|nav|bez|nulle|div[ia]s?|trīs|četr\w+|piec\w+|seš\w+|septiņ\w+|astoņ\w+|deviņ\w+|desmit|simts?",
     "nl": r"niet|niets|niks|nooit|niemand|nergens|geen\w*|nee|zonder|noch|nauwelijks|nul|twee|drie|vier|vijf|zes|zeven"
-    r"|acht|negen|tien|honderd",
+    r"|acht|negen|elf|twaalf|\w*(?:tien|honderd|duizend)|(?:twin|der|veer|vijf|zes|zeven|tach|negen)tig",
     "pt": r"n[aã]o|nem|nunca|jamais|nada|ningu[eé]m|nenhum\w*|sem|tampouco|dois|duas|tr[eê]s|quatro|cinco|seis|sete"
-    r"|oito|nove|dez|cem|mil",
+    r"|oito|nove|dez|onze|doze|treze|catorze|quinze|vinte|trinta|\w{3,5}enta|cem|mil",
     # For `language=None`: Slavic, Nordic, Finnish, Hungarian, Romanian, Turkish, Catalan, Malay, Vietnamese, Tagalog.
     "": r"nie|ne|nic|nikdy|nigdy|nikad\w*|nije|není|brak|bez|inte|ikke|ej|aldri?g?|inge[nt]|u[td][ae]n|ei|en|eivät"
     r"|ilman|nem|nincs\w*|soha|nélkül|nu|nici\w*|fără|değil\w*|yok\w*|hiç|asla|mai|res|cap|sense|tidak|tak|bukan|belum"
@@ -45,6 +47,7 @@ _IN_OTHER_SCRIPTS = (  # These can be taken for nothing else, whatever the langu
     r"|семь|восемь|девять|десять|сто|тысяч\w*|δεν|μην?|όχι|χωρίς|ποτέ|و?(?:لا|لم|لن|ليس\w*)|بدون|غير|نه|نیست\w*|نمی.*"
     r"|ندار\w+|هیچ\w*|هرگز|לא|אין|בלי|नहीं|मत|बिना|[不没沒無无非未别別否零〇一二两兩三四五六七八九十百千万萬亿億]"
 )
+_FOREIGN = regex.compile("|".join(words for code, words in _ELSEWHERE.items() if code != "lv"))
 _PARTS = regex.compile(r"['-]")
 _WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:'\w+)*")
 _SENTENCE_START = r"(?:^|[\n>]|(?<!\b(?:Mr|Mrs|Ms|Dr|St|\p{Lu}))[.!?…])\W*"
@@ -73,7 +76,10 @@ def is_number(word: str) -> bool:
 def is_fixed(word: str, language: str | None) -> bool:
     """Tell whether a word is a negation or a number, in English or in `language`, or has one as a part."""
     spelt = unicodedata.normalize("NFC", standard_marks(word).lower())
-    return any(map(_fixed_in(language).fullmatch, {*spelt.split("-"), *_PARTS.split(spelt)}))
+    if any(map(_fixed_in(language).fullmatch, {*spelt.split("-"), *_PARTS.split(spelt)})):
+        return True
+    # A few rows may be in another language than the rest. "Keine" is no English word, so it can only be German's.
+    return _FOREIGN.fullmatch(spelt) is not None and not is_real_word(spelt, language)
 
 
 @cache

@@ -48,17 +48,20 @@ def check_language(texts: Iterable[str], language: str | None) -> None:
     rows = list(filter(None, map(_words, islice(texts, _MOST_ROWS))))
     if len(rows) < 2:
         return
-    known = word_counts(language)
-    doubtful = [row for row in rows if sum(word in known for word in row) < _KNOWN_SHARE * len(row)]
+    doubtful = [row for row in rows if not _is_in(language, row)]
     if len(doubtful) <= len(rows) / 2 or sum(map(len, doubtful)) < _FEWEST_WORDS:
         return
     import py3langid  # Its model takes a second to load.
 
     found = py3langid.classify(". ".join(map(" ".join, doubtful)))[0]
-    votes = Counter(py3langid.classify(" ".join(row))[0] for row in doubtful)
-    # Misspelt or made-up words get a different language in each row.
+    guesses = [py3langid.classify(" ".join(row))[0] for row in doubtful]
+    votes = Counter(guesses)
+    # Misspelt or made-up words get a different language in each row, whose words they are not.
     if found in (language, *_NOISE) or votes[found] < max(2, len(doubtful) / 3, 2 * votes[language]):
-        return
+        listed = [own for own, row in zip(guesses, doubtful, strict=True) if own in LANGUAGES and _is_in(own, row)]
+        if len(listed) <= len(rows) / 2:
+            return
+        found = Counter(listed).most_common(1)[0][0]
     way_out = (
         f'Pass language="{found}" (--language {found}).'
         if found in LANGUAGES
@@ -68,6 +71,10 @@ def check_language(texts: Iterable[str], language: str | None) -> None:
         f'these texts are not in the language "{language}", but seem to be in "{found}". Edits made for the wrong '
         f"language misspell negations and change meanings. {way_out}"
     )
+
+
+def _is_in(language: str, words: list[str]) -> bool:
+    return sum(map(word_counts(language).__contains__, words)) >= _KNOWN_SHARE * len(words)
 
 
 def _words(text: str) -> list[str]:

@@ -26,6 +26,10 @@ _ALSO_NAMES = frozenset(
     west whirlpool will willow windows wise wolf wood woods yahoo yelp young zoom
     """.split()  # noqa: SIM905
 )
+_TITLED = regex.compile(
+    r"\b(?:mrs?|ms|miss|dr|doctor|prof|professor|sir|lady|lord|saint|st|captain|uncle|aunt|grandma|grandpa)"
+    r"(?: ?\.)? \p{L}+"
+)
 # These follow an order or an exclamation, as in "Cancel my card", but no subject.
 OBJECT_FOLLOWS = regex.compile(r"(?: (?:me|us|it|him|them)|,? (?:an?|the|my|our|your|his|her|their|some))\b")
 
@@ -33,6 +37,11 @@ OBJECT_FOLLOWS = regex.compile(r"(?: (?:me|us|it|him|them)|,? (?:an?|the|my|our|
 def may_be_name(word: str) -> bool:
     """Tell whether a word whose letter case says nothing is often a name."""
     return standard_marks(word).lower().removesuffix("'s") in _ALSO_NAMES
+
+
+def is_titled(text: str, start: int, end: int) -> bool:
+    """Tell whether a word is a title before a name, or that name, as in "doctor adams" and "mr rude"."""
+    return any(start < title.end() and title.start() < end for title in _TITLED.finditer(text))
 
 
 def is_acronym(word: str) -> bool:

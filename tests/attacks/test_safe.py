@@ -48,7 +48,9 @@ def test_function_words_stay_and_asides_count_word_by_word(make_attack):
     ("text", "among", "never"),
     [
         ("The soup was cold.", {"Honestly, the soup was cold.", "The soup was cold, to be honest."}, "please"),
-        ("I had the soup", {"Frankly, I had the soup", "I had the soup, I suppose"}, " i "),
+        ("I had the soup", {"Frankly, I had the soup", "I had the soup, to be fair"}, " i "),
+        ("turn off the lights", {"well, turn off the lights"}, "opinion|mind|overall"),
+        ("What a lovely surprise!", set(), "(?i)question|wondering"),
         ("what is my balance", {"hey, what is my balance", "what is my balance, please"}, "honest"),
         ("cancel my order", {"cancel my order, thanks"}, "honest"),
         ("it 's a dull film", {"well , it 's a dull film"}, r"\w,"),

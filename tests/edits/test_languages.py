@@ -4,8 +4,9 @@ import re
 import unicodedata
 
 import pytest
+from datasets import Dataset
 
-from hf_vlaug import Noise
+from hf_vlaug import Augmenter, Noise, balance
 
 TEXTS = {
     "de": ["Wir haben keine Antwort erhalten", "Das Zimmer war nie sauber", "Bitte nicht mehr anrufen"],
@@ -35,6 +36,33 @@ def test_texts_in_another_language_are_refused(language, flag):
 def test_an_attack_refuses_them_too(make_attack, preset):
     with pytest.raises(ValueError, match='language="de"'):
         make_attack(preset=preset)(TEXTS["de"], [0, 1, 0])
+
+
+def test_the_data_set_is_judged_however_it_reaches_the_source():
+    rows = Dataset.from_dict({"text": TEXTS["de"], "label": ["a", "a", "b"]})
+    english = ["The room was cold", "Please call me tomorrow", "Where is my parcel"]
+    for refused in (
+        lambda: balance(rows, Noise(), 2),
+        lambda: rows.map(Augmenter(Noise()), batched=True, batch_size=1),
+        lambda: Noise()(english, text_pairs=TEXTS["de"]),
+        lambda: Noise()([TEXTS["de"][0], TEXTS["fr"][0], "Nunca he recibido mi pedido", "Non ho ricevuto il pacco"]),
+    ):
+        with pytest.raises(ValueError, match='not in the language "en"'):
+            refused()
+
+
+@pytest.mark.parametrize(
+    ("language", "text", "kept"),
+    [
+        ("en", "Ich habe keine Rechnung", "keine"),
+        ("en", "you shouldn't've charged", "shouldn't've"),
+        ("en", "they mustnt charge", "mustnt"),
+        ("de", "bitte zwanzig Karten", "zwanzig"),
+        ("fr", "encore vingt cartes", "vingt"),
+    ],
+)
+def test_a_rare_or_foreign_negation_or_number_stays(language, text, kept):
+    assert all(kept in copy for copy in copies(text, language=language))
 
 
 def test_slips_jargon_and_a_few_foreign_rows_pass():

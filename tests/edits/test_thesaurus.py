@@ -178,3 +178,24 @@ def test_named_models_find_synonyms_of_the_same_form():
     found = swaps("i bought cheap films", thesaurus=own)
     assert {"purchased", "movies"} <= found
     assert found.isdisjoint({"expensive", "purchase", "movie"})
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("how do you spell beautiful", "beautiful"),
+        ("what does huge mean", "huge"),
+        ('she wrote "a huge film" there', "huge"),
+        ("play the song crazy again", "crazy"),
+        ("i am booking hotel rooms", "booking"),
+        ("can we film the match", "film"),
+        ("my refund is late", "refund"),
+        ("call me sam from now on", "call"),
+        ("the ruling is just and fair", "just"),
+    ],
+)
+def test_a_word_that_is_mentioned_or_has_another_sense_stays(text, word):
+    (result,) = Noise(["synonyms"], rate=1, num_examples=30)([f"{text}. it is a terrible day"])
+    copies = [copy.text for copy in (result, *result.alternatives)]
+    assert any("terrible" not in copy for copy in copies)
+    assert all(word in copy for copy in copies)

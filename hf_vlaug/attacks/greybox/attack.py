@@ -1,7 +1,7 @@
 """The grey-box attack: a generator, and the classifier that checks its examples."""
 
 import warnings
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, Self
 
@@ -17,7 +17,6 @@ from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
 from hf_vlaug.data.labels import LabelMap
-from hf_vlaug.edits.registry import kind_class
 from hf_vlaug.hub.attack_files import SavedAttack
 from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_generator, load_generator_config
 from hf_vlaug.models.generators.tagger import TaggerGenerator
@@ -28,7 +27,6 @@ from hf_vlaug.runtime.loading import (
     ModelSource,
     is_gone,
 )
-from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.base import WhitespaceView
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -89,11 +87,8 @@ class GreyBoxAttack(Attack):
             if isinstance(loaded, TaggerGenerator)
             else WordWriter(self.generator, *parts)
         )
+        self._kinds = list(writer.kinds.values()) if isinstance(writer, EditWriter) else []
         self.recipe.search = WholeTextSearch(writer, config.num_candidates)
-
-    def _check_texts(self, texts: Sequence[str]) -> None:
-        if any(kind_class(name).reads_language for name in self.config.kinds):
-            check_language(texts, self.config.language)
 
     @staticmethod
     def _load_victim(name: ModelName, device: Device, options: Mapping[str, Any]) -> tuple[Any, Any]:

@@ -46,11 +46,11 @@ class EditWriter(GeneratorWriter):
         config, has_synonyms = self.generator.config, any(name.partition(".")[0] == "synonyms" for name in self._names)
         self._synonyms = config.synonyms
         thesaurus = config.synonyms if has_synonyms else None
-        self._kinds = named_kinds(self._names, KindSettings(self._language, config.keyboard, thesaurus))
-        if invisible := self._kinds.get("invisible"):  # Many tokenizers drop all of these, so listing them is wasted.
+        self.kinds = named_kinds(self._names, KindSettings(self._language, config.keyboard, thesaurus))
+        if invisible := self.kinds.get("invisible"):  # Many tokenizers drop all of these, so listing them is wasted.
             (site,) = WordSites("example")
             if all(pieces is None for pieces in self.reader.spelt((site, edit) for edit in invisible.edits(site))):
-                del self._kinds["invisible"]
+                del self.kinds["invisible"]
 
     def drafts(
         self, row: TextRow, count: int, spent: Set[Change] = frozenset(), may_copy: bool = False
@@ -128,7 +128,7 @@ class EditWriter(GeneratorWriter):
 
     def _spelt(self, row: TextRow, site: WordSite, reads_word_alone: bool) -> list[_Spelt]:
         """Of a style's edits that look the same to the victim, one is enough."""
-        kinds = {name: kind for name, kind in self._kinds.items() if kind.reads_word_alone == reads_word_alone}
+        kinds = {name: kind for name, kind in self.kinds.items() if kind.reads_word_alone == reads_word_alone}
         styles, distinct = self.reader.edits(row, site, kinds), dict[tuple[int, ...], _Spelt]()
         for (edit, style), pieces in zip(styles.items(), self.reader.spelt((site, e) for e in styles), strict=True):
             if pieces is not None:

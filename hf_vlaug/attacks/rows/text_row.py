@@ -164,8 +164,10 @@ class TextRow:
         size = len(draft.changes)
         if asides := draft.asides:  # Each of their words counts. No two may be alike, as "honest" and "honestly".
             size += sum(len(words) - 1 for words in asides)
-            stems = [word[:4] for words in asides for word in words if not is_stop_word(word)]
-            if len(set(stems)) < len(stems):
+            written = Counter(
+                word[:4] for new in draft.changes.values() for word in new.lower().replace(",", " ").split()
+            )
+            if any(written[word[:4]] > 1 for words in asides for word in words if not is_stop_word(word)):
                 return False
         return size <= self.max_edits and self.is_sound(draft)
 

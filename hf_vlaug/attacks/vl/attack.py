@@ -1,6 +1,6 @@
 """VL-Attack: replace, insert and delete words, all ranked by one gradient through a blank token."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from transformers import PreTrainedTokenizerBase
@@ -27,7 +27,7 @@ from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, Translatio
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
 from hf_vlaug.attacks.vl.rewrites import Rewriter, RewriteWriter, RewrittenRow
 from hf_vlaug.edits.kind import KindSettings
-from hf_vlaug.edits.registry import check_texts, make_kinds, read_kinds
+from hf_vlaug.edits.registry import make_kinds, read_kinds
 from hf_vlaug.edits.thesaurus.tables import has_a_thesaurus
 from hf_vlaug.guards.base import PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL
@@ -153,9 +153,6 @@ class VLAttack(Attack):
             return HillClimb(LeaveOutRanker(), proposer)
         search = PaperSearch if config.search == "gradient" else BestFirstSearch
         return search(WordGradients(victim, proposer, config, self._saved_fit))
-
-    def _check_texts(self, texts: Sequence[str]) -> None:
-        check_texts(self._kinds, texts)
 
     @classmethod
     def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:

@@ -24,9 +24,12 @@ def _listed(openers: str, closers: str) -> _Phrases:
 
 
 _FOR_STATEMENTS = _listed(
-    "honestly|frankly|overall|basically|admittedly|anyway|well|really|in short|in truth|in fact|simply put|to be fair"
+    "honestly|frankly|overall|basically|anyway|well|really|in short|in truth|in fact|simply put|to be fair"
     "|to be honest|in my opinion|if you ask me|for what it's worth|in the end|as it happens|at any rate|to my mind",
-    "honestly|frankly|really|actually|in truth|I suppose|to be honest|to be fair|by the way|for what it's worth",
+    "honestly|frankly|really|actually|in truth|to be honest|to be fair|by the way|for what it's worth",
+)
+_FOR_ANY = _listed(
+    "honestly|frankly|anyway|well|really|to be honest", "honestly|frankly|really|to be honest|by the way"
 )
 _OPEN_A_REQUEST = "hey|hi|hello|ok|so|well|also|now|by the way|excuse me"
 _FOR_QUESTIONS = _listed(f"{_OPEN_A_REQUEST}|quick question|just wondering", "please|by the way")
@@ -38,6 +41,8 @@ _ELSEWHERE = {
     "nl": "trouwens|overigens", "pt": "aliás|a propósito", "ru": "кстати|между прочим",
 }  # fmt: skip
 _ASKS = re.compile(r"(?:wh(?:at|ere|en|y|o|ich)|how)(?:['’]?s)?|is|are|am|do|does|did|can|could|would|will|should|may")
+_SUBJECT = re.compile(r"(?:i|we|he|she|it|they|there|the|an?|this|that|these|those|my|our|his|her|their)(?:['’]\w+)?")
+_COPULAS = frozenset(["is", "are", "was", "were", "has", "'s"])
 _JOINS = frozenset(["and", "but", "or", "so", "yet", "then", "also", "well", "hey", "hi", "hello", "ok", "okay"])
 _SENTENCE = re.compile(
     r"(?:^\s*|(?<=\w\w[.!?] )|(?<=\w [.!?] ))"
@@ -86,18 +91,20 @@ def _asides_by_offset(text: str, language: str | None) -> tuple[dict[int, list[s
             starts += [clause.end() for clause in _NEW_CLAUSE.finditer(text, start, end) if suiting is _FOR_STATEMENTS]
             openers |= {at: [aside for aside in suiting.openers if aside not in words] for at in starts}
             if "," not in "".join(words[-3:]):
-                closers[end] = [a.lower() if text.islower() else a for a in suiting.closers if a not in words]
+                closers[end] = [aside for aside in suiting.closers if aside not in words]
     return openers, closers
 
 
 def _suiting(words: list[str], mark: str) -> _Phrases | None:
-    is_question = _ASKS.fullmatch(words[0])
+    is_question = _ASKS.fullmatch(words[0]) and words[1] not in ("a", "an") and mark != "!"
     # Its mark may belie its first word, as in "What it lacks is charm."
     if mark == ("." if is_question else "?") or not any(map(is_stop_word, words)):
         return None
     may_be_verb = not (is_stop_word(words[0]) or _NO_ORDER.fullmatch(words[0]))
     is_command = words[0] == "please" or (may_be_verb and OBJECT_FOLLOWS.match(f" {words[1]}"))
-    return _FOR_QUESTIONS if is_question else _FOR_COMMANDS if is_command else _FOR_STATEMENTS
+    if is_question or is_command:
+        return _FOR_QUESTIONS if is_question else _FOR_COMMANDS
+    return _FOR_STATEMENTS if _SUBJECT.fullmatch(words[0]) or _COPULAS.intersection(words) else _FOR_ANY
 
 
 def _opened(site: WordSite, openers: list[str]) -> list[Variant]:

@@ -73,7 +73,7 @@ def _left_out(site: WordSite) -> list[Variant]:
     is_filler = word in (*_FILLERS, "honestly", "just", "simply") and previous in (*_SUBJECTS, *_COPULAS)
     is_courtesy = word == "please" and (previous == "you" or not previous)
     has_sequel = site.after[:1] == " " and site.text[site.end + 1 : site.end + 2].isalpha()
-    is_idiom = word == "just" and site.after[1:] in ("as", "like", "about", "so")
+    is_idiom = word == "just" and site.after[1:] in ("as", "like", "about", "so", "and", "or", "but", "in", "to")
     if (is_filler or is_courtesy) and has_sequel and not is_idiom:
         return [site.edit(site.start, site.end + 1, "")]
     return []

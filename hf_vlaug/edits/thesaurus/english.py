@@ -9,12 +9,18 @@ from typing import NamedTuple
 
 import xxhash
 
-from hf_vlaug.edits.thesaurus.forms import forms_between, inflections, shows_a_verb
+from hf_vlaug.edits.thesaurus.forms import forms_between, inflections, shows_a_verb, takes_an_object
 
 _FILE = Path(__file__).with_suffix(".txt")
 _REACH = 4  # Words.
 _PARTICLES = frozenset(["up", "out", "off", "down", "away", "back", "over", "around", "through", "along"])
 _CLAUSE_END = re.compile(r"[.!?;\n]")
+# Near these, a word may be the subject itself, as in "how do you spell beautiful", or part of a title.
+_SHOWS_A_MENTION = re.compile(
+    r"spell(?:s|ed|ing)?|spelt|defin(?:e|ition)|mean(?:s|ing)?|words?|phrase|term|say|translat\w+|pronounc\w+|rhymes?"
+    r"|synonyms?|opposite|song|album|play|called|named|titled"
+)
+_OPEN_QUOTE = re.compile(r"""(?:^|[\s(])["“'«][^\s"”'»][^"”»]*$|(?:^|[\s(])["“'«]$""")
 _WORD = re.compile(r"[\w']+")
 
 
@@ -32,6 +38,8 @@ class Sense(NamedTuple):
             # "Give up" is not "give", and "change of address" has no verb.
             if not _PARTICLES.isdisjoint(after) or not (is_placed or shows_a_verb(before, after)):
                 return False
+        if self.part_of_speech == "noun" and takes_an_object(after):  # As in "film the match".
+            return False
         seen = {"before": after[:1], "after": before[-1:], "with": before + after, "unless": before + after}
         return all(words.isdisjoint(seen[kind]) == (kind == "unless") for kind, words in self.signs)
 
@@ -45,6 +53,8 @@ class EnglishTable:
             return []
         left = _WORD.findall(_CLAUSE_END.split(before)[-1])[-_REACH:]
         right = _WORD.findall(_CLAUSE_END.split(after)[0])[:_REACH]
+        if _OPEN_QUOTE.search(before) or any(map(_SHOWS_A_MENTION.fullmatch, left + right)):
+            return []
         possible, found = forms_between(before, after), dict[str, None]()
         for sense, own_forms, others in entries:
             if (forms := possible.intersection(own_forms)) and sense.is_shown(left, right):

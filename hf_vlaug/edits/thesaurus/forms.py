@@ -97,7 +97,11 @@ def forms_between(before: str, after: str) -> frozenset[str]:
 def shows_a_verb(before: list[str], after: list[str]) -> bool:
     """Tell whether the words on either side call for a verb, where a form alone may be a noun's too."""
     previous = "".join(before[-1:])
-    return previous in _AFTER or previous in _BEFORE_VERBS or not _OBJECTS.isdisjoint(after[:1])
+    return previous in _AFTER or previous in _BEFORE_VERBS or takes_an_object(after)
+
+
+def takes_an_object(after: list[str]) -> bool:
+    return not _OBJECTS.isdisjoint(after[:1])
 
 
 _PLURALS = {"child": "children", "policeman": "policemen", "barman": "barmen", "stomach": "stomachs"}

@@ -9,7 +9,7 @@ from rapidfuzz.distance import OSA
 
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.languages import is_real_word
-from hf_vlaug.text.names import may_be_name
+from hf_vlaug.text.names import is_titled, may_be_name
 from hf_vlaug.text.protection import Protected, Protection
 from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.text.words import APOSTROPHES, find_words
@@ -19,6 +19,7 @@ from hf_vlaug.training.callback.token_text import TokenText
 _ALSO_ACRONYM = regex.compile(r"(?:it|us|who|am|act|aids|cat|era|ice|led|pin|sad|sap|sat|vat)(?:'s)?")
 _MAYBE_ELIDED = regex.compile(rf"\b\w++ [{APOSTROPHES}] \w++")  # "nient'altro", or a quotation's edge.
 _ACCENTED = regex.compile(r"[\p{L}--\p{ASCII}]", regex.V1)
+_LONG_WORD = regex.compile(r"\b[a-z]{4,}\b(?!')")
 _LONGEST_SLIP = 2
 
 
@@ -39,13 +40,19 @@ class ClosedWords:
         """Without its capitals, "bill" may be a name and "it" an acronym. Such a word may only be misspelt."""
         old = text[edit.start : edit.end]
         words = (old[start:end] for start, end, _ in find_words(old))
-        if not self._text.loses_case or not any(may_be_name(word) or _ALSO_ACRONYM.fullmatch(word) for word in words):
+        if not self._text.loses_case:
+            return True
+        if not (
+            is_titled(text, edit.start, edit.end) or any(may_be_name(w) or _ALSO_ACRONYM.fullmatch(w) for w in words)
+        ):
             return True
         old, new = (regex.sub(r"[\s\p{Cf}]", "", part) for part in (old, edit.text))
         return OSA.distance(old, new) <= _LONGEST_SLIP and bool(new) and not is_real_word(new, self._language)
 
     def _closed(self, text: str) -> list[tuple[int, int]]:
         spans = self.protection.spans(text)
+        if self._text.loses_case and self._language == "en":  # "getusername" may have been code, and "iphone" a brand.
+            spans += (word.span() for word in _LONG_WORD.finditer(text) if not is_real_word(word[0], "en"))
         if self._text.loses_spaces:
             spans += (match.span() for match in _MAYBE_ELIDED.finditer(text, overlapped=True))
             for other in other_spacings(text) if self.protection else ():

@@ -19,7 +19,6 @@ from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts, as_change
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.languages import check_language
 from hf_vlaug.text.word_sites import WordSite
 from hf_vlaug.victims.classifier import ClassifierVictim
 
@@ -68,8 +67,7 @@ class Teacher:
         if rows:
             first, *second = zip(*(texts for texts, _ in rows), strict=True)
             given = self._recipe.read(first, [ClassIndex(label) for _, label in rows], next(iter(second), None), None)
-            if check_texts(self._kinds):
-                check_language(given.editable_texts, self._reader.generator.config.language)
+            check_texts(self._kinds.values(), given.editable_texts)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The model classifies only")  # One batch is too few to tell.
                 self._recipe.run(given, each_row=search)

@@ -71,6 +71,15 @@ def test_a_possible_name_or_acronym_is_only_misspelt(edited):
     assert "chase" not in "".join(*edited(["Chase"], kinds=["synonyms.words", "typos.swap"], thesaurus=thesaurus))
 
 
+def test_without_capitals_a_titled_name_is_not_reworded_and_an_unknown_word_stays(edited):
+    thesaurus = {"doctor": ["physician"], "rude": ["impolite"], "soup": ["ramen"]}
+    found = edited(["Doctor Adams has soup", "tell Mr. Rude of soup"], kinds=["synonyms.words"], thesaurus=thesaurus)
+    assert found == [{"doctoradamshasramen"}, {"tellmr.rudeoframen"}]
+    (versions,) = edited(["call getUserName today"], kinds=["typos"], copies=30)
+    assert len(versions) > 1
+    assert all("getusername" in version for version in versions)
+
+
 PATTERNS = {
     "SKU-[A-Z]+": "SKU-WIDGET",
     "Ref: [A-Z]+ [A-Z]+": "Ref: NORTH TOWER",
