@@ -36,6 +36,7 @@ JSONL = "".join(json.dumps(row) + "\n" for row in ROWS)
         ("array.json", json.dumps(ROWS, indent=2)),
         ("indented.json", "".join(json.dumps(row, indent=2) for row in ROWS)),
         ("indented.jsonl", "".join(json.dumps(row, indent=2) for row in ROWS)),
+        ("pairs.jsonl", "\n".join(json.dumps([row["text"], {"label": row["label"]}]) for row in ROWS)),
         ("array.jsonl", json.dumps(ROWS)),
         ("one line.json", json.dumps({"data": ROWS}) + "\n\n"),
         ("key.json", json.dumps({"version": 1.5, "tags": ["a"], "data": ROWS, "more": []}, indent=2)),
@@ -96,7 +97,8 @@ def test_unquoted_tsv_keeps_its_quotation_marks(read):
         ("a.json", '{"data": [{"text": "a"}], "data": [{"text": "b"}]}', '"data" twice'),
         ("a.json", '{"a": [{"text": "a"}], "b": [{"text": "b"}]}', 'no key "train", only "a" and "b"'),
         ("a.json", '[{"text": "a"},\n{"text": "b"}', "line 2 is not valid JSON"),
-        ("a.json", '["a"]', "row 1 must be a JSON object"),
+        ("a.json", '["a"]', "line 1 must hold JSON objects"),
+        ("a.json", "[{}, {}]", "first rows are empty objects"),
         ("a.jsonl", '{"text": "a", "x": 1e999}', "1e999 is too large"),
         ("a.jsonl", '{"text": "\\ud83d"}', 'column "text" has half a character'),
         ("a.jsonl", '{"\\ud83d": 1}', "half a character"),
@@ -181,7 +183,17 @@ def test_spaces_are_layout_only_after_separators_that_the_header_spaces_too(read
 
 @pytest.mark.parametrize(
     "values",
-    [(1.5, True), (True, 1), ([1.5], [False]), ({"a": 1.5}, {"a": True}), ("a", ["a"]), (0.5, 2**53 + 1), (1, 2**64)],
+    [
+        (1.5, True),
+        (True, 1),
+        ([1.5], [False]),
+        ({"a": 1.5}, {"a": True}),
+        ("a", ["a"]),
+        (0.5, 2**53 + 1),
+        (1, 2**64),
+        ([1, "a"], []),
+        ([1, 2], ["a"]),
+    ],
     ids=str,
 )
 @pytest.mark.parametrize("between", [0, 1000])

@@ -30,7 +30,7 @@ def new_keys(place):
         ("cell.csv.gz", lambda: gzipped(b"text,label\n", MEGABYTE, 64, b",1"), "line 2 is longer than the limit"),
         ("lines.csv.gz", lambda: gzipped(b'text,label\n"', MEGABYTE + b"\n", 64), "row on line 2, .* is longer"),
         ("cell.jsonl.gz", lambda: gzipped(b'{"text": "', MEGABYTE, 64, b'"}'), "line 1 is longer than the limit"),
-        ("cell.json.gz", lambda: gzipped(b'[\n{"text": "', MEGABYTE, 11, b'"}]'), "row 1 is longer than the limit"),
+        ("cell.json.gz", lambda: gzipped(b'[\n{"text": "', MEGABYTE, 64, b'"}]'), "line 2 is longer than the limit"),
         ("rows.csv.gz", lambda: gzipped(b"text,label\n", b"a,1\n" * 250_000, 999), "limit of 100 MB and 200 times"),
         ("rows.json.gz", lambda: gzipped(b"[\n", b" " * 1_000_000, 999), "limit of 100 MB and 200 times"),
         ("deep.jsonl", lambda: nested(5000), "deeper than the limit"),
@@ -58,6 +58,11 @@ def test_a_file_within_the_limits_is_read(read):
     assert read("a.json", json.dumps({"data": rows})) == rows
     assert read("a.csv", f"text,label\n{rows[0]['text']},1\n") == rows[:1]
     assert len(read("a.csv.gz", gzipped(b"text,label\n", b"a,1\n" * 250_000, 999), limit=3)) == 3
+
+
+def test_a_limit_reads_only_the_start_of_an_array(read):
+    assert read("a.json.gz", gzipped(b"[", b'{"text": "a"},' * 100_000, 999), limit=2) == [{"text": "a"}] * 2
+    assert read("cut.json", '[{"text": "a"}, {"text": "a"}, {"te', limit=2) == [{"text": "a"}] * 2
 
 
 def test_a_long_text_in_parquet_is_refused(read):

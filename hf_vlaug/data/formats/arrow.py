@@ -1,6 +1,7 @@
 """Read Parquet files, and check the columns that come with Arrow types of their own."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
@@ -9,8 +10,10 @@ import pyarrow.parquet as pq
 
 from hf_vlaug.data.columns import refuse_doubled
 from hf_vlaug.data.source import (
+    AS_ROWS,
     DEEPEST,
     LONGEST_ROW,
+    ROWS_AT_ONCE,
     UNPACKED,
     Contents,
     DataSource,
@@ -22,28 +25,57 @@ from hf_vlaug.data.source import (
 )
 
 _VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}  # Arrow cannot pick rows from these.
-_ROWS_DECODED = 100  # Few, as a long text that the file stores once may stand in every row.
+_BYTES_AT_ONCE = 30_000_000
 
 
 def read_parquet(source: DataSource) -> Contents:
     with open_bytes(source) as file:
-        schema = pq.read_schema(file)
+        parquet = pq.ParquetFile(file)
+        schema, footer = parquet.schema_arrow, parquet.metadata
     check_width("it", len(schema))
+    size = Path(source.name).stat().st_size
+    if not source.limit:  # A run of one value takes next to no room in the file.
+        check_growth(4 * footer.num_rows * footer.num_columns, size, AS_ROWS)
 
     def batches() -> Iterator[pa.RecordBatch]:
         with open_bytes(source) as file:
-            parquet = pq.ParquetFile(file, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
-            for number in range(parquet.num_row_groups):
-                group = parquet.metadata.row_group(number)
-                check_growth(group.total_byte_size, Path(source.name).stat().st_size, UNPACKED)
-                left = group.num_rows
-                for batch in parquet.iter_batches(_ROWS_DECODED, [number], use_threads=False):
-                    left -= len(batch)
-                    yield batch
-                if left:  # Arrow stops at some damage without a word.
-                    raise ValueError("it is damaged: it has fewer rows than it says. Save it again.")
+            options = {
+                "metadata": footer,
+                "buffer_size": 1 << 20,
+                "pre_buffer": False,
+                "page_checksum_verification": True,
+            }
+            plain = pq.ParquetFile(file, **options)
+            packed = pq.ParquetFile(file, read_dictionary=range(footer.num_columns), **options)
+            for number in range(footer.num_row_groups):
+                if (group := footer.row_group(number)).num_rows:
+                    check_growth(group.total_byte_size, size, UNPACKED)
+                    # Reading reports damage to a column's metadata, where looking at that first would end the process.
+                    next(plain.iter_batches(1, [number], use_threads=False), None)
+                    row_bytes = _row_bytes(packed, number)
+                    check_growth(row_bytes, size, AS_ROWS)
+                    rows = max(1, min(ROWS_AT_ONCE, source.limit or ROWS_AT_ONCE, _BYTES_AT_ONCE // row_bytes))
+                    left = group.num_rows
+                    for batch in plain.iter_batches(rows, [number], use_threads=False):
+                        left -= len(batch)
+                        yield batch
+                    if left:  # Arrow stops at some damage without a word.
+                        raise ValueError("it is damaged: it has fewer rows than it says. Save it again.")
 
     return checked(Contents(schema, batches()), source.limit)
+
+
+def _row_bytes(packed: pq.ParquetFile, number: int) -> int:
+    """Estimate how large a row can be. A long text that is stored once may stand in every row."""
+    group = packed.metadata.row_group(number)
+    total = group.total_byte_size
+    for column in map(group.column, range(group.num_columns)):
+        longest = 8
+        if column.physical_type == "BYTE_ARRAY" and column.has_dictionary_page:
+            for first in islice(packed.iter_batches(ROWS_AT_ONCE, [number], [column.path_in_schema], False), 1):
+                longest = max([longest, *(_longest(leaf) for array in first.columns for leaf in _leaves(array))])
+        total += longest * column.num_values
+    return max(1, total // group.num_rows)
 
 
 def checked(contents: Contents, limit: int | None) -> Contents:
@@ -106,10 +138,17 @@ def _checked_column(column: pa.Array, field: pa.Field) -> pa.Array:
 
 
 def _leaves(array: pa.Array) -> Iterator[pa.Array]:
-    if pa.types.is_struct(array.type):
+    if pa.types.is_dictionary(array.type):
+        yield array.dictionary
+    elif pa.types.is_struct(array.type):
         for child in array.flatten():
             yield from _leaves(child)
     elif array.type.num_fields:
         yield from _leaves(array.values if pa.types.is_map(array.type) else array.flatten())
     else:
         yield array
+
+
+def _longest(array: pa.Array) -> int:
+    is_text = array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+    return (is_text and pc.max(pc.binary_length(array)).as_py()) or 0

@@ -1,15 +1,13 @@
-"""Read JSON files. Arrow's own reader would turn strings that look like dates into timestamps."""
+"""Read JSON a row at a time. Arrow's own reader would turn strings that look like dates into timestamps."""
 
 import json
 import math
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
-from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import pyarrow as pa
 
@@ -24,93 +22,134 @@ from hf_vlaug.data.source import (
     choose_split,
     chunks,
     file_format,
-    lines_in,
     open_text,
     too_deep,
     too_long,
 )
 
-_VALUE = re.compile(r"[^\s\ufeff]")
+_SPACE = re.compile(r"[\s\ufeff]*")
+_PAIR = re.compile(r'\[\s*"')  # spaCy's row: a text, then its entities.
 _KINDS = {bool: "true or false", int: "numbers", float: "numbers", str: "strings", list: "lists", dict: "objects"}
 _TYPES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), str: pa.string()}  # Floats first: they hold both.
 
 
 def read_json(source: DataSource) -> Contents:
-    """A file with one object a line is read a line at a time. Any other is held in memory."""
-    whole, split = (None, None) if _has_a_row_a_line(source) else _read_whole(source)
-
-    def rows() -> Iterator[list[dict[str, Any]]]:
-        values = _by_line(source) if whole is None else ((len(repr(value)), value) for value in whole)
-        numbered = enumerate(islice(values, source.limit), start=1)
-        return chunks((size, _as_row(value, number, size)) for number, (size, value) in numbered)
-
-    shape = _JsonShape()
-    for chunk in rows():
-        shape.add(chunk)
-    schema = pa.schema({name: part.arrow_type() for name, part in shape.keys.items()})
-    return Contents(schema, (_batch(chunk, schema) for chunk in rows()), split)
-
-
-def _has_a_row_a_line(source: DataSource) -> bool:
-    """Either layout is met under either name."""
-    with open_text(source) as file:
-        lines = (line.strip().removeprefix("\ufeff") for line in iter(partial(file.readline, LONGEST_ROW), ""))
-        first, second, *_ = *islice(filter(None, lines), 2), "", ""
-    if file_format(Path(source.name))[0] != ".json":
-        return first.startswith("{") and first != "{"
-    with suppress(ValueError):
-        return bool(second) and {type(value) for value in _parsed(first)} == {dict}
-    return False
-
-
-def _by_line(source: DataSource) -> Iterator[tuple[int, Any]]:
-    for number, line in enumerate(lines_in(source), start=1):
-        for value in _parsed(line.rstrip(), number):
-            yield len(line), value
-
-
-def _read_whole(source: DataSource) -> tuple[list[Any], str | None]:
-    """Return the rows, and the key that was chosen if several hold rows."""
-    with open_text(source, newline=None) as file:
-        values = list(_parsed(file.read()))
-    keys = _keys_with_rows(values[0], source) if list(map(type, values)) == [dict] else []
-    if not keys:
-        return [row for value in values for row in (value if isinstance(value, list) else [value])], None
+    keys = _keys_with_rows(source) if file_format(Path(source.name))[0] == ".json" else []
     split = choose_split(keys, source, "key") if len(keys) > 1 else None
-    return values[0][split or keys[0]], split
+    key = split if len(keys) > 1 else next(iter(keys), None)
+    shape = _JsonShape()
+    for chunk in chunks(islice(_rows(source, key), source.limit)):
+        shape.add(chunk)
+        if not shape.keys:
+            raise ValueError("its first rows are empty objects. Remove them.")
+    schema = pa.schema({name: part.arrow_type() for name, part in shape.keys.items()})
+    return Contents(
+        schema, (_batch(chunk, schema) for chunk in chunks(islice(_rows(source, key), source.limit))), split
+    )
 
 
-def _keys_with_rows(found: dict[str, Any], source: DataSource) -> list[str]:
-    """Find where a file such as {"version": 1, "data": [...]} keeps its rows. An object with a text is a row itself."""
-    others = [key for key, value in found.items() if not isinstance(value, list)]
-    if any(matching_columns(wanted, others) for wanted in source.text_columns):
-        return []
-    return [key for key, value in found.items() if key not in others and set(map(type, value)) == {dict}]
+def _keys_with_rows(source: DataSource) -> list[str]:
+    """Find where a file such as {"version": 1, "data": [...]} keeps its rows."""
+    with open_text(source, newline=None) as file:
+        text, keys, holding = _Text(file), [], []
+        if text.next() != "{":
+            return []
+        for key in text.keys():  # noqa: SIM118
+            keys.append(key)
+            if text.next() == "[":
+                holding += [key] * ({type(item) for _, item in text.items()} == {dict})
+            elif text.value() and any(matching_columns(wanted, [key]) for wanted in source.text_columns):
+                return []  # The object is a row itself.
+        refuse_doubled(keys, "its first object")
+        return [] if text.next() else holding
 
 
-def _as_row(value: Any, number: int, size: int) -> dict[str, Any]:
-    if size > LONGEST_ROW:
-        raise too_long(f"row {number}")
-    if isinstance(value, list) and list(map(type, value)) == [str, dict]:  # spaCy's pair: a text, its entities.
-        return {"text": value[0], **value[1]}
-    if not isinstance(value, dict):
-        raise ValueError(f"row {number} must be a JSON object, not {value!r:.40}.")
-    return value
+def _rows(source: DataSource, key: str | None) -> Iterator[tuple[int, dict[str, Any]]]:
+    with open_text(source, newline=None) as file:
+        text = _Text(file)
+        for size, row in text.values() if key is None else text.items_under(key):
+            if isinstance(row, list) and list(map(type, row)) == [str, dict]:
+                row = {"text": row[0], **row[1]}
+            if not isinstance(row, dict):
+                raise ValueError(f"line {text.line()} must hold JSON objects, one for each row.")
+            yield size, row
 
 
-def _parsed(text: str, line: int | None = None) -> Iterator[Any]:
-    """Yield the values that follow each other in one line of a file, or in all of it."""
-    at = 0
-    while start := _VALUE.search(text, at):
+class _Text:
+    """A window on the file, which always has a whole row ahead. `json` parses the rows; this steps between them."""
+
+    def __init__(self, file: IO[str]) -> None:
+        self._file, self._window, self._at, self._lines_passed, self._has_more = file, "", 0, 0, True
+
+    def line(self) -> int:
+        return self._lines_passed + self._window.count("\n", 0, self._at) + 1
+
+    def next(self) -> str:
+        """Go to the next character that is no space, and return it. It is "" at the end."""
+        while True:
+            self._at = _SPACE.match(self._window, self._at).end()  # type: ignore[union-attr]
+            if not self._has_more or len(self._window) - self._at > LONGEST_ROW + 100:
+                return self._window[self._at : self._at + 1]
+            more = self._file.read(LONGEST_ROW // 4)
+            self._lines_passed = self.line() - 1
+            self._window, self._at, self._has_more = self._window[self._at :] + more, 0, bool(more)
+
+    def value(self) -> tuple[int, Any]:
+        """Return the next value's length, and the value."""
+        self.next()
         try:
-            value, at = _DECODER.raw_decode(text, start.start())
+            value, end = _DECODER.raw_decode(self._window, self._at)
         except json.JSONDecodeError as error:
-            raise ValueError(f"line {line or error.lineno} is not valid JSON ({error.msg}).") from None
+            end = len(self._window) if error.msg.startswith("Unterminated") else error.pos
+            if end - self._at <= LONGEST_ROW:
+                raise self._invalid(error.msg) from None
         except RecursionError:
-            raise too_deep(f"line {line}" if line else "it") from None
+            raise too_deep(f"the row on line {self.line()}") from None
         except ValueError as error:
-            raise ValueError(f"on line {line}, {error}" if line else error) from None
-        yield value
+            raise ValueError(f"on line {self.line()}, {error}") from None
+        if (size := end - self._at) > LONGEST_ROW:
+            raise too_long(f"the row on line {self.line()}")
+        self._at = end
+        return size, value
+
+    def values(self) -> Iterator[tuple[int, Any]]:
+        while first := self.next():
+            holds_rows = first == "[" and not _PAIR.match(self._window, self._at)
+            yield from self.items() if holds_rows else [self.value()]
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        return (self.value() for _ in self._parts("]"))
+
+    def keys(self) -> Iterator[str]:
+        """The caller reads each key's value."""
+        for _ in self._parts("}"):
+            if self.next() != '"':
+                raise self._invalid("Expecting a name in double quotes")
+            _, key = self.value()
+            self._pass(":")
+            yield key
+
+    def items_under(self, wanted: str) -> Iterator[tuple[int, Any]]:
+        for key in self.keys():
+            for item in self.items() if self.next() == "[" else [self.value()]:
+                if key == wanted:
+                    yield item
+
+    def _parts(self, closing: str) -> Iterator[None]:
+        self._pass("[{")
+        is_open = self.next() != closing or not self._pass(closing)
+        while is_open:
+            yield
+            is_open = self._pass(f",{closing}") == ","
+
+    def _pass(self, choices: str) -> str:
+        if not (found := self.next()) or found not in choices:
+            raise self._invalid(f"Expecting {' or '.join(map(repr, choices))}")
+        self._at += 1
+        return found
+
+    def _invalid(self, cause: str) -> ValueError:
+        return ValueError(f"the row on line {self.line()} is not valid JSON ({cause}).")
 
 
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -136,8 +175,8 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object, parse_float=_float, parse
 class _JsonShape:
     """What one place in the rows holds. Arrow's own guess would take true for 1.0, and has no limits."""
 
-    def __init__(self, column: str | None = None, depth: int = 0, is_item: bool = False) -> None:
-        self._is_item = is_item
+    def __init__(self, column: str | None = None, depth: int = 0) -> None:
+        self._are_in_spans = False  # Each list that holds these values has two numbers, as [26, 32, "LOC"] has.
         self._column, self._depth, self._objects, self._cells = column, depth, 0, 0
         self._kinds: set[type] = set()
         self._items: _JsonShape | None = None
@@ -151,7 +190,11 @@ class _JsonShape:
         if self._kinds & {list, dict} and self._depth > DEEPEST:
             raise too_deep(place)
         if list in self._kinds:
-            self._items = self._items or _JsonShape(self._column, self._depth + 1, is_item=True)
+            may_be_spans = not self._items or self._items._are_in_spans
+            self._items = self._items or _JsonShape(self._column, self._depth + 1)
+            self._items._are_in_spans = may_be_spans and all(
+                list(map(type, items[:5])).count(int) > 1 for items in values if items
+            )
             self._items.add(list(chain.from_iterable(filter(None, values))))
         elif dict in self._kinds:
             by_key = defaultdict(list)
@@ -167,7 +210,7 @@ class _JsonShape:
 
     @property
     def _is_a_span_item(self) -> bool:
-        return self._is_item and self._kinds == {int, str}
+        return self._are_in_spans and self._kinds == {int, str}
 
     def _has_spans(self) -> bool:
         return self._is_a_span_item or any(part._has_spans() for part in (self._items, *self.keys.values()) if part)
