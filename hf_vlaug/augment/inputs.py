@@ -1,5 +1,6 @@
 """A batch as a source is given it, and how its other columns follow the edits: by their offsets, or word by word."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,10 @@ from hf_vlaug.data.columns import words_of
 from hf_vlaug.data.labels import NO_CLASS, LabelMap, class_name
 from hf_vlaug.data.offsets import Offsets
 from hf_vlaug.text.schemes import Scheme
-from hf_vlaug.text.tagged import NumberedWords, Pieces, TagList, joined
+from hf_vlaug.text.tagged import Pieces, TagList, TiedWords, joined
 
 _HEADS = {"head", "heads", "parent", "parents", "governor", "column"}  # A CoNLL file's further columns have no names.
+_PHRASES = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
 Changes = Mapping[str, Any]  # A row's new cells, by column.
 
 
@@ -57,11 +59,12 @@ class Inputs:
         self.targets: list[int | None] | None = None
         tags = [labels.column] if labels.are_for_words and labels.column else []
         by_word = [sides[0], *tags, *batch.columns_by_word(sides[0])] if labels.are_for_a_list else []
+        by_word += _spaced_tag_columns(batch, sides[0]) if by_word else []
         self._by_word = {name: batch.values(name) for name in by_word}
         self._schemes = {
-            name: _scheme_in(cells, batch.class_names(name))
+            name: scheme
             for name, cells in self._by_word.items()
-            if name not in (sides[0], *tags)
+            if name not in (sides[0], *tags) and (scheme := _scheme_in(cells, batch.class_names(name)))
         }
         names = batch.names if replaces_texts else [*sides, *tags]
         names = [name for name in names if name in sides or name not in by_word]
@@ -105,7 +108,7 @@ class Inputs:
         return batch.typed(values, batch.text_type(name)) if is_text else batch.like(name, values)
 
     def _listed_words(self) -> list[Sequence[str]]:
-        """Where a column gives each word another's number, the numbers must stay true."""
+        """Other columns' entities must stay, and so must the numbers by which a column refers to words."""
         rows = list(map(words_in, self._by_word[self.sides[0]]))
 
         def numbers_words(name: str) -> bool:
@@ -113,25 +116,58 @@ class Inputs:
             fit = (n is not None and n <= len(row) for row, own in zip(rows, numbers, strict=True) for n in own)
             return name != self.sides[0] and not _HEADS.isdisjoint(words_of(name)) and all(fit)
 
-        return list(map(NumberedWords, rows)) if any(map(numbers_words, self._by_word)) else list(rows)
+        keeps_words = any(map(numbers_words, self._by_word))
+        further: list[list[TagList]] = [[] for _ in rows]
+        for name, scheme in self._schemes.items():
+            if not _marks_chunks(name, scheme):
+                for own, cell in zip(further, self._by_word[name], strict=True):
+                    tags = [tag or scheme.outside for tag in _tags_in(cell, self.batch.class_names(name))]
+                    if None not in tags and set(tags) - {scheme.outside}:
+                        own.append(TagList(tags, list(scheme.tags)))
+        return [TiedWords(words, keeps_words, own) for words, own in zip(rows, further, strict=True)]
 
     def _word_cell(self, name: str, cell: Any, copy: AttackResult) -> Any:
         if cell is None:
             return None
         if own := {self.labels.column: copy.tags, self.sides[0]: copy.words}.get(name):
             return like(cell, own)
-        if names := self.batch.class_names(name):
-            old = [class_name(number, names) for number in items_in(cell)]
-            new = _carried(old, copy.origins, self._schemes.get(name))
-            return [NO_CLASS if tag is None else names.index(tag) for tag in new]
-        return like(cell, _carried(items_in(cell), copy.origins, self._schemes.get(name)))
+        names = self.batch.class_names(name)
+        new = _carried(_tags_in(cell, names), copy.origins, self._schemes.get(name))
+        return [NO_CLASS if tag is None else names.index(tag) for tag in new] if names else like(cell, new)
+
+
+def _tags_in(cell: Any, names: Sequence[str] | None) -> list[Any]:
+    items = [] if cell is None else items_in(cell)
+    return [class_name(number, names) for number in items] if names else items
+
+
+def _spaced_tag_columns(batch: Batch, words: str) -> list[str]:
+    """Return the columns of plain strings with a tag for each word."""
+    lengths = [len(items_in(cell)) for cell in batch.values(words)]
+
+    def fits(cells: list[Any]) -> bool:
+        pairs = ((cell, length) for cell, length in zip(cells, lengths, strict=True) if cell is not None)
+        are_in_line = all(isinstance(cell, str) and len(cell.split()) == length for cell, length in pairs)
+        return are_in_line and _scheme_in(cells, None) is not None
+
+    return [name for name in batch.names if fits(batch.values(name))]
+
+
+def _marks_chunks(name: str, scheme: Scheme) -> bool:
+    """Phrases cover nearly every word, and any word may stand in one."""
+    kinds = {tag.kind for tag in scheme.tags.values()} - {None}
+    return "chunk" in name.casefold() or "NP" in kinds or kinds <= _PHRASES
 
 
 def _scheme_in(cells: list[Any], names: Sequence[str] | None) -> Scheme | None:
     """A further column may have tags too, as of phrases. Without names, it may take any tag of its scheme."""
-    seen = list(names or dict.fromkeys(str(tag) for cell in cells for tag in list_in(cell) or ()))
-    if not (scheme := Scheme(seen)).has_letters:
+    counts = Counter(tag for cell in cells for tag in _tags_in(cell, names) if isinstance(tag, str))
+    scheme = Scheme(seen := list(names or counts))
+    if not scheme.has_letters:  # A part of speech or a lemma may be "O" too, but is so less often.
+        return scheme if 3 * counts[scheme.outside or "O"] > counts.total() else None
+    if not scheme.outside and not any(name[1:] for name in seen):
         return None
+    seen += [scheme.outside or "O"]
     letters = {name[0] for name in seen}
     letters |= set("BILU" if letters & {"L", "U"} else "BIES" if "S" in letters or letters >= {"B", "E"} else "I")
     ends = {name[1:] for name, tag in scheme.tags.items() if name[2:] == tag.kind}
@@ -139,10 +175,11 @@ def _scheme_in(cells: list[Any], names: Sequence[str] | None) -> Scheme | None:
 
 
 def _carried(old: list[Any], origins: Sequence[int | None], scheme: Scheme | None) -> list[Any]:
-    """A word that was split gives each part its value. A new word has none."""
-    new = [None if origin is None else old[origin] for origin in origins]
+    """Each part of a split word has its value. A new word has none, or O, or the tag of the chunk that it enters."""
+    new = [(scheme and scheme.outside) if origin is None else old[origin] for origin in origins]
     for entity in scheme.entities(old) if scheme and None not in old else ():
         places = [at for at, origin in enumerate(origins) if origin in entity]
+        places = list(range(places[0], places[-1] + 1)) if places else []
         resized = scheme and scheme.resized(old[entity.start : entity.stop], len(places))
         for at, tag in zip(places, resized or (), strict=False):
             new[at] = tag

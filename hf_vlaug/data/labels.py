@@ -216,6 +216,9 @@ def spell_labels(labels: Iterable[Any], class_names: Sequence[str] | None = None
         raise ValueError(
             f"the labels mix class numbers and names: {quoted_list(names)}. Pass label_names (--label-names), in order."
         )
+    if not class_names:
+        known = {truth: number for truth, number in _TRUTHS.items() if number in names} | {name: name for name in names}
+        return [known.get(spell_label(label), "") for label in labels]
     spelled = list(map(spell_label, names))
     indices = LabelMap(dict(enumerate(names)), class_names).to_model(labels)
     return ["" if index is None else spelled[index] for index in indices]

@@ -10,14 +10,16 @@ from hf_vlaug.data.cells import number_in
 from hf_vlaug.data.columns import words_of
 
 _STARTS, _ENDS = {"start", "begin", "beg", "from", "onset"}, {"end", "stop", "to"}
-_PLACES = {"offset", "position", "pos", "index", "idx"}
+_PLACES = {"offset", "position", "pos", "index", "idx", "indice", "indexe"}
+_LENGTHS, _WORDS = {"length", "len"}, {"word", "token", "tok"}
 _SPANS = {"span", "offset", "entity", "entitie", "ent", "mention", "annotation", "highlight", "range", "position"}
 _IN_A_TEXT = {"char", "character", "token", "tok", "word", "answer", "text", "target", "term", "aspect", "keyword"}
 _IN_A_TEXT |= {"subj", "subject", "obj", "object", "head", "tail", "e", "sentence", "label", *_PLACES, *_SPANS}
 _NO_TEXT = {"time", "timestamp", "ts", "date", "year", "month", "week", "day", "hour", "minute", "min", "second", "sec"}
 _NO_TEXT |= {"ms", "frame", "page", "line", "row", "age", "price", "id", "utc", "tz", "timezone", "zone"}
 _KINDS = ("label", "labels", "label_", "type", "entity_type", "entity_group", "tag", "category", "kind", "entity")
-_WRITTEN_OUT = re.compile(r"(\d{1,9})\s*[-:, ]\s*(\d{1,9})(?:[\s;,:|].*)?", re.DOTALL)
+_WRITTEN_OUT = re.compile(r"(?:[^\W\d]+[:,|])?(\d{1,9})\s*[-:,| ]\s*(\d{1,9})(?:[\s;,:|].*)?", re.DOTALL)
+_WITH_A_LABEL = re.compile(r"\d{1,9}([:,|])\d{1,9}\1[^\W\d]")  # As in "33:39:city".
 
 
 class Cell(NamedTuple):
@@ -32,6 +34,19 @@ class Cell(NamedTuple):
     def set(self, value: Any) -> None:
         """A number stays a float or a string if it was one."""
         self.holder[self.key] = type(self.get())(value)
+
+
+class EndByLength(NamedTuple):
+    """The end of a span that is given as a start and a length. Set the start first."""
+
+    start: Cell
+    length: Cell
+
+    def get(self) -> Any:
+        return float(self.start.get()) + float(self.length.get())
+
+    def set(self, value: int) -> None:
+        self.length.set(value - int(self.start.get()))
 
 
 class Pointer(NamedTuple):
@@ -50,7 +65,7 @@ class Pointer(NamedTuple):
     path: tuple[str, ...]
     hints: frozenset[str]
     start: Cell | None
-    end: Cell | None
+    end: Cell | EndByLength | None
     beside: tuple[Cell, ...] = ()
     kind: str | None = None
     is_legible: bool = True
@@ -64,6 +79,24 @@ class Pointer(NamedTuple):
         return not self.is_vague and bool(is_telling or self.kind)
 
     @property
+    def is_bare(self) -> bool:
+        """Its names would suit times or amounts as well, as "start" and "end" do."""
+        return (self.hints == {"offset"} and not self.end) or (self.hints - {"range"}).isdisjoint(_IN_A_TEXT)
+
+    @property
+    def numbers(self) -> list[float]:
+        return [float(slot.get()) for slot in (self.start, self.end) if slot]
+
+    @property
+    def has_a_fraction(self) -> bool:
+        return any(_is_fraction(slot.get()) for slot in (self.start, self.end) if slot)
+
+    @property
+    def may_count_words(self) -> bool:
+        own = _words(self.path[-1])
+        return "word" in own and "char" not in own
+
+    @property
     def counts_words(self) -> bool:
         own = _words(self.path[-1])
         return len(own) > 1 and not own.isdisjoint({"token", "tok"}) and own.isdisjoint({"char", "offset"})
@@ -72,7 +105,9 @@ class Pointer(NamedTuple):
 def may_point(name: str, cell: Any) -> bool:
     """A quick look, which spares most columns."""
     if cell is None or isinstance(cell, str | int | float):
-        return _is_suggestive(name) or (isinstance(cell, str) and cell[:1] in ("[", "{", "("))
+        return _is_suggestive(name) or (
+            isinstance(cell, str) and (cell[:1] in ("[", "{", "(") or bool(_WITH_A_LABEL.match(cell)))
+        )
     return not isinstance(cell, bytes)
 
 
@@ -82,18 +117,19 @@ def pointers_in(value: Any, path: tuple[str, ...] = (), is_nested: bool = False)
         yield from _in_an_object(value, path)
         return
     hints = _words(path[-1])
-    is_named = bool(hints & _SPANS) and hints.isdisjoint(_NO_TEXT)
-    if isinstance(value, str) and is_named and (match := _WRITTEN_OUT.fullmatch(value)):
-        yield Pointer(path, hints, Cell(match, 1), Cell(match, 2), is_legible=False)
+    is_named = bool(hints & _SPANS or (hints & _WORDS and hints & _PLACES)) and hints.isdisjoint(_NO_TEXT)
+    may_be_written = isinstance(value, str) and (is_named or hints == {"slot"} or _WITH_A_LABEL.match(value))
+    if may_be_written and (match := _WRITTEN_OUT.fullmatch(value)):
+        yield Pointer(path, hints, Cell(match, 1), Cell(match, 2), is_legible=False, is_vague=not is_named)
     if not isinstance(value, list) or hints & _NO_TEXT:
         return
     reads_strings = is_nested and (is_named or "label" in hints)  # Elsewhere they are words, or codes.
-    numbers = [at for at, item in enumerate(value) if number_in(item) is not None]
+    numbers = [at for at, item in enumerate(value) if _is_number(item)]
     numbers = [at for at in numbers if reads_strings or not isinstance(value[at], str)]
     strings = tuple(Cell(value, at) for at, item in enumerate(value) if isinstance(item, str) and at not in numbers)
     is_a_span = len(numbers) == 2 or (len(numbers) == 3 and is_nested)
     if is_a_span and numbers[1] == numbers[0] + 1 and len(numbers) + len(strings) == len(value) <= 5:
-        kind = str(value[-1] if len(numbers) > 2 else strings[-1].get()) if len(value) > 2 else None
+        kind = str(strings[-1].get() if strings else value[-1]) if len(value) > 2 else None
         if strings or is_named:
             yield Pointer(path, hints, Cell(value, numbers[0]), Cell(value, numbers[1]), strings, kind)
         else:
@@ -110,7 +146,7 @@ def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[Poin
     for key, value in found.items():
         words, first = _words(key), value[0] if isinstance(value, list) and value else value
         is_an_end = words & (_STARTS | _ENDS) or (words & _PLACES and not isinstance(value, list))
-        if not is_an_end or number_in(first) is None:
+        if not is_an_end or not _is_number(first):
             yield from pointers_in(value, (*path, key))
         elif words.isdisjoint(_NO_TEXT):
             ends[words - _STARTS - _ENDS][bool(words & _ENDS)] = key
@@ -120,6 +156,8 @@ def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[Poin
         if hints & _NO_TEXT:
             continue
         is_vague = not all(keys) and _words(name).isdisjoint({"start", "begin", "end", "offset", "char"})
+        lengths = (key for key in others if _words(key) & _LENGTHS and _words(key) - _LENGTHS <= stem)
+        length = None if is_vague or keys[1] else next(lengths, None)
         # `datasets` turns a list of objects into an object of lists.
         for at in range(len(found[name])) if isinstance(found[name], list) else [None]:
             slots = {key: _slot(found, key, at) for key in found}
@@ -127,9 +165,12 @@ def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[Poin
             beside = tuple(slot for key in others if (slot := slots[key]) and isinstance(slot.get(), str))
             kinds = (slot.get() for key in _KINDS if path and (slot := slots.get(key)))
             kind = next((str(kind[0] if isinstance(kind, list) else kind) for kind in kinds if kind or kind == 0), None)
-            if all(number_in(slot.get()) is not None for slot in (start, end) if slot):
-                partners = tuple(key for key, slot in slots.items() if slot and (at is not None or key in keys))
-                yield Pointer((*path, name), hints, start, end, beside, kind, True, is_vague, () if path else partners)
+            if all(_is_number(slot.get()) for slot in (start, end) if slot):
+                own = (key for key, slot in slots.items() if slot and (at is not None or key in (*keys, length)))
+                size = slots[length] if length else None
+                last = EndByLength(start, size) if start and size and _is_number(size.get()) else end
+                partners = () if path else tuple(own)
+                yield Pointer((*path, name), hints, start, last, beside, kind, True, is_vague, partners)
 
 
 def _slot(found: dict[str, Any], key: str, at: int | None) -> Cell | None:
@@ -138,8 +179,18 @@ def _slot(found: dict[str, Any], key: str, at: int | None) -> Cell | None:
     return Cell(found[key], at) if isinstance(found[key], list) and at < len(found[key]) else None
 
 
+def _is_number(value: Any) -> bool:
+    return number_in(value) is not None or _is_fraction(value)
+
+
+def _is_fraction(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(re.fullmatch(r"\d*\.\d+", value))
+    return isinstance(value, float) and value % 1 > 0
+
+
 def _is_suggestive(name: str) -> bool:
-    return not _words(name).isdisjoint(_STARTS | _ENDS | _PLACES | _SPANS)
+    return not _words(name).isdisjoint(_STARTS | _ENDS | _PLACES | _SPANS | _LENGTHS | {"slot"})
 
 
 @lru_cache(maxsize=1024)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import cache
+from itertools import pairwise
 from statistics import mean
 from typing import Any, NamedTuple
 
@@ -18,6 +19,8 @@ _OUT_OF_RANGE, _IN_RANGE, _AT_WORDS, _QUOTED = -1, 0, 1, 2  # How well a pointer
 _SURELY_SPANS = {"span", "entitie", "ent"}
 _CHARACTERS = {"char", "character"}
 _TILES = {"token", "word", "sent", "sentence", "mapping"}
+_BEYOND_CHANCE = 5  # So many spans do not meet the edges of words by accident.
+_WORDS_IN_A_NAME = 3
 
 
 class FoundOffset(NamedTuple):
@@ -157,12 +160,14 @@ class Offsets:
     def _judged(self, found: list[FoundOffset], by_path: dict[tuple[str, ...], list[FoundOffset]]) -> str | None:
         """Return the text column that one place in the rows points into, or None if it is about something else."""
         first = found[0].pointer
+        is_label = first.path[0] == self._label and first.kind is not None
+        if any(pointer.has_a_fraction for _, pointer in found):
+            return None
         if first.counts_words:
             return self._judged_as_words(found, by_path)
         found = [entry for entry in found if self._span(entry.pointer, entry.row, self._sides[0])]
         if not found or (first.is_vague and (first.path[0] == self._label or is_likely("label", first.path[0]))):
             return None
-        is_label = first.path[0] == self._label and first.kind is not None
         strings = [name for name in self._cells if name not in self._read and any(map(_text_in, self._cells[name]))]
         fits = {name: [self._fit(entry, name) for entry in found] for name in {*self._sides, *strings}}
 
@@ -172,10 +177,17 @@ class Offsets:
         side = self._sides[0] if is_label else max(self._sides, key=likelihood)
         if not is_label and any(likelihood(name) > max(likelihood(side), (0.5, True)) for name in strings):
             return None  # They point into a text that is not edited.
+        if self._end_one_short(found, fits[side], side):
+            raise ValueError(
+                f'the spans in column "{first.path[0]}" end one character short of their words. An end must be '
+                "exclusive: add 1 to each. If the column holds something else, rename it."
+            )
+        if not is_label and self._seem_to_count_words(found, fits[side], side):
+            raise _refusal(first)
         if not self._are_offsets(found, fits[side], is_label):
             return None
         is_in_doubt = not is_label and [*map(likelihood, self._sides)].count(likelihood(side)) > 1
-        if is_in_doubt or self._has_words or not self._are_plain(found, fits[side], is_label):
+        if is_in_doubt or self._has_words or not self._are_plain(found, fits[side], side, is_label):
             raise _refusal(first)
         for entry, fit in zip(found, fits[side], strict=True):
             self._check(entry, side, fit, is_label)
@@ -185,20 +197,59 @@ class Offsets:
         first, inside = found[0].pointer, [fit for fit in fits if fit != _OUT_OF_RANGE]
         if is_label or (first.kind and first.hints & _SURELY_SPANS) or 2 * fits.count(_QUOTED) > len(fits):
             return True
-        numbers = [number_in(slot.get()) or 0 for _, p in found for slot in (p.start, p.end) if slot]
-        if not first.is_named_as_one or (max(numbers) < 2 and first.hints.isdisjoint({*_CHARACTERS, "answer"})):
-            is_whole = bool(first.start and first.end) and all(fit >= _AT_WORDS for fit in fits)
-            return is_whole and max(numbers) > 2
+        highest, hits = max(max(pointer.numbers) for _, pointer in found), sum(fit >= _AT_WORDS for fit in fits)
+        if not first.is_named_as_one or (highest < 2 and first.hints.isdisjoint({*_CHARACTERS, "answer"})):
+            return bool(first.start and first.end) and highest > 2 and _nearly_all(hits, len(fits))
+        if first.is_bare:
+            return 2 * hits > len(fits)
         return len(inside) == len(fits) or (2 * len(inside) >= len(fits) and mean(inside) >= _AT_WORDS / 2)
 
-    def _are_plain(self, found: list[FoundOffset], fits: list[int], is_label: bool) -> bool:
+    def _are_plain(self, found: list[FoundOffset], fits: list[int], side: str, is_label: bool) -> bool:
         """Offsets that seldom meet the edges of words may count words, or something else."""
         first, missed = found[0].pointer, fits.count(_IN_RANGE)
-        is_stated = (
-            is_label or (first.kind and first.hints & _SURELY_SPANS) or first.hints & _CHARACTERS or _QUOTED in fits
+        if not all(pointer.is_legible for _, pointer in found):
+            return False
+        if is_label or (first.kind and first.hints & _SURELY_SPANS) or first.hints & _CHARACTERS or _QUOTED in fits:
+            return True
+        if not first.is_bare:
+            return not missed or bool(first.start and first.end and 2 * missed < len(fits))
+        texts = [self._pieces(row, side) for row, _ in found]
+        if not first.kind and sum(map(len, texts)) > 0.7 * sum(len(pieces.text) for pieces in texts):
+            return False  # In a script without spaces, any number meets an edge.
+        hits = fits.count(_AT_WORDS)
+        return _nearly_all(hits, len(fits)) and (hits >= _BEYOND_CHANCE or not _look_like_times(found))
+
+    def _end_one_short(self, found: list[FoundOffset], fits: list[int], side: str) -> bool:
+        """In Korean, a span rightly stops before its word's last syllable, which is a particle."""
+        first, short = found[0].pointer, 0
+        for (row, pointer), fit in zip(found, fits, strict=True):
+            pieces, (start, end) = self._pieces(row, side), self._span(pointer, row, side) or (0, 0)
+            if fit == _IN_RANGE and pointer.start and pointer.end and pieces.are_whole((start, end + 1)):
+                short += not "가" <= pieces.text[end] <= "힣"
+        is_named = first.kind or (first.is_named_as_one and not _look_like_times(found))
+        return 4 * short >= 3 * len(found) and bool(is_named or short >= _BEYOND_CHANCE)
+
+    def _seem_to_count_words(self, found: list[FoundOffset], fits: list[int], side: str) -> bool:
+        """The name says so, or the word with that number is quoted beside it, or each span is as long as a name."""
+        first, quoted = found[0].pointer, 0
+        if 2 * fits.count(_QUOTED) > len(fits) or first.hints & _CHARACTERS or not self._fit_as_words(found):
+            return False
+        for row, pointer in found:
+            pieces, at = self._pieces(row, side), int(pointer.numbers[0])
+            near = {word for words in (pieces, pieces.text.split()) for word in words[max(at - 1, 0) : at + 1]}
+            quoted += any(slot.get() in near for slot in pointer.beside if not is_likely("label", str(slot.key)))
+        if first.may_count_words or 2 * quoted > len(found):
+            return True
+        lengths = [pointer.numbers[-1] - pointer.numbers[0] for _, pointer in found]
+        are_names = min(lengths) >= 0 and mean(lengths) <= _WORDS_IN_A_NAME and fits.count(_AT_WORDS) < len(fits)
+        is_a_span = first.start and first.end and first.is_legible and first.is_named_as_one and first.is_bare
+        return bool(
+            is_a_span and are_names and not _look_like_times(found) and max(p.numbers[-1] for _, p in found) > 1
         )
-        is_evident = not missed or (first.start and first.end and 2 * missed < len(fits))
-        return all(pointer.is_legible for _, pointer in found) and bool(is_stated or is_evident)
+
+    def _fit_as_words(self, found: list[FoundOffset]) -> bool:
+        most = (max(len(self._pieces(row, name)) for name in self._sides) + 1 for row, _ in found)
+        return all(max(pointer.numbers) <= limit for (_, pointer), limit in zip(found, most, strict=True))
 
     def _judged_as_words(
         self, found: list[FoundOffset], by_path: dict[tuple[str, ...], list[FoundOffset]]
@@ -209,8 +260,7 @@ class Offsets:
             others = (own for path, own in by_path.items() if path[:-1] == first.path[:-1])
             if spans := next((own for own in others if not own[0].pointer.counts_words), None):
                 return self._judged(spans, by_path)
-        numbers = ((row, number_in(slot.get()) or 0) for row, p in found for slot in (p.start, p.end) if slot)
-        if all(number <= max(len(self._pieces(row, name)) for name in self._sides) + 1 for row, number in numbers):
+        if self._fit_as_words(found):
             raise _refusal(first)
         return None
 
@@ -227,6 +277,18 @@ class Offsets:
                 f"{fault} where {text[start:end]!r:.40} stands, and not {quote!r:.40}. "
                 "Offsets must count characters as Python does, in which an emoji is one."
             )
+
+
+def _nearly_all(hits: int, count: int) -> bool:
+    return hits == count or (hits >= _BEYOND_CHANCE and 5 * hits >= 4 * count)
+
+
+def _look_like_times(found: list[FoundOffset]) -> bool:
+    """They are floats, or each row starts where the one before it ends."""
+    pointers = [pointer for _, pointer in found]
+    are_chained = len(found) > 1 and all(one.numbers[-1] == other.numbers[0] for one, other in pairwise(pointers))
+    are_chained = are_chained and pointers[0].numbers[0] < pointers[-1].numbers[0]
+    return are_chained or any(pointer.start and isinstance(pointer.start.get(), float) for pointer in pointers)
 
 
 def _text_in(cell: Any) -> str:

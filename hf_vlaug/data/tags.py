@@ -18,6 +18,7 @@ _SPANS = ("labels", "entities", "ents", "spans", "annotations", "annotation")
 def read_tagged(words: Any, tags: Any, misspells_entities: bool, has_outside: bool = False) -> Tagged:
     """With no `tags`, no word is an entity. `has_outside` says that O is a tag, even if this row has none."""
     running, keeps_words = getattr(words, "text", None), getattr(words, "keeps_words", False)
+    further = tuple(read_tagged(list(words), own, misspells_entities) for own in getattr(words, "further", ()))
     words, names = words_in(words), getattr(tags, "names", ())
     given = ["O"] * len(words) if tags is None else items_in(tags)
     read = [_tag_name(tag, names) for tag in given]
@@ -26,7 +27,7 @@ def read_tagged(words: Any, tags: Any, misspells_entities: bool, has_outside: bo
     if not (is_numbered or names) and (has_outside or (Scheme(read).has_letters and any(tag[1:] for tag in read))):
         spellings["O"] = "O"
     spellings |= dict(zip(read, given, strict=True))
-    return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities, (), running, keeps_words)
+    return Tagged(words, tuple(read), tuple(spellings.items()), misspells_entities, (), running, keeps_words, further)
 
 
 def _tag_name(tag: Any, names: Sequence[str]) -> str:
@@ -106,8 +107,9 @@ def holds_tags(cells: Sequence[Any], texts: Sequence[Any]) -> bool:
 
 
 def holds_spans(cells: Sequence[Any], name: str) -> bool:
-    found = (pointer for cell in cells if may_point(name, cell) for pointer in pointers_in(opened(cell), (name,)))
-    return any(pointer.kind and pointer.start and pointer.end for pointer in found)
+    found = [pointer for cell in cells if may_point(name, cell) for pointer in pointers_in(opened(cell), (name,))]
+    spans = [pointer for pointer in found if pointer.kind and pointer.start and pointer.end]
+    return bool(spans) and not any(span.has_a_fraction for span in spans)
 
 
 def holds_nothing(cells: Sequence[Any]) -> bool:

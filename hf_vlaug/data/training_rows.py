@@ -9,14 +9,15 @@ from contextlib import ExitStack, suppress
 from itertools import chain
 from typing import Any
 
-from datasets import Dataset, DatasetDict, Features, Value
+from datasets import Dataset, DatasetDict, Features, LargeList, List, Value
 
 from hf_vlaug.data.batch import TRANSLATION
 from hf_vlaug.data.columns import find_column, matching_columns
 from hf_vlaug.data.files import scratch_folder
 from hf_vlaug.data.labels import LabelMap, class_name, classes_in, spell_label
 from hf_vlaug.data.reading import read_dataset
-from hf_vlaug.data.source import DataSource
+from hf_vlaug.data.source import ROWS_AT_ONCE, DataSource
+from hf_vlaug.data.tags import usual_tag_column
 
 
 def read_rows(
@@ -32,6 +33,8 @@ def read_rows(
     limit: int | None = None,
 ) -> Dataset:
     """Read a file, folder or Hub id as the command line does. Return the columns text, label and, if named, pair.
+
+    Tagging data keeps its lists of words, and has its tags or spans as the label.
 
     Args:
         text_column: Several are joined by `separator`. A missing text is "". Each language of a "translation" column
@@ -55,6 +58,9 @@ def read_rows(
     sides = {"text": [find_column("text", name, rows.column_names) for name in texts]}
     if pair_column:
         sides["pair"] = [find_column("pair", pair_column, rows.column_names)]
+    first, text = rows.take(min(ROWS_AT_ONCE, len(rows))), sides["text"][0]
+    label_column = usual_tag_column(label_column, rows.column_names, lambda name: first[name][:], text) or label_column
+    has_words = len(texts) == 1 and isinstance(rows.features[text], List | LargeList)
     has_labels = needs_labels or matching_columns(label_column, rows.column_names)
     label = find_column("label", label_column, rows.column_names) if has_labels else None
     if label in sides["text"]:
@@ -65,11 +71,14 @@ def read_rows(
         joined = {
             side: [separator.join("" if x is None else str(x) for x in row) for row in cells[side]] for side in cells
         }
-        return joined | {"label": batch[label] if label else [None] * len(joined["text"])}
+        words = {"text": batch[text]} if has_words else {}
+        return joined | words | {"label": batch[label] if label else [None] * len(joined["text"])}
 
     features = Features(
         {side: Value("string") for side in sides}, label=rows.features[label] if label else Value("null")
     )
+    if has_words:
+        features["text"] = rows.features[text]
     return rows.map(picked, batched=True, remove_columns=rows.column_names, features=features, cache_file_name=cache)
 
 

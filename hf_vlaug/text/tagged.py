@@ -36,10 +36,12 @@ class TagList(list[Any]):
         self.names = tuple(names)
 
 
-class NumberedWords(list[str]):
-    """Words to which something refers by number, so that none may be added, dropped, split or joined."""
+class TiedWords(list[str]):
+    """Words on which other columns depend. The attributes are those of `Tagged`."""
 
-    keeps_words = True
+    def __init__(self, words: Iterable[str], keeps_words: bool, further: Sequence[TagList]) -> None:
+        super().__init__(words)
+        self.keeps_words, self.further = keeps_words, further
 
 
 class Pieces(list[str]):
@@ -87,6 +89,7 @@ class Tagged:
         origins: For an edited row, the original word that each word came from, or None.
         running: The text whose `Pieces` the words are, unless they came as a list.
         keeps_words: Each word must stay one word.
+        further: The same words with other entities, such as nested ones, which must stay as well.
     """
 
     words: tuple[str, ...]
@@ -96,6 +99,7 @@ class Tagged:
     origins: tuple[int | None, ...] = ()
     running: Anchored | None = field(default=None, repr=False)
     keeps_words: bool = field(default=False, repr=False)
+    further: tuple["Tagged", ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if len(self.words) != len(self.tags):
@@ -125,12 +129,15 @@ class Tagged:
     def closed(self, to_slips: bool) -> list[Span]:
         """Return the spans that no other word may enter or, with `to_slips`, that may not even be misspelt."""
         entities = [] if to_slips and self.misspells_entities else self.entities
-        return [*self._kept, *((self.spans[words[0]][0], self.spans[words[-1]][1]) for words in entities)]
+        own = ((self.spans[words[0]][0], self.spans[words[-1]][1]) for words in entities)
+        return [*self._kept, *own, *(span for row in self.further for span in row.closed(to_slips))]
 
     def allows(self, edit: Edit, respells: bool) -> bool:
         """`respells` says that the edit leaves the same words, spelled in another way."""
         touched = self._touched(edit)
         if not respells and any(self._entity_of[word] != _OUTSIDE for word in touched):
+            return False
+        if not all(row.allows(edit, respells) for row in self.further):
             return False
         letters = edit.text + self.text[edit.start : edit.end]
         is_one_word = " " not in letters if self.running is None else _RUN.fullmatch(letters)
@@ -139,7 +146,8 @@ class Tagged:
     def after(self, edits: Iterable[Edit]) -> Self | None:
         """Return the edited row, or None if its entities would not be the same ones."""
         edits = sorted(map(self.narrowed, edits), key=lambda edit: (edit.start, edit.end))
-        if any(map(self._harms, edits)):
+        further = tuple(filter(None, (row.after(edits) for row in self.further)))
+        if any(map(self._harms, edits)) or len(further) < len(self.further):
             return None
         owners, cursor = [], 0
         for edit in edits:
@@ -158,7 +166,9 @@ class Tagged:
         if tags is None or (self.keeps_words and origins != list(range(len(self.words)))):
             return None
         running = None if self.running is None else Anchored(text)
-        edited = replace(self, words=tuple(words), tags=tuple(tags), origins=tuple(origins), running=running)
+        edited = replace(
+            self, words=tuple(words), tags=tuple(tags), origins=tuple(origins), running=running, further=further
+        )
         return edited if edited._entity_of == list(map(self._entity_at, origins)) else None
 
     def narrowed(self, edit: Edit) -> Edit:

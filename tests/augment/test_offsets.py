@@ -19,6 +19,7 @@ SHAPES = {
     },
     "spacy": lambda spans: {"annotations": {"entities": [list(span) for span in spans]}},
     "prodigy": lambda spans: {"spans": [{"start": start, "end": end, "label": kind} for start, end, kind in spans]},
+    "azure": lambda spans: {"entities": [{"offset": a, "length": b - a, "category": kind} for a, b, kind in spans]},
     "lists": lambda spans: {"ents": {key: [s[at] for s in spans] for at, key in enumerate(["start", "end", "label"])}},
 }
 
@@ -191,6 +192,13 @@ def test_columns_about_something_else_are_copied(columns):
     [
         {"start": 2, "end": 3},
         {"token_start": 5, "token_end": 6},
+        {"word_index": 5},
+        {"word_indices": [3, 4, 5]},
+        {"verb_idx": 2, "verb": "send"},
+        {"slots": f"{START}:{END}:city"},
+        {"found": f"{START},{END},city"},
+        {"start": float(START), "end": float(END)},
+        {"start": 2, "end": 8, "text": "请把包裹寄到里斯本去"},
         {"span": f"{START}:{END}"},
         {"spans": list(range(START, END))},
         {"place": [START, END]},
@@ -200,6 +208,47 @@ def test_columns_about_something_else_are_copied(columns):
 def test_places_that_cannot_follow_are_refused_by_name(columns):
     with pytest.raises(ValueError, match=f'column "{next(iter(columns))}" seems to hold places'):
         copies({"text": TEXT, **columns})
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"start": [0.0, 3.2, 8.0], "end": [3.2, 8.0, 13.0]},
+        {"start": [0.0, 3.2, 8.0], "end": [3.2, 8.0, 11.0]},
+        {"start": ["0", "3.2", "8"], "end": ["3.2", "8", "13"]},
+        {"start": [0, 3, 8], "end": [3, 8, 13]},
+        {"start": [9, 9, 9], "end": [17, 17, 17]},
+        {"range": ["10-20", "9-17", "8-13"], "slot": ["10:20", "9:15", "8:13"]},
+        {"label": [[{"start": 0.0, "end": 3.2, "label": "speech"}], [], [{"start": 8.0, "end": 13.0, "label": "x"}]]},
+        {"segments": [[[0.0, 3.2, "speech"]], [], [[8.0, 13.0, "music"]]]},
+    ],
+)
+def test_times_are_copied_though_a_row_meets_the_edges_of_words(columns):
+    texts = ["Welcome back to the show", "Today we talk about money", "We will begin right away"]
+    found = Augmenter(noise(num_examples=9))({"text": texts, **columns})
+    assert {name: found[name] for name in columns} == {
+        name: [cell for cell in cells for _ in range(10)] for name, cells in columns.items()
+    }
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"label": [[start, end - 1, kind] for start, end, kind in SPANS]},
+        {"entities": [{"startPos": start, "endPos": end - 1, "entity": kind} for start, end, kind in SPANS]},
+        {"start": START, "end": END - 1},
+    ],
+)
+def test_inclusive_ends_are_refused(columns):
+    with pytest.raises(ValueError, match="add 1 to each"):
+        copies({"text": TEXT, **columns})
+
+
+def test_a_length_follows_its_misspelt_span():
+    spans = [{"offset": 9, "length": 16, "category": "LOC"}]
+    rows = copies({"text": "we loved marvellous porto", "entities": spans}, noise(kinds=["typos"]))
+    assert {span["offset"] + span["length"] - len(row["text"]) for row in rows for span in row["entities"]} == {0}
+    assert len({row["entities"][0]["length"] for row in rows}) > 1
 
 
 def test_offsets_follow_the_text_of_a_pair_that_they_point_into():

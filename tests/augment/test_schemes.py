@@ -103,3 +103,19 @@ def test_further_columns_keep_their_own_scheme_and_their_heads():
     assert found["chunks"] == [written("BIOES", *row) for row in zip(found["kind"], found["entity"], strict=True)]
     heads = list(range(len(WORDS)))
     assert Augmenter(noise)(columns | {"head": [heads]})["head"] == [heads] * 101
+
+
+@pytest.mark.parametrize(("scheme", "write"), [("IOB2", list), ("BILOU", list), ("bare", list), ("IOB2", " ".join)])
+def test_every_column_of_entities_restricts_the_edits_and_chunks_do_not(scheme, write):
+    noise = Noise(["formatting", "synonyms", "asides"], 0.5, 100, thesaurus={"loved": ["adored"], "cinema": ["movies"]})
+    columns = {"tokens": WORDS, "tags": ["O"] * len(WORDS), "nested": write(written(scheme, KINDS, ENTITIES))}
+    columns |= {"kind": KINDS, "entity": ENTITIES, "column_2": ["B-NP", *["I-NP"] * (len(WORDS) - 1)]}
+    found = Augmenter(noise)({name: [cell] for name, cell in columns.items()})
+    words = {word for row in found["tokens"] for word in row}
+    assert "adored" in words
+    assert "movies" not in words
+    assert not any("cinemathat" in word.lower() for word in words)
+    assert any(None in row for row in found["entity"])
+    rows = zip(found["kind"], found["entity"], strict=True)
+    assert found["nested"] == [write(written(scheme, *row)) for row in rows]
+    assert {tag for row in found["column_2"] for tag in row} == {"O", "B-NP", "I-NP"}

@@ -200,3 +200,16 @@ def test_the_dataset_may_spell_out_the_names_that_the_model_shortens():
     data, names = {"text": ["good soup", "bad soup"], "label": [0, 1]}, ["positive", "negative"]
     found = audit(mood, data, class_names=["NEG", "POS"], label_names=names, tests=["noise"], progress=False)
     assert found.to_dict()["clean"]["right"] == 2
+
+
+def test_with_no_model_nothing_speaks_of_its_classes(no_warnings):
+    assert spell_labels(["01", "1", "1.0", "1e0", None]) == ["1", "1", "1", "1e0", ""]
+
+
+def test_a_refusal_of_numbers_names_a_way_out_that_works(no_warnings):
+    with pytest.raises(ValueError, match="number them from 0"):
+        model_of(*"abc").to_model([-1, 0, 1] * 5)
+    with pytest.raises(ValueError, match="Pass label_names"):
+        model_of("1", "0").to_model([0, 1])
+    assert LabelMap({0: "1", 1: "0"}, ["0", "1"]).to_model([0, 1]) == [1, 0]
+    assert LabelMap({0: "1", 1: "0"}, ["1", "0"]).to_model([0, 1]) == [0, 1]

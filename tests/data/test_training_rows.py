@@ -29,6 +29,13 @@ def test_a_language_counts_as_a_column_and_labels_can_be_absent():
         read_rows(pairs, "de", label_column="DE")
 
 
+def test_tagging_data_keeps_its_words_and_spans(tmp_path):
+    (tmp_path / "a.conll").write_text("to O\nRome B-LOC\n")
+    assert read_rows(tmp_path / "a.conll").to_list() == [{"text": ["to", "Rome"], "label": ["O", "B-LOC"]}]
+    (tmp_path / "a.jsonl").write_text('["to Rome", {"entities": [[3, 7, "LOC"]]}]')
+    assert read_rows(tmp_path / "a.jsonl")[0] == {"text": "to Rome", "label": [[3, 7, "LOC"]]}
+
+
 def numbered(labels, names=None, for_training=True):
     config = BertConfig(id2label=dict(enumerate(names))) if names else BertConfig()
     rows = labels if isinstance(labels, Dataset) else Dataset.from_dict({"label": labels})
