@@ -113,7 +113,7 @@ class Augmenter(InputReader):
 
 def _fingerprint(augmenter: Augmenter) -> tuple[object, ...]:
     source = augmenter.attack
-    settings = {name: value for name, value in vars(augmenter).items() if name != "_numbers_seen"}
+    settings = {name: value for name, value in vars(augmenter).items() if not name.startswith("_")}
     return type(augmenter), settings | {"attack": (type(source).__name__, source.info.fingerprint())}
 
 
