@@ -117,5 +117,5 @@ def test_the_docstring_names_every_argument_and_no_other_is_taken():
     assert [
         own.name for own in fields(AdversarialCallback().settings) if own.name not in AdversarialCallback.__doc__
     ] == []
-    with pytest.raises(TypeError, match="'ratio'"):
+    with pytest.raises(TypeError, match='unknown option "ratio"'):
         AdversarialCallback(ratio=0.5)
