@@ -9,6 +9,7 @@ import torch
 from huggingface_hub import constants
 
 from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack
+from hf_vlaug.attacks.rankers import gradient
 from tests import tiny
 
 
@@ -17,6 +18,20 @@ def private_calibration_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     shared = base.parent if "PYTEST_XDIST_WORKER" in os.environ else base  # A real model is then calibrated once.
     os.environ["HF_ASSETS_CACHE"] = constants.HF_ASSETS_CACHE = str(shared / "assets")
+    os.environ.setdefault("HF_VLAUG_TEST_MODELS", str(shared))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def calibrate_each_victim_once():
+    """Hundreds of tests attack copies of the same few models. `test_calibration.py` tests the fits themselves."""
+    found, measure = {}, gradient.average_gradients
+
+    def remembered(victim):
+        if (key := (victim.identity(), victim.device)) not in found:
+            found[key] = measure(victim)
+        return found[key]
+
+    gradient.average_gradients = remembered
 
 
 @pytest.fixture(scope="session")

@@ -1,13 +1,16 @@
 """Tiny tokenizers and models, built and trained on the spot, so that tests need no download."""
 
 import copy
+import os
 import random
 import string
-from functools import cache
+from functools import cache, wraps
 from itertools import pairwise
+from pathlib import Path
 
 import torch
 import transformers
+from filelock import FileLock
 from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
@@ -36,6 +39,23 @@ ANY_FOR_ANY = dict.fromkeys(GOOD + BAD, GOOD + BAD) | dict.fromkeys(THINGS, THIN
 WINDOW = 512
 IS_LOWEST_TRANSFORMERS = transformers.__version__.startswith("5.17.")
 FAMILIES = {"wordpiece": "bert", "bpe": "roberta", "sentencepiece": "xlm-roberta", "decoder": "gpt2"}
+
+
+def trained_once(train):
+    """Share a trained model between the workers and subprocesses of one run of the tests."""
+
+    @cache
+    @wraps(train)
+    def shared(*arguments):
+        if not (folder := os.environ.get("HF_VLAUG_TEST_MODELS")):
+            return train(*arguments)
+        path = Path(folder, "-".join([train.__name__, *arguments]))
+        with FileLock(f"{path}.lock"):
+            if not path.exists():
+                torch.save(train(*arguments), path)
+        return torch.load(path, weights_only=False)
+
+    return shared
 
 
 def reviews(count, seed=0, length=8):
@@ -91,7 +111,7 @@ def untrained_victim(model_type, family, **overrides):
     return AutoModelForSequenceClassification.from_config(config).eval(), tokenizer
 
 
-@cache
+@trained_once
 def trained_victim(family):
     """Return a classifier of `reviews`, alone or as the second of a pair. Copy it before changing it."""
     model, tokenizer = untrained_victim(FAMILIES[family], family, id2label={0: "NEGATIVE", 1: "POSITIVE"})
@@ -187,7 +207,7 @@ def lstm_generator(**settings):
     return LSTMGenerator.from_tokenizer(word_tokenizer(), **{**sizes, **settings}), copy.deepcopy(word_tokenizer())
 
 
-@cache
+@trained_once
 def trained_word_classifier(kind):
     """Return a C-LSTM or a C-CNN for `reviews`. Copy it before changing it."""
     torch.manual_seed(0)
@@ -247,7 +267,7 @@ def encode_tagged(tokenizer, rows, tags, **options):
     return batch
 
 
-@cache
+@trained_once
 def trained_tagger():
     """Return a tagger of `tagged_reviews`, which misreads a misspelt word. Copy it before changing it."""
     torch.manual_seed(0)

@@ -8,6 +8,7 @@ import torch
 from transformers import AutoModelForSeq2SeqLM, DataCollatorForSeq2Seq, T5Config
 
 from hf_vlaug import MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
+from tests.tiny import trained_once
 
 ENGLISH = {"hund": "dog", "katze": "cat", "baum": "tree", "rot": "red", "klein": "small", "sieht": "sees"}
 ENGLISH |= {"und": "and", "haus": "house", "wasser": "water", "spielt": "plays"}
@@ -44,7 +45,7 @@ def untrained(kind="mask_predict", **settings):
     return AutoModelForSeq2SeqLM.from_config(config).eval(), tokenizer
 
 
-@cache
+@trained_once
 def _trained(kind):
     model, tokenizer = untrained(kind)
     collate = DataCollatorForSeq2Seq(tokenizer) if kind == "t5" else MaskPredictCollator(tokenizer)

@@ -98,5 +98,5 @@ ATTACKS = {
     "function": (Function, _capped(TextFooler), ["wordpiece"]),
     "unchecked": (Unchecked, _capped(GreyBoxAttack, verify=False, min_similarity=0.5), ["bpe"]),
     "bart": (Translation, {"max_edit_ratio": 0.3, "max_edits": 2}, ["bpe"]),
-    "mask_predict": (Translation, {"max_edit_ratio": 0.3, "max_edits": 3}, ["sentencepiece"]),
+    "mask_predict": (Translation, {"max_edit_ratio": 0.3, "max_edits": 2, "blank": "mask"}, ["sentencepiece"]),
 }

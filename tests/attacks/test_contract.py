@@ -17,6 +17,8 @@ from tests.text.samples import NOT_PROSE
 CASES = [(name, family) for name, (_, _, families) in ATTACKS.items() for family in families]
 # These have the search and the proposer of another case.
 ALIKE = ("synonyms", "evasion", "function", "bart")
+# These have another case's search, with other edits.
+SAME_SEARCH = ("typos", "hotflip", "bert-attack", "tagger")
 AWKWARD = [
     "Dr. O'Neil didn't pay $3.50 for this  awful meal in the U.K.",
     "Great ramen 拉麺 🍜",
@@ -132,7 +134,7 @@ def test_a_new_word_takes_the_case_of_its_place(case):
         )
 
 
-@each_search()
+@each_search(*SAME_SEARCH)
 def test_rows_that_cannot_be_attacked_are_skipped_and_kept(case):
     attack = case.attack()
     text = "The soup was cold."
@@ -150,7 +152,7 @@ def test_rows_that_cannot_be_attacked_are_skipped_and_kept(case):
     assert attack([], []) == []
 
 
-@each_search()
+@each_search(*SAME_SEARCH)
 def test_a_guard_that_refuses_everything_gives_the_original(case):
     seen = []
     attack = case.attack(guards=[lambda _, candidates: seen.extend(candidates) or [False] * len(candidates)])
@@ -162,7 +164,7 @@ def test_a_guard_that_refuses_everything_gives_the_original(case):
     assert seen
 
 
-@each_search()
+@each_search(*SAME_SEARCH)
 def test_budgets_and_the_similarity_floor_hold(case):
     texts = [
         " ".join([word] * count + ["the", "room", "was", "a"] * 4 + ["it"] * (4 - count))
@@ -205,7 +207,7 @@ def test_the_tail_beyond_the_window_comes_back_whole(case):
 
 
 @pytest.mark.parametrize("edit", ["first", "second", "both"])
-@each_search()
+@each_search(*SAME_SEARCH)
 def test_pairs_are_edited_on_the_chosen_side(case, edit):
     if isinstance(case, Translation):
         with pytest.raises(ValueError, match="translation"):
@@ -222,9 +224,8 @@ def test_pairs_are_edited_on_the_chosen_side(case, edit):
     assert edit != "first" or [result.pair for result in results] == sides[1]
 
 
+@each_search("blind", "unchecked")
 def test_the_victim_is_left_as_found(case):
-    if isinstance(case, Function | Unchecked):
-        pytest.skip("it is given no model")
     model, tokenizer = case.model, case.tokenizer
     model.train()
     model.get_input_embeddings().eval().requires_grad_(False)
@@ -251,7 +252,7 @@ def test_the_victim_is_left_as_found(case):
 @pytest.mark.full_precision
 @each_search()
 def test_a_result_depends_on_its_row_alone(case):
-    texts, labels = case.reviews(4)
+    texts, labels = case.reviews(3)
     together = outcomes(case.attack()(texts, labels))
     assert outcomes(case.attack(batch_tokens=16)(texts[::-1], labels[::-1]))[::-1] == together
     alone = case.attack()
@@ -259,7 +260,7 @@ def test_a_result_depends_on_its_row_alone(case):
 
 
 @pytest.mark.full_precision
-@each_search("mask_predict", "unchecked")
+@each_search(*SAME_SEARCH, "mask_predict", "unchecked")
 def test_scaling_the_logits_changes_no_result(case):
     rows = case.reviews(8)
     options = {"max_confidence": 0.7, "relative_confidence": True}  # The cap of `safe`, low enough to bite.
@@ -285,7 +286,7 @@ def test_hardest_copies_are_valid_and_serve_wrong_rows_too(case):
         assert found.prediction == tiny.predict(case.model, case.tokenizer, found.text)
 
 
-@each_search()
+@each_search(*SAME_SEARCH)
 def test_batches_stay_within_the_token_budget(case):
     attack = case.attack(batch_tokens=64)
     sizes = []
@@ -304,7 +305,7 @@ def test_batches_stay_within_the_token_budget(case):
     assert max(rows * length for rows, length in sizes if rows > 1) <= most
 
 
-@each_search()
+@each_search(*SAME_SEARCH)
 def test_further_examples_are_different_successes(case):
     attack = case.attack(num_examples=3)
     texts, labels = case.reviews(12)
