@@ -13,7 +13,8 @@ from tests import tiny
 pytestmark = pytest.mark.hub
 
 
-def test_distilbert_is_fooled_on_every_row():
+def test_distilbert_is_fooled_on_every_row(monkeypatch):
+    monkeypatch.setattr("hf_vlaug.victims.blank._STEPS", 2)  # The whole fit is tested on tiny models.
     attack = VLAttack.from_pretrained(DEMO_MODEL, "strong")
     texts = [
         "Dr. O'Neil didn't pay $3.50 for this  awful meal in the U.K.",

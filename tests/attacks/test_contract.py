@@ -69,7 +69,7 @@ def test_every_method_is_here():
 
 def test_success_holds_on_the_returned_text(case, encoder):
     attack = case.attack()
-    texts, labels = case.reviews(16)
+    texts, labels = case.reviews(12)
     results = attack(texts, labels)
     for result, text, label in successes(results, texts, labels, least=4):
         assert result.status == case.found

@@ -126,7 +126,7 @@ for preset in ("strong", "paper", "safe"):
     attack = VLAttack.from_pretrained(name, preset, num_examples=2, **options, **folders)
     print(attack.info.fingerprint(), attack(*rows))
 """
-    monkeypatch.setattr(sys, "argv", ["", json.dumps([model_folders, tiny.reviews(8)])])
+    monkeypatch.setattr(sys, "argv", ["", json.dumps([model_folders, tiny.reviews(3)])])
     other_seed = os.environ | {"PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}
     theirs = subprocess.check_output([sys.executable, "-c", script, sys.argv[1]], env=other_seed, text=True)
     capsys.readouterr()

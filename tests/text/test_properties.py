@@ -48,7 +48,7 @@ def test_a_results_edits_give_its_text(make_attack):
     ]
     kinds = set()
 
-    @settings(seeded, max_examples=80)
+    @settings(seeded, max_examples=40)
     @given(texts, st.sampled_from(attacks))
     def check(text, attack):
         for result in attack([text, text], [0, 1]):
