@@ -178,6 +178,11 @@ def save_encoder(folder):
     return encoder
 
 
+def start_threads(*_):
+    """A hook for a model that workers get. On Python 3.15, dill can send a function only by its module's name."""
+    torch.ones(100_000).add_(1)
+
+
 def predict(model, tokenizer, text, pair=None):
     """Classify one text as a user would, with none of our code."""
     inputs = tokenizer(text, pair, truncation=True, return_tensors="pt").to(model.device)

@@ -175,13 +175,12 @@ def unplanned_kernels() -> Iterator[None]:
     with _KERNEL_LOCK:
         if not _kernel_users:
             cuda = torch.backends.cuda
-            backends = {
-                SDPBackend.FLASH_ATTENTION: cuda.flash_sdp_enabled(),
-                SDPBackend.EFFICIENT_ATTENTION: cuda.mem_efficient_sdp_enabled(),
-                SDPBackend.MATH: True,
-            }
             _KERNEL_SETTINGS.enter_context(torch.compiler.set_stance("force_eager"))
-            _KERNEL_SETTINGS.enter_context(sdpa_kernel([backend for backend, is_on in backends.items() if is_on]))
+            # Not `sdpa_kernel`, which only the thread that entered it can leave.
+            _KERNEL_SETTINGS.callback(cuda.enable_cudnn_sdp, cuda.cudnn_sdp_enabled())
+            _KERNEL_SETTINGS.callback(cuda.enable_math_sdp, cuda.math_sdp_enabled())
+            cuda.enable_cudnn_sdp(False)
+            cuda.enable_math_sdp(True)
         _kernel_users += 1
     try:
         yield

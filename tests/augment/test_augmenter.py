@@ -96,9 +96,7 @@ from hf_vlaug import Augmenter, VLAttack
 from tests import tiny
 torch.set_num_threads(2)
 attack = VLAttack.from_pretrained(sys.argv[1], "typos", max_queries=5)
-def start_threads(*_):
-    torch.ones(100_000).add_(1)
-attack.model.bert.embeddings.LayerNorm.register_forward_pre_hook(start_threads)
+attack.model.bert.embeddings.LayerNorm.register_forward_pre_hook(tiny.start_threads)
 rows = Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(4))))
 augmenter = Augmenter(attack, keep="hardest")
 alone = rows.map(augmenter, batched=True).to_list()
