@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.utils import ModelOutput
 
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Shape, to_device, to_host
 from hf_vlaug.runtime.digests import digest_model
@@ -76,7 +76,7 @@ class Suggestions(NamedTuple):
         return min(max(self.own or _RARE_WORD, _RARE_WORD), _LIKELY_WORD)
 
 
-class MaskedLM(Part):
+class MaskedLM(SearchPart):
     def __init__(self, model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
         if tokenizer.mask_token_id is None:
             raise ValueError("The masked LM's tokenizer has no mask token.")

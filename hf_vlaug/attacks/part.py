@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 
-class Part:
+class SearchPart:
     """A part of an attack that may hold models, or other parts."""
 
-    _parts: Sequence["Part"] = ()
+    _parts: Sequence["SearchPart"] = ()
 
-    def __init__(self, *parts: "Part | None") -> None:
+    def __init__(self, *parts: "SearchPart | None") -> None:
         self._parts = [part for part in parts if part]
 
     def reset(self, device: torch.device) -> None:

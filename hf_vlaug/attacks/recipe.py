@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
 from hf_vlaug.attacks.config import PREDICTED, AttackConfig, plain_value
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.result import (
     MAX_CHARACTERS,
     AttackResult,
@@ -21,8 +21,7 @@ from hf_vlaug.attacks.result import (
     result_of,
     with_words,
 )
-from hf_vlaug.attacks.rows.questions import VictimCalls
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import Row, VictimCalls
 from hf_vlaug.attacks.rows.text_row import Rules
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.data.tags import read_tagged
@@ -82,7 +81,7 @@ class Recipe:
             recipe.config = replace(self.config, num_examples=num_examples)
         return recipe
 
-    def calibrate(self, search: Part) -> None:
+    def calibrate(self, search: SearchPart) -> None:
         """Fit a search to the borrowed victim now, so that forked workers inherit that."""
         if not gradients_would_break_workers(self.victim.device):
             within_memory(lambda: search.reset(self.victim.device), self.victim.batch_tokens)
@@ -107,7 +106,7 @@ class Recipe:
         rows: GivenRows,
         progress: Callable[[], object] | None = None,
         each_row: Callable[[Row], Steps[list[AttackResult]]] | None = None,
-        search: Part | None = None,
+        search: SearchPart | None = None,
     ) -> list[list[AttackResult]]:
         """Return each row's results. A row that is skipped has one, which says why.
 
@@ -159,7 +158,7 @@ class Recipe:
         parts = {"reader": self.victim, "encoder": self.encoder, "guards": self.guards}
         return Rules(**parts, config=self.config, measure_usual_margin=self._usual_margin)
 
-    def row_maker(self, search: Part | None = None) -> Callable[[Texts, Any], Any]:
+    def row_maker(self, search: SearchPart | None = None) -> Callable[[Texts, Any], Any]:
         calls = VictimCalls(self.victim, self.goal, (search or self.search).blank)
         return partial(self.row_class, rules=self.rules(), calls=calls)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hf_vlaug.attacks.masked_lm import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm, load_masked_lm
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
@@ -65,7 +65,7 @@ class AuditTests:
                 for test, kinds in self._kinds.items()
                 if test != "noise"
             }
-            self._all_searches = Part(*self._searches.values())
+            self._all_searches = SearchPart(*self._searches.values())
             self._recipe.calibrate(self._all_searches)
 
     def run(self, inputs: Inputs, tick: Tick) -> dict[str, list[Outcome]]:

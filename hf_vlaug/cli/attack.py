@@ -22,7 +22,7 @@ from hf_vlaug.data.source import HELD_OUT
 from hf_vlaug.data.writing import write_tables
 from hf_vlaug.reports.outcomes import Outcome, from_notes
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
-from hf_vlaug.reports.record import ORIGINAL_LABEL, Record, write_results
+from hf_vlaug.reports.record import ORIGINAL_LABEL, Provenance, write_results
 from hf_vlaug.runtime.console import tell
 from hf_vlaug.runtime.processes import launched_process
 
@@ -114,7 +114,7 @@ def _write(flags: Namespace, shards: "ShardedRun", columns: FoundColumns, info: 
     settings |= source_settings(info.name, info.preset, info.settings, info.model_names)
     if _labels_need_words(columns, info):
         settings |= {"labelling": info.labelling, "labels": PREDICTED if columns.is_predicted else None}
-        record = Record(columns.texts, ORIGINAL_LABEL, list(map(label_map.name_of, classes)), {}, settings, rows)
+        record = Provenance(columns.texts, ORIGINAL_LABEL, list(map(label_map.name_of, classes)), {}, settings, rows)
         added = {ORIGINAL_LABEL: lambda own: own.label or None, "adv_label": lambda own: own.prediction or None}
         write_results(_with_columns(shards, added), flags.output, record)
         return
@@ -132,7 +132,7 @@ def _write(flags: Namespace, shards: "ShardedRun", columns: FoundColumns, info: 
     spellings = {label_map.name_of(index): name for index, name in names.items()}
     has_names = any(name != str(index) for index, name in names.items())
     added = {"adv_label": lambda own: spellings.get(own.prediction)} if has_names else {}
-    record = Record(columns.texts, columns.label, class_names, labels, settings, rows)
+    record = Provenance(columns.texts, columns.label, class_names, labels, settings, rows)
     write_results(_with_columns(shards, added), flags.output, record)
 
 

@@ -13,7 +13,7 @@ from hf_vlaug.data.offset_candidates import Pointer, may_point, pointers_in
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Span
 from hf_vlaug.text.spans import SpannedText
-from hf_vlaug.text.tagged import Pieces, joined
+from hf_vlaug.text.tagged import RunningWords, joined
 
 _OUT_OF_RANGE, _IN_RANGE, _AT_WORDS, _QUOTED = -1, 0, 1, 2  # How well a pointer fits a text.
 _SURELY_SPANS = {"span", "entitie", "ent"}
@@ -76,7 +76,7 @@ class Offsets:
         return [self._spanned(row, name).anchored if cell and row in self._found else cell for row, cell in cells]
 
     def tags(self, row: int) -> list[str]:
-        """Return the label column's spans, as a tag for each of the text's `Pieces`."""
+        """Return the label column's spans, as a tag for each of the text's `RunningWords`."""
         return self._spanned(row, self._sides[0]).tags
 
     def after(self, row: int, edits: Sequence[Edit]) -> dict[str, Any] | None:
@@ -112,9 +112,9 @@ class Offsets:
         read = {name: opened(cell) for name, cell in cells.items() if name in self._read}
         return {name: cell for name, cell in cells.items() if isinstance(cell, str)} | read
 
-    def _pieces_of(self, row: int, name: str) -> Pieces:
+    def _pieces_of(self, row: int, name: str) -> RunningWords:
         cell = self._cells[name][row]
-        return Pieces(joined(words_in(cell)) if self._has_words and name == self._sides[0] else _text_in(cell))
+        return RunningWords(joined(words_in(cell)) if self._has_words and name == self._sides[0] else _text_in(cell))
 
     def _spanned_of(self, row: int, name: str) -> SpannedText:
         own = [pointer for pointer in self._found.get(row, ()) if self._side_of[pointer.path] == name]

@@ -22,7 +22,7 @@ _KEY = b"hf_vlaug"
 
 
 @dataclass(frozen=True)
-class Record:
+class Provenance:
     """
     Attributes:
         class_names: By the numbers in `adv_prediction`.
@@ -37,7 +37,7 @@ class Record:
     rows: int
 
 
-def write_results(tables: Iterable[pa.Table], path: Path, record: Record) -> None:
+def write_results(tables: Iterable[pa.Table], path: Path, record: Provenance) -> None:
     fields = {"format_version": FORMAT_VERSION, "hf_vlaug_version": __version__, **asdict(record)}
 
     def stamped(table: pa.Table) -> pa.Table:
@@ -54,7 +54,7 @@ def write_results(tables: Iterable[pa.Table], path: Path, record: Record) -> Non
         file.write(f"{json.dumps(fields | {'sha256': _digest(path)}, indent=2)}\n".encode())
 
 
-def read_record(path: Path) -> Record | None:
+def read_record(path: Path) -> Provenance | None:
     """Return None for a file that has none, or that has changed since."""
     try:
         if _holds_its_own(path):
@@ -84,8 +84,8 @@ def read_record(path: Path) -> Record | None:
     return record if is_same else None
 
 
-def _parsed(given: dict[str, Any]) -> Record:
-    record = Record(**{name: given[name] for name in Record.__dataclass_fields__})
+def _parsed(given: dict[str, Any]) -> Provenance:
+    record = Provenance(**{name: given[name] for name in Provenance.__dataclass_fields__})
     names = [*record.text_columns, record.label_column, *record.class_names, *dict.values(record.labels)]
     if not (all(isinstance(name, str) for name in names) and isinstance(record.settings, dict)):
         raise TypeError

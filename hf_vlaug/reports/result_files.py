@@ -22,7 +22,7 @@ from hf_vlaug.data.labels import NO_CLASS, classes_in, spell_label, spell_labels
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcome
-from hf_vlaug.reports.record import ORIGINAL_LABEL, Record, distrust, read_record, record_beside, refuse_repeats
+from hf_vlaug.reports.record import ORIGINAL_LABEL, Provenance, distrust, read_record, record_beside, refuse_repeats
 from hf_vlaug.reports.runs import Run
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import joined
@@ -120,7 +120,7 @@ def _run_in_words(name: str, path: Path, dataset: "Dataset", outcomes: list[Outc
 
 
 def _with_texts(
-    outcomes: list[Outcome], texts: list[list[str]], edited: list[list[str]], record: Record | None
+    outcomes: list[Outcome], texts: list[list[str]], edited: list[list[str]], record: Provenance | None
 ) -> list[Outcome]:
     """`texts` and `edited` have a column for each side. With no record, the sides that have edits were editable."""
     if record:
@@ -153,7 +153,7 @@ def _read_results(path: Path, columns: ResultColumns, encoding: str, scratch: Pa
     return dataset
 
 
-def _trusted_record(path: Path, dataset: "Dataset") -> Record | None:
+def _trusted_record(path: Path, dataset: "Dataset") -> Provenance | None:
     """Programs that change a Parquet file's values often keep its record."""
     if (record := read_record(path)) is None:
         return None
@@ -166,7 +166,7 @@ def _trusted_record(path: Path, dataset: "Dataset") -> Record | None:
 
 
 def _sides(
-    dataset: "Dataset", path: Path, columns: ResultColumns, record: Record | None, edits: list[int]
+    dataset: "Dataset", path: Path, columns: ResultColumns, record: Provenance | None, edits: list[int]
 ) -> list[tuple[str, str]]:
     """Return the names of each side's original and adversarial columns."""
     recorded = [*record.text_columns, None] if record else [None, None]

@@ -13,7 +13,7 @@ from hf_vlaug.text.words import UNSPACED, standard_marks
 Span = tuple[int, int]
 
 
-class Anchored(str):
+class ProtectedText(str):
     """It passes for the text, and tells a source what its edits must leave alone.
 
     Attributes:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.protection import Anchored, Span
-from hf_vlaug.text.tagged import Pieces, Tagged
+from hf_vlaug.text.protection import ProtectedText, Span
+from hf_vlaug.text.tagged import RunningWords, Tagged
 
 
 class SpannedText:
@@ -19,7 +19,7 @@ class SpannedText:
 
     def __init__(
         self,
-        pieces: Pieces,
+        pieces: RunningWords,
         entities: Sequence[tuple[Span, str]],
         fixed: Sequence[Span],
         tiles: Sequence[Span],
@@ -35,7 +35,7 @@ class SpannedText:
                 kept.add(span)
         self.tags, self._names = tags, ["O", *(f"{letter}-{kind}" for _, kind in entities for letter in "BI")]
         self._kept = {span: self._widened(span) for span in kept}
-        self.anchored = Anchored(pieces.text[:], sorted(self._kept.values()), keeps_words or bool(tiles))
+        self.anchored = ProtectedText(pieces.text[:], sorted(self._kept.values()), keeps_words or bool(tiles))
 
     def after(self, edits: Sequence[Edit]) -> tuple[str, dict[Span, Span]] | None:
         """Return the edited text and each span's place in it, or None if one would be lost."""

@@ -15,7 +15,7 @@ import regex
 from rapidfuzz.distance import Postfix, Prefix
 
 from hf_vlaug.text.edits import Edit, apply_edits
-from hf_vlaug.text.protection import Anchored, Span
+from hf_vlaug.text.protection import ProtectedText, Span
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.words import UNSPACED
 
@@ -44,11 +44,11 @@ class TiedWords(list[str]):
         self.keeps_words, self.further = keeps_words, further
 
 
-class Pieces(list[str]):
+class RunningWords(list[str]):
     """The words of a running text. A mark is one, as is each letter of a script without spaces."""
 
     def __init__(self, text: str) -> None:
-        self.text = text if isinstance(text, Anchored) else Anchored(text)
+        self.text = text if isinstance(text, ProtectedText) else ProtectedText(text)
         self.spans, self.keeps_words = word_spans(text + RUNNING), self.text.keeps_words
         super().__init__(text[start:end] for start, end in self.spans)
 
@@ -68,7 +68,7 @@ def joined(words: Iterable[str]) -> str:
 
 
 def for_a_tagger(words: Iterable[str]) -> str:
-    return words.text + RUNNING if isinstance(words, Pieces) else joined(words)
+    return words.text + RUNNING if isinstance(words, RunningWords) else joined(words)
 
 
 def word_spans(text: str) -> list[Span]:
@@ -87,7 +87,7 @@ class Tagged:
     Attributes:
         spellings: Each tag that a word may be given, with the way in which the user writes it.
         origins: For an edited row, the original word that each word came from, or None.
-        running: The text whose `Pieces` the words are, unless they came as a list.
+        running: The text whose `RunningWords` the words are, unless they came as a list.
         keeps_words: Each word must stay one word.
         further: The same words with other entities, such as nested ones, which must stay as well.
     """
@@ -97,7 +97,7 @@ class Tagged:
     spellings: tuple[tuple[str, Any], ...]
     misspells_entities: bool = True
     origins: tuple[int | None, ...] = ()
-    running: Anchored | None = field(default=None, repr=False)
+    running: ProtectedText | None = field(default=None, repr=False)
     keeps_words: bool = field(default=False, repr=False)
     further: tuple["Tagged", ...] = field(default=(), repr=False)
 
@@ -165,7 +165,7 @@ class Tagged:
         tags = self._tags_for(origins)
         if tags is None or (self.keeps_words and origins != list(range(len(self.words)))):
             return None
-        running = None if self.running is None else Anchored(text)
+        running = None if self.running is None else ProtectedText(text)
         edited = replace(
             self, words=tuple(words), tags=tuple(tags), origins=tuple(origins), running=running, further=further
         )

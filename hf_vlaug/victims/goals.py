@@ -18,7 +18,7 @@ from hf_vlaug.text.arguments import as_texts
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme, Tag
-from hf_vlaug.text.tagged import Pieces, Tagged, for_a_tagger, word_spans
+from hf_vlaug.text.tagged import RunningWords, Tagged, for_a_tagger, word_spans
 from hf_vlaug.victims.base import Output
 
 # Why a row is not attacked, where its label is the reason.
@@ -236,7 +236,7 @@ class ChangedEntity(ScoredGoal):
     reads_excerpts = False
 
     def texts(self, given: list[Any]) -> list[str]:
-        return [for_a_tagger(cell if isinstance(cell, Pieces) else words_in(cell)) for cell in given]
+        return [for_a_tagger(cell if isinstance(cell, RunningWords) else words_in(cell)) for cell in given]
 
     def targets(self, labels: list[Any]) -> list[Any]:
         raise TypeError("a tagger's labels are read together with its words.")

@@ -9,7 +9,7 @@ from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.models.generators.tagger import Runs, TaggerGenerator, Words
+from hf_vlaug.models.generators.tagger import Ragged, TaggerGenerator, Words
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import to_device
 from hf_vlaug.runtime.vocabulary import encode_words
@@ -97,9 +97,9 @@ class TaggerReader:
     def _numbers(self, values: Iterable[int]) -> torch.Tensor:
         return to_device(np.fromiter(values, np.int64), self.generator.device)
 
-    def _runs(self, runs: Sequence[Sequence[int]]) -> Runs:
+    def _runs(self, runs: Sequence[Sequence[int]]) -> Ragged:
         owners = self._numbers(number for number, run in enumerate(runs) for _ in run)
-        return Runs(self._numbers(value for run in runs for value in run), owners, len(runs))
+        return Ragged(self._numbers(value for run in runs for value in run), owners, len(runs))
 
 
 def first_words(pages: Sequence[EncodedRow]) -> list[int]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from torch import Tensor
 
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
@@ -14,7 +14,7 @@ from hf_vlaug.text.sites import Site
 Offer = dict[Change, str]  # Each edit with the name of its group. Edits of one group compare by their gradient.
 
 
-class Proposer(Part, ABC):
+class Proposer(SearchPart, ABC):
     prefers_first = True  # Its offers come in order of preference.
     deletes_any_word = False
 

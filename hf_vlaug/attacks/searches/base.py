@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Set
 
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 
 
-class Search(Part, ABC):
+class Search(SearchPart, ABC):
     takes_gradients = False
 
     @abstractmethod

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Set
 from typing import NamedTuple
 
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.proposers.base import Proposer
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.base import Search
@@ -63,7 +63,7 @@ class Climb:
         return {other: own for other, own in self.taken.items() if other != site}
 
 
-class Ranker(Part, ABC):
+class Ranker(SearchPart, ABC):
     takes_gradients = False
 
     @abstractmethod

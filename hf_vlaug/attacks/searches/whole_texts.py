@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Set
 
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.attacks.searches.base import Search
@@ -11,7 +11,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 
 
-class Writer(Part, ABC):
+class Writer(SearchPart, ABC):
     edits_stand_alone = True  # So a success may drop those that it does not need.
 
     @abstractmethod

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_vlaug.attacks.part import Part
+from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.proposers.base import WordProposer
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.word_scores import Asked, Scored, SiteGradient, WordScorer
@@ -25,7 +25,7 @@ from hf_vlaug.victims.tokens import Span
 _MOST_REMEMBERED = 200_000
 
 
-class WordGradients(Part):
+class WordGradients(SearchPart):
     def __init__(
         self, victim: ClassifierVictim, proposer: WordProposer, config: VLAttackConfig, saved: Mapping[str, Tensor]
     ) -> None:

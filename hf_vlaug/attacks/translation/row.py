@@ -4,8 +4,7 @@ import math
 from functools import cached_property
 
 from hf_vlaug.attacks.result import MAX_TOKENS
-from hf_vlaug.attacks.rows.questions import VictimCalls
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import Row, VictimCalls
 from hf_vlaug.attacks.rows.text_row import Rules
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft, Texts

@@ -37,7 +37,7 @@ class TaggerGeneratorConfig(GeneratorConfig):
         self._require_counts(hidden_size=self.hidden_size)
 
 
-class Runs(NamedTuple):
+class Ragged(NamedTuple):
     """Runs of values of any length, end to end. `owners` has the number of each value's run."""
 
     values: Tensor
@@ -99,7 +99,9 @@ class TaggerGenerator(Generator):
             init.normal_(module.weight, std=(3 * module.weight[0].numel()) ** -0.5)
             init.zeros_(module.bias)
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor, classes: Tensor, words: Runs, texts: Tensor) -> Words:
+    def forward(
+        self, input_ids: Tensor, attention_mask: Tensor, classes: Tensor, words: Ragged, texts: Tensor
+    ) -> Words:
         """`words` lists each word's positions in the flattened `input_ids`, and `texts` the row that it is in."""
         is_real = attention_mask.bool()
         own = self._embed(input_ids, classes[:, None]) * is_real[..., None]
@@ -107,12 +109,12 @@ class TaggerGenerator(Generator):
         for layer in self.layers:
             mixed = layer(layer_norm(states, states.shape[-1:]).transpose(1, 2)).transpose(1, 2)
             states = states + self.dropout(gelu(mixed)) * is_real[..., None]
-        text = self.text(Runs(input_ids[is_real], is_real.nonzero()[:, 0], len(input_ids)).pooled(states[is_real]))
+        text = self.text(Ragged(input_ids[is_real], is_real.nonzero()[:, 0], len(input_ids)).pooled(states[is_real]))
         pooled = words.pooled(torch.cat([own, states], dim=-1).flatten(0, 1)[words.values])
         found = self.dropout(gelu(self.word(pooled) + text[texts]))
         return Words(self.word_score(found)[:, 0].float(), found, classes[texts], self.margin(gelu(text))[:, 0].float())
 
-    def edit_scores(self, words: Words, edited: Tensor, styles: Tensor, spellings: Runs) -> Tensor:
+    def edit_scores(self, words: Words, edited: Tensor, styles: Tensor, spellings: Ragged) -> Tensor:
         """`edited` has each edit's word, and `spellings` the pieces that the word then falls into."""
         new = spellings.pooled(self._embed(spellings.values, words.classes[edited][spellings.owners]))
         hidden = gelu(self.old(words.states)[edited] + self.new(new) + self.by_style(styles))
