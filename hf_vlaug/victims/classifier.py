@@ -92,7 +92,7 @@ class ClassifierVictim(ModelVictim):
             )
         self._check_head(model)
         super().__init__(model, tokenizer, batch_tokens)
-        self._class_names = class_names and dict(enumerate(class_names))
+        self._class_names: dict[int, str] = dict(enumerate(class_names or ()))
         self._padding: Literal["right", "left", None] = None
         self._shortcut: Any = None
         with self.borrowed():
