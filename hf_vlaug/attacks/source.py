@@ -57,14 +57,12 @@ class SourceInfo:
         A function may read a file or ask a service, so with one no two fingerprints are the same.
         """
         digests = self.digests()
-        models = uuid4().hex if functions_in(digests) else digests
+        models = uuid4().hex if _has_a_function(digests) else digests
         return self.name, __version__, sorted(self.settings.items()), self.reading, models
 
 
-def functions_in(digests: object) -> list[Any]:
-    if isinstance(digests, list | tuple):
-        return [function for part in digests for function in functions_in(part)]
-    return [digests] if callable(digests) else []
+def _has_a_function(digests: object) -> bool:
+    return any(map(_has_a_function, digests)) if isinstance(digests, list | tuple) else callable(digests)
 
 
 @runtime_checkable

@@ -15,6 +15,7 @@ from hf_vlaug.data.label_sets import check_for_label_columns, label_names_of, re
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.tags import holds_nothing, holds_spans, holds_tags, holds_words, usual_tag_column
 from hf_vlaug.edits.registry import check_texts
+from hf_vlaug.text.languages import ROWS_JUDGED
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import TagList
 
@@ -66,7 +67,7 @@ class InputReader:
     def _check_language(self, inputs: Inputs, info: SourceInfo) -> None:
         """A source judges the rows of one call, which may be too few: a small batch's, or one class's in `balance`."""
         sides = info.editable_sides(len(inputs.texts))
-        rows = [tuple(str(row[side] or "") for side in sides) for row in inputs.originals]
+        rows = [tuple(str(row[side] or "") for side in sides) for row in inputs.originals[:ROWS_JUDGED]]
         self._latest_rows.extend(rows[-_ENOUGH_ROWS:])
         check_texts(info.kinds, zip(*(rows if len(rows) >= _ENOUGH_ROWS else self._latest_rows), strict=True))
 

@@ -35,7 +35,7 @@ def is_real_word(word: str, language: str | None) -> bool:
 
 
 _LETTERS = regex.compile(r"(?<![^\s'’(¿¡\"])\p{L}[\p{L}\p{M}]++(?=[,.!?:;)\"]*+(?:\s|$))")
-_MOST_ROWS, _MOST_CHARACTERS = 500, 300
+ROWS_JUDGED, _MOST_CHARACTERS = 500, 300
 _FEWEST_WORDS = 8  # In all the foreign rows together.
 _KNOWN_SHARE = 0.7  # Of a row's words, for it to count as the language's. Slips and jargon leave it above this.
 _NOISE = ("zxx", "pcm")  # No language, and a pidgin: what misspelt English is taken for.
@@ -45,7 +45,7 @@ def check_language(texts: Iterable[str], language: str | None) -> None:
     """Most rows must lack the language's words, and an identifier must agree. One row is never guessed at."""
     if language is None:
         return
-    rows = list(filter(None, map(_words, islice(texts, _MOST_ROWS))))
+    rows = list(filter(None, map(_words, islice(texts, ROWS_JUDGED))))
     if len(rows) < 2:
         return
     doubtful = [row for row in rows if not _is_in(language, row)]

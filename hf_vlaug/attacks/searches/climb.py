@@ -41,7 +41,7 @@ class Climb:
         for other, ((edited, text), _) in kept.items():
             if other.side == site.side and not claim.isdisjoint(claimed(other, edited.end, text)):
                 return None
-        if not row.is_within_limits(draft := self.draft_without(site).changed(*change)):
+        if not row.is_within_limits(draft := self._draft_of(kept).changed(*change)):
             return None
         is_success = yield from row.is_success(draft)
         (margin,) = yield from row.margins([draft])
@@ -54,7 +54,10 @@ class Climb:
 
     def draft_without(self, site: Site) -> Draft:
         """Return the draft to which a new edit at `site` would be added."""
-        return Draft(self.draft.originals, dict(own.change for own in self._making_room(site).values()))
+        return self._draft_of(self._making_room(site))
+
+    def _draft_of(self, taken: dict[Site, Taken]) -> Draft:
+        return Draft(self.draft.originals, dict(own.change for own in taken.values()))
 
     def _making_room(self, site: Site) -> dict[Site, Taken]:
         """A site's own edit gives way to a new one or, once the budget is spent, the one that did least."""
