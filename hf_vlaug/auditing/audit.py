@@ -2,10 +2,10 @@
 
 import os
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, TypeGuard
 
@@ -13,28 +13,32 @@ import numpy as np
 import pyarrow as pa
 from datasets import Dataset
 from rich.console import Console
-from transformers import PreTrainedTokenizerBase
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import PREDICTED
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.advice import defences_of
+from hf_vlaug.auditing.baseline import Baseline, as_stored, read_baseline
+from hf_vlaug.auditing.deployed import goal_for
+from hf_vlaug.auditing.figures import Figures, Finding
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN, AuditOptions
 from hf_vlaug.auditing.result import AuditResult
-from hf_vlaug.auditing.row_tests import AuditTests, as_counted
-from hf_vlaug.auditing.sample import WITHOUT_LABELS, Sample, as_dataset, label_names_in, sample_rows
+from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.sample import WITHOUT_LABELS, Sample, label_names_in, sample_rows
 from hf_vlaug.augment.input_reader import InputReader
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import one_or_several
-from hf_vlaug.data.files import check_writable, scratch_folder
-from hf_vlaug.data.found_columns import FoundColumns, find_columns, table_of
+from hf_vlaug.data.files import check_writable, is_stream, scratch_folder
+from hf_vlaug.data.found_columns import FoundColumns, find_columns, refuse_overlooked_labels, table_of
+from hf_vlaug.data.in_memory import as_dataset
 from hf_vlaug.data.labels import LabelMap
 from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import HELD_OUT, DataSource
 from hf_vlaug.data.tags import tag_reader
 from hf_vlaug.hub.attack_files import read_saved
 from hf_vlaug.hub.card import public_name
-from hf_vlaug.reports.outcomes import Outcome, as_notes, from_notes, texts_in
+from hf_vlaug.reports.outcomes import texts_in
 from hf_vlaug.runtime.console import Tick, loading_models, tell
 from hf_vlaug.runtime.fetching import fetching
 from hf_vlaug.runtime.jobs import Job, ShardedRun, ShardOutput, run_in_shards
@@ -52,7 +56,7 @@ def audit(
     tokenizer: Any = None,
     data: Any = None,
     *,
-    baseline: AuditResult | Name | Mapping[str, Any] | None = None,
+    baseline: Any = None,
     fail_under: float | Mapping[str, float] | None = None,
     text_column: str = "text",
     pair_column: str | None = None,
@@ -71,15 +75,18 @@ def audit(
         model: Any victim that `VLAttack` takes, or its Hub id or folder. One that needs no `tokenizer` may be followed
             by `data` at once.
         data: A `Dataset`, a data frame, a mapping of columns, a list of rows or of texts, or a file's name.
-        baseline: An earlier audit of the same rows, or its file. A figure that is worse by more than chance fails.
+        baseline: An earlier audit of the same rows or its file; or the earlier model, by name, as a (model, tokenizer)
+            pair or as `model` is given. A list has several, such as the seeds of one recipe. A figure that is worse
+            by more than chance fails.
         fail_under: A floor for every figure, or floors by "TEST", "TEST:CLASS" or "TEST:each".
         label_column: Classes, tags or spans. A list names a column of 0 and 1 for each label.
         labels: With "predicted", the model's own answers serve as labels.
         output: Writes `audit.json` here. An interrupted audit then goes on from where it was.
         device: For a model that is given by name.
-        **options: Fields of `AuditOptions`. `rows` is the most that are audited (500), and more are sampled by class.
-            `tests` are some of "noise", "typos", "synonyms" and "evasion" (all). Most others are as for `VLAttack`,
-            such as `class_names`, `language` and `max_edits`.
+        **options: Fields of `AuditOptions`. `rows` is the most that are edited (500), and more are sampled by class.
+            `tests` are some of "noise", "typos", "synonyms" and "evasion" (all). Under the probability `threshold`,
+            the answer is `other_label`. `margin` is the loss that the luck of training may explain (0.03). Most
+            others are as for `VLAttack`, such as `class_names`, `language` and `max_edits`.
     """
     if data is None and not isinstance(tokenizer, PreTrainedTokenizerBase):
         tokenizer, data = None, tokenizer
@@ -90,11 +97,11 @@ def audit(
     chosen = _read_options(options)
     if chosen.target is not None and target_column is not None:
         raise ValueError("give target or target_column, not both.")
-    baseline = Path(baseline) if isinstance(baseline, str | os.PathLike) else baseline
-    gate = Gate.of(baseline.to_dict() if isinstance(baseline, AuditResult) else baseline, fail_under, chosen)
+    baselines = _read_baselines(baseline, tokenizer)
+    gate = Gate.of(baselines, fail_under, chosen)
     if output is not None:
-        inputs = filter(_is_name, (data, baseline, chosen.thesaurus))
-        check_writable("output", Path(output), inputs, (".json",), filter(_is_name, (model, chosen.masked_lm)))
+        inputs, models = (data, *baselines, chosen.thesaurus), (model, *baselines, chosen.masked_lm)
+        check_writable("output", Path(output), filter(_is_name, inputs), (".json",), filter(_is_name, models))
     label, *more = [wanted] if isinstance(wanted := one_or_several(label_column), str) else wanted
     texts = [str(name) for name in (text_column, pair_column) if name]
     source = DataSource(os.fspath(data) if _is_name(data) else "", texts, label, HELD_OUT, more_label_columns=more)
@@ -103,6 +110,7 @@ def audit(
         dataset = read_dataset(source, scratch) if source.name else as_dataset(data, source)
         columns = find_columns(table_of(dataset), source, label_names, target_column, is_predicted=bool(labels))
         if columns.is_predicted and not labels and dataset.num_columns > len(columns.texts):
+            refuse_overlooked_labels(table_of(dataset), columns, gate.is_set)
             warnings.warn("There is no label column, so the model's own answers serve as labels.", stacklevel=2)
         # A training script may call this in one process alone, so it never waits for the others, and never forks.
         process = Process(Console(stderr=True, quiet=not progress, force_jupyter=False, markup=False), scratch)
@@ -134,30 +142,42 @@ class AuditPlan:
 def run_audit(plan: AuditPlan, process: Process, output: Path | None) -> Iterator[AuditResult | None]:
     """Only the main process gets the result. The work stays beside `output` until the caller has written it."""
     dataset, columns = plan.dataset, plan.columns
+    tests = _tests_of(plan, process)
+    rows, sample = sample_rows(
+        dataset, columns, tests.info, plan.options, [it.rows_digest for it in plan.gate.baselines]
+    )
+    gate = plan.gate.fitted(sample.digest, len(sample.edited), _settings(plan, tests), _classes(plan, tests.info))
+    if len(sample.edited) < len(dataset):
+        why = "sampled by class" if len(sample.edited) == plan.options.rows else "as the others lack a text or a label"
+        more = f" The clean figures are of {len(rows)}." * (len(rows) > len(sample.edited))
+        tell(process.console, f"Auditing {len(sample.edited)} of the {len(dataset)} rows, {why}.{more}")
+
+    with ExitStack() as kept_work:
+
+        def measure(own: AuditPlan, tests: AuditTests, title: str, suffix: str = "") -> Figures | None:
+            beside = output.with_name(output.name + suffix) if output and not is_stream(output) else None
+            run = kept_work.enter_context(run_in_shards(_job(own, tests, rows, sample, title), process, beside))
+            return _figures(own, tests, sample, run) if run else None
+
+        def audited(number: int, old: Any) -> list[Baseline]:
+            model, tokenizer = old if isinstance(old, tuple) else (old, None)
+            own, name = replace(plan, model=model, tokenizer=tokenizer, model_name=None), "the baseline"
+            old_tests = _tests_of(own, process, list((tests.victim.id2label).values()))
+            Baseline(name, "", _settings(own, old_tests), {}, {}, []).check_settings(_settings(plan, tests))
+            found = measure(own, old_tests, f"Auditing baseline {number}", f".baseline-{number}")
+            return [read_baseline(as_stored(found))] if found else []
+
+        earlier = [own for number, old in enumerate(gate.old_models, start=1) for own in audited(number, old)]
+        if figures := measure(plan, tests, "Auditing"):
+            _tell_of_skipped(figures, process.console)
+        yield AuditResult(figures, gate._replace(baselines=[*gate.baselines, *earlier])) if figures else None
+
+
+def _tests_of(plan: AuditPlan, process: Process, later_classes: Sequence[str] = ()) -> AuditTests:
     with loading_models(process.console.quiet):
-        tests = AuditTests(_victim_of(plan, process), plan.options)
-    settings = {"measure": "consistency" if columns.is_predicted else "accuracy", **tests.settings}
-    settings |= {"target": "a column"} if columns.target else {}
-
-    rows, sample = sample_rows(dataset, columns, tests.info, plan.options)
-    gate = plan.gate.fitted(sample.digest, len(rows), settings, _classes(tests.info, label_names_in(dataset, columns)))
-    if len(rows) < len(dataset):
-        why = "sampled by class" if len(rows) == plan.options.rows else "as the others lack a text or a label"
-        tell(process.console, f"Auditing {len(rows)} of the {len(dataset)} rows, {why}.")
-
-    with run_in_shards(_job(plan, tests, rows, sample), process, output) as run:
-        if run is None:
-            yield None
-            return
-        figures = Figures(
-            list(as_counted(_outcomes_by_test(run, sample), columns.is_predicted)),
-            tests.info.labelling,
-            rows_digest=sample.digest,
-            settings=settings,
-            about=_about(plan, tests),
-        )
-        _account_for_skipped(figures, process.console)
-        yield AuditResult(figures, gate)
+        victim = _victim_of(plan, process)
+        goal = goal_for(victim, plan.options, label_names_in(plan.dataset, plan.columns), later_classes)
+        return AuditTests(victim, goal, plan.options)
 
 
 def _victim_of(plan: AuditPlan, process: Process) -> Any:
@@ -172,7 +192,7 @@ def _victim_of(plan: AuditPlan, process: Process) -> Any:
     return as_victim(model, tokenizer, options.batch_tokens, options.class_names, options.prompt, options.multi_label)
 
 
-def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample) -> Job:
+def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample, title: str) -> Job:
     columns, tables = plan.columns, rows.with_format("arrow")
     names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
     names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.several or columns.label}
@@ -180,36 +200,55 @@ def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample) -> J
 
     def test_shard(numbers: range, tick: Tick) -> ShardOutput:
         batch = Batch(tables[numbers.start : numbers.stop], rows.features)
-        places = sample.longest_first[numbers.start : numbers.stop]
-        by_test = tests.run(reader.read(batch, tests.info, columns.labels, places), tick)
-        notes = {test: as_notes(outcomes) for test, outcomes in by_test.items()}
-        return ShardOutput(pa.table({}), notes, texts_in(outcome for own in by_test.values() for outcome in own))
+        places = sample.order[numbers.start : numbers.stop]
+        inputs = reader.read(batch, tests.info, columns.labels, places)
+        findings = tests.run(inputs, [place in sample.edited for place in places], tick)
+        return ShardOutput(pa.table({}), findings, texts_in(own.outcome for own in findings))
 
     reading = {"labels": None, **names, "target_column": columns.target, **tests.info.reading}
+    reading |= {"threshold": plan.options.threshold, "other": getattr(tests.goal, "other", None)}
     return Job(
-        title="Auditing",
+        title=title,
         work=test_shard,
         rows=rows,
         label_names=columns.given_names,
-        settings={**reading, **tests.info.settings, **tests.settings},
+        settings={**reading, **tests.info.settings, **tests.settings, "edited rows": len(sample.edited)},
         digests=tests.digests,
         device=str(tests.victim.device),
         model_to_fork=tests.model_to_fork if plan.may_fork else None,
     )
 
 
-def _outcomes_by_test(run: ShardedRun, sample: Sample) -> dict[str, list[Outcome]]:
-    """The rows ran longest first. Put them back in the sample's order, which a baseline shares."""
-    found: defaultdict[str, dict[int, Outcome]] = defaultdict(dict)
-    for numbers, _, notes in run.results():
-        rows = sample.longest_first[numbers.start : numbers.stop]
-        for test, own in notes.items():
-            found[test].update(zip(rows, from_notes(own, rows, test), strict=True))
-    return {test: [own[row] for row in sample.indices] for test, own in found.items()}
+def _settings(plan: AuditPlan, tests: AuditTests) -> dict[str, Any]:
+    settings = {"measure": "consistency" if plan.columns.is_predicted else "accuracy", **tests.settings}
+    return settings | ({"target": "a column"} if plan.columns.target else {})
 
 
-def _classes(info: SourceInfo, label_names: Sequence[str] | None) -> LabelMap:
+def _figures(plan: AuditPlan, tests: AuditTests, sample: Sample, run: ShardedRun) -> Figures:
+    """Put the findings back in the sample's order, which a baseline shares."""
+    findings = (Finding.from_json(values) for _, _, notes in run.results() for values in notes)
+    found = {(own.outcome.test, own.outcome.row): own for own in findings}
+    weights = {CLEAN: sample.clean} | dict.fromkeys(plan.options.tests, sample.edited)
+    other = getattr(tests.goal, "other", None)
+    figures = Figures(
+        sampled={test: [found[test, n]._replace(weight=w) for n, w in own.items()] for test, own in weights.items()},
+        labelling=tests.info.labelling,
+        other=None if other is None else _classes(plan, tests.info).name_of(other),
+        rows_digest=sample.digest,
+        settings=_settings(plan, tests),
+        about=_about(plan, tests) | {"rows_left_out": sample.left_out},
+    )
+    if not all(figures.by_test.values()):
+        tally = _skipped(figures)
+        raise ValueError(f"no row could be audited ({tally}).{WITHOUT_LABELS * ('unlabelled' in tally)}")
+    if plan.options.threshold and figures.labelling == "class" and not figures.tells_confidence:
+        raise ValueError("a threshold needs probabilities, and this model gives only classes. Leave it out.")
+    return figures
+
+
+def _classes(plan: AuditPlan, info: SourceInfo) -> LabelMap:
     """A tagger's figures go by type of entity."""
+    label_names = label_names_in(plan.dataset, plan.columns)
     if info.labelling != "tags":
         return LabelMap(info.class_names or {}, label_names)
     return LabelMap(dict(enumerate(sorted(tag_reader(list((info.class_names or {}).values()), label_names).kinds))))
@@ -224,16 +263,32 @@ def _about(plan: AuditPlan, tests: AuditTests) -> dict[str, Any]:
         "split": plan.dataset.split and str(plan.dataset.split),
         "rows_in_data": len(plan.dataset),
         "task": tests.info.task,
+        "other_label": plan.options.other_label,
+        "threshold": plan.options.threshold,
+        "defences": defences_of(tests.victim),
     }
 
 
-def _account_for_skipped(figures: Figures, console: Console) -> None:
-    reasons = Counter(outcome.status for outcome in figures.by_test[CLEAN] if outcome.held is None)
-    tally = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
-    if not figures.shares[CLEAN].rows:
-        raise ValueError(f"no row could be audited ({tally}).{WITHOUT_LABELS * ('unlabelled' in reasons)}")
-    if reasons:
+def _skipped(figures: Figures) -> str:
+    reasons = Counter(own.outcome.status for own in figures.sampled[CLEAN] if own.outcome.held is None)
+    return ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
+
+
+def _tell_of_skipped(figures: Figures, console: Console) -> None:
+    if tally := _skipped(figures):
         tell(console, f"Rows that do not count: {tally}.")
+
+
+def _read_baselines(given: Any, tokenizer: Any) -> list[Any]:
+    """A model that comes with no tokenizer shares the audited one's."""
+    if isinstance(given, list | tuple) and not (given and isinstance(given[-1], PreTrainedTokenizerBase)):
+        if not given:
+            raise ValueError("baseline is an empty list, so nothing would be compared.")
+        return [own for item in given for own in _read_baselines(item, tokenizer)]
+    if isinstance(given, PreTrainedModel) or hasattr(given, "peft_config"):
+        return [(given, tokenizer)]
+    given = tuple(given) if isinstance(given, list) else given
+    return [] if given is None else [given.to_dict() if isinstance(given, AuditResult) else given]
 
 
 def _read_options(given: Mapping[str, Any]) -> AuditOptions:

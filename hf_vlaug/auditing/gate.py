@@ -1,40 +1,22 @@
-"""Decide whether an audit passes: beside a baseline by a paired test, and above its floors."""
+"""Decide whether an audit passes: beside its baselines, and above its floors."""
 
-import math
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from numbers import Real
-from typing import Any, Literal, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from hf_vlaug.auditing.baseline import Baseline, read_baseline
+from hf_vlaug.auditing.comparison import Change
 from hf_vlaug.auditing.figures import Figures
-from hf_vlaug.auditing.options import CLEAN, AuditOptions
+from hf_vlaug.auditing.options import CLEAN, TESTS, AuditOptions
 from hf_vlaug.data.labels import LabelMap, spell_label
-from hf_vlaug.reports.outcomes import Outcomes, Share
 from hf_vlaug.text.messages import quoted_list
 
-FALSE_ALARMS = 0.05  # At most this share of audits fails by chance alone, over all its figures.
 EACH = "each"
 _MOST_NAMED = 5
-
-
-class BaselineChange(NamedTuple):
-    """`lost` and `gained` count the rows on which the two audits differ."""
-
-    before: Share
-    lost: int
-    gained: int
-    verdict: Literal["worse", "better", "same"]
-
-    @classmethod
-    def between(cls, held: Mapping[int, bool | None], outcomes: Outcomes, level: float) -> "BaselineChange":
-        """McNemar's exact test, one-sided, on any of one test's rows. `held` is the baseline's, by row."""
-        pairs = [(held[outcome.row], outcome.held) for outcome in outcomes]
-        before = [old for old, _ in pairs if old is not None]
-        lost, gained = pairs.count((True, False)), pairs.count((False, True))
-        is_real = chance_of_at_most(min(lost, gained), lost + gained) <= level
-        verdict = ("worse" if lost > gained else "better") if is_real else "same"
-        return cls(Share(sum(before), len(before)), lost, gained, verdict)  # type: ignore[arg-type]
+_ROUNDING = 1e-9  # Of a weighted share.
 
 
 class Floor(NamedTuple):
@@ -46,24 +28,37 @@ class Floor(NamedTuple):
 
 
 class Gate(NamedTuple):
-    """It is checked as soon as it can be, so that no audit runs in vain: `of` needs no model, and `fitted` no query."""
+    """It is checked as soon as it can be, so that no audit runs in vain: `of` needs no model, and `fitted` no query.
 
-    baseline: Baseline | None
-    floors: list[Floor]
+    Attributes:
+        old_models: Baselines that have yet to be audited.
+    """
+
+    baselines: Sequence[Baseline]
+    old_models: Sequence[Any]
+    floors: Sequence[Floor]
+    margin: float
 
     @classmethod
-    def of(cls, baseline: Any, fail_under: float | Mapping[str, float] | None, options: AuditOptions) -> "Gate":
-        """`baseline` is the path of an `audit.json`, or what that holds."""
-        earlier = None if baseline is None else read_baseline(baseline)
-        if earlier:
-            earlier.check_settings({"tests": options.tests, "max_edits": options.max_edits})
-        return cls(earlier, _read_floors(fail_under, options.tests))
+    def of(cls, given: Sequence[Any], fail_under: float | Mapping[str, float] | None, options: AuditOptions) -> "Gate":
+        """Each of `given` is the path of an `audit.json`, what that holds, or a model."""
+        sources = [Path(own) if _names_an_audit(own) else own for own in given]
+        baselines = [read_baseline(own) for own in sources if isinstance(own, Mapping) or _names_an_audit(own)]
+        models = [own for own in sources if not (isinstance(own, Mapping) or _names_an_audit(own))]
+        editions = {test: TESTS[test].edition for test in options.tests}
+        for baseline in baselines:
+            baseline.check_settings({"tests": options.tests, "editions": editions, "max_edits": options.max_edits})
+        return cls(baselines, models, _read_floors(fail_under, options.tests), options.margin)
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.baselines or self.old_models or self.floors)
 
     def fitted(self, digest: str, count: int, settings: Mapping[str, Any], classes: LabelMap) -> "Gate":
         """Refuse a baseline of other rows or settings, and name each floor's class as the figures will."""
-        if self.baseline:
-            self.baseline.check_rows(digest, count)
-            self.baseline.check_settings(settings)
+        for baseline in self.baselines:
+            baseline.check_rows(digest, count)
+            baseline.check_settings(settings)
         floors = self.floors
         if settings["measure"] == "consistency":
             if {floor.test for floor in floors} == {CLEAN}:
@@ -73,37 +68,46 @@ class Gate(NamedTuple):
             floors=[floor._replace(of_class=_class_named(floor.of_class, classes)) for floor in floors]
         )
 
-    def shifts(self, figures: Figures) -> dict[str, BaselineChange]:
-        """Compare each figure with the baseline's, with Bonferroni's correction."""
-        if not self.baseline:
-            return {}
-        rows, level = [outcome.row for outcome in figures.by_test[CLEAN]], FALSE_ALARMS / len(figures.shown)
-        return {
-            test: BaselineChange.between(
-                dict(zip(rows, self.baseline.held[test], strict=True)), figures.by_test[test], level
-            )
-            for test in figures.shown
-            if test not in self.baseline.outdated
-        }
-
-    def failures(self, figures: Figures) -> Iterator[str]:
+    def failures(self, figures: Figures, changes: Sequence[Change]) -> Iterator[str]:
         """Yield one sentence for each reason to fail."""
-        for test, shift in self.shifts(figures).items():
-            if shift.verdict == "worse":
-                yield (
-                    f"{test} fell from {shift.before.value:.1%} to {figures.shares[test].value:.1%}, which is more "
-                    f"than chance ({shift.lost} rows lost, {shift.gained} gained)."
-                )
+        for test in figures.shown:
+            yield from _losses([change for change in changes if change.test == test and change.verdict == "worse"])
+        if self.baselines and not changes:
+            yield "No test could be compared with the baseline's, so nothing was checked."
+        elif self.baselines and all(change.verdict == "too few rows" for change in changes):
+            right = max(change.before * change.worth for change in changes)
+            yield f"There are too few rows to tell: the baseline has {right:.0f} right, so no loss could have failed."
         is_consistency = figures.measure == "consistency"
-        if is_consistency and self.baseline and len(figures.class_shares) <= 1 < len(self.baseline.classes):
+        if is_consistency and any(len(figures.class_shares) <= 1 < len(own.classes) for own in self.baselines):
             yield "The model now gives every row the same answer, so its consistency means nothing."
         for floor in self.floors:
-            yield from _classes_under(figures, floor) if floor.of_class else _total_under(figures, floor)
+            if floor.test in figures.untested:
+                yield f"{floor.test} has a floor, but was not tested: it could edit no row."
+            else:
+                yield from _classes_under(figures, floor) if floor.of_class else _total_under(figures, floor)
 
 
-def chance_of_at_most(heads: int, tosses: int) -> float:
-    whole = math.lgamma(tosses + 1) - tosses * math.log(2)
-    return sum(math.exp(whole - math.lgamma(n + 1) - math.lgamma(tosses - n + 1)) for n in range(heads + 1))
+def _names_an_audit(given: object) -> bool:
+    return isinstance(given, str | os.PathLike) and (Path(given).suffix.lower() == ".json" or Path(given).is_file())
+
+
+def _losses(changes: Sequence[Change]) -> Iterator[str]:
+    """Macro F1 and the rows in scope are named only where the total hides their loss."""
+    totals = [change for change in changes if change.part != "class"]
+    for change in totals[:1] if totals and totals[0].part == "total" else totals:
+        what = {"total": "{}", "macro F1": "{}: macro F1", "in scope": "{}: accuracy on the rows in scope"}[change.part]
+        rows = f" ({change.lost:.0f} rows lost, {change.gained:.0f} gained)" * (change.part != "macro F1")
+        fall = f"fell from {change.before:.1%} to {change.after:.1%}"
+        yield f"{what.format(change.test)} {fall}, which is more than chance{rows}."
+    if classes := sorted((own for own in changes if own.part == "class"), key=lambda own: own.after - own.before):
+        named = [f'"{own.name}" ({own.before:.0%} to {own.after:.0%})' for own in classes]
+        yield f"{classes[0].test} fell by more than chance for {_first_few(named)}."
+
+
+def _first_few(named: Sequence[str]) -> str:
+    return ", ".join(named[:_MOST_NAMED]) + f", and {len(named) - _MOST_NAMED} more classes" * (
+        len(named) > _MOST_NAMED
+    )
 
 
 def _read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str]) -> list[Floor]:
@@ -130,16 +134,19 @@ def _class_named(given: str, classes: LabelMap) -> str:
 
 
 def _total_under(figures: Figures, floor: Floor) -> Iterator[str]:
-    if (share := figures.shares[floor.test]).value < floor.least:
+    if (share := figures.shares[floor.test]).value < floor.least - _ROUNDING:
         yield f"{floor.test} is {share.value:.1%} ({share.right} of {share.rows}), under {floor.least:.1%}."
 
 
 def _classes_under(figures: Figures, floor: Floor) -> Iterator[str]:
     test, wanted = floor.test, spell_label(floor.of_class)
-    shares = {name: own[test] for name, own in figures.class_shares.items() if wanted in (EACH, spell_label(name))}
+    shares = {
+        name: own[test]
+        for name, own in figures.class_shares.items()
+        if test in own and wanted in (EACH, spell_label(name))
+    }
     if not shares:
         yield f'{test} has a floor for "{floor.of_class}", but no audited row has that class.'
-    if under := sorted((share.value, name, share) for name, share in shares.items() if share.value < floor.least):
-        named = [f'"{name}" ({share.right} of {share.rows})' for _, name, share in under[:_MOST_NAMED]]
-        rest = f", and {len(under) - _MOST_NAMED} more classes" * (len(under) > _MOST_NAMED)
-        yield f"{test} is under {floor.least:.1%} for {', '.join(named)}{rest}."
+    if under := sorted((own.value, name, own) for name, own in shares.items() if own.value < floor.least - _ROUNDING):
+        named = [f'"{name}" ({share.right} of {share.rows})' for _, name, share in under]
+        yield f"{test} is under {floor.least:.1%} for {_first_few(named)}."

@@ -4,7 +4,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from hf_vlaug.attacks.options import ANY, COUNT, LIST, Options, option, some_of, sorted_names, whole_from
+from hf_vlaug.attacks.config import plain_value
+from hf_vlaug.attacks.options import ANY, COUNT, LIST, Options, between, option, some_of, sorted_names, whole_from
 from hf_vlaug.attacks.vl.config import VLAttackConfig
 from hf_vlaug.edits.thesaurus.tables import has_a_thesaurus
 
@@ -12,23 +13,30 @@ CLEAN = "clean"  # The rows as they are. It is always measured.
 
 
 class AuditTest(NamedTuple):
-    """`described` is for reports. It may hold the most edits, as {count}, and a plural's ending, as {s}."""
+    """
+    Attributes:
+        described: For reports. It may hold the most edits, as {count}, and a plural's ending, as {s}.
+        edition: Raise it when the edits or their search change. Audits compare only in tests of the same edition.
+    """
 
     kinds: tuple[str, ...]
     described: str
+    edition: int = 1
 
 
 TESTS = {
     "noise": AuditTest(("formatting", "typos"), "random typos and formatting in a tenth of the words"),
-    "typos": AuditTest(("typos",), "up to {count} well-chosen typo{s}"),
-    "synonyms": AuditTest(("synonyms",), "up to {count} well-chosen synonym{s} or filler{s}"),
-    "evasion": AuditTest(("invisible", "lookalikes"), "up to {count} word{s} in look-alike or invisible characters"),
+    "typos": AuditTest(("typos",), "up to {count} well-chosen typo{s}", 2),
+    "synonyms": AuditTest(("synonyms",), "up to {count} well-chosen synonym{s} or filler{s}", 2),
+    "evasion": AuditTest(("invisible", "lookalikes"), "up to {count} word{s} in look-alike or invisible characters", 2),
 }
 _MAX_EDITS = 2
-# A row's queries in each test. Without gradients, most go on finding the words that matter.
-_QUERIES, _QUERIES_WITHOUT_GRADIENTS = 6, 40
-# Two audits compare only if they agree in every other option.
-_MAY_DIFFER = ("rows", "batch_tokens", "precision", "class_names", "prompt", "multi_label")
+_QUERIES = 100
+# These describe the model as it is deployed, or the gate. Two audits compare only if they agree in every other option.
+_MAY_DIFFER = (
+    *("rows", "batch_tokens", "precision", "class_names", "prompt", "multi_label"),
+    *("other_label", "threshold", "margin"),
+)
 _OF_ATTACKS = {own.name: own for own in fields(VLAttackConfig)}
 
 
@@ -39,12 +47,13 @@ def as_for_attacks(name: str) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class AuditOptions(Options):
     tests: Any = option(None, some_of(*TESTS), "which to run (all)", sorted_names)
-    rows: int = option(500, COUNT, "most rows, sampled by class")
+    rows: int = option(500, COUNT, "most rows that are edited, sampled by class")
+    other_label: Any = option(None, ANY, "the label of rows that fit no class; the model need not have it", plain_value)
+    threshold: float | None = option(None, between(0, 1), "the least probability at which the model's answer is taken")
+    margin: float = option(0.03, between(0, 0.5), "the loss that the luck of training may explain (3%%)")
     max_edits: int = option(_MAX_EDITS, COUNT, "most edits a row, in each search")
     max_queries: int | None = option(
-        None,
-        whole_from(2),
-        f"most queries a row, in each search ({_QUERIES}; for a function, {_QUERIES_WITHOUT_GRADIENTS})",
+        None, whole_from(2), f"most queries a row, in each search ({_QUERIES}, and fewer where there is little hope)"
     )
     seed: int = as_for_attacks("seed")
     language: str | None = as_for_attacks("language")
@@ -69,15 +78,14 @@ class AuditOptions(Options):
         chosen = self.tests or [name for name in TESTS if has_synonyms or name != "synonyms"]
         object.__setattr__(self, "tests", tuple(name for name in TESTS if name in chosen))
 
-    def attack_config(self, has_gradients: bool) -> VLAttackConfig:
+    def attack_config(self) -> VLAttackConfig:
         """Return the limits of each test. It has no guards, as its edits keep the label by construction."""
         shared = {own.name: getattr(self, own.name) for own in fields(self) if own.name in _OF_ATTACKS}
-        usual = (_QUERIES if has_gradients else _QUERIES_WITHOUT_GRADIENTS) * max(self.max_edits / _MAX_EDITS, 1)
-        shared["max_queries"] = self.max_queries or round(usual)
+        shared["max_queries"] = self.max_queries or _QUERIES
         return VLAttackConfig.from_preset("typos", max_edit_ratio=1.0, **shared)
 
-    def compared(self, has_gradients: bool) -> dict[str, Any]:
-        """Return the options that two audits must share, with the limits as they are applied."""
-        limits = self.attack_config(has_gradients).portable()
+    def compared(self) -> dict[str, Any]:
+        """Return the options that two audits must share, as JSON can hold them."""
+        limits = self.attack_config().portable() | {"max_queries": self.max_queries}
         names = (own.name for own in fields(self) if own.name not in _MAY_DIFFER)
         return {name: limits.get(name, getattr(self, name)) for name in names}

@@ -10,9 +10,11 @@ from typing import Any
 from rich.console import Console, Group
 from rich.text import Text
 
-from hf_vlaug.auditing import wording as verdict
+from hf_vlaug.auditing import wording
+from hf_vlaug.auditing.advice import remedies
 from hf_vlaug.auditing.baseline import as_stored
 from hf_vlaug.auditing.card import add_to_card
+from hf_vlaug.auditing.comparison import compare
 from hf_vlaug.auditing.figures import Figures
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN
@@ -22,7 +24,7 @@ from hf_vlaug.reports.runs import Grid
 from hf_vlaug.reports.terminal import show_grid
 from hf_vlaug.runtime.console import printable
 
-_CLASSES_IN_BRIEF = 5
+_ROWS_IN_BRIEF = 5
 _ROWS_A_CLASS = 10  # With fewer, their order is mostly chance.
 
 
@@ -34,8 +36,9 @@ class AuditResult:
     """
 
     def __init__(self, figures: Figures, gate: Gate) -> None:
-        self._figures, self._is_gated = figures, bool(gate.baseline or gate.floors)
-        self._shifts, self.failures = gate.shifts(figures), list(gate.failures(figures))
+        self._figures, self._is_gated, self._has_baseline = figures, gate.is_set, bool(gate.baselines)
+        self._changes = compare(figures, gate.baselines, gate.margin)
+        self.failures = list(gate.failures(figures, self._changes))
 
     @property
     def passed(self) -> bool:
@@ -44,10 +47,15 @@ class AuditResult:
     def to_dict(self) -> dict[str, Any]:
         """Return what `audit.json` holds."""
         stored: dict[str, Any] = as_stored(self._figures) | {"failures": self.failures}
-        for test, shift in self._shifts.items():
+        for test, change in wording.totals(self._changes).items():
             entry = stored[CLEAN] if test == CLEAN else stored["tests"][test]
-            entry["baseline"] = {"accuracy": shift.before.value, "lost": shift.lost, "gained": shift.gained}
-            entry["baseline"]["verdict"] = shift.verdict
+            entry["baseline"] = {
+                "accuracy": change.before,
+                "lost": round(change.lost),
+                "gained": round(change.gained),
+                "verdict": change.verdict,
+                "least_loss_shown": change.least_shown if change.least_shown <= change.before else None,
+            }
         return json.loads(json.dumps(stored))
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -57,28 +65,31 @@ class AuditResult:
 
     def save_report(self, path: str | os.PathLike[str]) -> None:
         """Write the HTML page. It holds the texts of the rows that a test turned."""
-        figures = self._figures
+        figures, moved = self._figures, wording.totals(self._changes)
+        turned = sorted(figures.successes, key=lambda own: own.outcome.edits)
         examples = [  # The tests take turns, so that the first page shows some of each.
-            (place, listed_example(outcome, figures))
+            (place, listed_example(own.outcome, own.groups))
             for test in sorted(figures.tests, key=lambda test: test != "typos")
-            for place, outcome in enumerate(sorted(figures.by_test[test].successes, key=lambda own: own.edits))
+            for place, own in enumerate(own for own in turned if own.outcome.test == test)
         ]
-        bars = [(t, verdict.described(t, figures), figures.shares[t], self._shifts.get(t)) for t in figures.shown]
-        facts = {**figures.about, **figures.settings}
+        facts, edited = {**figures.about, **figures.settings}, len(figures.sampled[figures.tests[0]])
         write_rendered(
             "audit",
             Path(path),
             **self._in_brief(),
             measure=figures.measure,
-            bars=bars,
-            has_small_classes=figures.shares[CLEAN].rows < _ROWS_A_CLASS * len(figures.class_shares),
+            bars=[(t, wording.described(t, figures), figures.shares[t], moved.get(t)) for t in figures.shown],
+            has_small_classes=edited < _ROWS_A_CLASS * len(figures.class_shares),
+            has_more_rows=figures.about["rows_left_out"] > 0,
             labelling=figures.labelling,
-            grades=verdict.GRADES,
+            grades=wording.GRADES,
+            thresholds=wording.threshold_grid(figures),
             classes=figures.weakest_classes(),
-            confusions=figures.confusions(),
+            clean_confusions=figures.clean_confusions(),
+            confusions=figures.edited_confusions(),
             words=figures.words_leant_on(),
             examples=[example for _, example in sorted(examples, key=lambda entry: entry[0])],
-            remedies=verdict.remedies(figures),
+            remedies=list(remedies(figures, self._has_baseline)),
             facts={name: json.dumps(value, ensure_ascii=False).strip('"') for name, value in facts.items() if value},
         )
 
@@ -93,10 +104,10 @@ class AuditResult:
         parts = [
             f"### Robustness audit{f': {self._outcome}' * self._is_gated}",
             "\n".join(f"- {_escaped(failure)}" for failure in self.failures),
-            f"**{headline}** {' '.join(rest)}",
-            _markdown_table(brief["summary"]),
+            f"**{headline}** {_escaped(' '.join(rest))}",
+            *map(_markdown_table, brief["grids"]),
             "<details><summary>The weakest classes</summary>",
-            _markdown_table(self._figures.weakest_classes()[: _CLASSES_IN_BRIEF + 1]),
+            _markdown_table(self._figures.weakest_classes()[: _ROWS_IN_BRIEF + 1]),
             "</details>\n",
         ]
         return "\n\n".join(filter(None, parts))
@@ -104,7 +115,8 @@ class AuditResult:
     def __rich__(self) -> Group:
         brief, classes = self._in_brief(), self._figures.weakest_classes()
         classes[0][0] = "Weakest classes"
-        tables = map(show_grid, (brief["summary"], classes[: _CLASSES_IN_BRIEF + 1]))
+        grids = *brief["grids"], classes[: _ROWS_IN_BRIEF + 1], self._figures.clean_confusions()[: _ROWS_IN_BRIEF + 1]
+        tables = (show_grid(grid) for grid in grids if len(grid) > 1)
         outcome = [f"The gate {self._outcome}.", *self.failures] if self._is_gated else []
         lines = (Text(printable(line)) for line in (" ".join(brief["sentences"]), *outcome))
         return Group(*(part for table in tables for part in (table, Text())), *lines)
@@ -121,9 +133,12 @@ class AuditResult:
         return "passed" if self.passed else "failed"
 
     def _in_brief(self) -> dict[str, Any]:
+        figures, changes = self._figures, self._changes
+        grids = wording.figure_grid(figures), wording.routing_grid(figures)
         return {
-            "sentences": verdict.sentences(self._figures, self._shifts),
-            "summary": verdict.figure_grid(self._figures, self._shifts),
+            "sentences": wording.sentences(figures)
+            + wording.beside_the_baseline(figures, changes) * self._has_baseline,
+            "grids": [*filter(None, grids), *[wording.baseline_grid(figures, changes)] * self._has_baseline],
             "outcome": self._outcome * self._is_gated,
             "failures": self.failures,
         }

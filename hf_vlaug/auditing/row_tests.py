@@ -1,7 +1,9 @@
 """Run all of an audit's tests on each row. They share the row's first pass through the victim, and its gradient."""
 
 import random
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from hf_vlaug.attacks.masked_lm import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm, load_masked_lm
@@ -13,6 +15,8 @@ from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.attacks.vl.attack import ranker_for
+from hf_vlaug.auditing.deployed import Answers, DeployedGoal, RoutedClass
+from hf_vlaug.auditing.figures import Errors, Finding
 from hf_vlaug.auditing.options import CLEAN, TESTS, AuditOptions
 from hf_vlaug.augment.inputs import Inputs
 from hf_vlaug.edits.chance import count_near
@@ -25,23 +29,31 @@ from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcome, outcomes_of
 from hf_vlaug.runtime.console import Tick
 from hf_vlaug.runtime.loading import lasting_name
 from hf_vlaug.runtime.scheduler import Steps
-from hf_vlaug.text.draft import Draft
+from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim
-from hf_vlaug.victims.goals import GOALS
 
 NOISE_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class TestedResult(AttackResult):
+    """`true` and `given` are the answers for the returned text. The rest is as in a `Finding`."""
+
+    true: Answers = frozenset()
+    given: Answers = frozenset()
+    has_edits: bool = False
+    styles: Sequence[str] = ()
+    likeliest: tuple[int, float] | None = None
 
 
 class AuditTests:
     """The chosen tests, made ready for one victim. "noise" is one random draw, and each of the others a search."""
 
-    def __init__(self, victim: ClassifierVictim | FunctionVictim, options: AuditOptions) -> None:
-        self.victim, self._options = victim, options
-        self._has_gradients = not isinstance(victim, FunctionVictim)
-        config = options.attack_config(self._has_gradients)
-        goal = GOALS[victim.labelling](victim, options.misspell_entities)
+    def __init__(self, victim: ClassifierVictim | FunctionVictim, goal: DeployedGoal, options: AuditOptions) -> None:
+        self.victim, self.goal, self._options = victim, goal, options
+        config = options.attack_config()
         self._recipe = Recipe(victim, goal, config, load_similarity(None), guards=[])
         self.info = SourceInfo(
             name="audit",
@@ -59,42 +71,73 @@ class AuditTests:
             usual = choose_masked_lm(None) if options.language == "en" else MULTILINGUAL_MASKED_LM
             self._masked_lm = options.masked_lm or usual
         with victim.borrowed():
-            ranker = ranker_for(victim)
-            self._searches = {
-                test: HillClimb(ranker, KindProposer(kinds, config.edit_kinds, self._judge_for(test), victim))
+            ranker = ranker_for(victim, is_patient=options.max_queries is not None)
+            self._styles = {
+                test: KindProposer(kinds, config.edit_kinds, self._judge_for(test), victim).by_style()
                 for test, kinds in self._kinds.items()
                 if test != "noise"
             }
+            self._searches = {test: HillClimb(ranker, *styles.values()) for test, styles in self._styles.items()}
             self._all_searches = SearchPart(*self._searches.values())
             self._recipe.calibrate(self._all_searches)
 
-    def run(self, inputs: Inputs, tick: Tick) -> dict[str, list[Outcome]]:
-        """Return one outcome a row, for "clean" and then for each test."""
+    def run(self, inputs: Inputs, are_edited: Sequence[bool], tick: Tick) -> list[Finding]:
+        """Return each row's finding for "clean" and, if it is to be edited, for each test."""
         pairs = inputs.texts[1] if len(inputs.texts) > 1 else None
         rows = self._recipe.read(inputs.texts[0], inputs.labels.values, pairs, inputs.targets)
         check_texts((kind for kinds in self._kinds.values() for kind in kinds), rows.editable_texts)
-        found = self._recipe.run(rows, tick, self._test_row, self._all_searches)
-        names = CLEAN, *self._options.tests
-        by_row = (results * len(names) if len(results) == 1 else results for results in found)  # If it was skipped.
-        return {
-            test: list(outcomes_of(results, inputs.originals, inputs.labels, self.info))
-            for test, results in zip(names, zip(*by_row, strict=True), strict=True)
-        }
+        edited = {texts for texts, is_edited in zip(rows.texts, are_edited, strict=True) if is_edited}
+        found = self._recipe.run(rows, tick, partial(self._test_row, edited), self._all_searches)
+        assert inputs.labels.label_map and inputs.numbers
+        findings = []
+        for place, test in enumerate((CLEAN, *self._options.tests)):
+            results = [own[min(place, len(own) - 1)] for own in found]  # A row that was skipped has one.
+            outcomes = outcomes_of(results, inputs.originals, inputs.labels, self.info)
+            for result, outcome, number, is_edited in zip(results, outcomes, inputs.numbers, are_edited, strict=True):
+                if inputs.labels.values == "predicted" and outcome.status == "unlabelled":  # The model gave no class.
+                    outcome = outcome._replace(status=WRONG_ALREADY)
+                if is_edited or test == CLEAN:
+                    outcome = outcome._replace(row=number, test=test)
+                    findings.append(_finding(outcome, result, inputs.labels.label_map.name_of))
+        return findings
 
-    def _test_row(self, row: Row) -> Steps[list[AttackResult]]:
-        takes_gradients = any(search.takes_gradients for search in self._searches.values())
-        results = [clean := (yield from self._recipe.unedited(row, takes_gradients))]
-        for test in self._options.tests if clean.status != "skipped" else ():
-            own = row.afresh()
+    def _test_row(self, edited: set[Texts], row: Row) -> Steps[list[AttackResult]]:
+        tests = self._options.tests if row.original.texts in edited else ()
+        takes_gradients = any(self._searches[test].takes_gradients for test in tests if test != "noise")
+        clean = yield from self._tested(row, (yield from self._recipe.unedited(row, takes_gradients)))
+        if clean.true != clean.given:  # As with a label that the target does not watch, or an entity past the window.
+            clean = replace(clean, status="skipped", reason="already misclassified")
+        results: list[AttackResult] = [clean]
+        for test in tests:
+            own, drafts = row.afresh(), dict[str, Draft]()
             if test == "noise":
-                draft: Draft | None = _noisy_draft(own, self._kinds[test])
+                has_edits = own.is_within_limits(noisy := _noisy_draft(own, self._kinds[test]))
+                drafts = {"": noisy} if has_edits and not own.reads_alike(noisy, own.original) else {}
             else:
-                draft = yield from self._searches[test].find(own, frozenset())
-            result = yield from self._recipe.verified(own, [draft] if draft else [])
-            if result.status == "failed" and (draft := own.unanswered()):  # No answer is not the right one.
-                result = result_of(draft, "success", queries=own.queries)
-            results.append(result)
+                if clean.status != "skipped":
+                    found = yield from self._searches[test].find_each(own, frozenset())
+                    drafts = {style: found[it] for style, it in self._styles[test].items() if it in found}
+                has_edits = any(proposer.has_edits(own) for proposer in self._styles[test].values())
+            result = clean if clean.status == "skipped" else (yield from self._hardest(own, drafts))
+            styles = list(drafts) if len(self._styles.get(test, ())) > 1 and result.status == "success" else []
+            results.append(replace(result, has_edits=has_edits, styles=styles))
         return results
+
+    def _hardest(self, row: Row, drafts: dict[str, Draft]) -> Steps[TestedResult]:
+        ranked = sorted(drafts.values(), key=lambda draft: len(draft.changes))
+        result = yield from self._recipe.verified(row, ranked[:1])
+        if result.status == "failed" and (draft := row.unanswered()):  # No answer is not the right one.
+            result = result_of(draft, "success", queries=row.queries)
+            return (yield from self._tested(row, result, draft))
+        return (yield from self._tested(row, result, ranked[0] if result.status == "success" else None))
+
+    def _tested(self, row: Row, result: AttackResult, draft: Draft | None = None) -> Steps[TestedResult]:
+        draft, goal = draft or row.original, self.goal
+        target: Any = goal.carry(row.target, draft.edits)
+        output = (yield from row.exact(draft)).output
+        true, given = goal.answers(output, target)
+        likeliest = goal.likeliest(output) if isinstance(goal, RoutedClass) else None
+        return TestedResult(**vars(result), true=true, given=given, likeliest=likeliest)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -102,18 +145,17 @@ class AuditTests:
         synonyms = self._kinds.get("synonyms")
         return {
             "labelling": self.victim.labelling,
-            "has_gradients": self._has_gradients,
+            "has_gradients": not isinstance(self.victim, FunctionVictim),
             "noise_rate": NOISE_RATE,
-            **self._options.compared(self._has_gradients),
+            **self._options.compared(),
+            "editions": {test: TESTS[test].edition for test in self._options.tests},
             "thesaurus": synonyms and synonyms[0].digest(),
             "masked_lm": public_name(lasting_name(self._masked_lm)),
         }
 
     @property
     def digests(self) -> tuple[object, ...]:
-        """Hashes of all the models. Saved shards hold them in this shape, with the empty places of an attack's."""
-        searches = (self._searches[test].digests() if test in self._searches else () for test in self._kinds)
-        return self.victim.identity(), self._recipe.encoder.digest(), [], [], *searches
+        return self.victim.identity(), *self._all_searches.digests()
 
     @property
     def model_to_fork(self) -> Any:
@@ -130,16 +172,15 @@ class AuditTests:
             raise
 
 
-def as_counted(by_test: Mapping[str, Sequence[Outcome]], is_consistency: bool) -> Iterator[Outcome]:
-    """A row holds under a test only if it was wholly right before it, which is more than an attack asks."""
+def _finding(outcome: Outcome, result: AttackResult, name_of: Callable[[int], str]) -> Finding:
+    def named(answers: Answers) -> list[str]:
+        return sorted(name if isinstance(name, str) else name_of(name) for name, _ in answers)
 
-    def was_wrong(clean: Outcome) -> bool:
-        is_partly_wrong = clean.status == "failed" and clean.prediction != clean.label  # As with one entity of two.
-        return is_partly_wrong or (is_consistency and clean.status == "unlabelled")  # The model gave no class.
-
-    for outcomes in by_test.values():
-        for clean, outcome in zip(by_test[CLEAN], outcomes, strict=True):
-            yield outcome._replace(status=WRONG_ALREADY) if was_wrong(clean) else outcome
+    if not isinstance(result, TestedResult):
+        return Finding(outcome)
+    errors = Errors(named(result.true - result.given), named(result.given - result.true))
+    likeliest = (name_of(result.likeliest[0]), result.likeliest[1]) if result.likeliest else None
+    return Finding(outcome, named(result.true), errors, result.has_edits, result.styles, likeliest)
 
 
 def _kinds_of(test: str, options: AuditOptions) -> list[Kind]:

@@ -1,52 +1,71 @@
 """Choose an audit's rows. The choice goes by what the rows hold, so their order and the file's format do not matter."""
 
 import json
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import pyarrow as pa
 import xxhash
-from datasets import Dataset, DatasetDict, IterableDataset
+from datasets import Dataset
 
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.auditing.options import AuditOptions
-from hf_vlaug.data.batch import array_of, values_of
+from hf_vlaug.data.batch import values_of
 from hf_vlaug.data.cells import list_in, opened
-from hf_vlaug.data.columns import matching_columns
 from hf_vlaug.data.found_columns import FoundColumns
 from hf_vlaug.data.label_sets import read_label_columns
 from hf_vlaug.data.labels import NO_CLASS, spell_label
 from hf_vlaug.data.offset_candidates import pointers_in
-from hf_vlaug.data.source import DataSource, choose_split
 from hf_vlaug.data.tags import holds_nothing, holds_spans
+from hf_vlaug.text.schemes import Scheme
 
 WITHOUT_LABELS = ' To go by the model\'s own answers, pass labels="predicted" (--labels predicted).'
+# Of many classes, each has too few edited rows to show its loss. A clean row costs one query, so it gets more of those.
+_CLEAN_SHARE_A_CLASS, _MOST_CLEAN = 1 / 16, 10  # Both in terms of the option `rows`.
+
+
+class UsableRow(NamedTuple):
+    """`key` is a hash of the seed, the texts and the labels."""
+
+    key: str
+    number: int
+    length: int
+    label: Any
 
 
 class Sample(NamedTuple):
-    """`longest_first` has the same indices. Rows of like length fill each other's batches, so they are run that way."""
+    """Each mapping has rows by their number in the data, in the order of their keys, and how many each stands for.
 
-    indices: list[int]
+    Attributes:
+        edited: The rows of the tests. `clean` has them too.
+        order: All rows, as they are run. Rows of like length fill each other's batches.
+    """
+
+    edited: Mapping[int, float]
+    clean: Mapping[int, float]
     digest: str
-    longest_first: list[int]
+    order: list[int]
+    left_out: int  # Usable rows that are not edited.
 
 
 def sample_rows(
-    dataset: Dataset, columns: FoundColumns, info: SourceInfo, options: AuditOptions
+    dataset: Dataset, columns: FoundColumns, info: SourceInfo, options: AuditOptions, digests: Collection[str] = ()
 ) -> tuple[Dataset, Sample]:
-    """Return the chosen rows, longest first, with only the columns that are read."""
+    """Return the chosen rows, in `order`, with only the columns that are read. `digests` are the baselines'."""
     answers = [name for name in (columns.label, columns.target) if name]
-    names = label_names_in(dataset, columns)
+    names, is_tagger = label_names_in(dataset, columns), info.labelling == "tags"
     classes = map(spell_label, (*(info.class_names or {}).values(), *(names or ())))
-    unusable = {"o"} if info.labelling == "tags" else {"-1", "nan", "<na>"}.difference(classes)
+    unusable = {"-1", "nan", "<na>"}.difference(classes) if columns.label and not is_tagger else set()
     rows = dataset.select_columns(list(dict.fromkeys([*columns.texts, *columns.several, *answers])))
     if columns.several:
         dataset, names = _with_one_label_column(rows, columns, info), None
-    chosen = draw_sample(
-        dataset, columns.texts, answers, names, options.rows, options.seed, unusable if columns.label else ()
-    )
-    return rows.select(chosen.longest_first, keep_in_memory=True), chosen
+    if not (usable := list(_usable_rows(dataset, columns.texts, answers, names, options.seed, unusable, is_tagger))):
+        raise ValueError(f"no row has a text{' and a label' * bool(answers)}.{WITHOUT_LABELS * bool(answers)}")
+    chosen = draw_sample(_by_class(usable, is_tagger), options.rows)
+    if digests and chosen.digest not in digests:
+        earlier = _as_version_1_drew(usable, options.rows, is_tagger)
+        chosen = earlier if earlier.digest in digests else chosen
+    return rows.select(chosen.order, keep_in_memory=True), chosen
 
 
 def label_names_in(dataset: Dataset, columns: FoundColumns) -> Sequence[str] | None:
@@ -54,47 +73,92 @@ def label_names_in(dataset: Dataset, columns: FoundColumns) -> Sequence[str] | N
     return columns.label_names or getattr(getattr(dataset.features.get(columns.label), "feature", None), "names", None)
 
 
-def draw_sample(
+def draw_sample(classes: Sequence[Sequence[UsableRow]], most: int) -> Sample:
+    """Half of the rows are shared evenly among the classes, so a rare one is taken whole. The rest go by their size."""
+    edited = _first_in_turn(classes, most, most // (2 * len(classes)))
+    least = int(most * min(_CLEAN_SHARE_A_CLASS, (_MOST_CLEAN - 1) / len(classes)))
+    clean = edited.union(row.number for rows in classes for row in sorted(rows)[:least])
+    return _sample_of(classes, edited, clean)
+
+
+def _as_version_1_drew(usable: Sequence[UsableRow], most: int, is_tagger: bool) -> Sample:
+    """A baseline of that version holds no rows, so it can be paired only by drawing as it did."""
+    classes = defaultdict(list)
+    for row in usable:
+        if not (is_tagger and row.label and all(tag in ("", "o") for tag in _items(row.label))):
+            classes[row.label if isinstance(row.label, str) else ""].append(row)
+    chosen = _first_in_turn(list(classes.values()), most, len(classes) <= most / 2)
+    return _sample_of([usable], chosen, chosen)
+
+
+def _first_in_turn(classes: Sequence[Sequence[UsableRow]], most: int, least: int) -> set[int]:
+    queue = (
+        (0 if place < least else (place + 0.5) / len(rows), row.key, row.number)
+        for rows in classes
+        for place, row in enumerate(sorted(rows))
+    )
+    return {number for _, _, number in sorted(queue)[:most]}
+
+
+def _sample_of(classes: Sequence[Sequence[UsableRow]], edited: set[int], clean: set[int]) -> Sample:
+    chosen = sorted(row for rows in classes for row in rows if row.number in clean)
+
+    def weighted(numbers: set[int]) -> dict[int, float]:
+        """With more classes than rows, the draw went by their size alone."""
+        counts = [sum(row.number in numbers for row in rows) for rows in classes]
+        pairs = zip(classes, counts, strict=True) if all(counts) else ()
+        weights = {row.number: len(rows) / count for rows, count in pairs for row in rows if row.number in numbers}
+        return {row.number: weights.get(row.number, 1.0) for row in chosen if row.number in numbers}
+
+    digest = xxhash.xxh3_128_hexdigest("".join(row.key for row in chosen).encode())
+    left_out = sum(map(len, classes)) - len(edited)
+    order = sorted(chosen, key=lambda row: (row.number not in edited, -row.length))
+    return Sample(weighted(edited), weighted(clean), digest, [row.number for row in order], left_out)
+
+
+def _by_class(usable: Sequence[UsableRow], is_tagger: bool) -> list[list[UsableRow]]:
+    """A row with several labels or entities goes with the rarest of them."""
+    found = [{item[-1] if isinstance(item, list) else item for item in _items(row.label)} for row in usable]
+    if is_tagger:
+        tags = Scheme(name for own in found for name in own).tags
+        found = [{kind for name in own if (kind := tags[name].kind)} for own in found]
+    elif set().union(*found) <= {"0", "1"} and isinstance(usable[0].label, list):  # A flag for each class.
+        found = [{str(place) for place, flag in enumerate(row.label) if flag == "1"} for row in usable]
+    counts, classes = Counter(name for own in found for name in own), defaultdict(list)
+    for row, own in zip(usable, found, strict=True):
+        classes[min(own, key=lambda name: (counts[name], name), default="")].append(row)
+    return list(classes.values())
+
+
+def _items(label: Any) -> list[Any]:
+    return label if isinstance(label, list) else [label]
+
+
+def _usable_rows(
     dataset: Dataset,
     texts: Sequence[str],
     answers: Sequence[str],
     names: Sequence[str] | None,
-    most: int,
     seed: int,
-    unusable: Collection[str] = (),
-) -> Sample:
-    """Each class keeps its share of the rows, and gets one at least where there is room.
-
+    unusable: Collection[str],
+    is_tagger: bool,
+) -> Iterator[UsableRow]:
+    """
     Args:
         answers: The label column, if there is one, and the target column likewise.
         names: Those of the label numbers, if known.
         unusable: Labels that leave nothing to test, also where a list holds nothing else.
     """
-    groups: defaultdict[str, list[tuple[str, int]]] = defaultdict(list)
-    lengths: dict[int, int] = {}
     read = list(dict.fromkeys([*texts, *answers]))
     tables = dataset.select_columns(read).with_format("arrow").iter(1000)
     cells = (row for table in tables for row in zip(*map(values_of, table.columns), strict=True))
-    for index, row in enumerate(dict(zip(read, row, strict=True)) for row in cells):
+    for number, row in enumerate(dict(zip(read, row, strict=True)) for row in cells):
         sides = [_as_text(row[name]) for name in texts]
-        labels = [_spans(row[name], name, "o" in unusable) or _spelt(row[name], names) for name in answers]
-        own = labels[0] if labels and isinstance(labels[0], list) else labels[:1]
+        labels = [_spans(row[name], name, is_tagger) or _spelt(row[name], names) for name in answers]
+        own = _items(labels[0]) if labels else []
         if all(map(str.strip, sides)) and not (own and all(label in ("", *unusable) for label in own)):
             key = xxhash.xxh3_128_hexdigest(json.dumps([int(seed), sides, labels]).encode())
-            groups[labels[0] if labels and isinstance(labels[0], str) else ""].append((key, index))
-            lengths[index] = sum(map(len, sides))
-    if not groups:
-        raise ValueError(f"no row has a text{' and a label' * bool(answers)}.{WITHOUT_LABELS * bool(answers)}")
-    has_room = len(groups) <= most / 2
-    queue = (
-        (0 if has_room and not place else (place + 0.5) / len(rows), key, index)
-        for rows in groups.values()
-        for place, (key, index) in enumerate(sorted(rows))
-    )
-    chosen = sorted((key, index) for _, key, index in sorted(queue)[:most])
-    digest = xxhash.xxh3_128_hexdigest("".join(key for key, _ in chosen).encode())
-    indices = [index for _, index in chosen]
-    return Sample(indices, digest, sorted(indices, key=lengths.__getitem__, reverse=True))
+            yield UsableRow(key, number, sum(map(len, sides)), labels[0] if labels else "")
 
 
 def _with_one_label_column(rows: Dataset, columns: FoundColumns, info: SourceInfo) -> Dataset:
@@ -128,54 +192,3 @@ def _spelt(cell: Any, names: Sequence[str] | None) -> Any:
     if names and label == str(NO_CLASS) and label not in map(spell_label, names):
         return ""
     return spell_label(names[int(label)]) if names and label.isdecimal() and int(label) < len(names) else label
-
-
-def as_dataset(data: Any, source: DataSource) -> Dataset:
-    """Take rows in whichever form a program holds them."""
-    if isinstance(data, DatasetDict):
-        data = data[choose_split(data, source)]
-    if isinstance(data, IterableDataset):
-        raise TypeError("a stream cannot be sampled by class. Pass some of its rows, as list(stream.take(5000)).")
-    if isinstance(data, Dataset):
-        dataset = data.with_format(None)
-    elif hasattr(data, "columns") and hasattr(data, "iloc"):
-        dataset = _of_columns(data.to_dict("list"), source)
-    elif isinstance(data, Mapping):
-        dataset = _of_columns(data, source)
-    elif hasattr(data, "__iter__"):
-        rows = [_as_row(row, source.text_columns[0]) for row in data]
-        names = dict.fromkeys(name for row in rows for name in row)
-        dataset = _of_columns({name: [row.get(name) for row in rows] for name in names}, source)
-    else:
-        raise TypeError(f"audit needs data, such as a Dataset, a list of texts or a file's name, not {data!r:.60}.")
-    if not len(dataset):
-        raise ValueError("the data has no rows.")
-    return dataset
-
-
-def _as_row(row: Any, text: str) -> Mapping[str, Any]:
-    if isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[1], Mapping):  # As spaCy's examples are.
-        return {text: row[0], **row[1]}
-    return row if isinstance(row, Mapping) else {text: row}
-
-
-def _of_columns(columns: Mapping[Any, Any], source: DataSource) -> Dataset:
-    """A column that mixes types is no obstacle unless it is read."""
-    names, arrays = list(map(str, columns)), []
-    read = {
-        name
-        for wanted in (*source.text_columns, *source.label_columns)
-        for name in matching_columns(wanted, names, True)
-    }
-    for name, values in zip(names, columns.values(), strict=True):
-        try:
-            arrays.append(pa.array(list(values), from_pandas=True))
-        except pa.ArrowException as error:
-            if holds_spans(list(values), name):
-                cells = (None if isinstance(cell, float) else opened(cell) for cell in values)  # pandas' NaN.
-                arrays.append(array_of(list(cells), pa.json_()))
-            elif name in read:
-                raise ValueError(f'column "{name}" mixes kinds of value ({error}).') from None
-            else:
-                arrays.append(pa.array(map(str, values)))
-    return Dataset(pa.table(arrays, names))

@@ -6,6 +6,7 @@ from dataclasses import fields
 from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
 from rich.console import Console
 
 from hf_vlaug.auditing.gate import Gate
@@ -14,7 +15,7 @@ from hf_vlaug.cli.data_flags import add_data_flags, data_source, read_data
 from hf_vlaug.cli.flags import add_device_flag, add_option_flags, flag, given, share
 from hf_vlaug.cli.functions import named_victim, names_a_function
 from hf_vlaug.data.files import appending, check_writable
-from hf_vlaug.data.found_columns import find_columns
+from hf_vlaug.data.found_columns import FoundColumns, find_columns, refuse_overlooked_labels
 from hf_vlaug.data.source import HELD_OUT
 from hf_vlaug.reports.page import PAGE_SUFFIXES
 from hf_vlaug.runtime.console import tell
@@ -32,7 +33,13 @@ def add_flags(parser: ArgumentParser) -> None:
     add("--summary", type=Path, metavar="FILE", help="gets a short Markdown summary added, as for a pull request")
     add("--model-card", type=Path, metavar="FILE", help="a model's README.md, whose results get the figures")
     add = parser.add_argument_group("the gate, which fails with exit code 3").add_argument
-    add("--baseline", type=Path, metavar="FILE", help="an earlier --output: no figure may be worse beyond chance")
+    add(
+        "--baseline",
+        nargs="+",
+        action="extend",
+        metavar="OLD",
+        help="an earlier --output or the earlier model, or several seeds of it: no figure may be worse beyond chance",
+    )
     add(
         "--fail-under",
         type=_floor,
@@ -48,14 +55,22 @@ def add_flags(parser: ArgumentParser) -> None:
 def run(flags: Namespace, console: Console) -> str | None:
     """Return why the gate failed, if it did."""
     source, options = data_source(flags), AuditOptions(**given(flags, (own.name for own in fields(AuditOptions))))
-    gate = Gate.of(flags.baseline, dict(sorted(flags.fail_under or ())), options)  # Of two floors, the higher wins.
+    floors = dict(sorted(flags.fail_under or ()))  # Of two, the higher wins.
+    gate = Gate.of(flags.baseline or (), floors, options)
     _check_files(flags)
-    names = {"source": source, "label_names": flags.label_names, "target_column": flags.target_column}
+
+    def find(table: pa.Table) -> FoundColumns:
+        found = find_columns(table, source, flags.label_names, flags.target_column, is_predicted=bool(flags.labels))
+        if found.is_predicted and not flags.labels:
+            refuse_overlooked_labels(table, found, gate.is_set)
+        return found
+
     with launched_process(console) as process:
-        dataset, columns = read_data(flags, process, partial(find_columns, **names, is_predicted=bool(flags.labels)))
+        dataset, columns = read_data(flags, process, find)
         from hf_vlaug.auditing.audit import AuditPlan, run_audit
 
-        model = named_victim(flags.model) if names_a_function(flags.model) else flags.model
+        model, *old = (named_victim(own) if names_a_function(own) else own for own in (flags.model, *gate.old_models))
+        gate = gate._replace(old_models=old)
         plan = AuditPlan(model, None, flags.device, dataset, source, columns, options, gate, flags.model, may_fork=True)
         with run_audit(plan, process, flags.output or flags.report or flags.summary) as result:
             if not result:

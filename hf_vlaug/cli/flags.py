@@ -62,7 +62,7 @@ def _reader(own: Field[Any]) -> Any:
     allowed = own.metadata["allowed"]
     if allowed.choices or own.name == "language":
         return str.lower
-    if own.name == "rate":
+    if own.name in ("rate", "threshold", "margin"):
         return share
     return count if allowed is COUNT else str if allowed.form is list else allowed.form
 

@@ -26,7 +26,8 @@ COMMANDS = ("demo", "audit", "attack", "augment", "translate", "compare", "expor
 # The flags, of any command, that name what it writes, the files that it reads, and its models.
 _OUTPUTS = ("output", "report", "summary", "model_card")
 _INPUTS = ("data", "input", "results", "baseline", "thesaurus", "word_vectors")
-_MODELS = ("model", "generator", "masked_lm", "similarity_model", "meaning_model", "fluency_model", "label_model")
+_HELPERS = ("masked_lm", "similarity_model", "meaning_model", "fluency_model", "label_model")
+_MODELS = ("model", "baseline", "generator", *_HELPERS)
 # Advice names both, as in "verify=False (--no-verify)". The command shows the flag alone.
 _KEYWORD_AND_FLAG = re.compile(r'\b\w+(?:=(?:"[\w-]*"|[\w-]*)|_\w+) \((--[a-z][a-z0-9 -]*)\)')
 
@@ -81,6 +82,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         if os.environ.get("HF_VLAUG_TRACEBACK"):
             raise
         say("error", error)
+        return 1
+    except SystemExit as error:  # With the code 0, a gate would seem to have passed.
+        say("error", f"your code called sys.exit({error.code!r}), so the command did not finish.")
         return 1
     except KeyboardInterrupt as error:
         say("stopped", error)

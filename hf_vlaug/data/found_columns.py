@@ -12,11 +12,13 @@ from hf_vlaug.data.label_sets import check_for_label_columns, label_names_of
 from hf_vlaug.data.labels import NO_CLASS, LabelMap
 from hf_vlaug.data.source import ROWS_AT_ONCE, DataSource
 from hf_vlaug.data.tags import holds_spans, usual_tag_column
+from hf_vlaug.text.messages import quoted_list
 
 if TYPE_CHECKING:
     from datasets import Dataset
 
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.string_view(), pa.null())
+_FEWEST_IDS = 20  # With fewer rows, even labels may all differ.
 
 
 class FoundColumns(NamedTuple):
@@ -87,6 +89,21 @@ def find_columns(
         is_class_label=own_names is not None,
         has_spans=has_spans,
     )
+
+
+def refuse_overlooked_labels(table: pa.Table, found: FoundColumns, is_gated: bool) -> None:
+    """Where no label column was found, any column that repeats a value may be one. A gate takes no chance at all."""
+
+    def may_hold_labels(name: str) -> bool:
+        cells = table[name].slice(0, ROWS_AT_ONCE).drop_null()
+        return len(cells) > 0 and (is_gated or len(cells) < _FEWEST_IDS or len(distinct(cells)) < len(cells))
+
+    if others := [n for n in table.column_names if n not in (*found.texts, found.target) and may_hold_labels(n)]:
+        raise ValueError(
+            f'there is no column "label", but {quoted_list(others)} may hold the labels. Name them in label_column '
+            '(--label-column). To measure consistency with the model\'s own answers, pass labels="predicted" '
+            "(--labels predicted)."
+        )
 
 
 def table_of(dataset: "Dataset") -> pa.Table:

@@ -4,7 +4,8 @@ import random
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from copy import copy
+from typing import Any, ClassVar, NamedTuple, Self
 
 from hf_vlaug.edits.chance import shuffled
 from hf_vlaug.text.edits import Edit
@@ -31,7 +32,7 @@ class Kind(ABC):
     reads_language: ClassVar[bool] = True  # In the wrong one, it would change what a text says.
     edits_unspaced: ClassVar[bool] = False
     reads_word_alone: ClassVar[bool] = False  # Its edits replace a word, whatever stands around it.
-    styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them, and a search tries each.
+    styles_differ: ClassVar[bool] = False  # So much that a gradient cannot compare them. Each has its own search.
     makes_asides: ClassVar[bool] = False  # Words that say nothing, which the guards of `safe` need not read.
     uses_models = False  # Its words must then be learnt, and a search has a masked LM check their sense.
 
@@ -40,6 +41,11 @@ class Kind(ABC):
         usable = (style for style in styles or self.shares if self.language == "en" or style not in self.english_styles)
         shares = {style: self.shares[style] for style in usable}
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
+
+    def with_style(self, style: str) -> Self:
+        kind = copy(self)
+        kind.styles = {style: 1.0}
+        return kind
 
     def edits(self, site: WordSite) -> dict[Edit, str]:
         """Return every edit at a site, each with its style."""

@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from itertools import chain
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from hf_vlaug.data.files import appearing_whole
-from hf_vlaug.reports.outcomes import Outcome, Outcomes
+from hf_vlaug.reports.outcomes import Outcome
 from hf_vlaug.reports.runs import Run, class_grid, summary_grid, word_grid
 from hf_vlaug.text.disguises import revealed
 from hf_vlaug.version import __version__
@@ -67,17 +67,19 @@ def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
     versions = defaultdict(list)
     for run in runs:
         for outcome in run:
-            versions[outcome.texts if len(runs) > 1 else outcome.row].append(listed_example(outcome, run))
+            versions[outcome.texts if len(runs) > 1 else outcome.row].append(
+                listed_example(outcome, run.classes_of(outcome))
+            )
     return list(chain.from_iterable(versions.values()))
 
 
-def listed_example(outcome: Outcome, table: Outcomes) -> dict[str, Any]:
+def listed_example(outcome: Outcome, classes: Iterable[str]) -> dict[str, Any]:
     """An unchanged hunk is one string."""
     return {
         "run": outcome.test,
         "row": outcome.row + 1,
         "label": outcome.label,
-        "classes": table.classes_of(outcome),
+        "classes": list(classes),
         "prediction": outcome.prediction,
         "outcome": outcome.status,
         "edits": outcome.edits,

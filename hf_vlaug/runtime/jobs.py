@@ -81,7 +81,7 @@ def run_in_shards(job: Job, process: Process, beside: Path | None) -> Iterator["
     """
     kept = beside.with_name(f".{beside.name}.shards") if beside and not is_stream(beside) else None
     with claimed(kept) if kept and process.is_main else nullcontext():
-        run = ShardedRun(job, process, kept or process.scratch / "shards")
+        run = ShardedRun(job, process, kept or process.scratch / job.title)
         try:
             run.work()
             run.collect()

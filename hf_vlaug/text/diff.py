@@ -10,6 +10,7 @@ from rapidfuzz.distance import Indel
 from hf_vlaug.text.words import WORD
 
 _TOKEN = regex.compile(rf"{WORD}|\s+|\X")
+_LETTER = regex.compile(r"\X")
 _SENTENCE_END = regex.compile(r"(?:(?<!\b(?:Mr|Mrs|Ms|Dr|St))[.!?…]['\"”’)\]]*|>)\s*$|\n")
 # A chunk ends at whitespace, after an HTML tag, or at a full stop typed with no space after it.
 _CHUNK = regex.compile(r"\S+?(?:(?<=>)|(?<=\p{Ll}[.!?])(?=\p{Lu})|(?!\S))\s*")
@@ -32,7 +33,12 @@ def aligned(old: Sequence[Hashable], new: Sequence[Hashable]) -> Iterator[tuple[
 def diff(original: str, edited: str) -> list[Hunk]:
     if original == edited:
         return [Hunk(original, edited)]
-    old, new = _TOKEN.findall(original), _TOKEN.findall(edited)
+    old, tokens = _TOKEN.findall(original), _TOKEN
+    # A word that was spaced out stays one token. Its spaces would be matched with those between other words.
+    spaced = {" ".join(_LETTER.findall(word)) for word in old if word[1:2].strip()}
+    if found := sorted((word for word in spaced if word in edited and word not in original), key=len, reverse=True):
+        tokens = regex.compile(rf"(?:{'|'.join(map(regex.escape, found))})(?!\w)|{_TOKEN.pattern}")
+    new = tokens.findall(edited)
     return [Hunk("".join(old[before]), "".join(new[after])) for _, before, after in aligned(old, new)]
 
 

@@ -23,6 +23,17 @@ class Tag(NamedTuple):
         return self.kind is not None and self.kind == following.kind and not (self.closes or following.opens)
 
 
+def entities_in(tags: Iterable[Tag]) -> list[range]:
+    """Return each entity's words. No sequence is invalid: an entity lasts as long as its tags go on."""
+    found: list[range] = []
+    for number, (before, tag) in enumerate(pairwise([Tag(None), *tags])):
+        if before.goes_on_to(tag):
+            found[-1] = range(found[-1].start, number + 1)
+        elif tag.kind is not None:
+            found.append(range(number, number + 1))
+    return found
+
+
 class Scheme:
     """What each of a set of tags means. If they mark no entities, as parts of speech do not, each word counts as one.
 
@@ -41,14 +52,7 @@ class Scheme:
         self._names = {tag: name for name, tag in reversed(self.tags.items())}
 
     def entities(self, names: Sequence[str]) -> list[range]:
-        """Return each entity's words. No sequence is invalid: an entity lasts as long as its tags go on."""
-        found: list[range] = []
-        for number, (before, tag) in enumerate(pairwise([Tag(None), *map(self.tags.__getitem__, names)])):
-            if before.goes_on_to(tag):
-                found[-1] = range(found[-1].start, number + 1)
-            elif tag.kind is not None:
-                found.append(range(number, number + 1))
-        return found
+        return entities_in(map(self.tags.__getitem__, names))
 
     def resized(self, names: Sequence[str], count: int) -> list[str] | None:
         """Return the tags of `count` words that stand for these, which are all outside or all in one entity.

@@ -129,6 +129,10 @@ class ClassifierVictim(ModelVictim):
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return self._encode(rows, locates=True)
 
+    def reads_alike(self, first: Texts, second: Texts) -> bool:
+        one, other = self._encode([first, second], locates=False)
+        return (one.ids, one.words) == (other.ids, other.words)
+
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:
         batches = list(self.batches(rows))
         found = to_host([self.forward([rows[i] for i in batch], exact=exact, shape=shape) for batch, shape in batches])

@@ -84,21 +84,27 @@ class FunctionVictim(WhitespaceView):
         return [self._outputs[texts] for texts in rows]
 
     def _ask(self, rows: list[Texts]) -> list[Output]:
-        answer = self._predict(*map(list, zip(*rows, strict=True)))
+        answer = self._call(*map(list, zip(*rows, strict=True)))
         found = self._reader.probabilities(as_rows(answer, len(rows), self._reader.who))
         logits = found.clamp(min=_LEAST_PROBABILITY).log()
         if self.labelling == "classes":
             logits -= (1 - found).clamp(min=_LEAST_PROBABILITY).log()
         return logits.tolist()
 
+    def _call(self, *sides: list[str]) -> Any:
+        try:
+            return self._predict(*sides)
+        except SystemExit as error:  # With the code 0, a gate would seem to have passed.
+            raise ValueError(f"the function called sys.exit({error.code!r}) and gave no answer.") from error
+
     def _probe(self) -> Any:
         with torch.no_grad():
             try:
-                return as_rows(self._predict([PROBE]), 1)[0]
+                return as_rows(self._call([PROBE]), 1)[0]
             except TypeError as error:
                 if "required positional argument" not in str(error):
                     raise
-                return as_rows(self._predict([PROBE], [PROBE]), 1)[0]  # It takes pairs.
+                return as_rows(self._call([PROBE], [PROBE]), 1)[0]  # It takes pairs.
 
 
 class AnswerLog:

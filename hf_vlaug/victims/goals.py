@@ -264,11 +264,12 @@ class ChangedEntity(ScoredGoal):
     def carry(self, target: Entities, edits: Sequence[Edit]) -> Entities:
         return target._replace(tagged=(edits and target.tagged.after(edits)) or target.tagged)
 
-    @staticmethod
-    def margin(outputs: Tensor, targets: Sequence[Entities]) -> Tensor:
+    @classmethod
+    def margin(cls, outputs: Tensor, targets: Sequence[Entities]) -> Tensor:
         """How far a tag that would change an entity is ahead, at the word where it is furthest."""
         logits = outputs.unflatten(1, (-1, len(targets[0].classes)))
-        masks = to_device(np.stack([_changing_tags(target, logits.shape[1]) for target in targets], 1), logits.device)
+        changing = [cls.changing_tags(target, logits.shape[1]) for target in targets]
+        masks = to_device(np.stack(changing, 1), logits.device)
         marked, others = (logits.masked_fill(mask, -torch.inf).amax(dim=-1) for mask in (~masks, masks))
         ahead = (marked - others).masked_fill((logits == 0).all(dim=2), -torch.inf)
         pairs = torch.minimum(ahead[1::2, :, :-1], ahead[2::2, :, 1:])
@@ -285,23 +286,23 @@ class ChangedEntity(ScoredGoal):
             tagged, tuple(map(reader.scheme.tags.__getitem__, reader.classes)), kinds, tuple(range(len(kinds)))
         )
 
+    @staticmethod
+    def changing_tags(target: Entities, words: int) -> np.ndarray:
+        """Return five masks over words and classes. A class of the first changes a guarded entity by itself.
 
-def _changing_tags(target: Entities, words: int) -> np.ndarray:
-    """Return five masks over words and classes. A class of the first changes a guarded entity by itself.
-
-    The others are two pairs. An entity begins too early, or ends too late, if a word has a class of a pair's first
-    mask and the next word one of its second. So an entity is the same in any scheme, even if it begins with I.
-    """
-    masks = np.zeros((5, max(words, len(target.tagged.tags) + 1), len(target.classes)), bool)
-    kinds, opens, closes = (np.array(part) for part in zip(*target.classes, strict=True))
-    for number in target.guarded:
-        entity, is_kin = target.tagged.entities[number], kinds == target.kinds[number]
-        for word in entity:
-            masks[0, word] = ~is_kin | (opens & (word > entity.start)) | (closes & (word < entity[-1]))
-        for first, edge in ((1, entity.start), (3, entity.stop)):
-            if edge:
-                masks[first, edge - 1], masks[first + 1, edge] = is_kin & ~closes, is_kin & ~opens
-    return masks[:, :words]
+        The others are two pairs. An entity begins too early, or ends too late, if a word has a class of a pair's first
+        mask and the next word one of its second. So an entity is the same in any scheme, even if it begins with I.
+        """
+        masks = np.zeros((5, max(words, len(target.tagged.tags) + 1), len(target.classes)), bool)
+        kinds, opens, closes = (np.array(part) for part in zip(*target.classes, strict=True))
+        for number in target.guarded:
+            entity, is_kin = target.tagged.entities[number], kinds == target.kinds[number]
+            for word in entity:
+                masks[0, word] = ~is_kin | (opens & (word > entity.start)) | (closes & (word < entity[-1]))
+            for first, edge in ((1, entity.start), (3, entity.stop)):
+                if edge:
+                    masks[first, edge - 1], masks[first + 1, edge] = is_kin & ~closes, is_kin & ~opens
+        return masks[:, :words]
 
 
 class Reference(NamedTuple):

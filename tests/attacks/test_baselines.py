@@ -160,7 +160,7 @@ def test_unmasked_suggestions_are_the_masked_lms_own_whole_words():
 def test_bert_attack_reaches_a_word_late_in_a_long_text_with_one_masked_lm_pass(make_attack):
     attack = make_attack(victim=[by_lexicon], attack_class=BertAttack)
     passes = []
-    with attack.recipe.search.proposer.masked_lm.model.register_forward_hook(lambda *_: passes.append(1)):
+    with attack.recipe.search.proposers[0].masked_lm.model.register_forward_hook(lambda *_: passes.append(1)):
         (result,) = attack(["the " * 700 + "tasty and warm."], [1])
     assert (result.status, len(passes)) == ("success", 1)
 

@@ -14,12 +14,9 @@ import torch
 from datasets import ClassLabel, Dataset
 from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
-from scipy.stats import binom
 
 from hf_vlaug import VLAttack, audit
-from hf_vlaug.auditing.gate import chance_of_at_most
 from hf_vlaug.auditing.row_tests import AuditTests
-from hf_vlaug.auditing.sample import draw_sample
 from hf_vlaug.cli.main import main
 from hf_vlaug.runtime.jobs import ShardedRun
 from hf_vlaug.runtime.shards import Shards
@@ -77,21 +74,21 @@ def test_the_figures_are_those_of_plain_transformers(result):
 
     stored, figures = result.to_dict(), result._figures
     assert (stored["format_version"], stored["rows"], list(stored["tests"])) == (
-        1,
+        2,
         40,
         ["noise", "typos", "synonyms", "evasion"],
     )
     right = [answer(text) == model.config.id2label[label] for text, label in KNOWN.items()]
     assert stored["clean"]["accuracy"] == sum(right) / len(right)
     for test, entry in stored["tests"].items():
-        examples = figures.by_test[test].rows
+        examples = [own.outcome for own in figures.by_test[test]]
         assert (
             entry["accuracy"]
             == sum(answer(e.edited[0]) == e.label for e in examples) / 40
             < stored["clean"]["accuracy"]
         )
         assert entry["interval"][0] <= entry["accuracy"] < entry["interval"][1]
-        assert all(e.queries <= 6 and (e.edits <= 2 or test == "noise") for e in examples)
+        assert all(e.queries <= 101 and (e.edits <= 2 or test == "noise") for e in examples)
         assert [(TEXTS[e.row],) for e in examples] == [e.texts for e in examples]
     assert not any(text in json.dumps(stored) for text in TEXTS)
 
@@ -103,13 +100,9 @@ def test_larger_logits_and_another_order_of_rows_change_no_figure(result):
             parameter *= 10
     again = audit(model, tokenizer, pd.DataFrame(ROWS)[::-1], baseline=result, **QUICK)
     assert again.passed
-    assert [own.held for own in again._figures] == [own.held for own in result._figures]
+    outcomes = [[own["outcomes"] for own in found.to_dict()["tests"].values()] for found in (again, result)]
+    assert outcomes[0] == outcomes[1]
     assert "No figure differs" in repr(again)
-
-
-def test_rows_are_run_longest_first():
-    chosen = draw_sample(Dataset.from_dict(ROWS), ["text"], ["label"], None, 40, 0)
-    assert [len(TEXTS[index]) for index in chosen.longest_first] == sorted(map(len, TEXTS), reverse=True)
 
 
 def test_a_test_gives_the_same_alone(result):
@@ -120,26 +113,13 @@ def test_a_test_gives_the_same_alone(result):
 def test_the_gate_fails_a_worse_model_and_passes_a_better_one(weak):
     weaker = audited(always_bad)
     assert [entry["accuracy"] for entry in (weak.to_dict()["clean"], weak.to_dict()["tests"]["typos"])] == [1, 0.5]
-    (failure,) = audited(always_bad, baseline=weak).failures
-    assert failure.startswith("clean fell from 100.0% to 50.0%")
+    total, of_class = audited(always_bad, baseline=weak).failures
+    assert total.startswith("clean fell from 100.0% to 50.0%")
+    assert '"good" (100% to 0%)' in of_class
     better = audited(brittle, baseline=weaker.to_dict())
     assert better.passed
-    assert better.to_dict()["clean"]["baseline"] == {"accuracy": 0.5, "lost": 0, "gained": 20, "verdict": "better"}
-
-
-@pytest.mark.parametrize(("count", "passes"), [(5, True), (6, False)])
-def test_a_few_lost_rows_are_chance(count, passes, weak):
-    missed = [text for text, label in KNOWN.items() if label][:count]
-
-    def forgetful(texts):
-        return brittle(["" if text in missed else text for text in texts])
-
-    assert audited(forgetful, baseline=weak).passed == passes
-
-
-@pytest.mark.parametrize(("heads", "tosses"), [(0, 0), (0, 7), (12, 40), (2400, 5000)])
-def test_the_paired_test_is_the_binomial_one(heads, tosses):
-    assert chance_of_at_most(heads, tosses) == pytest.approx(binom.cdf(heads, tosses, 0.5))
+    beside = better.to_dict()["clean"]["baseline"]
+    assert [beside[key] for key in ("accuracy", "lost", "gained", "verdict")] == [0.5, 0, 20, "better"]
 
 
 @pytest.mark.parametrize(
@@ -164,7 +144,7 @@ def test_floors(floors, failed):
         ({"max_edits": 3}, "max_edits is 2 there, and 3 here"),
         ({"protected_words": ["soup"]}, "protected_words is"),
         ({"tests": ["typos"]}, "tests is"),
-        ({"baseline": {"format_version": 2}}, "later release"),
+        ({"baseline": {"format_version": 3}}, "later release"),
         ({"baseline": {"format_version": 1}}, "damaged"),
         ({"fail_under": {"typo": 0.1}}, 'not "typo"'),
         ({"fail_under": {"typos:fair": 0.1}}, 'names the class "fair"'),
@@ -185,17 +165,20 @@ def test_what_cannot_be_compared_is_refused_before_any_query(options, message, w
         audit(lambda _: pytest.fail("asked"), **usual | options)
 
 
-def test_a_sample_keeps_each_class_and_ignores_order_and_spelling():
-    labels = ["a"] * 900 + ["b"] * 98 + ["c", "d"]
+def test_a_sample_keeps_rare_classes_whole_and_ignores_order_and_spelling():
+    labels = ["a"] * 900 + ["b"] * 95 + ["c"] * 4 + ["d"]
     rows = [{"text": f"row {number}", "label": label} for number, label in enumerate(labels)]
-    chosen = draw_sample(Dataset.from_list(rows), ["text"], ["label"], None, 52, 0)
-    assert [[labels[index] for index in chosen.indices].count(name) for name in "abcd"] == [45, 5, 1, 1]
+
+    def sampled(data, **options):
+        return audited(lambda texts: ["a"] * len(texts), data, class_names=list("abcd"), rows=48, **options).to_dict()
+
+    chosen = sampled(rows)
+    assert chosen["rows_by_class"] == {"a": 37, "b": 6, "c": 4, "d": 1}
+    assert chosen["clean"]["accuracy"] == pytest.approx(0.9) == chosen["tests"]["typos"]["accuracy"]
     random.Random(0).shuffle(rows)
-    numbered = Dataset.from_list([*rows, {"text": " ", "label": "a"}]).cast_column(
-        "label", ClassLabel(names=list("dcba"))
-    )
-    assert draw_sample(numbered, ["text"], ["label"], list("DCBA"), 52, 0).digest == chosen.digest
-    assert draw_sample(numbered, ["text"], ["label"], list("dcba"), 52, 1).digest != chosen.digest
+    numbered = Dataset.from_list([*rows, {"text": " ", "label": "a"}])
+    numbered = numbered.cast_column("label", ClassLabel(names=list("dcba")))
+    assert sampled(numbered)["rows_digest"] == chosen["rows_digest"] != sampled(numbered, seed=1)["rows_digest"]
 
 
 def test_unlabelled_text_gives_consistency():
@@ -331,9 +314,7 @@ def test_forks_do_not_hang_after_threads_and_warn_once(cli, monkeypatch, request
 
 def test_the_victim_of_a_saved_attack_is_audited(cli, model_folders):
     VLAttack.from_pretrained(model_folders["model"], "typos", max_edits=1).save_pretrained("saved")
-    assert (
-        cli("--rows=6", "--output=audit.json")[0] == cli("--rows=6", "--model=saved", "--baseline=audit.json")[0] == 0
-    )
+    assert cli("--output=audit.json")[0] == cli("--model=saved", "--baseline=audit.json")[0] == 0
 
 
 @pytest.mark.filterwarnings("ignore")

@@ -97,23 +97,12 @@ def test_a_result_file_and_a_rating_sheet(capsys):
 
 
 @pytest.mark.filterwarnings("ignore:The baseline was made by")
-def test_an_audit_serves_as_a_baseline():
+@pytest.mark.parametrize(("version", "compared"), [(1, ["clean", "noise"]), (2, ["clean", "noise", "typos"])])
+def test_an_audit_serves_as_a_baseline_in_the_tests_that_have_not_changed(version, compared):
     rows = {"text": [f"The soup number {n} was {('cold', 'tasty')[n % 2]}." for n in range(16)], "label": [0, 1] * 8}
     options = {"class_names": ["bad", "good"], "tests": ["noise", "typos"], "progress": False}
-    result = audit(
-        lambda texts: ["bad"] * len(texts), rows, baseline=V1.with_name("audit-v1") / "audit.json", **options
-    )
+    baseline = V1.with_name(f"audit-v{version}") / "audit.json"
+    result = audit(lambda texts: ["bad"] * len(texts), rows, baseline=baseline, **options)
     fall = "fell from 100.0% to 50.0%, which is more than chance (8 rows lost, 0 gained)."
-    assert result.failures == [f"clean {fall}", f"noise {fall}"]
-
-
-def test_a_baseline_with_the_first_thesaurus_is_compared_but_for_its_synonyms():
-    rows = {"text": [f"The soup number {n} was {('cold', 'tasty')[n % 2]}." for n in range(16)], "label": [0, 1] * 8}
-    earlier = json.loads((V1.with_name("audit-v1") / "audit.json").read_text())
-    earlier["tests"]["synonyms"] = earlier["tests"]["typos"]
-    earlier["settings"] |= {"tests": ["noise", "typos", "synonyms"], "masked_lm": "distilbert/distilbert-base-uncased"}
-    options = {"class_names": ["bad", "good"], "tests": earlier["settings"]["tests"], "progress": False}
-    with pytest.warns(UserWarning, match="not compared"):
-        result = audit(lambda texts: ["bad"] * len(texts), rows, baseline=earlier, **options)
-    assert [failure.split()[0] for failure in result.failures] == ["clean", "noise"]
-    assert "not compared" in result.to_markdown()
+    assert [own for own in result.failures if "100.0%" in own] == [f"{test} {fall}" for test in compared]
+    assert ("| typos |  |  |  | not compared |" in result.to_markdown()) == ("typos" not in compared)

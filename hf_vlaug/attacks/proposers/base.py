@@ -11,7 +11,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 
-Offer = dict[Change, str]  # Each edit with the name of its group. Edits of one group compare by their gradient.
+Offer = list[Change]
 
 
 class Proposer(SearchPart, ABC):
@@ -55,10 +55,8 @@ class WordProposer(Proposer):
     def offers(self, row: TextRow, draft: Draft, sites: Sequence[Site]) -> Steps[list[Offer]]:
         wanted = [site for site in sites if ("insert" if site.is_gap else "replace") in self.edit_kinds]
         words = dict(zip(wanted, (yield from self.words(row, draft, wanted)), strict=True))
-        return [
-            {(site, site.spell(word)): "" for word in [*[""] * self._may_delete(site), *words.get(site, ())]}
-            for site in sites
-        ]
+        spellings = (map(site.spell, [*[""] * self._may_delete(site), *words.get(site, ())]) for site in sites)
+        return [[(site, word) for word in dict.fromkeys(own)] for site, own in zip(sites, spellings, strict=True)]
 
     def _may_delete(self, site: Site) -> bool:
         return self.deletes_any_word and not site.is_gap

@@ -29,6 +29,17 @@ class KindProposer(Proposer):
         self.kinds = [kind for kind in kinds if "insert" in edit_kinds or not kind.makes_asides]
         self._masked_lm, self._victim, self._edit_kinds = masked_lm, victim, edit_kinds
 
+    def by_style(self) -> dict[str, "KindProposer"]:
+        """Return a proposer for each style that needs a search of its own, and one for all other kinds."""
+        groups = {style: [kind.with_style(style)] for kind in self.kinds if kind.styles_differ for style in kind.styles}
+        if rest := [kind for kind in self.kinds if not kind.styles_differ]:
+            groups[type(rest[0]).__name__.lower()] = rest
+        parts = self._edit_kinds, self._masked_lm, self._victim
+        return {name: KindProposer(kinds, *parts) for name, kinds in groups.items()} or {"": self}
+
+    def has_edits(self, row: TextRow) -> bool:
+        return any(self._allowed(row, kind, site) for site in row.word_sites for kind in self.kinds)
+
     def sites(self, row: TextRow) -> list[Site]:
         return list(row.word_site_at)
 
@@ -37,28 +48,26 @@ class KindProposer(Proposer):
         if any(kind.uses_models for kind in self.kinds):
             yield from ask(self._learn, [site.word for site in words])
         for kind in self.kinds:
-            styles = [self._allowed(row, kind, site) for site in words]
+            edits = [self._allowed(row, kind, site) for site in words]
             if kind.uses_models and self._masked_lm:
-                styles = yield from self._fitting(row, words, styles)
-            for offer, own in zip(offers, styles, strict=True):
-                offer |= {as_change(edit, kind.makes_asides): style * kind.styles_differ for edit, style in own.items()}
-        return offers
+                edits = yield from self._fitting(row, words, edits)
+            for offer, own in zip(offers, edits, strict=True):
+                offer += (as_change(edit, kind.makes_asides) for edit in own)
+        return [list(dict.fromkeys(offer)) for offer in offers]
 
     def digests(self) -> tuple[object, ...]:
         return *(kind.digest() for kind in self.kinds), *(super().digests() or [None])
 
-    def _allowed(self, row: TextRow, kind: Kind, site: WordSite) -> dict[Edit, str]:
-        return {
-            edit: style
-            for edit, style in kind.edits(site).items()
+    def _allowed(self, row: TextRow, kind: Kind, site: WordSite) -> list[Edit]:
+        return [
+            edit
+            for edit in kind.edits(site)
             if edit.kind in self._edit_kinds
             and row.rules.protection.allows_each(edit.text)
             and (not row.tagged or row.tagged.allows(edit, kind.respells(site, edit)))
-        }
+        ]
 
-    def _fitting(
-        self, row: TextRow, sites: Sequence[WordSite], offers: list[dict[Edit, str]]
-    ) -> Steps[list[dict[Edit, str]]]:
+    def _fitting(self, row: TextRow, sites: Sequence[WordSite], offers: list[list[Edit]]) -> Steps[list[list[Edit]]]:
         """The masked LM has no say on a word that it lacks."""
         assert self._masked_lm
         has_word, clozes = self._masked_lm.has_word, {}
@@ -67,11 +76,7 @@ class KindProposer(Proposer):
                 clozes[number] = Cloze(*row.original.surroundings(site.plain, _CONTEXT_WORDS), _LIKELIEST, site.word)
         for number, found in zip(clozes, (yield from ask(self._suggest, list(clozes.values()))), strict=True):
             fit = {word.lower() for word in found.words[: (found.log_probabilities >= found.par - _MOST_ODDNESS).sum()]}
-            offers[number] = {
-                edit: style
-                for edit, style in offers[number].items()
-                if edit.text.lower() in fit or not has_word(edit.text.lower())
-            }
+            offers[number] = [e for e in offers[number] if e.text.lower() in fit or not has_word(e.text.lower())]
         return offers
 
     def _learn(self, words: list[str]) -> list[str]:

@@ -7,7 +7,6 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from statistics import fmean
 
 import numpy as np
 import torch
@@ -38,8 +37,8 @@ _LEAST_PROGRESS = 0.05  # The share of the margin that a round must gain not to 
 class GradientRanker(Ranker):
     takes_gradients = True
 
-    def __init__(self, victim: ClassifierVictim) -> None:
-        self._victim, self._weights = victim, b""
+    def __init__(self, victim: ClassifierVictim, is_patient: bool = True) -> None:
+        self._victim, self._is_patient, self._weights = victim, is_patient, b""
 
     def reset(self, device: torch.device) -> None:
         if self._weights != (weights := sample_weights(self._victim.model)):
@@ -90,8 +89,6 @@ class _Rounds:
         self._ranker, self._climb, self._row = ranker, climb, climb.row
         self._untried: dict[Site, _Untried] = {}
         self._pieces: dict[Change, PieceIds] = {}  # Of the edits that were run.
-        self._groups: dict[Change, str] = {}
-        self._results: dict[str, list[float]] = {}  # What each group's edits added to the margin.
 
     def best_sites(self, gradient: Gradient) -> Steps[list[Site]]:
         """Return the sites whose edits promise most. Where there are few, one comes several times."""
@@ -106,13 +103,10 @@ class _Rounds:
         return [site for _, site in sorted(scored, key=lambda entry: -entry[0])[:_TRIES_A_ROUND]]
 
     def try_best_edit(self, site: Site) -> Steps[None]:
-        """Try each group once, and then the one that has done most. Within it, the gradient decides."""
-        untried, before = self._untried[site], self._climb.margin
-        promise = {group: fmean(results) for group, results in self._results.items()}
-        change = max(untried.edits, key=lambda edit: (promise.get(self._groups[edit], math.inf), untried.gains[edit]))
+        untried = self._untried[site]
+        change = max(untried.edits, key=untried.gains.__getitem__)
         self._pieces[change] = untried.edits.pop(change)
-        if (margin := (yield from self._climb.attempt(site, change))) is not None:
-            self._results.setdefault(self._groups[change], []).append(margin - before)
+        yield from self._climb.attempt(site, change)
 
     def _present(self, site: Site) -> PieceIds:
         taken = self._climb.taken.get(site)
@@ -135,7 +129,6 @@ class _Rounds:
     def _open(self, sites: Sequence[Site]) -> Steps[None]:
         row, offers = self._row, []
         for offer in (yield from self._climb.proposer.offers(row, row.original, sites)):
-            self._groups |= offer
             changes = [change for change in offer if change not in self._climb.spent]
             offers.append(row.rng.sample(changes, _EDITS_A_SITE) if len(changes) > _EDITS_A_SITE else changes)
         spellings = [

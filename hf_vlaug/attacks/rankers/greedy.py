@@ -19,7 +19,7 @@ class GreedyRanker(Ranker):
             if len(draft.changes) >= row.max_edits or row.queries_left < 1:
                 break
             (offer,) = yield from climb.proposer.offers(row, draft, [site])
-            drafts = (draft.changed(*change) for change in list(offer)[: self._top_k] if change not in climb.spent)
+            drafts = (draft.changed(*change) for change in offer[: self._top_k] if change not in climb.spent)
             options = list(filter(row.is_within_limits, drafts))
             if success := (yield from row.first_success(options)):
                 return success

@@ -93,7 +93,7 @@ class _Sweeps:
         if draft.changed(site, "x").has_clash:
             return []
         (offer,) = yield from proposer.offers(self._row, draft, [site])
-        return list(offer) if proposer.prefers_first else self._row.rng.sample(list(offer), len(offer))
+        return offer if proposer.prefers_first else self._row.rng.sample(offer, len(offer))
 
     def _share(self, margin: float, before: float) -> float:
         return min(max((margin - before) / (abs(self._start) or 1), -1), 1) if math.isfinite(margin) else 0

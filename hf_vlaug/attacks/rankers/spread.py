@@ -14,7 +14,7 @@ class SpreadRanker(Ranker):
 
     def lead(self, climb: Climb) -> Steps[Draft | None]:
         row, draft, sites = climb.row, climb.draft, climb.proposer.sites(climb.row)
-        untried = dict(zip(sites, map(list, (yield from climb.proposer.offers(row, draft, sites))), strict=True))
+        untried = dict(zip(sites, (yield from climb.proposer.offers(row, draft, sites)), strict=True))
         for left in range(row.max_edits, 0, -1):
             turns = [
                 (turn + row.rng.random(), change)

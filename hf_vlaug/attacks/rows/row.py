@@ -2,7 +2,8 @@
 
 import math
 import random
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
@@ -71,7 +72,7 @@ class Row(TextRow):
     def __init__(self, texts: Texts, target: Any, rules: Rules, calls: VictimCalls) -> None:
         super().__init__(texts, target, rules)
         self.calls, self.goal, self.queries = calls, calls.goal, 0
-        self.tokens_spent = 0.0
+        self.tokens_spent, self._most_queries = 0.0, rules.config.max_queries or math.inf
         self._responses: dict[Texts, Response] = {}
         self._exact_responses: dict[Texts, Response] = self._responses if calls.victim.is_always_exact else {}
         self._first_gradient: Gradient | None = None
@@ -118,7 +119,23 @@ class Row(TextRow):
         """A long text has fewer, as its tokens run out first. The original is always asked about."""
         by_tokens = ((self.rules.config.max_query_tokens or math.inf) - self.tokens_spent) / len(self.tokens.ids)
         by_tokens = max(by_tokens if by_tokens == math.inf else int(by_tokens), not self.queries)
-        return min((self.rules.config.max_queries or math.inf) - self.queries, by_tokens)
+        return min(self._most_queries - self.queries, by_tokens)
+
+    @contextmanager
+    def spending_at_most(self, share: float) -> Iterator[None]:
+        """Keep the rest of the queries that are left for later."""
+        most = self._most_queries
+        if share < 1 and self.queries_left < math.inf:
+            self._most_queries = self.queries + math.ceil(share * self.queries_left)
+        try:
+            yield
+        finally:
+            self._most_queries = most
+
+    def reads_alike(self, draft: Draft, other: Draft) -> bool:
+        """Tell whether the victim's tokenizer undoes the difference, so that a query would be wasted."""
+        victim = self.calls.victim
+        return isinstance(victim, ClassifierVictim) and victim.reads_alike(draft.texts, other.texts)
 
     def spend(self, queries: int, passes: float) -> None:
         """`passes` is their work, in forward passes over the whole text."""

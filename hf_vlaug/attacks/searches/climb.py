@@ -41,7 +41,8 @@ class Climb:
         for other, ((edited, text), _) in kept.items():
             if other.side == site.side and not claim.isdisjoint(claimed(other, edited.end, text)):
                 return None
-        if not row.is_within_limits(draft := self._draft_of(kept).changed(*change)):
+        draft = (rest := self._draft_of(kept)).changed(*change)
+        if not row.is_within_limits(draft) or row.reads_alike(draft, rest):
             return None
         is_success = yield from row.is_success(draft)
         (margin,) = yield from row.margins([draft])
@@ -75,10 +76,33 @@ class Ranker(SearchPart, ABC):
 
 
 class HillClimb(Search):
-    def __init__(self, ranker: Ranker, proposer: Proposer) -> None:
-        super().__init__(ranker, proposer)
-        self.ranker, self.proposer, self.takes_gradients = ranker, proposer, ranker.takes_gradients
+    """With several proposers, each has a climb of its own, so the search is as strong as the best of them alone."""
+
+    def __init__(self, ranker: Ranker, *proposers: Proposer) -> None:
+        super().__init__(ranker, *proposers)
+        self.ranker, self.proposers, self.takes_gradients = ranker, proposers, ranker.takes_gradients
 
     def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+        return next(iter((yield from self.find_each(row, spent, wants_all=False)).values()), None)
+
+    def find_each(self, row: Row, spent: Set[Change], wants_all: bool = True) -> Steps[dict[Proposer, Draft]]:
+        """The climbs share the row's queries. One that runs out goes on with what the others leave."""
         (margin,) = yield from row.margins([row.original])
-        return (yield from self.ranker.lead(Climb(row, self.proposer, spent, margin)))
+        found, cut_short, start = dict[Proposer, Draft](), list[Climb](), row.rng.getstate()
+
+        def run(proposer: Proposer, share: float) -> Steps[None]:
+            row.rng.setstate(start)  # It then meets the same drafts again, whose answers cost nothing.
+            climb = Climb(row, proposer, spent, margin)
+            with row.spending_at_most(share):
+                if draft := (yield from self.ranker.lead(climb)):
+                    found[proposer] = draft
+                elif row.queries_left < 1:
+                    cut_short.append(climb)
+
+        for number, proposer in enumerate(self.proposers):
+            if wants_all or not found:
+                yield from run(proposer, 1 / (len(self.proposers) - number))
+        for climb in sorted(cut_short, key=lambda climb: -climb.margin):
+            if (wants_all or not found) and row.queries_left >= 1:
+                yield from run(climb.proposer, 1)
+        return found

@@ -137,7 +137,9 @@ class VLAttack(Attack):
 
         if self._kinds:
             judge = masked_lm(any(kind.uses_models for kind in self._kinds))
-            return HillClimb(ranker_for(victim), KindProposer(self._kinds, config.edit_kinds, judge, victim))
+            whole = KindProposer(self._kinds, config.edit_kinds, judge, victim)
+            is_spread = isinstance(victim, Translator)  # Its first climb would succeed, and end the search.
+            return HillClimb(ranker_for(victim), *[whole] if is_spread else whole.by_style().values())
         is_hotflip = config.candidates == "vocabulary"
         if isinstance(victim, Translator):
             is_needed = not is_hotflip and bool(source or not victim.is_mask_predict)
@@ -166,11 +168,11 @@ class VLAttack(Attack):
         return load_victim(name, device, is_prompted)
 
 
-def ranker_for(victim: Any) -> Ranker:
+def ranker_for(victim: Any, is_patient: bool = True) -> Ranker:
     """Choose how a hill-climb ranks the edits of some kinds."""
     if isinstance(victim, Translator):
         return SpreadRanker()
-    return LeaveOutRanker() if isinstance(victim, FunctionVictim) else GradientRanker(victim)
+    return LeaveOutRanker() if isinstance(victim, FunctionVictim) else GradientRanker(victim, is_patient)
 
 
 def _kinds_of_safe(config: VLAttackConfig, thesaurus: Any) -> list[str]:

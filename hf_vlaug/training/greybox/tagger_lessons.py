@@ -8,10 +8,8 @@ from typing import Any, NamedTuple
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow, TaggerReader
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.attacks.proposers.kinds import KindProposer
 from hf_vlaug.attacks.result import AttackResult
 from hf_vlaug.attacks.rows.row import Row
-from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.edits.registry import check_texts
@@ -48,11 +46,10 @@ class Teacher:
             settings["thesaurus"] = {}
         settings = {"max_queries": _MOST_QUERIES, **settings, "num_examples": 1}
         settings |= {"kinds": kinds, "language": config.language, "keyboard": config.keyboard}
-        self._recipe = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings).recipe
-        search = self._recipe.search
-        assert isinstance(search, HillClimb) and isinstance(search.proposer, KindProposer)
+        attack = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings)
+        self._recipe = attack.recipe
         names = dict.fromkeys(name.partition(".")[0] for name in sorted(kinds))
-        self._kinds = dict(zip(names, search.proposer.kinds, strict=True))
+        self._kinds = dict(zip(names, attack.info.kinds, strict=True))
 
     def lessons(self, rows: Sequence[tuple[Texts, int]]) -> dict[tuple[Texts, int], Lesson | None]:
         """A row that the victim gets wrong, or in which nothing can be edited, has none."""
