@@ -1,4 +1,4 @@
-"""Time `hf-vlaug audit`, and check what its gate passes and fails. Each audit is the real command, in a new process."""
+"""Time `hf-vlaug audit`. Each audit is the real command, in a new process."""
 
 import argparse
 import json
@@ -9,11 +9,8 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import torch
-
 from benchmarks.rows import SENTIMENT_VICTIM, data_file
 from benchmarks.store import Store, run_parts
-from hf_vlaug.victims.loading import load_classifier
 
 
 def run(store: Store, name: str, model: object, data: str, *flags: object, **environment: str) -> dict[str, object]:
@@ -42,31 +39,12 @@ def speed(store: Store) -> None:
             run(store, f"speed-{name}", SENTIMENT_VICTIM, "attack/mr", HF_ASSETS_CACHE=cache, OMP_NUM_THREADS="2")
 
 
-def gate(store: Store) -> None:
-    """The models are those that benchmarks.robustness trains."""
-    plain, hardened = (store.arguments.models / f"clinc-{recipe}-0" for recipe in ("plain", "callback"))
-
-    def sharpen(folder: Path) -> None:
-        model, tokenizer = load_classifier(hardened, "cpu")
-        with torch.no_grad():
-            for parameter in model.classifier.parameters():
-                parameter *= 10
-        model.save_pretrained(folder)
-        tokenizer.save_pretrained(folder)
-
-    first = run(store, "hardened", hardened, "clinc/test")
-    for name, model in {"plain": plain, "itself": hardened, "sharper": store.built("logits-x10", sharpen)}.items():
-        found = run(store, name, model, "clinc/test", "--baseline", store.runs / "hardened.audit.json")
-        print("  the same figures:", all(found[key] == first[key] for key in first if key != "seconds"))
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
-    parser.add_argument("--models", type=Path, default=Path("benchmarks/runs/robustness"))
     parser.add_argument("--caches", nargs="+", choices=("empty", "filled"), default=["empty", "filled"])
     parser.set_defaults(size="test")
-    run_parts("audit", parser, Store, [speed, gate])
+    run_parts("audit", parser, Store, [speed])
 
 
 if __name__ == "__main__":

@@ -108,10 +108,10 @@ def train(store: Bots) -> None:
             store.trained(name, "hardened", 0)
 
 
-def audited(store: Bots, name: str, recipe: str, seed: int) -> Figures:
+def audited(store: Bots, name: str, recipe: str, seed: int, **more: Any) -> Figures:
     """The table is kept whole, so that it can be gated against any baseline."""
-    if not (path := store.runs / f"{name}-{recipe}-{seed}.{store.arguments.size}.pickle").exists():
-        options = {"other_label": OTHER, "threshold": store.arguments.threshold, **SIZES[store.arguments.size]}
+    if not (path := store.runs / f"{name}-{recipe}-{seed}{''.join(more)}.{store.arguments.size}.pickle").exists():
+        options = {"other_label": OTHER, "threshold": store.arguments.threshold, **SIZES[store.arguments.size], **more}
         result = audit(*store.model(name, recipe, seed), store.bot(name).test, progress=False, **options)
         path.write_bytes(pickle.dumps(result._figures))
     return pickle.loads(path.read_bytes())
@@ -155,6 +155,18 @@ def regressions(store: Bots) -> None:
     print_counts(failed)
 
 
+def searches(store: Bots) -> None:
+    """With `max_queries`, no search gives up early. Each style of evasion then has a search of its own too."""
+    for name in store.arguments.bots:
+        for recipe in ["plain", *["hardened"] * store.bot(name).has_hardened]:
+            usual, patient = audited(store, name, recipe, 0), audited(store, name, recipe, 0, max_queries=100)
+            for test in usual.shown:
+                shares = (f"{own.shares[test].value:.1%}" for own in (usual, patient))
+                print(f"{name}, {recipe}, {test}:", " and with 100 queries ".join(shares))
+            style, share = next(iter(patient.by_style("evasion").items()))
+            print(f"{name}, {recipe}, the strongest style with 100 queries: {style}, {share:.1%}")
+
+
 def print_counts(failed: Mapping[str, Sequence[bool]]) -> None:
     for title, found in failed.items():
         print(f"{title}: {sum(found)} of {len(found)} fail")
@@ -166,7 +178,7 @@ def main() -> None:
     parser.add_argument("--bots", nargs="+", default=["clinc", "curekart", "sofmattress"])
     parser.add_argument("--size", choices=SIZES, default="test")
     parser.add_argument("--threshold", type=float, default=0.5)
-    run_parts("gate", parser, Bots, [train, retrainings, regressions])
+    run_parts("gate", parser, Bots, [train, retrainings, regressions, searches])
 
 
 if __name__ == "__main__":

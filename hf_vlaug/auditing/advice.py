@@ -72,13 +72,16 @@ def _for_clean_rows(figures: Figures) -> Iterator[Remedy]:
 
 
 def _for_slips(figures: Figures, tests: list[str]) -> Remedy:
+    rewording = ["synonyms", "asides"] * ("synonyms" in tests)
     if not figures.settings["has_gradients"]:
-        return _noisy_copies(tests, ["typos", "formatting", *["synonyms"] * ("synonyms" in tests)])
+        return _noisy_copies(tests, ["typos", "formatting", *rewording])
     if CALLBACK in figures.about["defences"]:
-        return Remedy(f"It was trained with the callback already. More rows are the next step against {listed(tests)}.")
+        kinds = f"The next step against {listed(tests)} is more rows{', and asides among its kinds' * bool(rewording)}."
+        return Remedy(f"It was trained with the callback already. {kinds}")
+    callback = f"AdversarialCallback(kinds={['typos', *rewording]})" if rewording else "AdversarialCallback()"
     return Remedy(
         f"Against {listed(tests)}: train on edited rows, chosen afresh at every step.",
-        "from hf_vlaug import AdversarialCallback\n\ntrainer = Trainer(..., callbacks=[AdversarialCallback()])",
+        f"from hf_vlaug import AdversarialCallback\n\ntrainer = Trainer(..., callbacks=[{callback}])",
     )
 
 

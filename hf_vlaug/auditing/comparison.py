@@ -79,17 +79,17 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
     counted = [place for place, own in enumerate(rows) if own.outcome.held is not None]
 
     def share(part: Part, name: str, places: Sequence[int], margin: float) -> Change:
-        total = sum(rows[place].weight for place in places)
-        weights = {place: rows[place].weight / total for place in places}
+        weights = {place: rows[place].weight for place in places}
+        total = sum(weights.values())
         moves = {p: bool(rows[p].outcome.held) - fmean(bool(own.held[test][p]) for own in baselines) for p in places}
-        before = [sum(weights[place] for place in places if own.held[test][place]) for own in baselines]
+        before = [sum(weights[place] for place in places if own.held[test][place]) / total for own in baselines]
         return Change(
             *(test, part, name, fmean(before)),
-            after=sum(weights[place] for place in places if rows[place].outcome.held),
+            after=sum(weights[place] for place in places if rows[place].outcome.held) / total,
             lost=-sum(move for move in moves.values() if move < 0),
             gained=sum(move for move in moves.values() if move > 0),
-            steps=[weights[place] * move for place, move in moves.items() if move],
-            worth=1 / sum(weight**2 for weight in weights.values()),
+            steps=[weights[place] * move / total for place, move in moves.items() if move],
+            worth=total**2 / sum(weight**2 for weight in weights.values()),
             margin=_margin(margin, before),
         )
 

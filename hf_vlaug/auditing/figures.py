@@ -46,7 +46,8 @@ class Finding(NamedTuple):
     @classmethod
     def from_json(cls, values: Sequence[Any]) -> "Finding":
         outcome, classes, errors, *rest = values
-        return cls(Outcome(*outcome), classes, Errors(*errors), *rest)
+        outcome = Outcome(*outcome)
+        return cls(outcome._replace(texts=tuple(outcome.texts), edited=tuple(outcome.edited)), classes, Errors(*errors), *rest)
 
     @property
     def groups(self) -> Iterable[str]:

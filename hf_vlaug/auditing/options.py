@@ -27,7 +27,7 @@ class AuditTest(NamedTuple):
 TESTS = {
     "noise": AuditTest(("formatting", "typos"), "random typos and formatting in a tenth of the words"),
     "typos": AuditTest(("typos",), "up to {count} well-chosen typo{s}", 2),
-    "synonyms": AuditTest(("synonyms",), "up to {count} well-chosen synonym{s} or filler{s}", 2),
+    "synonyms": AuditTest(("asides", "synonyms"), "up to {count} well-chosen synonym{s}, filler{s} or aside{s}", 2),
     "evasion": AuditTest(("invisible", "lookalikes"), "up to {count} word{s} in look-alike or invisible characters", 2),
 }
 _MAX_EDITS = 2

@@ -149,7 +149,7 @@ class AuditTests:
             "noise_rate": NOISE_RATE,
             **self._options.compared(),
             "editions": {test: TESTS[test].edition for test in self._options.tests},
-            "thesaurus": synonyms and synonyms[0].digest(),
+            "thesaurus": synonyms and synonyms[-1].digest(),
             "masked_lm": public_name(lasting_name(self._masked_lm)),
         }
 

@@ -29,8 +29,8 @@ def fraud_under(limit):
     return by_number(lambda number: "fraud" if number < limit else "ok")
 
 
-def fraud_audit(predict, frauds, rows, **options):
-    data = rows_of(["fraud"] * frauds + ["ok"] * (rows - frauds))
+def fraud_audit(predict, frauds, count, **options):
+    data = rows_of(["fraud"] * frauds + ["ok"] * (count - frauds))
     return audit(predict, data, class_names=["ok", "fraud"], **QUICK | options)
 
 

@@ -32,6 +32,7 @@ _TRIES_A_ROUND = 5
 _IDLE_ROUNDS = 2
 _SPARE_ROUNDS = 3  # Beyond one for each edit of the budget.
 _LEAST_PROGRESS = 0.05  # The share of the margin that a round must gain not to be idle.
+_FREE_TRIES, _LEAST_PACE = 2, 0.04  # With no patience, each further try must gain this share of the margin on average.
 
 
 class GradientRanker(Ranker):
@@ -47,14 +48,16 @@ class GradientRanker(Ranker):
 
     def lead(self, climb: Climb) -> Steps[Draft | None]:
         row, rounds, idle, gradient = climb.row, _Rounds(self, climb), 0, None
+        start, tries = climb.margin, 0
         for _ in range(row.max_edits + _SPARE_ROUNDS):
             gradient = gradient or (yield from row.gradient(climb.draft))
             if gradient is None or not (sites := (yield from rounds.best_sites(gradient))):
                 break
             before = climb.margin
             for site in sites:
-                yield from rounds.try_best_edit(site)
-                if climb.success:
+                tries += (yield from rounds.try_best_edit(site)) is not None
+                is_slow = tries > _FREE_TRIES and climb.margin < start * (1 - _LEAST_PACE * (tries - _FREE_TRIES))
+                if climb.success or (is_slow and not self._is_patient):
                     return climb.success
             gradient = None if climb.margin > before else gradient
             idle = 0 if climb.margin > before * (1 - _LEAST_PROGRESS) else idle + 1
@@ -102,11 +105,11 @@ class _Rounds:
             scored += [(gains[at + 1] - gains[0], slope.site) for at in best]
         return [site for _, site in sorted(scored, key=lambda entry: -entry[0])[:_TRIES_A_ROUND]]
 
-    def try_best_edit(self, site: Site) -> Steps[None]:
+    def try_best_edit(self, site: Site) -> Steps[float | None]:
         untried = self._untried[site]
         change = max(untried.edits, key=untried.gains.__getitem__)
         self._pieces[change] = untried.edits.pop(change)
-        yield from self._climb.attempt(site, change)
+        return (yield from self._climb.attempt(site, change))
 
     def _present(self, site: Site) -> PieceIds:
         taken = self._climb.taken.get(site)
