@@ -83,7 +83,8 @@ class Bots(Store):
         with torch.enable_grad():
             model, tokenizer = load_classifier(self.trained(name, recipe if is_trained else "plain", seed), "cpu")
         sizes = Counter(row["label"] for row in self.bot(name).test if row["label"] != OTHER)
-        ranked = [model.config.label2id[label] for label, size in sizes.most_common() if size >= 10]
+        numbers = {label: number for number, label in model.config.id2label.items()}
+        ranked = [numbers[label] for label, size in sizes.most_common() if size >= 10]
         pair = ranked[len(ranked) // 2 :][:2]
         if recipe == "class_lost":
             model.classifier.bias[pair[0]] = -100

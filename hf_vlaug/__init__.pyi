@@ -23,7 +23,6 @@ from .models.classifiers import LSTMForSequenceClassification as LSTMForSequence
 from .models.generators.lstm import LSTMGenerator as LSTMGenerator
 from .models.generators.masked_lm import MaskedLMGenerator as MaskedLMGenerator
 from .models.generators.tagger import TaggerGenerator as TaggerGenerator
-from .models.hardened_tokenizer import harden_tokenizer as harden_tokenizer
 from .models.mask_predict.configuration_mask_predict import MaskPredictConfig as MaskPredictConfig
 from .models.mask_predict.modeling_mask_predict import (
     MaskPredictForConditionalGeneration as MaskPredictForConditionalGeneration,
@@ -31,6 +30,7 @@ from .models.mask_predict.modeling_mask_predict import (
 from .models.tokenizer_training import train_joint_tokenizer as train_joint_tokenizer
 from .models.tokenizer_training import train_word_tokenizer as train_word_tokenizer
 from .models.word_vectors import WordTable as WordTable
+from .repair.tokenizer import harden_tokenizer as harden_tokenizer
 from .reports.metrics import load_metric as load_metric
 from .text.edits import Edit as Edit
 from .training.callback.blank_token import prepare as prepare

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from hf_vlaug.auditing.figures import NO_CLASS, Figures
 from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.auditing.wording import grade, listed
-from hf_vlaug.models.hardening_rules import has_rules
+from hf_vlaug.repair.characters import has_rules
 from hf_vlaug.victims.blank import BLANK_TOKEN
 
 CALLBACK, HARDENED = "callback", "hardened tokenizer"

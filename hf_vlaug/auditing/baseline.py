@@ -66,6 +66,7 @@ class Baseline(NamedTuple):
     held: Mapping[str, list[bool | None]]
     errors: Mapping[str, list[Errors]]
     classes: list[str]
+    threshold: float | None = None
 
     def check_rows(self, digest: str, count: int) -> None:
         """`count` is that of the edited rows."""
@@ -136,7 +137,7 @@ def _parsed(name: str, given: Mapping[str, Any]) -> Baseline:
         raise ValueError
     errors = {test: _errors(own["errors"], held[test], classes) for test, own in entries.items() if "errors" in own}
     held = {test: own for test, own in held.items() if entries[test]["accuracy"] is not None}
-    return Baseline(name, given["rows_digest"], settings, held, errors, classes)
+    return Baseline(name, given["rows_digest"], settings, held, errors, classes, given.get("threshold"))
 
 
 def _has_counted(held: Sequence[bool | None]) -> bool:

@@ -8,11 +8,14 @@ from typing import Literal, NamedTuple
 
 from hf_vlaug.auditing.baseline import Baseline
 from hf_vlaug.auditing.figures import Figures, Finding, Tally
+from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.data.labels import spell_label
 
 Part = Literal["total", "macro F1", "in scope", "class"]
 FALSE_ALARMS = 0.05  # By the luck of the rows alone: over all totals, and again over all classes.
-_CLASS_MARGIN = 0.3
+_CLASS_MARGIN, _OF_SEARCHES = 0.3, 2  # Seeds differ twice as much under a search as on clean rows.
+_NEAR, _MOST_FOR_DOUBT = 0.7, 3  # A finding's nearness, and a number of margins.
+_FEWEST_WIPED_OUT = 4
 _MARGIN_COUNTS_AS = 2  # Beside the spread of several baselines, as so many more of them.
 
 
@@ -25,6 +28,7 @@ class Change(NamedTuple):
         steps: What each such row adds to the figure's change.
         worth: How many equal rows the figure is worth.
         margin: The loss that the luck of training may explain.
+        is_wiped_out: A class that was mostly right now has no row right, and few near misses.
         z: How many standard errors the luck of the rows may explain.
     """
 
@@ -38,14 +42,20 @@ class Change(NamedTuple):
     steps: Sequence[float]
     worth: float
     margin: float
+    is_wiped_out: bool = False
     z: float = math.inf
 
     @property
     def verdict(self) -> Literal["worse", "better", "same", "too few rows"]:
         luck = math.hypot(self.margin, self.z * math.hypot(*self.steps)) if self.steps else math.inf
-        if abs(self.after - self.before) > luck:
+        if self.is_wiped_out or abs(self.after - self.before) > luck:
             return "worse" if self.after < self.before else "better"
-        return "same" if self.least_shown <= self.before else "too few rows"
+        return "same" if self.least_shown <= self.before or self.could_be_wiped_out else "too few rows"
+
+    @property
+    def could_be_wiped_out(self) -> bool:
+        is_mostly_right = self.before >= 0.5 and round(self.before * self.worth, 6) >= _FEWEST_WIPED_OUT
+        return (self.test, self.part) == (CLEAN, "class") and is_mostly_right
 
     @property
     def least_shown(self) -> float:
@@ -60,7 +70,7 @@ def compare(figures: Figures, baselines: Sequence[Baseline], margin: float) -> l
     changes = []
     for test in figures.shown:
         if own := [it for it in baselines if test in it.held and test not in it.outdated(figures.settings)]:
-            changes += _changes(figures, test, own, margin)
+            changes += _changes(figures, test, own, margin * (1 if test in (CLEAN, "noise") else _OF_SEARCHES))
     totals, classes = ([change for change in changes if (change.part == "class") == kind] for kind in (False, True))
     return [*_with_level(totals), *_with_level(classes)]
 
@@ -78,20 +88,30 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
     rows = figures.sampled[test]
     counted = [place for place, own in enumerate(rows) if own.outcome.held is not None]
 
+    # A seed moves a whole class at once: under the threshold, or just behind another. Such near misses are one event.
+    is_alike = all(own.threshold == figures.about["threshold"] for own in baselines)
+    near = (own.outcome for own in figures.by_test[CLEAN] if own.nearness >= _NEAR and is_alike)
+    doubted = {outcome.row for outcome in near if not outcome.held}
+
     def share(part: Part, name: str, places: Sequence[int], margin: float) -> Change:
         weights = {place: rows[place].weight for place in places}
         total = sum(weights.values())
         moves = {p: bool(rows[p].outcome.held) - fmean(bool(own.held[test][p]) for own in baselines) for p in places}
         before = [sum(weights[place] for place in places if own.held[test][place]) / total for own in baselines]
-        return Change(
+        doubt = defaultdict[str, float](float)
+        for place in (place for place in places if rows[place].outcome.row in doubted):
+            doubt[rows[place].classes[0]] += weights[place] * moves[place] / total
+        change = Change(
             *(test, part, name, fmean(before)),
             after=sum(weights[place] for place in places if rows[place].outcome.held) / total,
             lost=-sum(move for move in moves.values() if move < 0),
             gained=sum(move for move in moves.values() if move > 0),
             steps=[weights[place] * move / total for place, move in moves.items() if move],
             worth=total**2 / sum(weight**2 for weight in weights.values()),
-            margin=_margin(margin, before),
+            margin=math.hypot(_margin(margin, before), min(2 * math.hypot(*doubt.values()), _MOST_FOR_DOUBT * margin)),
         )
+        is_gone = not change.after and abs(sum(doubt.values())) < change.before / 2
+        return change._replace(is_wiped_out=is_gone and change.could_be_wiped_out)
 
     yield (total := share("total", "", counted, margin))
     if figures.measure == "consistency":  # Each model has its own classes for the rows.
@@ -132,7 +152,7 @@ def _macro_f1(
         before=fmean(before),
         after=now.macro_f1,
         steps=list(filter(None, steps)),
-        margin=_margin(margin, before),
+        margin=max(_margin(margin, before), total.margin),
     )
 
 
@@ -146,8 +166,8 @@ def _spelt_order(figures: Figures) -> list[str]:
 
 
 def _margin(usual: float, figures: Sequence[float]) -> float:
-    """Several baselines move the margin towards twice the spread that they foretell for another seed."""
+    """Several baselines move the margin towards three times the spread that they foretell for another seed."""
     if (count := len(figures)) == 1:
         return usual
-    foretold = 2 * stdev(figures) * math.sqrt(1 + 1 / count)
+    foretold = 3 * stdev(figures) * math.sqrt(1 + 1 / count)
     return math.sqrt(fmean([usual**2, foretold**2], [_MARGIN_COUNTS_AS, count - 1]))

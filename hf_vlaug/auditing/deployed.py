@@ -57,6 +57,11 @@ class RoutedClass(WrongClass):
             return None
         return best, torch.tensor(output, dtype=torch.float64).softmax(dim=0)[best].item()
 
+    def nearness(self, output: Output, target: int | Aim) -> float:
+        scores, true = np.nan_to_num(output, neginf=_NEVER), self.label(target)
+        middle = np.median(scores)
+        return float((scores[true] - middle) / (scores.max() - middle + _ROUNDING)) if true < len(scores) else 0.0
+
     def _scores(self, outputs: Tensor) -> Tensor:
         added = (0, len(self._names) - outputs.shape[1])
         if not self._threshold:

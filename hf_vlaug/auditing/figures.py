@@ -32,6 +32,7 @@ class Finding(NamedTuple):
         has_edits: Whether the test had any edit to make there.
         styles: Where each style has a search, those that turned the row.
         likeliest: On a clean row, the class before any threshold, and its probability.
+        nearness: The true class's score, from 0 at the median of all classes to 1 at the best.
         weight: How many rows of the data it stands for.
     """
 
@@ -41,13 +42,16 @@ class Finding(NamedTuple):
     has_edits: bool = False
     styles: Sequence[str] = ()
     likeliest: tuple[str, float] | None = None
+    nearness: float = 0.0
     weight: float = 1.0
 
     @classmethod
     def from_json(cls, values: Sequence[Any]) -> "Finding":
         outcome, classes, errors, *rest = values
         outcome = Outcome(*outcome)
-        return cls(outcome._replace(texts=tuple(outcome.texts), edited=tuple(outcome.edited)), classes, Errors(*errors), *rest)
+        return cls(
+            outcome._replace(texts=tuple(outcome.texts), edited=tuple(outcome.edited)), classes, Errors(*errors), *rest
+        )
 
     @property
     def groups(self) -> Iterable[str]:

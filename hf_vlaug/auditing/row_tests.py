@@ -46,6 +46,7 @@ class TestedResult(AttackResult):
     has_edits: bool = False
     styles: Sequence[str] = ()
     likeliest: tuple[int, float] | None = None
+    nearness: float = 0.0
 
 
 class AuditTests:
@@ -136,8 +137,10 @@ class AuditTests:
         target: Any = goal.carry(row.target, draft.edits)
         output = (yield from row.exact(draft)).output
         true, given = goal.answers(output, target)
-        likeliest = goal.likeliest(output) if isinstance(goal, RoutedClass) else None
-        return TestedResult(**vars(result), true=true, given=given, likeliest=likeliest)
+        tested = TestedResult(**vars(result), true=true, given=given)
+        if not isinstance(goal, RoutedClass):
+            return tested
+        return replace(tested, likeliest=goal.likeliest(output), nearness=goal.nearness(output, target))
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -180,7 +183,7 @@ def _finding(outcome: Outcome, result: AttackResult, name_of: Callable[[int], st
         return Finding(outcome)
     errors = Errors(named(result.true - result.given), named(result.given - result.true))
     likeliest = (name_of(result.likeliest[0]), result.likeliest[1]) if result.likeliest else None
-    return Finding(outcome, named(result.true), errors, result.has_edits, result.styles, likeliest)
+    return Finding(outcome, named(result.true), errors, result.has_edits, result.styles, likeliest, result.nearness)
 
 
 def _kinds_of(test: str, options: AuditOptions) -> list[Kind]:

@@ -1,4 +1,4 @@
-"""The patterns of a hardened tokenizer, in the syntax of Oniguruma. One that is not sure leaves the word alone."""
+"""The rules for invisible characters, other fonts and look-alikes. One that is not sure leaves the word alone."""
 
 import json
 from collections.abc import Iterator
@@ -49,7 +49,7 @@ def has_rules(backend: Tokenizer) -> bool:
     return backend.normalizer is not None and first in backend.normalizer.__getstate__()
 
 
-def rules() -> Iterator[tuple[str, str]]:
+def character_rules() -> Iterator[tuple[str, str]]:
     """Yield each pattern, and what takes its place. A word's script is that of its letters that have no twin."""
     yield from ((pattern, "") for pattern in _INVISIBLE_RULES)
     yield from ((pattern, _MARK) for pattern in _words_in_other_fonts())

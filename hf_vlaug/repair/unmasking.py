@@ -1,0 +1,103 @@
+"""The rules for a word that is stretched, in mixed case, or has digits, symbols or accents for letters.
+
+Such a word is changed only if it then spells a word of the lexicon, or a usual misspelling of one.
+"""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from itertools import groupby
+
+from hf_vlaug.repair.lexicon import Lexicon
+from hf_vlaug.repair.patterns import (
+    CLOSE,
+    DISGUISED,
+    KEEP,
+    UNKNOWN,
+    WORD_END,
+    Rule,
+    any_of,
+    capital_of,
+    one_of,
+)
+
+_STAND_INS = {
+    "a": "4@", "b": "8", "c": "¢", "d": "ðđ", "e": "3€", "g": "69", "i": "1!¡ı", "l": "1|£ł", "o": "0ø", "p": "þ",
+    "s": "5$", "t": "7",
+}  # fmt: skip
+_SYMBOLS = "@¢€!¡|£$"
+_PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
+_IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]*{CLOSE})"
+# Codes and the plurals of acronyms: "B2B", "a55", "10th", "$SPY", "ATMs".
+_CODE = r"@|(?:[\p{Lu}0-9]*[0-9]\p{Lu}*|\p{L}[0-9]+|[0-9]+\p{L}{0,3}|\$(?:\p{Lu}+|[0-9]+\p{L}*)|\p{Lu}{2,4}s)\b"
+
+
+def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str) -> Iterator[Rule]:
+    """`start` matches up to where a word may begin. The rules leave each such word in plain letters, and marked."""
+    forms = _forms_of_letters(lexicon)
+    right = set(map(_skeleton, lexicon.targets))
+    wrong = (typed for typed in misspellings if _skeleton(typed) not in right)
+    words = [word for word in (*lexicon.targets, *wrong) if forms.keys() >= set(word)]
+    runs = {letter: f"{one_of(own)}+" for letter, own in forms.items()}
+    skeletons = set(map(_skeleton, words))
+    # A real word may look stretched, or have an accent. So may a listed word with a number, as in "5star" or "page3".
+    bare = {ord(form): letter for letter, own in forms.items() for form in own}
+    real = lexicon.common.union(own for own in lexicon.known if _skeleton(own.translate(bare)) in skeletons)
+    stays = rf"(?:(?=\p{{L}}?[0-9\p{{Ll}}\p{{Lo}}]+\b|[0-9\p{{Lu}}]+\b)[0-9]*(?i:{any_of(real)})[0-9]*"
+    stays += f"|{any_of([one_of(character) for character in word] for word in lexicon.as_typed)}){WORD_END}"
+    spelt = any_of([runs[letter] for letter in skeleton] for skeleton in skeletons)
+    is_odd = rf"(?={_PART}{{3,40}}+(?!{_PART}))(?={_sign(lexicon.alphabet)})(?!{_CODE})"
+    yield rf"{start}\K{is_odd}(?={spelt}(?<![!¡|@]){WORD_END})(?!{stays})", DISGUISED
+    yield rf"{DISGUISED}{_PART}+(?<![!¡|@])\K", CLOSE
+    # A first capital stays if it is the only one.
+    yield rf"{DISGUISED}\K(?!\p{{Lu}}[^\p{{Lu}}{CLOSE}]*{CLOSE})", UNKNOWN
+    yield rf"1(?:(?=1)|(?<=11)){_IN_WORD}", "l"
+    for letter, own in forms.items():
+        if others := own.replace(letter, ""):
+            yield rf"{one_of(others)}(?<!{DISGUISED}.){_IN_WORD}", letter
+    yield f"{DISGUISED}\\K{UNKNOWN}", ""
+    yield from _keeping_doubles(words)
+    # A word's first and last characters stay, and with them its offsets.
+    yield rf"(?i)(\p{{L}})(?=\1+{CLOSE}|\1\1+{KEEP}{CLOSE})", ""
+    yield rf"(?i)(\p{{L}})\K(?:\1++(?!{KEEP})|\1+(?=\1{KEEP})){_IN_WORD}", ""
+    yield f"[{KEEP}{CLOSE}]", ""
+    yield DISGUISED, UNKNOWN
+
+
+def _sign(alphabet: str) -> str:
+    """Match a word that is not written as words are. A name may have double letters, and an acronym is short."""
+    letters = alphabet + "".join(map(capital_of, alphabet))
+    signs = [
+        rf"{one_of(letters)}*+(?![!¡|@]+(?!\w)){_PART}",
+        r"\p{L}*?(?<tripled>\p{L})(?i:\k<tripled>{2})",
+        r"\p{Lu}*+\p{Ll}++\p{Lu}|\p{Lu}{2,}+\p{Ll}|\p{Lu}{5}",
+        r"\p{Ll}*?(?<first>\p{Ll})\k<first>\p{Ll}*?(?<second>\p{Ll})\k<second>",
+    ]
+    return "|".join(signs)
+
+
+def _keeping_doubles(words: Collection[str]) -> Iterator[Rule]:
+    """Mark the end of each run of a letter that the word has twice. A rule can mark one in each word."""
+    by_rank = defaultdict(list)
+    for word in words:
+        runs = [(letter, len(list(own))) for letter, own in groupby(word)]
+        parts = [f"{one_of(letter + capital_of(letter) * (not at))}+" for at, (letter, _) in enumerate(runs)]
+        for rank, at in enumerate(at for at, (_, count) in enumerate(runs) if count > 1):
+            place = rf"{parts[at][:-1]}{{2,}}\K(?={''.join(parts[at + 1 :])}{CLOSE})"
+            by_rank[rank].append([*parts[:at], place])
+            parts[at] += f"{KEEP}?"
+    yield from ((DISGUISED + any_of(options), KEEP) for options in by_rank.values())
+
+
+def _forms_of_letters(lexicon: Lexicon) -> dict[str, str]:
+    """An accent that the language has makes a letter of its own."""
+    forms = {letter: letter + capital_of(letter) + _STAND_INS.get(letter, "") for letter in lexicon.alphabet}
+    for accented in map(chr, range(0xC0, 0x180)):
+        bare = unicodedata.normalize("NFD", accented)[0].lower()
+        if bare in forms and accented.lower() not in forms and (accented < "Ā" or accented.islower()):
+            forms[bare] += accented
+    return forms
+
+
+def _skeleton(word: str) -> str:
+    return "".join(letter for letter, _ in groupby(word))
