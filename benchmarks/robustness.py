@@ -7,7 +7,6 @@ processes can share the runs.
 import argparse
 import json
 import os
-import random
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -22,12 +21,11 @@ from sklearn.metrics import f1_score
 
 from benchmarks.classifiers import Rows, fine_tune, first_of_each_class, predictions, sampled
 from benchmarks.freelb import FreeLBTrainer
-from benchmarks.rows import data_file, read_rows
+from benchmarks.rows import data_file, misspelt, read_rows
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 
 ATTACKED_ROWS = {"typos": 400, "synonyms": 400, "safe": 200}
-MISSPELT_SHARE = 0.3
 Reader = Callable[[str], Rows]
 
 
@@ -155,15 +153,7 @@ class Bench:
         """These are for testing alone, so tuning has our own random typos in their place."""
         if self.arguments.tuning:
             return [result.text for result in Noise(["typos"], rate=0.15, seed=7)(texts)]
-        typed, rng = defaultdict(list), random.Random(0)
-        for entry in self.read("lexical/human_misspellings"):
-            typed[entry["word"].lower()] += [entry["typed"]] * entry["count"]
-
-        def misspell(word: re.Match[str]) -> str:
-            known = typed.get(word[0].lower())
-            return rng.choice(known) if known and rng.random() < MISSPELT_SHARE else word[0]
-
-        return [re.sub(r"[A-Za-z']+", misspell, text) for text in texts]
+        return misspelt(texts, self.read("lexical/human_misspellings"))
 
     def run(self, run: str) -> None:
         figures = {"seconds": round(self.trained(run)["seconds"])}

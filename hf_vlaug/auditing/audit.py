@@ -192,11 +192,19 @@ def _victim_of(plan: AuditPlan, process: Process) -> Any:
     return as_victim(model, tokenizer, options.batch_tokens, options.class_names, options.prompt, options.multi_label)
 
 
+def reader_of(columns: FoundColumns) -> InputReader:
+    return InputReader(**_column_names(columns), label_names=columns.given_names, target_column=columns.target)
+
+
+def _column_names(columns: FoundColumns) -> dict[str, Any]:
+    names = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
+    return names | (
+        {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.several or columns.label}
+    )
+
+
 def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample, title: str) -> Job:
-    columns, tables = plan.columns, rows.with_format("arrow")
-    names: dict[str, Any] = dict(zip(("text_column", "pair_column"), columns.texts, strict=False))
-    names |= {"labels": PREDICTED} if columns.is_predicted else {"label_column": columns.several or columns.label}
-    reader = InputReader(**names, label_names=columns.given_names, target_column=columns.target)
+    columns, tables, reader = plan.columns, rows.with_format("arrow"), reader_of(plan.columns)
 
     def test_shard(numbers: range, tick: Tick) -> ShardOutput:
         batch = Batch(tables[numbers.start : numbers.stop], rows.features)
@@ -205,7 +213,7 @@ def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample, titl
         findings = tests.run(inputs, [place in sample.edited for place in places], tick)
         return ShardOutput(pa.table({}), findings, texts_in(own.outcome for own in findings))
 
-    reading = {"labels": None, **names, "target_column": columns.target, **tests.info.reading}
+    reading = {"labels": None, **_column_names(columns), "target_column": columns.target, **tests.info.reading}
     reading |= {"threshold": plan.options.threshold, "other": getattr(tests.goal, "other", None)}
     return Job(
         title=title,

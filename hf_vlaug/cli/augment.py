@@ -54,7 +54,9 @@ def run(flags: Namespace, console: Console) -> None:
         dataset, columns = read_checked(flags, process)
         beside = flags.output or Path(Path(flags.push_to_hub).name)
         if flags.push_to_hub and process.is_main:
-            flags.push_to_hub = _created_repository(flags)
+            from hf_vlaug.hub.pushing import created_repository
+
+            flags.push_to_hub = created_repository(flags.push_to_hub, "dataset", flags.private, flags.data)
         augmenter = load_augmenter(flags, columns, process)
         if flags.rows_per_class:
             _top_up(flags, dataset, augmenter, process)
@@ -96,17 +98,6 @@ def _write(flags: Namespace, tables: Iterable[pa.Table], rows: int, console: Con
     remove_partials(flags.output)
     write_tables(tables, flags.output, data_source(flags))
     tell(console, f"Wrote {rows} rows to {flags.output}.")
-
-
-def _created_repository(flags: Namespace) -> str:
-    """Return its full name. A wrong token is found now, before the work."""
-    from hf_vlaug.hub.card import hub_id
-    from hf_vlaug.hub.dataset_pushing import create_dataset_repo
-
-    repo_id = create_dataset_repo(flags.push_to_hub, flags.private)
-    if repo_id.casefold() == (hub_id(flags.data) or "").casefold():
-        raise ValueError(f'--push-to-hub "{repo_id}" would change the input. Choose another name.')
-    return repo_id
 
 
 def _push(

@@ -1,4 +1,4 @@
-"""The flags that name a model and its rows, for `audit`, `attack` and `augment`, and the reading of those rows."""
+"""The flags that name a model and its rows, and the reading of those rows."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -21,17 +21,29 @@ _ROWS_PREVIEWED = 1000
 
 
 def add_data_flags(parser: argparse.ArgumentParser, splits: Sequence[str], needs_model: bool = False) -> None:
-    parser.set_defaults(splits=splits)
     add = parser.add_argument
     add(
         "--model",
         required=needs_model,
         help="a model, a PEFT adapter or a saved attack, by Hub id or folder; or package.module:function",
     )
-    add("--class-names", nargs="+", metavar="NAME", help="in order, where the model does not name them")
     add("--prompt", metavar="TEXT", help="for a language model: holds {text}, and asks for a class's name")
+    add = add_row_flags(parser, splits).add_argument
+    add("--target-column", metavar="C", help="the class that each row's success must reach")
+
+
+def add_row_flags(
+    parser: argparse.ArgumentParser, splits: Sequence[str], needs_data: bool = True
+) -> argparse._ArgumentGroup:
+    parser.set_defaults(splits=splits)
+    add = parser.add_argument
+    add("--class-names", nargs="+", metavar="NAME", help="in order, where the model does not name them")
     add("--multi-label", action="store_true", default=None, help="a text may have several classes (as the model says)")
-    add("--data", required=True, help="a CSV, TSV, JSON, Excel, CoNLL or Parquet file, a saved dataset or a Hub id")
+    add(
+        "--data",
+        required=needs_data,
+        help="a CSV, TSV, JSON, Excel, CoNLL or Parquet file, a saved dataset or a Hub id",
+    )
     group = parser.add_argument_group("data")
     add = group.add_argument
     add("--text-column", default="text", metavar="C", help="a name, or a position from 1 (text)")
@@ -44,12 +56,12 @@ def add_data_flags(parser: argparse.ArgumentParser, splits: Sequence[str], needs
         help="classes, tags, spans or translations; repeat it where each label has a column of 0 and 1 (label)",
     )
     add("--labels", choices=[PREDICTED], help="take the model's own answers as labels (if there is no label column)")
-    add("--target-column", metavar="C", help="the class that each row's success must reach")
     add("--label-names", nargs="+", metavar="NAME", help="the names of the label numbers, from 0 (the model's order)")
     add_encoding_flag(group, "a text file")
     add("--split", help=f"of a saved or Hub dataset ({', else '.join(splits)})")
     add("--subset", help="of a Hub dataset, such as sst2 for nyu-mll/glue")
     add("--limit", type=count, metavar="N", help="use the first N rows")
+    return group
 
 
 def data_source(flags: argparse.Namespace) -> DataSource:

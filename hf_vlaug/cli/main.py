@@ -22,7 +22,7 @@ from hf_vlaug.runtime.resources import cores_allowed
 from hf_vlaug.text.messages import one_line
 from hf_vlaug.version import __version__
 
-COMMANDS = ("demo", "audit", "attack", "augment", "translate", "compare", "export-sheet", "score-sheet")
+COMMANDS = ("demo", "audit", "harden", "attack", "augment", "translate", "compare", "export-sheet", "score-sheet")
 # The flags, of any command, that name what it writes, the files that it reads, and its models.
 _OUTPUTS = ("output", "report", "summary", "model_card")
 _INPUTS = ("data", "input", "results", "baseline", "thesaurus", "word_vectors")

@@ -1,32 +1,24 @@
 """Push an augmented dataset to the Hub, with its card."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 from datasets import Dataset, DatasetDict
-from huggingface_hub import DatasetCard, create_repo
+from huggingface_hub import DatasetCard
 
 from hf_vlaug.data.internals import features_as_yaml
 from hf_vlaug.hub.card import README, Card
-from hf_vlaug.hub.pushing import push, remote_text
+from hf_vlaug.hub.pushing import created_repository, naming_failures, push, remote_text
 
 _PLACE = ("config_name", "split")  # Each gets a section of its own in the card.
-
-
-def create_dataset_repo(name: str, private: bool | None, token: str | None = None) -> str:
-    """Return its full id. Done before the work, so that a wrong name or token costs no time."""
-    with _naming_failures(name):
-        return create_repo(name, repo_type="dataset", private=private, token=token, exist_ok=True).repo_id
 
 
 def push_dataset(dataset: Dataset | DatasetDict, card: Card, repo_id: str, **options: Any) -> None:
     """`datasets` writes the README's list of files, and the card then joins it."""
     if options.get("create_pr"):
         raise ValueError("the rows and the card are two commits, so create_pr is not supported. Use a revision.")
-    repo_id = create_dataset_repo(repo_id, options.get("private"), options.get("token"))
-    with _naming_failures(repo_id):
+    repo_id = created_repository(repo_id, "dataset", options.get("private"), token=options.get("token"))
+    with naming_failures(repo_id):
         dataset.push_to_hub(repo_id, **options)
         shared = {name: options[name] for name in ("token", "revision") if name in options}
         info = DatasetCard(remote_text(repo_id, README, repo_type="dataset", **shared)).data.get("dataset_info")
@@ -38,11 +30,3 @@ def push_dataset(dataset: Dataset | DatasetDict, card: Card, repo_id: str, **opt
         kind = card.kind._replace(marker="-".join(["hf-vlaug", *filter(None, map(options.get, _PLACE))]))
         card = replace(card, kind=kind, metadata={**card.metadata, "dataset_info": info})
         push(lambda folder: None, card, repo_id, repo_type="dataset", commit_message="Describe the rows", **shared)
-
-
-@contextmanager
-def _naming_failures(name: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # The HTTP client's errors have no base of the Hub's.
-        raise OSError(f'cannot push to "{name}": {error}') from error

@@ -1,7 +1,8 @@
 """Push files and their card in one commit."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,7 +11,26 @@ from huggingface_hub import CommitInfo, HfApi, hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError, RevisionNotFoundError
 
 from hf_vlaug.hub.attack_files import SETTINGS_FILE
-from hf_vlaug.hub.card import README, Card
+from hf_vlaug.hub.card import README, Card, hub_id
+
+
+def created_repository(
+    name: str, kind: str, private: bool | None, source: str | None = None, token: str | None = None
+) -> str:
+    """Return its full id. Done before the work, so that a wrong name or token costs no time. `source` is the input."""
+    with naming_failures(name):
+        repo_id = HfApi(token=token).create_repo(name, repo_type=kind, private=private, exist_ok=True).repo_id
+    if repo_id.casefold() == (hub_id(source) or "").casefold():
+        raise ValueError(f'--push-to-hub "{repo_id}" would change the input. Choose another name.')
+    return repo_id
+
+
+@contextmanager
+def naming_failures(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The HTTP client's errors have no base of the Hub's.
+        raise OSError(f'cannot push to "{name}": {error}') from error
 
 
 def push(

@@ -17,17 +17,20 @@ _WORD = regex.compile(r"(?<![@#/\w$]|\w\.)[\w$]+(?:[*@!]+\w+)*(?![/@\w]|\.\w)")
 _SPELT = regex.compile(rf"[[\p{{Ll}}\p{{Lo}}]--[{UNSPACED}]]{{2,24}}", regex.V1)
 _BRAND = regex.compile(r"\p{Lu}?\p{Ll}+\p{Lu}\p{Ll}{2,}")
 _MOST_FROM_TEXTS, _COMMON, _MOST_OWN = 2000, 10_000, 30_000
-_HABIT = 3  # A word that no list has is worth restoring if the texts have it so often.
+_HABIT = 5  # A word that no list has is worth restoring if the texts have it so often.
 _FEWEST_WORDS = 20_000  # A few texts say little about how often a word is written.
-_DISGUISE_BOOST, _LEAST_CHANCE = 4, 1e-5  # People disguise just the words that a model reacts to.
+# People disguise just the words that a model reacts to, and most of all those that it reacts to most.
+_DISGUISE_BOOST, _SHARE_OF_MOVING, _LEVEL_RANKS = 4, 0.05, 100
+_SHARE_IN_CHATS = 5e-6
 # What people write in chats on purpose, and the English list lacks.
 _CHAT = """
-abt acc acct addy admin afaik aight aint alright amt app apps appt approx asap atm ayy bae bday bff biz boi bout brb
-bro bros bruh btw cmon config convo cos coz cuz dat dawg dem dept dis dude dunno emoji fam fav fave finna fyi gif
-gimme gotcha gurl haha hehe hmm homie idc idk ig ikr imma imo info ion irl lemme lil lmao lmfao login logout lol meme
-mgr mins msg nah naw nite nvm obv okay omg omw outta pic pics pls plz ppl prob probs prolly promo pwd qty rly rofl
-secs selfie signup sim smh sry sup tbh tha tho thot thru thx til tmr tmrw tryna txt ugh umm vid vids wanna wassup wat
-whatcha wifi wtf wth yah yall yea yep yolo yup
+abt acc acct addy admin afaik aight aint alright amt app approx apps appt arse arsehole asap atm ayy bae bday bff
+bitcoin biz boi bout brb bro bros bruh btw cmon config convo cos coulda covid coz crypto cuz dat dawg dem dept dipshit
+dis douchebag dude dumbass dunno emoji fam fav fave finna fyi gif gimme gotcha gunna gurl haha hashtag hehe hmm homie
+idc idfk idk ig ikr imma imo incel info ion irl lemme lil lmao lmfao login logout lol meme mgr mins msg nah naw nite
+noob noone nvm obv okay omfg omg omw outta pic pics pls plz podcast ppl prob probs prolly promo pwd qty rly rofl secs
+selfie shoulda signup sim smartphone smh sry sup tbh tha tho thot thru thx til tmr tmrw tryna txt ugh umm vid vids
+wanna wassup wat whatcha wifi woulda wtf wth yah yall yea yep yolo yup
 """
 
 
@@ -37,15 +40,19 @@ class Lexicon:
     Attributes:
         targets: The words that are restored, the likeliest first.
         known: No rule changes these.
-        common: Those of them that are worth a place in a pattern.
+        common: Those of them that any pattern may hold. The user's rarer words are held only where they must be.
         as_typed: The user's own words with digits, symbols or inner capitals.
     """
 
     def __init__(
         self, language: str | None, texts: Iterable[str], moving: Sequence[str], vocabulary: Collection[str]
     ) -> None:
-        """`moving` has the words that the model reacts to, and `vocabulary` those that it has a token for."""
-        self.language, self.listed, self._moving = language, listed_words(language), set(moving)
+        """`moving` has the words that the model reacts to, strongest first, and `vocabulary` those that it has a token for."""
+        self.language, self.listed, self._moving = (
+            language,
+            listed_words(language),
+            {word: rank for rank, word in enumerate(moving)},
+        )
         typed = Counter(word for text in texts for word in _WORD.findall(unicodedata.normalize("NFC", text)))
         self._own, lowered = Counter[str](), set(filter(_SPELT.fullmatch, typed))
         for word, count in typed.items():
@@ -60,9 +67,7 @@ class Lexicon:
         self.targets = sorted({*islice(wanted, _MOST_FROM_TEXTS), *moving}, key=lambda word: (-self.chance(word), word))
         for slip in self._plain_slips():
             del self._own[slip]
-        own = [word for word, _ in self._own.most_common(_MOST_OWN)]
-        chat = _CHAT.split() * (language == "en")
-        self.common = {*islice(self.listed, _COMMON), *own, *self.targets, *chat}
+        self.common = {*islice(self.listed, _COMMON), *self.targets}
         self.known = self.common.union(self.listed, self._own, filter(_SPELT.fullmatch, map(str.lower, vocabulary)))
         self.as_typed = {word for word, count in typed.most_common(_MOST_OWN) if count > 1 and not _is_plain(word)}
         self.as_typed.update(filter(_BRAND.fullmatch, [*vocabulary, *islice(typed, _MOST_OWN)]))
@@ -70,7 +75,9 @@ class Lexicon:
     def chance(self, word: str) -> float:
         """Return the share of all words that are this one."""
         usual, own = self.listed.get(word, 0), self._own[word] / self._total
-        return max(usual * _DISGUISE_BOOST, own, _LEAST_CHANCE) if word in self._moving else max(usual / 2, own)
+        if (rank := self._moving.get(word)) is None:
+            return max(usual / 2, own)
+        return max(usual * _DISGUISE_BOOST, own, _SHARE_OF_MOVING / (rank + _LEVEL_RANKS))
 
     def is_usual(self, word: str, least: float) -> bool:
         return word in self._own or self.listed.get(word, 0) >= least
@@ -95,6 +102,7 @@ def listed_words(language: str | None) -> Mapping[str, float]:
     for word, count in word_counts(language).items() if language else ():
         counts[word.replace("'", "")] += count
     total = counts.total()
+    counts |= Counter(dict.fromkeys(_CHAT.split() * (language == "en"), int(total * _SHARE_IN_CHATS)))
     return {word: count / total for word, count in counts.most_common() if _SPELT.fullmatch(word)}
 
 

@@ -10,7 +10,7 @@ from hf_vlaug.runtime.console import progress_bar
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 _COMMONEST, _RELATIVES, _AT_ONCE = 24_000, 2000, 1000
-_MOST, _LEAST_PULL = 1500, 0.15
+_MOST, _LEAST_PULL = 2200, 0.15
 _STRONGEST, _SHORTEST_STEM = 300, 4
 
 

@@ -27,7 +27,7 @@ _ACCENT = 0.3
 _ABBREVIATIONS = 0.2  # The share of new words whose letters follow no rule.
 _SECOND_SLIP, _LEAST_OF_TWO = 0.5, 0.01
 _MOST_WEIGHED, _RIVALS = 300_000, 40_000
-_SHORTEST, _SHORTEST_WITH_TWO = 3, 5
+_SHORTEST, _SHORTEST_WITH_TWO = 3, 6
 
 
 class Slip(NamedTuple):
@@ -45,7 +45,6 @@ class Slip(NamedTuple):
 class Misspelling(NamedTuple):
     """`nearer` is the word itself or, after two slips, a misspelling with one."""
 
-    weight: float
     word: str
     nearer: str
 
@@ -128,29 +127,32 @@ def sure_misspellings(lexicon: Lexicon) -> dict[str, Misspelling]:
     if not lexicon.listed:
         return {}
     typist, rivals = Typist(lexicon.language, lexicon.alphabet), {*islice(lexicon.listed, _RIVALS), *lexicon.common}
-    spelling, cases, total = Spelling(rivals), dict[str, Misspelling](), defaultdict[str, float](float)
+    spelling, weights = Spelling(rivals), defaultdict[str, dict[str, float]](dict)
+    halfway = defaultdict[tuple[str, str], list[str]](list)
     candidates = sorted(_candidates(lexicon, typist), key=itemgetter(0), reverse=True)
-    for _, weight, word, nearer, typed in candidates[:_MOST_WEIGHED]:
+    for _, weight, word, between, typed in candidates[:_MOST_WEIGHED]:
         if typed not in lexicon.known:
-            total[typed] += weight
-            earlier = cases.get(typed, Misspelling(0, word, nearer))
-            if earlier.word == word or earlier.weight < weight:
-                own = earlier if earlier.word == word else Misspelling(0, word, nearer)
-                cases[typed] = Misspelling(own.weight + weight, word, word if nearer == word else own.nearer)
+            weights[typed][word] = weights[typed].get(word, 0) + weight
+            halfway[typed, word] += between or [word]
     near = defaultdict[str, list[str]](list)
     for word in sorted(rivals.difference(lexicon.targets)):
         for key in _shortened(word):
             near[key].append(word)
 
-    def is_sure(typed: str, case: Misspelling) -> bool:
-        if case.weight < _OVER_NOVELTY * spelling.chance(typed):
-            return False
-        others = {word for key in _shortened(typed) for word in near.get(key, ())}
-        rest = total[typed] - case.weight + sum(lexicon.chance(own) * _chance(typist, own, typed) for own in others)
-        return case.weight >= _OVER_RIVALS * rest
-
-    sure = {typed: case for typed, case in cases.items() if is_sure(typed, case)}
-    return {typed: own for typed, own in sure.items() if own.nearer == own.word or _leads_to(sure, own)}
+    meant = {}
+    for typed, own in weights.items():
+        if (weight := own[word := max(own, key=own.__getitem__)]) >= _OVER_NOVELTY * spelling.chance(typed):
+            others = {other for key in _shortened(typed) for other in near.get(key, ())}
+            rest = sum(lexicon.chance(other) * _chance(typist, other, typed) for other in others)
+            if weight >= _OVER_RIVALS * (sum(own.values()) - weight + rest):
+                meant[typed] = word
+    direct = {typed: word for typed, word in meant.items() if word in halfway[typed, word]}
+    sure = {}
+    for typed, word in meant.items():
+        steps = (own for own in halfway[typed, word] if direct.get(own) == word)
+        if nearer := word if typed in direct else next(steps, None):
+            sure[typed] = Misspelling(word, nearer)
+    return sure
 
 
 def slip_between(word: str, typed: str) -> Slip:
@@ -160,12 +162,11 @@ def slip_between(word: str, typed: str) -> Slip:
     return Slip(0, start, len(word) - same, typed[start : len(typed) - same])
 
 
-def _leads_to(sure: dict[str, Misspelling], own: Misspelling) -> bool:
-    return own.nearer in sure and sure[own.nearer][1:] == (own.word, own.word)
+def _candidates(lexicon: Lexicon, typist: Typist) -> Iterator[tuple[float, float, str, tuple[str, ...], str]]:
+    """The first figure ranks them. A rare word is misspelt more often than a common one, and says more.
 
-
-def _candidates(lexicon: Lexicon, typist: Typist) -> Iterator[tuple[float, float, str, str, str]]:
-    """The first figure ranks them. A rare word is misspelt more often than a common one, and says more."""
+    After two slips, the tuple has the word with each of them alone.
+    """
     for word in lexicon.targets:
         if len(word) < _SHORTEST:
             continue
@@ -173,15 +174,16 @@ def _candidates(lexicon: Lexicon, typist: Typist) -> Iterator[tuple[float, float
         worth = share**0.3
         for slip in slips:
             if len(typed := slip.made_in(word)) >= _SHORTEST:
-                yield worth * slip.chance, share * slip.chance, word, word, typed
+                yield worth * slip.chance, share * slip.chance, word, (), typed
         usual = [slip for slip in slips if slip.chance >= _LEAST_OF_TWO and (len(word) >= 5 or slip.typed == MASK)]
+        usual = [slip for slip in usual if len(slip.typed) < 2]  # A swap takes both rounds of rules by itself.
         for late in usual:
             nearer = late.made_in(word)
             for early in usual:
-                if early.end <= late.start and early.start < late.start and len(early.typed) < 2:
+                if early.end <= late.start and early.start < late.start:
                     typed, chance = early.made_in(nearer), early.chance * late.chance * _SECOND_SLIP
-                    if len(typed) >= _SHORTEST_WITH_TWO or MASK in typed:
-                        yield worth * chance, share * chance, word, nearer, typed
+                    if len(typed) >= _SHORTEST_WITH_TWO or MASK in typed or chance >= _LEAST_OF_TWO:
+                        yield worth * chance, share * chance, word, (nearer, early.made_in(word)), typed
 
 
 def _chance(typist: Typist, word: str, typed: str) -> float:

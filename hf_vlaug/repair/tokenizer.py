@@ -1,12 +1,13 @@
 """`harden_tokenizer`."""
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import chain, islice
 from typing import Any
 
+import numpy as np
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
@@ -48,19 +49,37 @@ def harden_tokenizer(
     """
     check_can_be_hardened(tokenizer)
     language, protected = TypingOptions.of(language=language).language, read_protected(protected_words)
+    if texts is None and model is None:
+        return _with_rules(tokenizer, None if has_rules(tokenizer.backend_tokenizer) else character_rules())
+    if model is not None and language is None:
+        raise ValueError("model needs a language, from whose list it is given words. Pass texts alone.")
+    if isinstance(texts, str):
+        raise TypeError("texts must be a list of texts, not one string.")
+    given = () if texts is None else texts
+    strings = (_as_string(text) for text in given if text is not None and not isinstance(text, float))  # NaN.
+    check_language(first := list(islice(strings, ROWS_JUDGED)), language)
+    moving = [] if model is None else moving_words(_victim(model, tokenizer), str(language), not progress)
+    return repairing(tokenizer, chain(first, strings), moving, language, protected)
+
+
+def repairing(
+    tokenizer: PreTrainedTokenizerBase,
+    texts: Iterable[str],
+    moving: Sequence[str],
+    language: str | None,
+    protected: Collection[Protected],
+) -> PreTrainedTokenizerFast:
+    """`moving` has the words that the model reacts to. Any earlier rules give way."""
+    vocabulary = tokenizer.batch_decode([[token] for token in tokenizer.get_vocab().values()])
+    if not (lexicon := Lexicon(language, texts, moving, set(map(str.strip, vocabulary)))).targets:
+        raise ValueError("there is no word to restore: the texts have none, and the model reacts to none.")
+    return _with_rules(tokenizer, chain(character_rules(), word_rules(lexicon, protected)))
+
+
+def _with_rules(tokenizer: PreTrainedTokenizerBase, rules: Iterable[Rule] | None) -> PreTrainedTokenizerFast:
     hardened = deepcopy(tokenizer)  # Its class may add language codes and the like.
-    if texts is not None or model is not None:
-        if model is not None and language is None:
-            raise ValueError("model needs a language, from whose list it is given words. Pass texts alone.")
-        strings = () if texts is None else _checked(texts, language)
-        moving = [] if model is None else moving_words(_victim(model, tokenizer), str(language), not progress)
-        vocabulary = map(str.strip, tokenizer.batch_decode([[token] for token in tokenizer.get_vocab().values()]))
-        lexicon = Lexicon(language, strings, moving, set(vocabulary))
-        if not lexicon.targets:
-            raise ValueError("there is no word to restore: the texts have none, and the model reacts to none.")
-        _set_rules(hardened.backend_tokenizer, [*character_rules(), *word_rules(lexicon, protected)])
-    elif not has_rules(hardened.backend_tokenizer):
-        _set_rules(hardened.backend_tokenizer, character_rules())
+    if rules is not None:
+        _set_rules(hardened.backend_tokenizer, rules)
     hardened.save_pretrained = partial(save_checked, hardened)
     return hardened
 
@@ -106,21 +125,13 @@ def _set_rules(backend: Tokenizer, rules: Iterable[Rule]) -> None:
 
 
 def _victim(model: Any, tokenizer: PreTrainedTokenizerBase) -> ClassifierVictim:
-    victim = model if isinstance(model, ClassifierVictim) else as_victim(model, tokenizer, None)
+    victim = as_victim(model, tokenizer, None)
     assert isinstance(victim, ClassifierVictim)
     return victim
 
 
-def _checked(texts: Iterable[Any], language: str | None) -> Iterator[str]:
-    if isinstance(texts, str):
-        raise TypeError("texts must be a list of texts, not one string.")
-    strings = (_as_string(text) for text in texts if text is not None and text == text)  # pandas has NaN for none.
-    check_language(first := list(islice(strings, ROWS_JUDGED)), language)
-    return chain(first, strings)
-
-
 def _as_string(text: Any) -> str:
-    if isinstance(text, list | tuple) and all(isinstance(word, str) for word in text):
+    if isinstance(text, list | tuple | np.ndarray) and all(isinstance(word, str) for word in text):
         return " ".join(text)
     if not isinstance(text, str):
         raise TypeError(f'texts must hold strings or lists of words, not {type(text).__name__}. Give train["text"].')

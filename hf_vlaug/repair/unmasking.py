@@ -35,16 +35,21 @@ _CODE = r"@|(?:[\p{Lu}0-9]*[0-9]\p{Lu}*|\p{L}[0-9]+|[0-9]+\p{L}{0,3}|\$(?:\p{Lu}
 def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str) -> Iterator[Rule]:
     """`start` matches up to where a word may begin. The rules leave each such word in plain letters, and marked."""
     forms = _forms_of_letters(lexicon)
-    right = set(map(_skeleton, lexicon.targets))
-    wrong = (typed for typed in misspellings if _skeleton(typed) not in right)
+    right = set(map(skeleton_of, lexicon.targets))
+    wrong = (typed for typed in misspellings if skeleton_of(typed) not in right)
     words = [word for word in (*lexicon.targets, *wrong) if forms.keys() >= set(word)]
     runs = {letter: f"{one_of(own)}+" for letter, own in forms.items()}
-    skeletons = set(map(_skeleton, words))
+    skeletons = set(map(skeleton_of, words))
     # A real word may look stretched, or have an accent. So may a listed word with a number, as in "5star" or "page3".
     bare = {ord(form): letter for letter, own in forms.items() for form in own}
-    real = lexicon.common.union(own for own in lexicon.known if _skeleton(own.translate(bare)) in skeletons)
+    real = lexicon.common.union(own for own in lexicon.known if skeleton_of(own.translate(bare)) in skeletons)
+    as_typed = [
+        word
+        for word in lexicon.as_typed
+        if any(skeleton_of(word.replace("1", letter).translate(bare)) in skeletons for letter in "il")
+    ]
     stays = rf"(?:(?=\p{{L}}?[0-9\p{{Ll}}\p{{Lo}}]+\b|[0-9\p{{Lu}}]+\b)[0-9]*(?i:{any_of(real)})[0-9]*"
-    stays += f"|{any_of([one_of(character) for character in word] for word in lexicon.as_typed)}){WORD_END}"
+    stays += f"|{any_of([one_of(character) for character in word] for word in as_typed)}){WORD_END}"
     spelt = any_of([runs[letter] for letter in skeleton] for skeleton in skeletons)
     is_odd = rf"(?={_PART}{{3,40}}+(?!{_PART}))(?={_sign(lexicon.alphabet)})(?!{_CODE})"
     yield rf"{start}\K{is_odd}(?={spelt}(?<![!¡|@]){WORD_END})(?!{stays})", DISGUISED
@@ -99,5 +104,6 @@ def _forms_of_letters(lexicon: Lexicon) -> dict[str, str]:
     return forms
 
 
-def _skeleton(word: str) -> str:
+def skeleton_of(word: str) -> str:
+    """Return the word with each run of a letter as one."""
     return "".join(letter for letter, _ in groupby(word))

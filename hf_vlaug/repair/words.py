@@ -1,6 +1,7 @@
 """All the rules that repair words, in their order."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
@@ -11,11 +12,11 @@ from hf_vlaug.repair.patterns import CLEAR_MARKS, CLOSE, SHIELD, UNKNOWN, UNSHIE
 from hf_vlaug.repair.respelling import respelling_rules
 from hf_vlaug.repair.slips import MASK, Misspelling, sure_misspellings
 from hf_vlaug.repair.spacing import joined_rules, spelt_out_rules, split_rules
-from hf_vlaug.repair.unmasking import unmasking_rules
+from hf_vlaug.repair.unmasking import skeleton_of, unmasking_rules
 from hf_vlaug.text.protection import Protected
 
 _MOST_BYTES, _LEAST_ROOM, _BYTES_A_MISSPELLING = 2_850_000, 500_000, 8
-_UNMASKED_MISSPELLINGS = 10_000
+_UNMASKED = 10_000  # So many of the likeliest misspellings are also read under a disguise, or with a capital.
 
 
 def word_rules(lexicon: Lexicon, protected: Collection[Protected]) -> list[Rule]:
@@ -45,15 +46,24 @@ def _marking_rules(
         start += f"(?<!{SHIELD}[^{UNSHIELD}]{{0,200}})"
     yield from spelt_out_rules(lexicon, start)
     yield from split_rules(lexicon, start)
-    usual = (typed for typed, own in misspellings.items() if own.nearer == own.word and MASK not in typed)
-    yield from unmasking_rules(lexicon, list(islice(usual, _UNMASKED_MISSPELLINGS)), start)
-    # A capital marks a name, but for a sentence's first word. A tagger's words come one by one, with no space.
+    plain = {typed: own for typed, own in misspellings.items() if MASK not in typed}
+    usual = (typed for typed, own in plain.items() if own.nearer == own.word)
+    yield from unmasking_rules(lexicon, list(islice(usual, _UNMASKED)), start)
+    # A capital marks a name, unless it opens a sentence or no name is spelt so. A tagger's words come with no space.
     first = r"[\p{Ll}\p{Lo}]" if lexicon.language != "de" else r"\p{L}"
-    first += r"|(?:(?<![\s\S])|(?<=[.!?]\s|\n))\p{Lu}(?=\p{L}{5}\S* )"
+    no_names = islice((typed.capitalize() for typed, own in plain.items() if _is_no_name(typed, own.word)), _UNMASKED)
+    first += rf"|(?:(?<![\s\S])|(?<=[.!?]\s|\n))\p{{Lu}}(?=\p{{L}}{{5}}\S* )|(?={any_of(no_names)}\b)."
     is_word = rf"(?=(?:{first})[\p{{Ll}}\p{{Lo}}*]+[\p{{Ll}}\p{{Lo}}]{WORD_END})"
     yield rf"{start}\K{is_word}(?!(?i:{any_of(lexicon.common)})\b(?!\*+\w))", UNKNOWN
     yield rf"{UNKNOWN}[\p{{L}}*]*\p{{L}}\K", CLOSE
     yield from joined_rules(lexicon, misspellings)
+
+
+def _is_no_name(typed: str, word: str) -> bool:
+    """Names often differ from a word in their last letters, as "Browne" and "Wolff" do."""
+    if len(typed) < 5 or typed[-2:] != word[-2:]:
+        return False
+    return skeleton_of(typed) == skeleton_of(word) or (len(typed) > 6 and Counter(typed) <= Counter(word))
 
 
 def _pattern_of(protected: Protected) -> str:

@@ -59,15 +59,16 @@ class Process:
 
 
 @contextmanager
-def launched_process(console: Console) -> Iterator[Process]:
-    """Join the other processes of the launch, if there are any."""
+def launched_process(console: Console, trains: bool = False) -> Iterator[Process]:
+    """Join the other processes of the launch, if there are any. Those that train talk through their GPUs."""
     with scratch_folder() as scratch:
         if all(int(os.environ.get(name, 1)) <= 1 for name in _COUNTS):
             yield Process(console, scratch)
             return
-        from accelerate import PartialState  # A lone process need not wait for torch yet.
+        import torch  # A lone process need not wait for it yet.
+        from accelerate import PartialState
 
-        state = PartialState(cpu=True, timeout=_PATIENCE)
+        state = PartialState(cpu=not (trains and torch.accelerator.is_available()), timeout=_PATIENCE)
         console.quiet = state.process_index != 0
         yield Process(console, scratch, state.process_index, state.local_process_index, state.num_processes)
         state.destroy_process_group()

@@ -1,0 +1,40 @@
+"""A hardened model's card. It shows none of the user's words."""
+
+from pathlib import Path
+
+from huggingface_hub import metadata_load
+
+from hf_vlaug.hardening.check import Figures
+from hf_vlaug.hardening.options import HardenOptions
+from hf_vlaug.hub.card import README, Card, hub_id, public_name
+from hf_vlaug.hub.card_texts import CLASSIFIER
+from hf_vlaug.runtime.fetching import find_file
+
+_HARDENED = CLASSIFIER._replace(
+    title="A model that reads misspelt and disguised words",
+    intended_use="As for its base model. The rules that repair words are in `tokenizer.json`, so serve that file.",
+    limits=(
+        "The figures are for hf-vlaug's own random edits. People's slips, and an attacker's, are harder.",
+        "A name or a slang word that is one slip from a common word may be read as that word.",
+        "A slip that makes another real word is not repaired.",
+    ),
+)
+
+
+def card_of(model: str, task: str, options: HardenOptions, figures: Figures, steps: int, has_labels: bool) -> Card:
+    (title, *_), *rows = figures.grid()
+    towards = "the labels" if has_labels else "the base model's own answers"
+    settings = {
+        "base model": public_name(model),
+        "language": options.language,
+        "tuning": f"{steps} steps, towards {towards}" if steps else "none: the weights are the base model's",
+        "protected words": len(options.protected_words) or None,
+    }
+    readme = find_file(model, README)
+    inherited = (readme and metadata_load(Path(readme))) or {}
+    return Card(
+        _HARDENED._replace(task=task, usage=CLASSIFIER.usage.replace(str(CLASSIFIER.task), task)),
+        settings,
+        {title: "before, and after", **{name: f"{before}, and {after}" for name, before, after in rows}},
+        {"base_model": hub_id(model), **{key: own for key, own in inherited.items() if key.startswith("licen")}},
+    )

@@ -1,0 +1,108 @@
+"""What hardening changed: the figures before and after, and the words that are now read differently."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import NamedTuple
+
+from transformers import PreTrainedTokenizerFast
+
+from hf_vlaug.auditing.options import CLEAN
+from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.augment.noise import Noise
+from hf_vlaug.hardening.options import HardenOptions
+from hf_vlaug.hardening.rows import HardeningRows, texts_of
+from hf_vlaug.repair.tokenizer import rules_of
+from hf_vlaug.reports.runs import Grid
+from hf_vlaug.runtime.console import progress_bar
+
+_TITLES = {CLEAN: "As they are", "noise": "With random slips and disguises"}
+_LEAST_FALL, _LEAST_FALL_WITHOUT_LABELS = 0.01, 0.05  # Without labels, a changed answer is as often a better one.
+_WORDS_CHECKED = 200
+Held = dict[str, list[bool]]  # Whether each row is right, by the figure's title.
+
+
+class Check:
+    """The same questions, for the model before and after. With no rows, they are the words that it reacts to."""
+
+    def __init__(self, rows: HardeningRows | None, words: Sequence[str], before: AuditTests, options: HardenOptions):
+        self._rows, self._options, self._words = rows, options, words[:_WORDS_CHECKED]
+        self._inputs = rows and rows.inputs(rows.held_out, before)
+        with before.victim.borrowed():
+            if not self._inputs:
+                outputs = before.victim.outputs([(word,) for word in self._words], exact=True)
+                self._answers = list(map(before.goal.prediction, outputs))
+            elif rows and not rows.has_labels:
+                texts = texts_of(self._inputs, before)
+                found = zip(before.victim.outputs(texts, exact=True), texts, strict=True)
+                labels = [before.goal.predicted_label(output, own[0]) for output, own in found]
+                self._inputs.labels = self._inputs.labels._replace(values=labels)
+
+    def run(self, tests: AuditTests, title: str, is_quiet: bool) -> Held:
+        if not (inputs := self._inputs):
+            return dict(self._on_words(tests))
+        with progress_bar(title, len(inputs.texts[0]), is_quiet) as tick:
+            outcomes = [own.outcome for own in tests.run(inputs, [True] * len(inputs.texts[0]), tick)]
+        held = {
+            title: [own.held for own in outcomes if own.test == test and own.held is not None]
+            for test, title in _TITLES.items()
+        }
+        if not all(held.values()):
+            raise ValueError('none of the held-out rows has a label. Pass labels="predicted" (--labels predicted).')
+        return held
+
+    def compared(self, before: Held, after: Held) -> "Figures":
+        if not self._rows:
+            return Figures("Same answer, on {} words that it reacts to", before, after, None)
+        if self._rows.has_labels:
+            return Figures("Accuracy on {} held-out rows", before, after, _LEAST_FALL)
+        return Figures("Its old answer, on {} held-out rows", before, after, _LEAST_FALL_WITHOUT_LABELS)
+
+    def _on_words(self, tests: AuditTests) -> Iterator[tuple[str, list[bool]]]:
+        for title, kind in (("With a typo", "typos"), ("With look-alikes", "lookalikes")):
+            noise = Noise([kind], rate=1, language=self._options.language, seed=self._options.seed)
+            with tests.victim.borrowed():
+                outputs = tests.victim.outputs([(own.text,) for own in noise(self._words)], exact=True)
+            yield title, [tests.goal.prediction(own) == old for own, old in zip(outputs, self._answers, strict=True)]
+
+
+class Figures(NamedTuple):
+    """`least_fall` is the share of the clean rows that may be lost, if there are any."""
+
+    title: str
+    before: Held
+    after: Held
+    least_fall: float | None
+
+    def grid(self) -> Grid:
+        rows = [[title, *(_share(own[title]) for own in (self.before, self.after))] for title in self.before]
+        return [[self.title.format(len(next(iter(self.before.values())))), "Before", "After"], *rows]
+
+    def failure(self) -> str | None:
+        """Any tuning wins a few rows and loses a few. A fall counts if it is larger than that explains."""
+        if self.least_fall is None:
+            return None
+        before, after = (own[_TITLES[CLEAN]] for own in (self.before, self.after))
+        changed = sum(old != new for old, new in zip(before, after, strict=False))
+        if sum(before) - sum(after) <= max(self.least_fall * len(before), math.sqrt(changed)):
+            return None
+        return f"clean accuracy fell from {_share(before)} to {_share(after)} on {len(before)} held-out rows."
+
+
+def changed_words(tokenizer: PreTrainedTokenizerFast, texts: Iterable[str]) -> Counter[tuple[str, str]]:
+    """Count each piece of the texts that the rules change, with what it becomes."""
+    rules, found = rules_of(tokenizer.backend_tokenizer), Counter[tuple[str, str]]()
+    for text in texts:
+        if (read := rules.normalize_str(text)) != text:
+            old, new = text.split(), read.split()
+            for step, *places in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+                if step != "equal":
+                    pieces = old[slice(*places[:2])], new[slice(*places[2:])]
+                    pairs = zip(*pieces, strict=True) if len(pieces[0]) == len(pieces[1]) else [map(" ".join, pieces)]
+                    found.update((first.strip(".,!?"), second.strip(".,!?")) for first, second in pairs)
+    return found
+
+
+def _share(held: Sequence[bool]) -> str:
+    return f"{sum(held) / len(held):.1%}"

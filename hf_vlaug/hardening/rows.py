@@ -1,0 +1,88 @@
+"""The user's rows, split into those to tune on and those to check on, each with the answer that it should get."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import xxhash
+from datasets import Dataset
+
+from hf_vlaug.auditing.audit import reader_of
+from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.augment.inputs import Inputs
+from hf_vlaug.data.batch import Batch, values_of
+from hf_vlaug.data.cells import list_in
+from hf_vlaug.data.found_columns import FoundColumns
+from hf_vlaug.runtime.console import progress_bar
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.victims.base import Output
+
+_HELD_OUT, _MOST_HELD_OUT, _FEWEST = 0.1, 1000, 10
+_AT_ONCE = 256
+
+
+class Lesson(NamedTuple):
+    """`target` is the row's label, as the goal reads it, or None. `output` is the original model's, where needed."""
+
+    texts: Texts
+    target: Any
+    output: Output | None
+
+
+class HardeningRows:
+    """A row's place goes by its text, so a repeated one is never both tuned on and held out."""
+
+    def __init__(self, dataset: Dataset, columns: FoundColumns, seed: int) -> None:
+        self._dataset, self._columns = dataset, columns
+        keys = {
+            number: xxhash.xxh3_64_intdigest(repr((seed, texts)).lower().encode())
+            for number, texts in enumerate(self.texts())
+            if all(map(str.strip, texts))
+        }
+        if len(distinct := sorted(set(keys.values()))) < _FEWEST:
+            raise ValueError(
+                f"--data has {len(distinct)} different texts, and at least {_FEWEST} are needed. Add rows, or leave "
+                "--data out."
+            )
+        held = set(distinct[: min(max(int(_HELD_OUT * len(distinct)), 2), _MOST_HELD_OUT)])
+        self.held_out = list({key: number for number, key in keys.items() if key in held}.values())
+        self.tuned_on = sorted((number for number, key in keys.items() if key not in held), key=keys.__getitem__)
+
+    @property
+    def has_labels(self) -> bool:
+        return not self._columns.is_predicted
+
+    def texts(self) -> Iterator[Texts]:
+        for table in self._dataset.select_columns(self._columns.texts).with_format("arrow").iter(1000):
+            for cells in zip(*(values_of(table[name]) for name in self._columns.texts), strict=True):
+                yield tuple(" ".join(map(str, words)) if (words := list_in(cell)) else cell or "" for cell in cells)
+
+    def digest(self) -> str:
+        hasher = xxhash.xxh3_128(repr(self._columns).encode())
+        for table in self._dataset.with_format("arrow").iter(1000):
+            hasher.update(repr(table.to_pydict()).encode())
+        return hasher.hexdigest()
+
+    def inputs(self, numbers: Sequence[int], tests: AuditTests) -> Inputs:
+        batch = Batch(self._dataset.with_format("arrow")[list(numbers)], self._dataset.features)
+        return reader_of(self._columns).read(batch, tests.info, self._columns.labels, numbers)
+
+    def lessons(self, numbers: Sequence[int], tests: AuditTests, is_quiet: bool) -> list[Lesson]:
+        """A row with no label is to get the answer that it gets now."""
+        found = []
+        with progress_bar("Reading the rows", len(numbers), is_quiet) as tick, tests.victim.borrowed():
+            for first in range(0, len(numbers), _AT_ONCE):
+                inputs = self.inputs(numbers[first : first + _AT_ONCE], tests)
+                texts, targets = texts_of(inputs, tests), [None] * len(inputs.texts[0])
+                if self.has_labels:
+                    targets = tests.goal.row_targets(inputs.texts[0], inputs.labels.values, None)
+                open_rows = [own for own, target in zip(texts, targets, strict=True) if target is None]
+                outputs = iter(tests.victim.outputs(open_rows, exact=True) if open_rows else ())
+                for own, target in zip(texts, targets, strict=True):
+                    found.append(Lesson(own, target, next(outputs) if target is None else None))
+                    tick()
+        return found
+
+
+def texts_of(inputs: Inputs, tests: AuditTests) -> list[Texts]:
+    """Return each row as the victim is given it."""
+    return list(zip(tests.goal.texts(inputs.texts[0]), *inputs.texts[1:], strict=True))

@@ -1,0 +1,131 @@
+"""The steps of `hf-vlaug harden`, in their order. The slow ones keep their work beside the output, for resuming."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+from datasets import Dataset
+
+from hf_vlaug.auditing.deployed import goal_for
+from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.sample import label_names_in
+from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.data.found_columns import FoundColumns
+from hf_vlaug.hardening.card import card_of
+from hf_vlaug.hardening.check import Check, Figures, changed_words
+from hf_vlaug.hardening.options import HardenOptions
+from hf_vlaug.hardening.rows import HardeningRows
+from hf_vlaug.hardening.tuning import count_steps, tune
+from hf_vlaug.hub.card import Card
+from hf_vlaug.repair.probing import moving_words
+from hf_vlaug.repair.tokenizer import check_can_be_hardened, repairing
+from hf_vlaug.runtime.console import loading_models, tell
+from hf_vlaug.runtime.processes import Process
+from hf_vlaug.victims.classifier import ClassifierVictim
+from hf_vlaug.victims.loading import load_victim
+from hf_vlaug.victims.translator import translates
+from hf_vlaug.victims.wrapping import as_victim
+
+_MOST_TEXTS_LISTED = 50_000
+
+
+@dataclass(frozen=True)
+class HardeningPlan:
+    """`data` is None where no rows were given."""
+
+    model: str
+    output: Path
+    device: str | None
+    data: tuple[Dataset, FoundColumns] | None
+    options: HardenOptions
+
+
+class Hardened(NamedTuple):
+    figures: Figures
+    changes: Counter[tuple[str, str]]
+    card: Card
+
+
+def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None:
+    """Write the hardened model. Only the main process does so, and gets the result."""
+    options, console = plan.options, process.console
+    rows = plan.data and HardeningRows(*plan.data, options.seed)
+    with loading_models(console.quiet):
+        model, tokenizer = _load(plan, process)
+        before = _tests(plan, model, tokenizer)
+    steps = count_steps(len(rows.tuned_on), options, process.count) if rows else 0
+    used = steps * options.batch_size * process.count
+    lessons = rows.lessons(rows.tuned_on[:used], before, console.quiet) if rows and used else []
+    _clear_other_work(work, (before.victim.identity(), rows and rows.digest(), options, process.count), process)
+
+    def find_words() -> list[str]:
+        victim = _victim(plan, model, tokenizer)
+        return moving_words(victim, options.language, console.quiet) if options.language else []
+
+    words = process.gather(_kept(work / "words.json", find_words) if process.is_main else None)[0] or []
+    texts = chain.from_iterable(rows.texts()) if rows else ()
+    with console.status("Writing the tokenizer's rules"):
+        repaired = repairing(tokenizer, texts, words, options.language, options.protected_words)
+    check = Check(rows, words, before, options) if process.is_main else None
+    earlier = check and check.run(before, "Checking the model as it was", console.quiet)
+    if steps:
+        tune(_victim(plan, model, repaired), lessons, steps, options, process, work)
+    if not (check and earlier):
+        return None
+    figures = check.compared(earlier, check.run(_tests(plan, model, repaired), "Checking it again", console.quiet))
+    card = card_of(plan.model, before.info.task, options, figures, steps, bool(rows and rows.has_labels))
+    shutil.rmtree(staged := work / "model", ignore_errors=True)
+    model.save_pretrained(staged)
+    repaired.save_pretrained(staged)
+    card.save(staged)
+    staged.replace(plan.output)
+    tell(console, f"Wrote {plan.output}.")
+    listed = islice(chain.from_iterable(rows.texts()), _MOST_TEXTS_LISTED) if rows else ()
+    return Hardened(figures, changed_words(repaired, listed), card)
+
+
+def _load(plan: HardeningPlan, process: Process) -> tuple[Any, Any]:
+    """An adapter is merged, so that the result is a plain folder."""
+    model, tokenizer = load_victim(plan.model, process.device(plan.device))
+    if translates(model):
+        raise ValueError("harden is for classifiers and taggers, and this is a translation model.")
+    check_can_be_hardened(tokenizer)
+    return model.merge_and_unload() if hasattr(model, "merge_and_unload") else model, tokenizer
+
+
+def _victim(plan: HardeningPlan, model: Any, tokenizer: Any) -> ClassifierVictim:
+    victim = as_victim(model, tokenizer, None, plan.options.class_names, None, plan.options.multi_label)
+    assert isinstance(victim, ClassifierVictim)
+    return victim
+
+
+def _tests(plan: HardeningPlan, model: Any, tokenizer: Any) -> AuditTests:
+    victim, options = _victim(plan, model, tokenizer), plan.options.for_the_check()
+    return AuditTests(victim, goal_for(victim, options, plan.data and label_names_in(*plan.data)), options)
+
+
+def _clear_other_work(work: Path, origin: object, process: Process) -> None:
+    """Saved work goes on only with the same model, rows and options."""
+    digest = xxhash.xxh3_128_hexdigest(repr(origin).encode())
+    if process.local_rank == 0 and _kept(work / "origin.json", lambda: digest) != digest:
+        tell(process.console, f"The work in {work} is of another model, or other rows or flags. Starting afresh.")
+        for folder in filter(Path.is_dir, work.iterdir()):
+            shutil.rmtree(folder)
+        for file in work.glob("*.json"):
+            file.unlink()
+        _kept(work / "origin.json", lambda: digest)
+    process.gather(None)
+
+
+def _kept(path: Path, make: Callable[[], Any]) -> Any:
+    if not path.is_file():
+        made = json.dumps(make()).encode()
+        with appearing_whole(path) as file:
+            file.write(made)
+    return json.loads(path.read_bytes())
