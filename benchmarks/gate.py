@@ -1,8 +1,8 @@
 """What the audit's gate fails: it should fail planted regressions, and pass retrainings with another seed.
 
 Each bot is MiniLM's first three layers behind a threshold, audited on its test rows and on messages that fit no
-intent. Models and audits are kept in --runs, so two processes can share the work by --bots. The bot "dev" is the one
-that the gate was tuned on.
+intent. Models and audits are kept in --runs, so two processes can share the work by --bots. The gate was tuned on
+the bot "dev", and its allowance near the threshold on the first half of each other bot's retrainings.
 """
 
 import argparse
@@ -52,10 +52,10 @@ class Bots(Store):
         if name == "clinc":
             intents = sorted({row["label"] for row in self.read("clinc/test")})[-50:]
             training, test = ([r for r in self.read(f"clinc/{n}") if r["label"] in intents] for n in ("train", "test"))
-            return Bot(first_of_each_class(training, 20), test + self.read("clinc/other", OTHER)[:500], 10, 6, True)
+            return Bot(first_of_each_class(training, 20), test + self.read("clinc/other", OTHER)[:500], 10, 9, True)
         if name != "dev":
             test = self.read(f"hint3/{name}_test") + self.read(f"hint3/{name}_other", OTHER)
-            return Bot(self.read(f"hint3/{name}_train"), test, 15, 6 + (name == "sofmattress"), name == "curekart")
+            return Bot(self.read(f"hint3/{name}_train"), test, 15, 9 + 2 * (name == "sofmattress"), name == "curekart")
         # 24 intents of 3 to 26 rows. The dev rows of 12 more fit none.
         intents = sorted({row["label"] for row in self.read("clinc/dev")})[:36]
         sizes, seen = {intent: 3 + number for number, intent in enumerate(intents[:24])}, Counter[str]()

@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean, stdev
 from typing import Literal, NamedTuple
 
 from hf_vlaug.auditing.baseline import Baseline
-from hf_vlaug.auditing.figures import Figures, Finding, Tally
+from hf_vlaug.auditing.figures import Errors, Figures, Finding, Tally
 from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.data.labels import spell_label
 
@@ -16,6 +16,7 @@ FALSE_ALARMS = 0.05  # By the luck of the rows alone: over all totals, and again
 _CLASS_MARGIN, _OF_SEARCHES = 0.3, 2  # Seeds differ twice as much under a search as on clean rows.
 _NEAR, _MOST_FOR_DOUBT = 0.7, 3  # A finding's nearness, and a number of margins.
 _FEWEST_WIPED_OUT = 4
+_SLACK = 5  # In margins: so far from the threshold, a probability may land on either side.
 _MARGIN_COUNTS_AS = 2  # Beside the spread of several baselines, as so many more of them.
 
 
@@ -28,7 +29,7 @@ class Change(NamedTuple):
         steps: What each such row adds to the figure's change.
         worth: How many equal rows the figure is worth.
         margin: The loss that the luck of training may explain.
-        is_wiped_out: A class that was mostly right now has no row right, and few near misses.
+        is_wiped_out: A class that the baseline often had right now has no row right, and few near misses.
         z: How many standard errors the luck of the rows may explain.
     """
 
@@ -54,8 +55,8 @@ class Change(NamedTuple):
 
     @property
     def could_be_wiped_out(self) -> bool:
-        is_mostly_right = self.before >= 0.5 and round(self.before * self.worth, 6) >= _FEWEST_WIPED_OUT
-        return (self.test, self.part) == (CLEAN, "class") and is_mostly_right
+        was_found = self.before >= 1 / 3 and round(self.before * self.worth, 6) >= _FEWEST_WIPED_OUT
+        return (self.test, self.part) == (CLEAN, "class") and was_found
 
     @property
     def least_shown(self) -> float:
@@ -67,10 +68,10 @@ class Change(NamedTuple):
 
 def compare(figures: Figures, baselines: Sequence[Baseline], margin: float) -> list[Change]:
     """Compare each figure with those of the baselines that made the same test."""
-    changes = []
+    changes: list[Change] = []
     for test in figures.shown:
         if own := [it for it in baselines if test in it.held and test not in it.outdated(figures.settings)]:
-            changes += _changes(figures, test, own, margin * (1 if test in (CLEAN, "noise") else _OF_SEARCHES))
+            changes += _changes(figures, test, own, margin)
     totals, classes = ([change for change in changes if (change.part == "class") == kind] for kind in (False, True))
     return [*_with_level(totals), *_with_level(classes)]
 
@@ -93,6 +94,12 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
     near = (own.outcome for own in figures.by_test[CLEAN] if own.nearness >= _NEAR and is_alike)
     doubted = {outcome.row for outcome in near if not outcome.held}
 
+    # It also moves all confidence a little, as a slightly different threshold would.
+    threshold, slack = figures.about["threshold"], _SLACK * margin * is_alike
+    seen = (own for name in {CLEAN, test} & {CLEAN, "noise"} for own in figures.by_test[name] if threshold)
+    wavering = {own.outcome.row for own in seen if own.likeliest and abs(own.likeliest[1] - threshold) < slack}
+    margin *= 1 if test in (CLEAN, "noise") else _OF_SEARCHES
+
     def share(part: Part, name: str, places: Sequence[int], margin: float) -> Change:
         weights = {place: rows[place].weight for place in places}
         total = sum(weights.values())
@@ -101,6 +108,8 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
         doubt = defaultdict[str, float](float)
         for place in (place for place in places if rows[place].outcome.row in doubted):
             doubt[rows[place].classes[0]] += weights[place] * moves[place] / total
+        shift = sum(weights[p] * moves[p] for p in places if rows[p].outcome.row in wavering) / total
+        for_doubt = min(2 * math.hypot(*doubt.values()), _MOST_FOR_DOUBT * margin)
         change = Change(
             *(test, part, name, fmean(before)),
             after=sum(weights[place] for place in places if rows[place].outcome.held) / total,
@@ -108,7 +117,7 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
             gained=sum(move for move in moves.values() if move > 0),
             steps=[weights[place] * move / total for place, move in moves.items() if move],
             worth=total**2 / sum(weight**2 for weight in weights.values()),
-            margin=math.hypot(_margin(margin, before), min(2 * math.hypot(*doubt.values()), _MOST_FOR_DOUBT * margin)),
+            margin=math.hypot(_margin(margin, before), for_doubt) + abs(shift),
         )
         is_gone = not change.after and abs(sum(doubt.values())) < change.before / 2
         return change._replace(is_wiped_out=is_gone and change.could_be_wiped_out)
@@ -136,11 +145,11 @@ def _macro_f1(
     rows: list[Finding] = figures.by_test[total.test]
     if not (now := Tally(rows, [row.errors for row in rows])).true:
         return
-    earlier = []
+    earlier: list[list[Errors]] = []
     for baseline in baselines:
         own_name = dict(zip(sorted(baseline.classes, key=spell_label), _spelt_order(figures), strict=True))
         errors = (baseline.errors[total.test][place] for place in counted)
-        earlier.append([own._make([own_name[name] for name in names] for names in own) for own in errors])
+        earlier.append([Errors(*([own_name[name] for name in names] for names in own)) for own in errors])
     steps = (
         fmean(now.gain_from(errors[place], row.errors, row.weight) for errors in earlier)
         for place, row in enumerate(rows)

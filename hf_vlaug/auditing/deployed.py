@@ -70,7 +70,7 @@ class RoutedClass(WrongClass):
         chances, best = outputs.log_softmax(dim=1), outputs.argmax(dim=1, keepdim=True)
         rest = chances.scatter(1, best, -torch.inf).logsumexp(dim=1, keepdim=True)
         odds = pad(chances - (-chances.exp().clamp(max=0.5)).log1p().scatter(1, best, rest), added, value=_NEVER)
-        is_other = torch.arange(odds.shape[1], device=odds.device) == self.other
+        is_other = odds.new_tensor([number == self.other for number in range(odds.shape[1])], dtype=torch.bool)
         return torch.where(is_other, odds.clamp(min=_log_odds(self._threshold)), odds)
 
 

@@ -72,7 +72,8 @@ class HardeningRows:
         with progress_bar("Reading the rows", len(numbers), is_quiet) as tick, tests.victim.borrowed():
             for first in range(0, len(numbers), _AT_ONCE):
                 inputs = self.inputs(numbers[first : first + _AT_ONCE], tests)
-                texts, targets = texts_of(inputs, tests), [None] * len(inputs.texts[0])
+                texts = texts_of(inputs, tests)
+                targets: Sequence[Any] = [None] * len(texts)
                 if self.has_labels:
                     targets = tests.goal.row_targets(inputs.texts[0], inputs.labels.values, None)
                 open_rows = [own for own, target in zip(texts, targets, strict=True) if target is None]

@@ -47,12 +47,9 @@ class Lexicon:
     def __init__(
         self, language: str | None, texts: Iterable[str], moving: Sequence[str], vocabulary: Collection[str]
     ) -> None:
-        """`moving` has the words that the model reacts to, strongest first, and `vocabulary` those that it has a token for."""
-        self.language, self.listed, self._moving = (
-            language,
-            listed_words(language),
-            {word: rank for rank, word in enumerate(moving)},
-        )
+        """`moving` has the words that the model reacts to, strongest first. `vocabulary` has its tokens."""
+        self.language, self.listed = language, listed_words(language)
+        self._moving = {word: rank for rank, word in enumerate(moving)}
         typed = Counter(word for text in texts for word in _WORD.findall(unicodedata.normalize("NFC", text)))
         self._own, lowered = Counter[str](), set(filter(_SPELT.fullmatch, typed))
         for word, count in typed.items():

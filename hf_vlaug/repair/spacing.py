@@ -61,7 +61,7 @@ def joined_rules(lexicon: Lexicon, misspellings: Collection[str]) -> Iterator[Ru
     def first_of(own: set[str]) -> str:
         return any_of([either_case(word[0]), *word[1:]] for word in own)
 
-    whole = any_of(filter(is_joined, chain(lexicon.known, misspellings)))
+    whole = any_of(word for word in chain(lexicon.known, misspellings) if is_joined(word))
     either = rf"{first_of(words)}\K(?={any_of(seconds)}\b)|{first_of(small)}\K(?={any_of(words)}\b)"
     yield from [(rf"{UNKNOWN}(?!(?i:{whole})\b)(?:{either})", " ")] * bool(lexicon.listed)
 
