@@ -7,10 +7,10 @@ from hf_vlaug.auditing.figures import NO_CLASS, Figures
 from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.auditing.wording import grade, listed
 from hf_vlaug.repair.characters import has_rules
+from hf_vlaug.repair.tokenizer import repairs_words
 from hf_vlaug.victims.blank import BLANK_TOKEN
 
-CALLBACK, HARDENED = "callback", "hardened tokenizer"
-_UNDONE_BY_HARDENING = {"homoglyphs", "width", "invisible"}
+CALLBACK, HARDENED, REPAIRING = "callback", "hardened tokenizer", "repairing tokenizer"
 _WORTH_SAYING = 0.03  # A gain in accuracy.
 
 
@@ -24,7 +24,8 @@ def defences_of(victim: Any) -> list[str]:
     if (tokenizer := getattr(victim, "tokenizer", None)) is None:
         return []
     is_hardened = tokenizer.is_fast and has_rules(tokenizer.backend_tokenizer)
-    return [CALLBACK] * (BLANK_TOKEN in tokenizer.get_added_vocab()) + [HARDENED] * is_hardened
+    rules = [REPAIRING if repairs_words(tokenizer.backend_tokenizer) else HARDENED] if is_hardened else []
+    return [CALLBACK] * (BLANK_TOKEN in tokenizer.get_added_vocab()) + rules
 
 
 def remedies(figures: Figures, has_baseline: bool) -> Iterator[Remedy]:
@@ -33,10 +34,15 @@ def remedies(figures: Figures, has_baseline: bool) -> Iterator[Remedy]:
     yield from _for_the_threshold(figures)
     yield from _for_clean_rows(figures)
     weak = [test for test in figures.tests if grade(test, figures) in ("slips", "breaks")]
-    if slips := [test for test in weak if test != "evasion"]:
-        yield _for_slips(figures, slips)
-    if "evasion" in weak:
-        yield from _for_evasion(figures)
+    can_be_hardened = figures.settings["has_gradients"] and REPAIRING not in figures.about["defences"]
+    if can_be_hardened and (spelling := [test for test in weak if test != "synonyms"]):
+        yield Remedy(
+            f"Against {listed(spelling)}: have its tokenizer repair misspelt and disguised words, and tune it briefly.",
+            "hf-vlaug harden --model MODEL --data TRAINING_ROWS --output NEW_MODEL",
+        )
+        weak = [test for test in weak if test not in spelling]
+    if weak:
+        yield _training_against(figures, weak)
     if not has_baseline:
         why = "To keep it from getting worse: save this audit with --output, and check each new model against it in CI."
         yield Remedy(why, "hf-vlaug audit --model NEW_MODEL --data SAME_DATA --baseline audit.json")
@@ -71,41 +77,18 @@ def _for_clean_rows(figures: Figures) -> Iterator[Remedy]:
         )
 
 
-def _for_slips(figures: Figures, tests: list[str]) -> Remedy:
-    rewording = ["synonyms", "asides"] * ("synonyms" in tests)
+def _training_against(figures: Figures, tests: list[str]) -> Remedy:
+    styles = [f"lookalikes.{style}" for style in figures.by_style("evasion")] if "evasion" in tests else []
+    kinds = ["typos", *["synonyms", "asides"] * ("synonyms" in tests)]
+    kinds += [style.replace("lookalikes.invisible", "invisible") for style in styles]
     if not figures.settings["has_gradients"]:
-        return _noisy_copies(tests, ["typos", "formatting", *rewording])
+        code = f"from hf_vlaug import Augmenter, Noise\n\ntrain = train.map(Augmenter(Noise({kinds})), batched=True)"
+        return Remedy(f"Against {listed(tests)}: train on noisy copies of your rows too.", code)
     if CALLBACK in figures.about["defences"]:
-        kinds = f"The next step against {listed(tests)} is more rows{', and asides among its kinds' * bool(rewording)}."
-        return Remedy(f"It was trained with the callback already. {kinds}")
-    callback = f"AdversarialCallback(kinds={['typos', *rewording]})" if rewording else "AdversarialCallback()"
+        more = f", and {listed(kinds[1:])} among its kinds" * (len(kinds) > 1)
+        return Remedy(f"It was trained with the callback already. Against {listed(tests)}, try more rows{more}.")
+    callback = f"AdversarialCallback({f'kinds={kinds}' * (len(kinds) > 1)})"
     return Remedy(
-        f"Against {listed(tests)}: train on edited rows, chosen afresh at every step.",
+        f"Against {listed(tests)}: train it on edited rows, chosen afresh at every step.",
         f"from hf_vlaug import AdversarialCallback\n\ntrainer = Trainer(..., callbacks=[{callback}])",
     )
-
-
-def _for_evasion(figures: Figures) -> Iterator[Remedy]:
-    if not figures.settings["has_gradients"]:
-        yield _noisy_copies(["evasion"], ["lookalikes", "invisible"])
-        return
-    now, clean = figures.shares["evasion"].value, figures.shares[CLEAN].value
-    undone = clean * figures.turned("evasion", lambda styles: styles <= _UNDONE_BY_HARDENING)
-    if HARDENED not in figures.about["defences"] and undone >= max(_WORTH_SAYING, (clean - now) / 5):
-        yield Remedy(
-            "Against evasion, if people will try to fool this model: a tokenizer that undoes look-alike and invisible "
-            f"characters would take it from {now:.0%} to about {now + undone:.0%}, with no training.",
-            "from hf_vlaug import harden_tokenizer\n\ntokenizer = harden_tokenizer(tokenizer)",
-        )
-    styles = [style for style in figures.by_style("evasion") if style not in _UNDONE_BY_HARDENING]
-    if clean - now - undone >= _WORTH_SAYING and styles:
-        kinds = ["typos", *["synonyms"] * ("synonyms" in figures.tests), *(f"lookalikes.{style}" for style in styles)]
-        yield Remedy(
-            f"If people will try to fool this model, train on the styles that turn it: {listed(styles)}.",
-            f"callback = AdversarialCallback(kinds={kinds})",
-        )
-
-
-def _noisy_copies(tests: list[str], kinds: list[str]) -> Remedy:
-    code = f"from hf_vlaug import Augmenter, Noise\n\ntrain = train.map(Augmenter(Noise({kinds})), batched=True)"
-    return Remedy(f"Against {listed(tests)}: train on noisy copies of your rows too.", code)

@@ -145,10 +145,9 @@ class Figures:
     def right_before(self, test: str) -> list[Finding]:
         return [own for own in self.by_test[test] if own.outcome.status in ("success", "failed")]
 
-    def turned(self, test: str, styles: Callable[[set[str]], object] = lambda _: True) -> float:
-        """Return the share of the right rows that a test turned, where the styles that did it meet a condition."""
-        right = self.right_before(test)
-        return Estimate.of(right, lambda own: not own.outcome.held and styles({*own.styles})).value if right else 0.0
+    def turned(self, test: str) -> float:
+        """Return the share of the right rows that a test turned."""
+        return 1 - Estimate.of(right).value if (right := self.right_before(test)) else 0.0
 
     def by_style(self, test: str) -> dict[str, float]:
         """Return the accuracy under each style that turned a row, the worst first."""

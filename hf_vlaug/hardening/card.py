@@ -35,6 +35,6 @@ def card_of(model: str, task: str, options: HardenOptions, figures: Figures, ste
     return Card(
         _HARDENED._replace(task=task, usage=CLASSIFIER.usage.replace(str(CLASSIFIER.task), task)),
         settings,
-        {title: "before, and after", **{name: f"{before}, and {after}" for name, before, after in rows}},
+        {f"{title}, {name.lower()}": f"{before} before, {after} after" for name, before, after in rows},
         {"base_model": hub_id(model), **{key: own for key, own in inherited.items() if key.startswith("licen")}},
     )

@@ -53,7 +53,7 @@ class Lexicon:
         typed = Counter(word for text in texts for word in _WORD.findall(unicodedata.normalize("NFC", text)))
         self._own, lowered = Counter[str](), set(filter(_SPELT.fullmatch, typed))
         for word, count in typed.items():
-            if _is_plain(word):
+            if _is_plain(word) and (count > 1 or not _is_stretched(word)):
                 self._own[word.lower()] += count
         self._total = max(self._own.total(), _FEWEST_WORDS)
         wanted = (

@@ -70,7 +70,7 @@ class Typist:
         if len(meant) == 2:
             return 0.02 if start else 0.005
         if not meant:
-            usual = 0.04 if typed == before else self._extra(before, typed, after)
+            usual = (0.04 if after else 0.1) if typed == before else self._extra(before, typed, after)
         elif not typed:
             usual = 0 if meant == after else 0.25 if meant == before else 0.06 if meant in _VOWELS else 0.025
         else:

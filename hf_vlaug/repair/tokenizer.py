@@ -96,6 +96,10 @@ def check_can_be_hardened(tokenizer: PreTrainedTokenizerBase) -> None:
         )
 
 
+def repairs_words(backend: Tokenizer) -> bool:
+    return backend.normalizer is not None and CLEAR_MARKS[0].encode() in backend.normalizer.__getstate__()
+
+
 def rules_of(backend: Tokenizer) -> normalizers.Sequence:
     """Return the steps that hardening put before the tokenizer's own."""
     return normalizers.Sequence(_steps(backend)[0])

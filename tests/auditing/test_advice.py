@@ -14,13 +14,18 @@ def page_of(result, folder):
     return (folder / "page.html").read_text("utf-8")
 
 
-def test_the_callback_is_not_advised_for_a_model_that_had_it(tmp_path):
+def test_what_a_model_has_had_is_not_advised(tmp_path):
+    def advised():
+        page = page_of(audit(model, tokenizer, ROWS, tests=["typos"], progress=False), tmp_path)
+        return [remedy for remedy in ("hf-vlaug harden", "AdversarialCallback") if remedy in page]
+
     model, tokenizer = copy.deepcopy(tiny.trained_victim("wordpiece"))
-    options = {"tests": ["typos"], "progress": False}
-    assert "AdversarialCallback" in page_of(audit(model, tokenizer, ROWS, **options), tmp_path)
+    assert advised() == ["hf-vlaug harden"]
+    tokenizer = harden_tokenizer(tokenizer, texts=ROWS["text"], language=None)
+    assert advised() == ["AdversarialCallback"]
     tokenizer.add_special_tokens({"additional_special_tokens": ["[BLK]"]})
     model.resize_token_embeddings(len(tokenizer), mean_resizing=False)
-    assert "AdversarialCallback" not in page_of(audit(model, tokenizer, ROWS, **options), tmp_path)
+    assert advised() == []
 
 
 def test_a_hardened_tokenizer_costs_no_query_for_what_it_undoes():

@@ -162,3 +162,29 @@ def test_an_old_model_is_a_baseline_on_data_with_a_new_class():
     found = audit(new, tokenizer, data, baseline=old, **QUICK)
     assert found.to_dict()["clean"]["baseline"]["accuracy"] == 0.5
     assert any('"ok" (100% to 0%)' in failure for failure in found.failures)
+
+
+def many_intents(first_behind_by):
+    """Of ten intents, it scores the first so far behind the second, on the first's own rows."""
+
+    def probabilities(number):
+        logits = torch.zeros(10).index_fill(0, torch.tensor(number % 10), 5)
+        logits[1] += (5 + first_behind_by) * (number % 10 == 0)
+        logits[0] -= max(first_behind_by - 1, 0) * (number % 10 == 0)
+        return logits.softmax(dim=0).tolist()
+
+    return by_number(probabilities)
+
+
+@pytest.mark.parametrize(("behind", "passes"), [(0.5, True), (5, False)])
+def test_a_class_that_slips_just_behind_another_is_luck_but_one_that_is_gone_is_not(behind, passes):
+    names = [f"intent {letter}" for letter in "abcdefghij"]
+    data, options = rows_of(names * 20), {"class_names": names, **QUICK}
+    assert audit(many_intents(behind), data, baseline=many_intents(-2), **options).passed == passes
+    assert not audit(many_intents(behind), data, baseline=many_intents(-2), margin=0, **options).passed
+
+
+def test_a_small_shift_in_confidence_is_luck():
+    first = bot_audit(1, threshold=0.5)
+    assert bot_audit(1.5, threshold=0.5, baseline=first).passed
+    assert not bot_audit(1.5, threshold=0.5, baseline=first, margin=0).passed

@@ -145,6 +145,15 @@ def test_an_attack_and_a_dataset(model_folders, capsys):
         GreyBoxAttack(generator=tiny.masked_lm_generator(), verify=False).push_to_hub("victim")
 
 
+def test_a_hardened_model(model_folders):
+    Path("texts.txt").write_text("\n".join(["text", *tiny.reviews(40)[0]]))
+    command = ["harden", f"--model={model_folders['model']}", "--data=texts.txt", "--language=other"]
+    assert main([*command, "--output=out", "--epochs=0", "--push-to-hub=hardened"]) == 0
+    assert AutoTokenizer.from_pretrained("user/hardened").tokenize("thhhe") == ["the"]
+    assert "held-out rows, as they are" in card_of("user/hardened").text
+    assert_no_path_in("user/hardened", model_folders["model"])
+
+
 def test_a_trainers_push_keeps_edits_made_on_the_hub_and_takes_an_adapter(model_folders):
     model = AutoModelForSequenceClassification.from_pretrained(model_folders["model"])
     tokenizer = AutoTokenizer.from_pretrained(model_folders["model"])

@@ -1,0 +1,169 @@
+"""`hf-vlaug harden`, on tiny models that try few words."""
+
+import copy
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import torch
+from safetensors.torch import load_file
+from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
+
+from hf_vlaug.cli.main import main
+from hf_vlaug.hardening import tuning
+from hf_vlaug.repair import probing
+from tests import tiny
+
+TEXTS, LABELS = tiny.reviews(120)
+QUICK = ["--language=other", "--batch-size=16"]  # With no word list, the rules take no time.
+
+
+@pytest.fixture(autouse=True)
+def few_words(monkeypatch, tmp_path):
+    monkeypatch.setattr(probing, "_COMMONEST", 3000)
+    monkeypatch.setattr(probing, "_MOST", 40)
+    monkeypatch.chdir(tmp_path)
+    save(*tiny.trained_victim("wordpiece"))
+    write(text=TEXTS, label=LABELS)
+
+
+def save(*parts):
+    for part in parts:
+        part.save_pretrained("model")
+
+
+def write(**columns):
+    pd.DataFrame(columns).to_json("rows.jsonl", orient="records", lines=True)
+
+
+def harden(*flags, output="out"):
+    return main(["harden", "--model=model", f"--output={output}", *flags])
+
+
+def files_in(folder):
+    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def same_weights(first, second):
+    first, second = (load_file(f"{folder}/model.safetensors") for folder in (first, second))
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+def test_with_no_data_the_weights_stay_and_the_words_are_repaired(capsys):
+    before = files_in("model")
+    assert harden() == 0
+    assert (files_in("model"), same_weights("model", "out")) == (before, True)
+    assert sorted(path.name for path in Path().iterdir()) == ["model", "out", "rows.jsonl"]
+    assert AutoTokenizer.from_pretrained("out").tokenize("awfull lovley c0ld") == ["awful", "lovely", "cold"]
+    old, new = re.search(r"With a typo +([\d.]+)% +([\d.]+)%", capsys.readouterr().out).groups()
+    assert float(old) < float(new)
+    assert f"{old}% before, {new}% after" in Path("out/README.md").read_text("utf-8")
+
+
+def test_it_lists_the_users_words_that_it_reads_differently(capsys):
+    write(text=[*TEXTS, "The suuuperb cinemaa, zorblat"])
+    assert harden("--data=rows.jsonl", "--epochs=0") == 0
+    printed = capsys.readouterr().out
+    assert "2 of your words differently: suuuperb → superb, cinemaa → cinema." in printed
+    assert re.search(r"Its old answer, on 12 held-out rows.*\n.*100.0% +100.0%", printed)
+    assert same_weights("model", "out")
+    assert "cinemaa" not in Path("out/README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(("flags", "is_flipped"), [([], True), (["--labels=predicted"], False)])
+def test_it_tunes_towards_the_labels_or_the_models_own_answers(flags, is_flipped):
+    write(text=TEXTS, label=[1 - label for label in LABELS])
+    assert harden("--data=rows.jsonl", *QUICK, "--learning-rate=3e-3", "--epochs=8", *flags) == 0
+    model, tokenizer = AutoModelForSequenceClassification.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
+    found = model(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits.argmax(dim=1)
+    assert ((found != torch.tensor(LABELS)) == is_flipped).float().mean() > 0.9
+    assert len(tokenizer) == len(AutoTokenizer.from_pretrained("model"))
+
+
+def test_it_fails_if_clean_accuracy_fell(capsys):
+    assert harden("--data=rows.jsonl", *QUICK, "--learning-rate=1", "--epochs=1") == 3
+    assert "clean accuracy fell from 100.0%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("has_labels", [True, False])
+def test_a_tagger_keeps_its_tags(has_labels):
+    save(*tiny.trained_tagger())
+    words, tags = tiny.tagged_reviews(60)
+    in_another_scheme = [[tag.replace("B-view", "S-view") for tag in row] for row in tags]
+    write(tokens=words, **{"tags": in_another_scheme} if has_labels else {})
+    assert harden("--data=rows.jsonl", "--text-column=tokens", *QUICK, "--learning-rate=1e-3") == 0
+    model, tokenizer = AutoModelForTokenClassification.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
+    assert not same_weights("model", "out")
+    assert tiny.tag(model, tokenizer, ["the", "s0up", "was", "cooold"]) == ["O", "B-thing", "O", "B-view"]
+
+
+@pytest.mark.parametrize("kind", ["several labels", "decoder"])
+def test_other_heads(kind):
+    model, tokenizer = copy.deepcopy(tiny.trained_victim("decoder" if kind == "decoder" else "wordpiece"))
+    if kind == "several labels":
+        model.config.problem_type = "multi_label_classification"
+        write(text=TEXTS, label=[[model.config.id2label[label]] for label in LABELS])
+    save(model, tokenizer)
+    assert harden("--data=rows.jsonl", *QUICK, "--epochs=1") == 0
+    assert not same_weights("model", "out")
+    assert json.loads(Path("out/config.json").read_text()).get("problem_type") == model.config.problem_type
+
+
+def test_it_goes_on_after_an_interruption_to_the_same_weights(monkeypatch, capsys):
+    flags = "--data=rows.jsonl", *QUICK, "--epochs=1"
+    assert harden(*flags, output="whole") == 0
+
+    def stop(self, args, state, *_, **__):
+        if state.global_step == 4:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(tuning._Ticking, "on_step_end", stop)
+        assert harden(*flags) == 130
+    assert not Path("out").exists()
+    assert harden(*flags) == 0
+    assert "Going on from step 3" in capsys.readouterr().out
+    assert same_weights("whole", "out")
+
+
+def test_two_processes():
+    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m", "hf_vlaug"]
+    flags = "--model=model", "--output=out", "--data=rows.jsonl", "--device=cpu", "--epochs=1", *QUICK
+    printed = subprocess.run([*launch, "harden", *flags], capture_output=True, text=True, timeout=200, check=False)
+    assert printed.returncode == 0, printed.stderr
+    assert printed.stdout.count("Accuracy on 12 held-out rows") == 1
+    assert "| tuning | 4 steps" in Path("out/README.md").read_text("utf-8")
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--output=model"], "would change the input"),
+        (["--output=model/inner"], "would change the input"),
+        (["--output=."], "is in use"),
+        (["--output=rows.jsonl"], "is in use"),
+        (["--data=rows.jsonl", "--limit=5"], "at least 10"),
+        (["--data=rows.jsonl", "--text-column=body"], "body"),
+        (["--model=os.path:basename"], "no tokenizer"),
+        (["--model=nothing/at/all"], "no such folder"),
+    ],
+)
+def test_bad_input_is_named_and_leaves_nothing(flags, cause, capsys):
+    assert harden(*flags) == 1
+    assert cause in capsys.readouterr().err
+    assert sorted(path.name for path in Path().iterdir()) == ["model", "rows.jsonl"]
+
+
+def test_the_page_on_serving_runs_without_this_package():
+    assert harden("--data=rows.jsonl", "--epochs=0", "--language=other", output="hardened") == 0
+    page = (Path(__file__).parents[2] / "docs/serving.md").read_text("utf-8")
+    export, serve = re.findall(r"```py\n(.*?)```", page, re.DOTALL)
+    exec(export, {})
+    blocked = "import sys; sys.modules.update(dict.fromkeys(['hf_vlaug', 'torch', 'transformers']))"
+    asked = "print(*classify(['the s0up was COOOLD', 'it was l o v e l y today']))"
+    printed = subprocess.check_output([sys.executable, "-c", f"{blocked}\n{serve}\n{asked}"], text=True)
+    assert printed.split()[-2:] == ["NEGATIVE", "POSITIVE"]
