@@ -16,7 +16,7 @@ FALSE_ALARMS = 0.05  # By the luck of the rows alone: over all totals, and again
 _CLASS_MARGIN, _OF_SEARCHES = 0.3, 2  # Seeds differ twice as much under a search as on clean rows.
 _NEAR, _MOST_FOR_DOUBT = 0.7, 3  # A finding's nearness, and a number of margins.
 _FEWEST_WIPED_OUT = 4
-_SLACK = 5  # In margins: so far from the threshold, a probability may land on either side.
+_SLACK = 5  # In margins: how far from the threshold a probability may waver, and the most that this may cost a figure.
 _MARGIN_COUNTS_AS = 2  # Beside the spread of several baselines, as so many more of them.
 
 
@@ -117,7 +117,7 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
             gained=sum(move for move in moves.values() if move > 0),
             steps=[weights[place] * move / total for place, move in moves.items() if move],
             worth=total**2 / sum(weight**2 for weight in weights.values()),
-            margin=math.hypot(_margin(margin, before), for_doubt) + abs(shift),
+            margin=math.hypot(_margin(margin, before), for_doubt) + min(max(-shift, 0), _SLACK * margin),
         )
         is_gone = not change.after and abs(sum(doubt.values())) < change.before / 2
         return change._replace(is_wiped_out=is_gone and change.could_be_wiped_out)

@@ -27,7 +27,7 @@ class RoutedClass(WrongClass):
     def __init__(self, victim: Any, options: AuditOptions, label_names: Sequence[str] | None, absent: Sequence[str]):
         super().__init__(victim)
         self._names = [*(victim.id2label[number] for number in range(len(victim.id2label))), *absent]
-        self._threshold, self.other = options.threshold, None
+        self._own_count, self._threshold, self.other = len(victim.id2label), options.threshold, None
         if (name := PASSED_ON if options.other_label is None else options.other_label) != PASSED_ON or self._threshold:
             self.other = _own_class(name, self._names, label_names)
             if self.other is None:
@@ -44,8 +44,7 @@ class RoutedClass(WrongClass):
         return super().prediction(self._scores(torch.tensor([output], dtype=torch.float64))[0].tolist())
 
     def leaning(self, target: int | Aim) -> Mapping[int, float]:
-        count = len(self._victim.id2label)
-        return {number: weight for number, weight in super().leaning(target).items() if number < count}
+        return {number: weight for number, weight in super().leaning(target).items() if number < self._own_count}
 
     def answers(self, output: Output, target: int | Aim) -> tuple[Answers, Answers]:
         """Return the true ones and the model's."""

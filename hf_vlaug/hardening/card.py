@@ -4,7 +4,7 @@ from pathlib import Path
 
 from huggingface_hub import metadata_load
 
-from hf_vlaug.hardening.check import Figures
+from hf_vlaug.hardening.check import BeforeAndAfter
 from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hub.card import README, Card, hub_id, public_name
 from hf_vlaug.hub.card_texts import CLASSIFIER
@@ -21,7 +21,9 @@ _HARDENED = CLASSIFIER._replace(
 )
 
 
-def card_of(model: str, task: str, options: HardenOptions, figures: Figures, steps: int, has_labels: bool) -> Card:
+def card_of(
+    model: str, task: str, options: HardenOptions, figures: BeforeAndAfter, steps: int, has_labels: bool
+) -> Card:
     (title, *_), *rows = figures.grid()
     towards = "the labels" if has_labels else "the base model's own answers"
     settings = {

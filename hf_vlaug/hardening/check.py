@@ -52,12 +52,12 @@ class Check:
             raise ValueError('none of the held-out rows has a label. Pass labels="predicted" (--labels predicted).')
         return held
 
-    def compared(self, before: Held, after: Held) -> "Figures":
+    def compared(self, before: Held, after: Held) -> "BeforeAndAfter":
         if not self._rows:
-            return Figures("Same answer, on {} words that it reacts to", before, after, None)
+            return BeforeAndAfter("Same answer, on {} words that it reacts to", before, after, None)
         if self._rows.has_labels:
-            return Figures("Accuracy on {} held-out rows", before, after, _LEAST_FALL)
-        return Figures("Its old answer, on {} held-out rows", before, after, _LEAST_FALL_WITHOUT_LABELS)
+            return BeforeAndAfter("Accuracy on {} held-out rows", before, after, _LEAST_FALL)
+        return BeforeAndAfter("Its old answer, on {} held-out rows", before, after, _LEAST_FALL_WITHOUT_LABELS)
 
     def _on_words(self, tests: AuditTests) -> Iterator[tuple[str, list[bool]]]:
         for title, kind in (("With a typo", "typos"), ("With look-alikes", "lookalikes")):
@@ -67,7 +67,7 @@ class Check:
             yield title, [tests.goal.prediction(own) == old for own, old in zip(outputs, self._answers, strict=True)]
 
 
-class Figures(NamedTuple):
+class BeforeAndAfter(NamedTuple):
     """`least_fall` is the share of the clean rows that may be lost, if there are any."""
 
     title: str

@@ -20,7 +20,7 @@ _HELD_OUT, _MOST_HELD_OUT, _FEWEST = 0.1, 1000, 10
 _AT_ONCE = 256
 
 
-class Lesson(NamedTuple):
+class TuningRow(NamedTuple):
     """`target` is the row's label, as the goal reads it, or None. `output` is the original model's, where needed."""
 
     texts: Texts
@@ -66,7 +66,7 @@ class HardeningRows:
         batch = Batch(self._dataset.with_format("arrow")[list(numbers)], self._dataset.features)
         return reader_of(self._columns).read(batch, tests.info, self._columns.labels, numbers)
 
-    def lessons(self, numbers: Sequence[int], tests: AuditTests, is_quiet: bool) -> list[Lesson]:
+    def tuning_rows(self, numbers: Sequence[int], tests: AuditTests, is_quiet: bool) -> list[TuningRow]:
         """A row with no label is to get the answer that it gets now."""
         found = []
         with progress_bar("Reading the rows", len(numbers), is_quiet) as tick, tests.victim.borrowed():
@@ -79,7 +79,7 @@ class HardeningRows:
                 open_rows = [own for own, target in zip(texts, targets, strict=True) if target is None]
                 outputs = iter(tests.victim.outputs(open_rows, exact=True) if open_rows else ())
                 for own, target in zip(texts, targets, strict=True):
-                    found.append(Lesson(own, target, next(outputs) if target is None else None))
+                    found.append(TuningRow(own, target, next(outputs) if target is None else None))
                     tick()
         return found
 

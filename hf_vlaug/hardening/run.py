@@ -18,7 +18,7 @@ from hf_vlaug.auditing.sample import label_names_in
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.found_columns import FoundColumns
 from hf_vlaug.hardening.card import card_of
-from hf_vlaug.hardening.check import Check, Figures, changed_words
+from hf_vlaug.hardening.check import BeforeAndAfter, Check, changed_words
 from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import HardeningRows
 from hf_vlaug.hardening.tuning import count_steps, tune
@@ -47,7 +47,7 @@ class HardeningPlan:
 
 
 class Hardened(NamedTuple):
-    figures: Figures
+    figures: BeforeAndAfter
     changes: Counter[tuple[str, str]]
     card: Card
 
@@ -61,7 +61,7 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
         before = _tests(plan, model, tokenizer)
     steps = count_steps(len(rows.tuned_on), options, process.count) if rows else 0
     used = steps * options.batch_size * process.count
-    lessons = rows.lessons(rows.tuned_on[:used], before, console.quiet) if rows and used else []
+    tuning_rows = rows.tuning_rows(rows.tuned_on[:used], before, console.quiet) if rows and used else []
     _clear_other_work(work, (before.victim.identity(), rows and rows.digest(), options, process.count), process)
 
     def find_words() -> list[str]:
@@ -75,7 +75,7 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
     check = Check(rows, words, before, options) if process.is_main else None
     earlier = check and check.run(before, "Checking the model as it was", console.quiet)
     if steps:
-        tune(_victim(plan, model, repaired), lessons, steps, options, process, work)
+        tune(_victim(plan, model, repaired), tuning_rows, steps, options, process, work)
     if not (check and earlier):
         return None
     figures = check.compared(earlier, check.run(_tests(plan, model, repaired), "Checking it again", console.quiet))

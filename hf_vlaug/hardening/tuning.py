@@ -19,7 +19,7 @@ from transformers import (
 )
 
 from hf_vlaug.hardening.options import MOST_STEPS, USUAL_EPOCHS, HardenOptions
-from hf_vlaug.hardening.rows import Lesson
+from hf_vlaug.hardening.rows import TuningRow
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.console import Tick, progress_bar, tell
 from hf_vlaug.runtime.processes import Process
@@ -47,7 +47,7 @@ def count_steps(rows: int, options: HardenOptions, processes: int) -> int:
 
 def tune(
     victim: ClassifierVictim,
-    lessons: Sequence[Lesson],
+    tuning_rows: Sequence[TuningRow],
     steps: int,
     options: HardenOptions,
     process: Process,
@@ -76,7 +76,7 @@ def tune(
     # With no [BLK], the vocabulary stays as it is.
     typing = {"language": options.language, "protected_words": options.protected_words}
     callback = AdversarialCallback(blank_probability=0, warmup_steps=0, kinds=["typos"], **typing)
-    dtype, rows = model.dtype, _encoded(victim, lessons)
+    dtype, rows = model.dtype, _encoded(victim, tuning_rows)
     if model.config.pad_token_id is None:  # As with GPT-2, which would take one row a batch.
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model.config.pad_token_id = tokenizer.pad_token_id
@@ -107,36 +107,36 @@ def _loss(has_several_labels: bool, outputs: Any, labels: Tensor, **_: Any) -> T
     return cross_entropy(logits, labels)
 
 
-def _encoded(victim: ClassifierVictim, lessons: Sequence[Lesson]) -> Dataset:
+def _encoded(victim: ClassifierVictim, tuning_rows: Sequence[TuningRow]) -> Dataset:
     with victim.borrowed():
-        encodings = victim.tokenize([lesson.texts for lesson in lessons])
+        encodings = victim.tokenize([row.texts for row in tuning_rows])
     rows = []
-    for lesson, tokens in zip(lessons, encodings, strict=True):
+    for row, tokens in zip(tuning_rows, encodings, strict=True):
         labels: list[Any]
         if victim.labelling == "tags":
-            by_token = dict(zip(tokens.words, _tags(lesson, len(victim.id2label)), strict=False))
+            by_token = dict(zip(tokens.words, _tags(row, len(victim.id2label)), strict=False))
             labels = [by_token.get(place, IGNORED) for place in range(len(tokens.ids))]
         else:
-            labels = _chances(lesson, victim).tolist()
+            labels = _chances(row, victim).tolist()
         type_ids = {"token_type_ids": tokens.type_ids} if tokens.type_ids else {}
         rows.append({"input_ids": tokens.ids, "attention_mask": [1] * len(tokens.ids), "labels": labels, **type_ids})
     return Dataset.from_list(rows)
 
 
-def _chances(lesson: Lesson, victim: ClassifierVictim) -> Tensor:
+def _chances(row: TuningRow, victim: ClassifierVictim) -> Tensor:
     """The model's own probabilities keep it as sure as it was, so a threshold still holds."""
-    if lesson.target is None:
-        logits = torch.tensor(lesson.output)
+    if row.target is None:
+        logits = torch.tensor(row.output)
         return logits.sigmoid() if victim.labelling == "classes" else logits.softmax(dim=0)
-    present = lesson.target.present if isinstance(lesson.target, LabelSet) else [lesson.target]
+    present = row.target.present if isinstance(row.target, LabelSet) else [row.target]
     return one_hot(torch.tensor(present, dtype=torch.long), len(victim.id2label)).sum(dim=0).float()
 
 
-def _tags(lesson: Lesson, count: int) -> list[int]:
+def _tags(row: TuningRow, count: int) -> list[int]:
     """The data's scheme of tags may not be the model's, so each word takes the model's tag that fits it best."""
-    if lesson.target is None:
-        return torch.tensor(lesson.output).view(-1, count).argmax(dim=1).tolist()
-    target: Entities = lesson.target
+    if row.target is None:
+        return torch.tensor(row.output).view(-1, count).argmax(dim=1).tolist()
+    target: Entities = row.target
     wanted: list[tuple[str | None, bool, bool]] = [(None, False, False)] * len(target.tagged.words)
     for kind, entity in zip(target.kinds, target.tagged.entities, strict=True):
         for word in entity:

@@ -184,7 +184,15 @@ def test_a_class_that_slips_just_behind_another_is_luck_but_one_that_is_gone_is_
     assert not audit(many_intents(behind), data, baseline=many_intents(-2), margin=0, **options).passed
 
 
-def test_a_small_shift_in_confidence_is_luck():
-    first = bot_audit(1, threshold=0.5)
-    assert bot_audit(1.5, threshold=0.5, baseline=first).passed
-    assert not bot_audit(1.5, threshold=0.5, baseline=first, margin=0).passed
+@pytest.mark.parametrize(("sunk", "passes"), [(25, True), (150, False)])
+def test_a_small_shift_in_confidence_is_luck_unless_it_costs_much(sunk, passes):
+    def sure_but_for(count):
+        def probabilities(number):
+            best = 0.45 if number < count else 0.9
+            return [best if place == number % 3 else (1 - best) / 2 for place in range(3)]
+
+        return by_number(probabilities)
+
+    data, options = rows_of(INTENTS * 50), {"class_names": INTENTS, "threshold": 0.5, **QUICK}
+    assert audit(sure_but_for(sunk), data, baseline=sure_but_for(0), **options).passed == passes
+    assert not audit(sure_but_for(sunk), data, baseline=sure_but_for(0), margin=0, **options).passed

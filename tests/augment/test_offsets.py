@@ -144,7 +144,7 @@ def test_a_tagger_is_attacked_and_audited_on_spans(run):
     assert main(["compare", "out.jsonl"]) == 0
     given[1]["label"][0][2] = {"view": "thing", "thing": "view"}[given[1]["label"][0][2]]
     found = audit(*tiny.trained_tagger(), given, tests=["noise"], progress=False).to_dict()
-    assert (found["rows"], found["clean"]["right"]) == (6, 5)
+    assert (found["rows"], found["clean"]["right"]) == (7, 6)
 
 
 @pytest.mark.parametrize(

@@ -69,7 +69,7 @@ def test_it_lists_the_users_words_that_it_reads_differently(capsys):
     assert harden("--data=rows.jsonl", "--epochs=0") == 0
     printed = capsys.readouterr().out
     assert "2 of your words differently: suuuperb → superb, cinemaa → cinema." in printed
-    assert re.search(r"Its old answer, on 12 held-out rows.*\n.*100.0% +100.0%", printed)
+    assert re.search(r"Its old answer, on 12 held-out rows.*\nAs they are +100.0%", printed)
     assert same_weights("model", "out")
     assert "cinemaa" not in Path("out/README.md").read_text("utf-8")
 

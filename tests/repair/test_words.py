@@ -21,7 +21,8 @@ TEXTS = [
 ] * 10 + ["my ordr is late", "ask about the PayPal refnd", "my refnd is late", "pay with paypal", "the code is c0de5"]
 READ_AS = {
     "refnud acount cancle balence restarant tommorow": "refund account cancel balance restaurant tomorrow",
-    "Plaese send (balence), deliveryy! Ask Accountt or Acount": "Please send (balance), delivery! Ask Accountt or Account",
+    "Plaese send (balence), deliveryy!": "Please send (balance), delivery!",
+    "ask Accountt or Acount": "ask Accountt or Account",
     "stuuupid Stuuupid STUUUPIDDD goooodddd biiilll adddreeesss": "stupid Stupid stupid good bill address",
     "sTuPiD CAncel rEfNuD": "stupid cancel refund",
     "$tup1d b!ll he11o c4nc3l fr33 rèfund c*ncel": "stupid bill hello cancel free refund cancel",
@@ -74,7 +75,7 @@ def test_the_saved_file_repairs_by_itself_and_each_word_keeps_its_offsets(family
     harden_tokenizer(harden_tokenizer(plain), texts=[text.split() for text in TEXTS]).save_pretrained(tmp_path)
     alone, loaded = Tokenizer.from_file(str(tmp_path / "tokenizer.json")), AutoTokenizer.from_pretrained(tmp_path)
     assert loaded.get_vocab() == plain.get_vocab()
-    for typed, meant in list(READ_AS.items())[:5]:
+    for typed, meant in list(READ_AS.items())[:6]:
         assert alone.encode(typed).ids == loaded(typed).input_ids == plain(meant).input_ids
     for word in (
         "refnud",
