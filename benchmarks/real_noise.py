@@ -183,8 +183,8 @@ def cased_filter(store: Noisy) -> None:
 
 
 def intents(store: Noisy) -> None:
-    rows, test = first_of_each_class(store.read("clinc/train"), 50), store.read(f"clinc/{store.arguments.size}")
-    plain = Reader(folder := store.trained("clinc", MINILM, 3, rows, 5, learning_rate=4e-4))
+    rows, test = first_of_each_class(store.read("clinc/train"), 20), store.read(f"clinc/{store.arguments.size}")
+    plain = Reader(folder := store.trained("clinc", MINILM, 6, rows, 10))
     texts, unlabelled = [row["text"] for row in test], [{"text": row["text"]} for row in rows]
     labels = np.searchsorted(sorted({row["label"] for row in rows}), [row["label"] for row in test])
     if store.is_dev:

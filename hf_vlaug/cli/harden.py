@@ -13,7 +13,7 @@ import pyarrow as pa
 from rich.console import Console
 
 from hf_vlaug.cli.data_flags import add_row_flags, data_source, read_data
-from hf_vlaug.cli.flags import add_device_flag, add_option_flags, given, refuse_flags
+from hf_vlaug.cli.flags import add_device_flag, add_option_flags, flag, given, refuse_flags
 from hf_vlaug.cli.functions import names_a_function
 from hf_vlaug.data.found_columns import FoundColumns, find_columns
 from hf_vlaug.hardening.options import HardenOptions
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 HELP = "Make a model read misspelt and disguised words, with or without data."
 _MOST_LISTED = 200
+_FOR_DATA = ("epochs", "learning_rate", "batch_size", "labels", "label_column", "pair_column", "limit")
 
 
 def add_flags(parser: ArgumentParser) -> None:
@@ -101,8 +102,9 @@ def _show(hardened: "Hardened", flags: Namespace, console: Console) -> None:
 def _check_flags(flags: Namespace, options: HardenOptions) -> None:
     if flags.private and not flags.push_to_hub:
         refuse_flags("--private is for --push-to-hub")
-    if not flags.data and (options.epochs or options.language is None):
-        refuse_flags(f"{'--epochs' if options.epochs else '--language other'} needs --data")
+    idle = [flag(name) for name, value in given(flags, _FOR_DATA).items() if value]
+    if not flags.data and (idle := idle + ["--language other"] * (options.language is None)):
+        refuse_flags(f"{idle[0]} needs --data")
     if ":" in (flags.device or ""):
         refuse_flags("--device takes no number here. Choose a GPU with CUDA_VISIBLE_DEVICES")
     if names_a_function(flags.model):

@@ -49,7 +49,7 @@ class Check:
             for test, title in _TITLES.items()
         }
         if not all(held.values()):
-            raise ValueError('none of the held-out rows has a label. Pass labels="predicted" (--labels predicted).')
+            raise ValueError('too few rows have a label to check on. Pass labels="predicted" (--labels predicted).')
         return held
 
     def compared(self, before: Held, after: Held) -> "BeforeAndAfter":

@@ -43,6 +43,7 @@ class HardeningRows:
                 f"--data has {len(distinct)} different texts, and at least {_FEWEST} are needed. Add rows, or leave "
                 "--data out."
             )
+        self.blank = len(dataset) - len(keys)
         held = set(distinct[: min(max(int(_HELD_OUT * len(distinct)), 2), _MOST_HELD_OUT)])
         self.held_out = list({key: number for number, key in keys.items() if key in held}.values())
         self.tuned_on = sorted((number for number, key in keys.items() if key not in held), key=keys.__getitem__)

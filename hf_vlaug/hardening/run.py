@@ -27,6 +27,7 @@ from hf_vlaug.repair.probing import moving_words
 from hf_vlaug.repair.tokenizer import check_can_be_hardened, repairing
 from hf_vlaug.runtime.console import loading_models, tell
 from hf_vlaug.runtime.processes import Process
+from hf_vlaug.text.languages import check_language
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_victim
 from hf_vlaug.victims.translator import translates
@@ -56,6 +57,10 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
     """Write the hardened model. Only the main process does so, and gets the result."""
     options, console = plan.options, process.console
     rows = plan.data and HardeningRows(*plan.data, options.seed)
+    if rows:
+        check_language(chain.from_iterable(rows.texts()), options.language)
+        if rows.blank:
+            tell(console, f"Left out {rows.blank} rows that lack a text.")
     with loading_models(console.quiet):
         model, tokenizer = _load(plan, process)
         before = _tests(plan, model, tokenizer)
@@ -68,12 +73,15 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
         victim = _victim(plan, model, tokenizer)
         return moving_words(victim, options.language, console.quiet) if options.language else []
 
-    words = process.gather(_kept(work / "words.json", find_words) if process.is_main else None)[0] or []
+    def kept_words() -> list[str]:
+        return _kept(work / "words.json", find_words)
+
+    check = Check(rows, () if rows else kept_words(), before, options) if process.is_main else None
+    earlier = check and check.run(before, "Checking the model as it is", console.quiet)
+    words = process.gather(kept_words() if process.is_main else [])[0]
     texts = chain.from_iterable(rows.texts()) if rows else ()
     with console.status("Writing the tokenizer's rules"):
         repaired = repairing(tokenizer, texts, words, options.language, options.protected_words)
-    check = Check(rows, words, before, options) if process.is_main else None
-    earlier = check and check.run(before, "Checking the model as it was", console.quiet)
     if steps:
         tune(_victim(plan, model, repaired), tuning_rows, steps, options, process, work)
     if not (check and earlier):

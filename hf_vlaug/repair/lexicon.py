@@ -17,8 +17,8 @@ _WORD = regex.compile(r"(?<![@#/\w$]|\w\.)[\w$]+(?:[*@!]+\w+)*(?![/@\w]|\.\w)")
 _SPELT = regex.compile(rf"[[\p{{Ll}}\p{{Lo}}]--[{UNSPACED}]]{{2,24}}", regex.V1)
 _BRAND = regex.compile(r"\p{Lu}?\p{Ll}+\p{Lu}\p{Ll}{2,}")
 _MOST_FROM_TEXTS, _COMMON, _MOST_OWN = 2000, 10_000, 30_000
-_HABIT = 5  # A word that no list has is worth restoring if the texts have it so often.
-_FEWEST_WORDS = 20_000  # A few texts say little about how often a word is written.
+_HABIT = 3  # A word that no list has is worth restoring if the texts have it so often.
+_FEWEST_WORDS = 8000  # A few texts say little about how often a word is written.
 # People disguise just the words that a model reacts to, and most of all those that it reacts to most.
 _DISGUISE_BOOST, _SHARE_OF_MOVING, _LEVEL_RANKS = 4, 0.05, 100
 _SHARE_IN_CHATS = 5e-6
@@ -59,7 +59,8 @@ class Lexicon:
         wanted = (
             word
             for word, count in self._own.most_common()
-            if word in self.listed or (word in lowered and count >= _HABIT and not _is_stretched(word))
+            if word in self.listed
+            or (word in lowered and (count >= _HABIT or not self.listed) and not _is_stretched(word))
         )
         self.targets = sorted({*islice(wanted, _MOST_FROM_TEXTS), *moving}, key=lambda word: (-self.chance(word), word))
         for slip in self._plain_slips():
@@ -98,6 +99,8 @@ def listed_words(language: str | None) -> Mapping[str, float]:
     counts = Counter[str]()
     for word, count in word_counts(language).items() if language else ():
         counts[word.replace("'", "")] += count
+        if word.endswith("n't"):  # Or "couldn" would be a slip for "could".
+            counts[word[:-2]] += count
     total = counts.total()
     counts |= Counter(dict.fromkeys(_CHAT.split() * (language == "en"), int(total * _SHARE_IN_CHATS)))
     return {word: count / total for word, count in counts.most_common() if _SPELT.fullmatch(word)}

@@ -14,9 +14,14 @@ Rule = tuple[str, str]  # A pattern, and what takes its place.
 UNKNOWN, DISGUISED, CLOSE, KEEP, SHIELD, UNSHIELD = map(chr, range(0xFDD0, 0xFDD6))
 CLEAR_MARKS: Rule = (f"[{UNKNOWN}-{UNSHIELD}]", "")
 
-# A word stands by itself, or among punctuation. That leaves out handles, hashtags, links, paths and most codes.
-WORD_START = r"(?<!\S)(?:[(\[\"'“‘„«¿¡*….]{1,4}|\p{L}+(?:[,'’…-]|\.{2,}))??"
-WORD_END = r"(?=(?:['’]s|-\p{L}+)?[.,!?;:)\]\"'”’»…*]*(?![^\s\p{So}])|(?:[,…]|\.{2,})\p{L})"
+# No word is repaired in a run of text that is a link, a path, an address, a handle or a hashtag.
+_LINK = r"\S{0,200}?(?://|[#=\\]|(?<!\p{L})@|(?<![^\w\s.~])/\w|\w\.(?:com|net|org|edu|gov|info|app|\p{L}\p{L})\b)"
+# It matches from the start of such a run, or from the last word that was found in it, up to where a word may begin.
+WORD_START = (
+    rf"(?:(?<!\S)(?=\S)(?!{_LINK})|\G(?!\A)(?<=\S))\S{{0,60}}?"
+    r"(?<![\p{L}\p{N}\p{M}$€£¢@&%\ufdd0-\ufdd5])(?<![\p{L}\p{N}][._:*!¡|]|\d-)"
+)
+WORD_END = r"(?![\p{L}\p{N}\p{M}$€£¢%\ufdd0-\ufdd5]|(?:[._:]|[*!¡|@]+)[\p{L}\p{N}]|-\d|['’](?![stST]\b)\p{L})"
 
 
 def any_of(options: Iterable[Sequence[str]]) -> str:

@@ -24,6 +24,7 @@ _ALIKE = {frozenset(pair) for pair in ("ck", "cs", "sz", "kq", "gj", "mn", "td",
 # Tuned on the dev rows of `benchmarks.real_noise`.
 _OVER_RIVALS, _OVER_NOVELTY = 3, 8
 _ACCENT = 0.3
+_RIVALS_MASKED = 0.1  # People seldom mask a word that does not matter.
 _ABBREVIATIONS = 0.2  # The share of new words whose letters follow no rule.
 _SECOND_SLIP, _LEAST_OF_TWO = 0.5, 0.01
 _MOST_WEIGHED, _RIVALS = 300_000, 40_000
@@ -141,10 +142,12 @@ def sure_misspellings(lexicon: Lexicon) -> dict[str, Misspelling]:
 
     meant = {}
     for typed, own in weights.items():
-        if (weight := own[word := max(own, key=own.__getitem__)]) >= _OVER_NOVELTY * spelling.chance(typed):
+        weight, is_masked = own[word := max(own, key=own.__getitem__)], MASK in typed
+        is_a_plural = typed[-1] == "s" and len(typed) > 5 and typed[:-1] in lexicon.listed and typed[-2] != "s"
+        if is_masked or (weight >= _OVER_NOVELTY * spelling.chance(typed) and not is_a_plural):
             others = {other for key in _shortened(typed) for other in near.get(key, ())}
             rest = sum(lexicon.chance(other) * _chance(typist, other, typed) for other in others)
-            if weight >= _OVER_RIVALS * (sum(own.values()) - weight + rest):
+            if weight >= _OVER_RIVALS * (sum(own.values()) - weight + rest * (_RIVALS_MASKED if is_masked else 1)):
                 meant[typed] = word
     direct = {typed: word for typed, word in meant.items() if word in halfway[typed, word]}
     sure = {}

@@ -6,13 +6,12 @@ from itertools import chain, islice
 from hf_vlaug.repair.lexicon import Lexicon
 from hf_vlaug.repair.patterns import CLOSE, DISGUISED, UNKNOWN, WORD_END, Rule, any_of, either_case
 
-_GAP = r"[ ._*/-]"
+_GAP = r"[ ._*-]"
 _LONE_LETTER = r"\p{L}(?![\p{L}\p{N}'’])"
 _FUNCTION_WORDS = 80  # A language's commonest.
 _WRITES_COMPOUNDS = ("de", "nl")
 _SHORTEST = 4
 _MOST_JOINED = 700  # Rarer words more often make a name, as in "wintersmith".
-_DOMAINS = ("com", "net", "org", "edu", "gov", "info", "app")  # And any two letters.
 
 
 def spelt_out_rules(lexicon: Lexicon, start: str) -> Iterator[Rule]:
@@ -39,8 +38,7 @@ def split_rules(lexicon: Lexicon, start: str) -> Iterator[Rule]:
         for at in range(1, len(word)) if len(word) >= _SHORTEST and lexicon.listed else ():
             first, rest = word[:at], word[at:]
             if not (stands_alone(first) and stands_alone(rest)):
-                gap = "[ -]" if len(rest) == 2 or rest in _DOMAINS else "[ .-]"
-                options.append([either_case(word[0]), *first[1:], rf"\K{gap}(?={rest}\b)"])
+                options.append([either_case(word[0]), *first[1:], rf"\K[ .-](?={rest}\b)"])
     yield rf"{start}(?=\p{{L}}+[ .-]\p{{L}}+{WORD_END}){any_of(options)}", ""
 
 

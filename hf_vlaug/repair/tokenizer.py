@@ -1,7 +1,7 @@
 """`harden_tokenizer`."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from itertools import chain, islice
@@ -53,8 +53,8 @@ def harden_tokenizer(
         return _with_rules(tokenizer, None if has_rules(tokenizer.backend_tokenizer) else character_rules())
     if model is not None and language is None:
         raise ValueError("model needs a language, from whose list it is given words. Pass texts alone.")
-    if isinstance(texts, str):
-        raise TypeError("texts must be a list of texts, not one string.")
+    if isinstance(texts, str | Mapping) or hasattr(texts, "columns"):
+        raise TypeError('texts must be a list of texts, not one string or a table. Give train["text"].')
     given = () if texts is None else texts
     strings = (_as_string(text) for text in given if text is not None and not isinstance(text, float))  # NaN.
     check_language(first := list(islice(strings, ROWS_JUDGED)), language)
@@ -72,7 +72,7 @@ def repairing(
     """`moving` has the words that the model reacts to. Any earlier rules give way."""
     vocabulary = tokenizer.batch_decode([[token] for token in tokenizer.get_vocab().values()])
     if not (lexicon := Lexicon(language, texts, moving, set(map(str.strip, vocabulary)))).targets:
-        raise ValueError("there is no word to restore: the texts have none, and the model reacts to none.")
+        raise ValueError("there is no word to restore: give texts that hold words, or a model that reacts to some.")
     return _with_rules(tokenizer, chain(character_rules(), word_rules(lexicon, protected)))
 
 

@@ -27,9 +27,9 @@ _STAND_INS = {
 }  # fmt: skip
 _SYMBOLS = "@¢€!¡|£$"
 _PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
-_IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]*{CLOSE})"
+_IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]{{0,40}}{CLOSE})"
 # Codes and the plurals of acronyms: "B2B", "a55", "10th", "$SPY", "ATMs".
-_CODE = r"@|(?:[\p{Lu}0-9]*[0-9]\p{Lu}*|\p{L}[0-9]+|[0-9]+\p{L}{0,3}|\$(?:\p{Lu}+|[0-9]+\p{L}*)|\p{Lu}{2,4}s)\b"
+_CODE = r"@|(?:[\p{Lu}0-9]*[0-9]|\p{Lu}?[0-9]+\p{Lu}|\p{L}[0-9]+|[0-9]+\p{L}{0,3}|\$(?:\p{Lu}+|[0-9]+\p{L}*)|\p{Lu}{2,4}s)\b"
 
 
 def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str) -> Iterator[Rule]:
@@ -56,15 +56,16 @@ def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str)
     yield rf"{DISGUISED}{_PART}+(?<![!¡|@])\K", CLOSE
     # A first capital stays if it is the only one.
     yield rf"{DISGUISED}\K(?!\p{{Lu}}[^\p{{Lu}}{CLOSE}]*{CLOSE})", UNKNOWN
-    yield rf"1(?:(?=1)|(?<=11)){_IN_WORD}", "l"
     for letter, own in forms.items():
-        if others := own.replace(letter, ""):
+        if others := own.replace(letter, "").replace("1", ""):
             yield rf"{one_of(others)}(?<!{DISGUISED}.){_IN_WORD}", letter
     yield f"{DISGUISED}\\K{UNKNOWN}", ""
+    yield from [(_ones_that_are_l(lexicon), "l")] * 2
+    yield f"1{_IN_WORD}", "i"
     yield from _keeping_doubles(words)
     # A word's first and last characters stay, and with them its offsets.
-    yield rf"(?i)(\p{{L}})(?=\1+{CLOSE}|\1\1+{KEEP}{CLOSE})", ""
-    yield rf"(?i)(\p{{L}})\K(?:\1++(?!{KEEP})|\1+(?=\1{KEEP})){_IN_WORD}", ""
+    yield rf"(?i)(\p{{L}})(?=\1{{1,40}}{CLOSE}|\1{{2,40}}{KEEP}{CLOSE})", ""
+    yield rf"(?i)(\p{{L}})(?=\1){_IN_WORD}\K(?:\1++(?!{KEEP})|\1+(?=\1{KEEP}))", ""
     yield f"[{KEEP}{CLOSE}]", ""
     yield DISGUISED, UNKNOWN
 
@@ -79,6 +80,21 @@ def _sign(alphabet: str) -> str:
         r"\p{Ll}*?(?<first>\p{Ll})\k<first>\p{Ll}*?(?<second>\p{Ll})\k<second>",
     ]
     return "|".join(signs)
+
+
+def _ones_that_are_l(lexicon: Lexicon) -> str:
+    """Match one "1" in a word that has an "l" there, unless an "i" would make a likelier word."""
+
+    def runs(letters: str) -> list[str]:
+        return [{"i": "[i1]+", "l": "[l1]+"}.get(letter, f"{letter}+") for letter in skeleton_of(letters)]
+
+    options = [
+        [*runs(word[:at]), rf"\K1(?={'[l1]*' * (word[at + 1 : at + 2] != 'l')}{''.join(runs(word[at + 1 :]))}{CLOSE})"]
+        for word in lexicon.targets
+        for at, letter in enumerate(word)
+        if letter == "l" and lexicon.chance(f"{word[:at]}i{word[at + 1 :]}") < lexicon.chance(word)
+    ]
+    return f"{DISGUISED}(?i:{any_of(options)})"
 
 
 def _keeping_doubles(words: Collection[str]) -> Iterator[Rule]:

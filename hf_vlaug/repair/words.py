@@ -16,6 +16,7 @@ from hf_vlaug.repair.unmasking import skeleton_of, unmasking_rules
 from hf_vlaug.text.protection import Protected
 
 _MOST_BYTES, _LEAST_ROOM, _BYTES_A_MISSPELLING = 2_850_000, 500_000, 8
+_FLAGS = {re.IGNORECASE: "i", re.DOTALL: "m", re.VERBOSE: "x"}
 _UNMASKED = 10_000  # So many of the likeliest misspellings are also read under a disguise, or with a capital.
 
 
@@ -40,17 +41,17 @@ def _marking_rules(
 ) -> Iterator[Rule]:
     start = WORD_START
     if protected:
-        either = "|".join(map(_pattern_of, protected))
+        either = "|".join(sorted(map(_pattern_of, protected), key=len, reverse=True))
         yield rf"(?:{either})\K", UNSHIELD
         yield f"(?=(?:{either}){UNSHIELD})", SHIELD
-        start += f"(?<!{SHIELD}[^{UNSHIELD}]{{0,200}})"
+        start += f"(?![^{SHIELD}{UNSHIELD}]{{0,1000}}{UNSHIELD})"
     yield from spelt_out_rules(lexicon, start)
     yield from split_rules(lexicon, start)
     plain = {typed: own for typed, own in misspellings.items() if MASK not in typed}
     usual = (typed for typed, own in plain.items() if own.nearer == own.word)
     yield from unmasking_rules(lexicon, list(islice(usual, _UNMASKED)), start)
     # A capital marks a name, unless it opens a sentence or no name is spelt so. A tagger's words come with no space.
-    first = r"[\p{Ll}\p{Lo}]" if lexicon.language != "de" else r"\p{L}"
+    first = r"[\p{Ll}\p{Lo}]" + r"|\p{Lu}(?=\p{L}{6})" * (lexicon.language == "de")  # Its nouns have capitals.
     no_names = islice((typed.capitalize() for typed, own in plain.items() if _is_no_name(typed, own.word)), _UNMASKED)
     first += rf"|(?:(?<![\s\S])|(?<=[.!?]\s|\n))\p{{Lu}}(?=\p{{L}}{{5}}\S* )|(?={any_of(no_names)}\b)."
     is_word = rf"(?=(?:{first})[\p{{Ll}}\p{{Lo}}*]+[\p{{Ll}}\p{{Lo}}]{WORD_END})"
@@ -69,7 +70,10 @@ def _is_no_name(typed: str, word: str) -> bool:
 def _pattern_of(protected: Protected) -> str:
     if isinstance(protected, str):
         return r"(?<!\w)(?i:{})(?!\w)".format(r"\s+".join(map(re.escape, protected.split())))
-    pattern = f"(?{'i' * bool(protected.flags & re.IGNORECASE)}:{protected.pattern})"
+    flags = "".join(letter for flag, letter in _FLAGS.items() if protected.flags & flag)
+    pattern = f"(?{flags}:{protected.pattern}{chr(10) * ('x' in flags)})(?<=\\S)"
+    if protected.match(""):
+        raise ValueError(f"the protected pattern {protected.pattern!r} matches where there is nothing. Use + for *.")
     try:
         Regex(f"(?={pattern})")
     except Exception as error:  # The library raises no narrower class.

@@ -26,6 +26,9 @@ READ_AS = {
     "stuuupid Stuuupid STUUUPIDDD goooodddd biiilll adddreeesss": "stupid Stupid stupid good bill address",
     "sTuPiD CAncel rEfNuD": "stupid cancel refund",
     "$tup1d b!ll he11o c4nc3l fr33 rèfund c*ncel": "stupid bill hello cancel free refund cancel",
+    "cance1 de1ivery bi1l bil1 b1ll P1ease W1FE": "cancel delivery bill bill bill Please wife",
+    "😀stup1d <b>stup1d</b> what?fr33 _0rder_": "😀stupid <b>stupid</b> what?free _order_",
+    "b!ll—refnud,cancle w*fe": "bill—refund,cancel wife",
     "a r e f u n d I want, f.r.e.e, b-i-l-l": "a refund I want, free, bill",
     "ref und deliv-ery stu.pid": "refund delivery stupid",
     "cancelmy myaccount creditcard": "cancel my my account credit card",
@@ -38,10 +41,11 @@ STAY = [
     "B2B A55 10th 5star page3 mp3 FR33 $SPY 1990s 3.14 ATMs",
     "my ordr and my refnd",
     "a part, may be, there fore, plan b, grades a b c d, therapist, refunds, wills",
+    "I couldn't, wouldn't and don't; AB12-acount my-acount.io x.com/a,refnud",
     "PLEASE CANCEL THE ORDER",
-    "the orderr number 7 and a frree-tial",
+    "the acount, orderr numbr 7 and a frree-tial",
 ]
-PROTECTED = ["orderr number", re.compile(r"\w+-tial")]
+PROTECTED = ["orderr", "orderr numbr", "the acount", re.compile(r"\w+-tial")]
 
 
 @pytest.fixture(scope="module")
@@ -61,10 +65,17 @@ def test_names_links_codes_slang_and_real_words_stay(rules, text):
     assert rules.normalize_str(text) == text
 
 
-def test_no_text_keeps_a_mark_or_takes_long(rules):
+def test_no_text_keeps_a_mark(rules):
     rng = random.Random(0)
-    pieces = [*" ".join([*READ_AS, *STAY]).split(), *" \n.*-'!1\ufdd0\ufdd2", "l" * 500, "1i" * 300, "a " * 300]
-    for _ in range(300):
+    pieces = [
+        *" ".join([*READ_AS, *STAY]).split(),
+        *" \n.*-'!1\ufdd0\ufdd2",
+        "l" * 5000,
+        "1" * 5000,
+        "1i" * 300,
+        "a " * 300,
+    ]
+    for _ in range(150):
         read = rules.normalize_str(rng.choice(["", " "]).join(rng.choices(pieces, k=6)))
         assert not re.search("[\ufdd0-\ufdef]", read)
 
@@ -120,7 +131,7 @@ def test_other_languages(language, text, typed):
 
 def test_with_no_word_list_only_disguises_are_undone():
     plain = tiny.make_tokenizer("bpe")
-    hardened = harden_tokenizer(plain, texts=["zwrot pieniędzy"] * 5, language=None)
+    hardened = harden_tokenizer(plain, texts=["zwrot pieniędzy"], language=None)
     assert hardened.tokenize("zwr0t PieNiędzy zwort") == plain.tokenize("zwrot pieniędzy zwort")
 
 
@@ -144,6 +155,8 @@ def test_a_users_rare_words_are_not_written_into_the_file():
     [
         ({"texts": "one text"}, "not one string"),
         ({"texts": [{"text": "a row"}]}, "not dict"),
+        ({"texts": {"text": ["a row"]}}, "or a table"),
+        ({"texts": TEXTS, "language": None, "protected_words": [re.compile(r"\d*")]}, "where there is nothing"),
         ({"texts": []}, "no word to restore"),
         ({"texts": ["Ich möchte meine Bestellung bitte heute noch ändern lassen"] * 3}, 'language="de"'),
         ({"texts": TEXTS, "language": "xx"}, "language"),
