@@ -184,7 +184,7 @@ def cased_filter(store: Noisy) -> None:
 
 def intents(store: Noisy) -> None:
     rows, test = first_of_each_class(store.read("clinc/train"), 20), store.read(f"clinc/{store.arguments.size}")
-    plain = Reader(folder := store.trained("clinc", MINILM, 6, rows, 10))
+    plain = Reader(folder := store.trained("clinc", MINILM, 6, rows, 10, learning_rate=3e-4))
     texts, unlabelled = [row["text"] for row in test], [{"text": row["text"]} for row in rows]
     labels = np.searchsorted(sorted({row["label"] for row in rows}), [row["label"] for row in test])
     if store.is_dev:

@@ -69,10 +69,16 @@ def _for_clean_rows(figures: Figures) -> Iterator[Remedy]:
         and wrong >= max(by_noise, _WORTH_SAYING)
         and len(pairs := figures.clean_confusions()) > 1
     ):
-        old, new, rows = pairs[1]
+        (old, new, rows), opening = pairs[1], f"It is wrong on {wrong:.0%} of the rows before any edit, most often"
+        if figures.other in (old, new) and figures.about["threshold"]:  # The threshold trades the two sorts.
+            passed_on, routing = new == figures.other, figures.routing(CLEAN)
+            what = f"passing on {routing.passed_on:.0%} of all rows" if passed_on else "routing rows that fit no class"
+            remedy = "more rows of its weakest classes" if passed_on else "such rows, as a class of their own"
+            yield Remedy(f"{opening} by {what}. If no threshold suits, train on {remedy}.")
+            return
         error = f'"{new}" given wrongly' if old == NO_CLASS else f'"{old}" taken for "{new}"'
         yield Remedy(
-            f"It is wrong on {wrong:.0%} of the rows before any edit, most often with {error} ({rows} rows). "
+            f"{opening} with {error} ({rows} rows). "
             "Hardening will not mend that: check those labels, and train on more rows like them."
         )
 

@@ -42,7 +42,10 @@ def as_stored(figures: Figures) -> dict[str, Any]:
             "errors": " ".join(errors(own) for own in figures.by_test[test] if not own.outcome.held),
         }
 
-    edited = figures.tests[0]
+    edited, clean = figures.tests[0], figures.sampled[CLEAN]
+    leads = {"close_calls": "".join(_MARKS[own.is_close_call] for own in clean)}
+    if figures.about["threshold"]:
+        leads["confidences"] = " ".join(f"{own.likeliest[1]:.3f}" if own.likeliest else "0" for own in clean)
     return {
         "format_version": FORMAT_VERSION,
         "hf_vlaug_version": __version__,
@@ -51,7 +54,7 @@ def as_stored(figures: Figures) -> dict[str, Any]:
         "rows": figures.shares[edited].rows,
         "rows_by_class": {name: own[edited].rows if edited in own else 0 for name, own in figures.class_shares.items()},
         "settings": dict(figures.settings),
-        CLEAN: entry(CLEAN),
+        CLEAN: entry(CLEAN) | leads,
         "tests": {test: entry(test) for test in figures.tests},
         "thresholds": [{"threshold": least, **own._asdict()} for least, own in figures.thresholds().items()],
     }
@@ -67,6 +70,8 @@ class Baseline(NamedTuple):
     errors: Mapping[str, list[Errors]]
     classes: list[str]
     threshold: float | None = None
+    close_calls: Sequence[bool] = ()
+    confidences: Sequence[float] = ()
 
     def check_rows(self, digest: str, count: int) -> None:
         """`count` is that of the edited rows."""
@@ -133,11 +138,14 @@ def _parsed(name: str, given: Mapping[str, Any]) -> Baseline:
     entries, settings = {CLEAN: given[CLEAN], **given["tests"]}, dict(given["settings"])
     held = {test: [meanings[mark] for mark in entry["outcomes"]] for test, entry in entries.items()}
     is_whole = len({len(held[test]) for test in given["tests"]}) == 1 and all(map(_has_counted, held.values()))
+    close = [mark == "1" for mark in given[CLEAN].get("close_calls", "")]
+    sure = list(map(float, given[CLEAN].get("confidences", "").split()))
+    is_whole &= {len(close), len(sure)} <= {0, len(held[CLEAN])}
     if not is_whole or not {CLEAN, *settings["tests"]} == {CLEAN, *dict(settings["editions"])} == set(held):
         raise ValueError
     errors = {test: _errors(own["errors"], held[test], classes) for test, own in entries.items() if "errors" in own}
     held = {test: own for test, own in held.items() if entries[test]["accuracy"] is not None}
-    return Baseline(name, given["rows_digest"], settings, held, errors, classes, given.get("threshold"))
+    return Baseline(name, given["rows_digest"], settings, held, errors, classes, given.get("threshold"), close, sure)
 
 
 def _has_counted(held: Sequence[bool | None]) -> bool:

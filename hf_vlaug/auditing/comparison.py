@@ -13,10 +13,11 @@ from hf_vlaug.data.labels import spell_label
 
 Part = Literal["total", "macro F1", "in scope", "class"]
 FALSE_ALARMS = 0.05  # By the luck of the rows alone: over all totals, and again over all classes.
-_CLASS_MARGIN, _OF_SEARCHES = 0.3, 2  # Seeds differ twice as much under a search as on clean rows.
-_NEAR, _MOST_FOR_DOUBT = 0.7, 3  # A finding's nearness, and a number of margins.
+# In margins: one class's, a search's, the most that close calls may excuse, and the most that baselines may widen it to.
+_OF_A_CLASS, _OF_A_SEARCH, _MOST_EXCUSED, _WIDEST = 10, 2, 5, 3
+_MOST_OF_A_CLASS = 0.3
 _FEWEST_WIPED_OUT = 4
-_SLACK = 5  # In margins: how far from the threshold a probability may waver, and the most that this may cost a figure.
+_SEEDS_ODDS = 10  # So many times as high are the odds that one seed may give a row, as another's.
 _MARGIN_COUNTS_AS = 2  # Beside the spread of several baselines, as so many more of them.
 
 
@@ -29,7 +30,8 @@ class Change(NamedTuple):
         steps: What each such row adds to the figure's change.
         worth: How many equal rows the figure is worth.
         margin: The loss that the luck of training may explain.
-        is_wiped_out: A class that the baseline often had right now has no row right, and few near misses.
+        excused: The loss on rows that a seed may decide, as far as it does not count.
+        is_gone: No row is right, and most are not even near it.
         z: How many standard errors the luck of the rows may explain.
     """
 
@@ -43,15 +45,18 @@ class Change(NamedTuple):
     steps: Sequence[float]
     worth: float
     margin: float
-    is_wiped_out: bool = False
+    excused: float = 0.0
+    is_gone: bool = False
     z: float = math.inf
 
     @property
     def verdict(self) -> Literal["worse", "better", "same", "too few rows"]:
-        luck = math.hypot(self.margin, self.z * math.hypot(*self.steps)) if self.steps else math.inf
-        if self.is_wiped_out or abs(self.after - self.before) > luck:
-            return "worse" if self.after < self.before else "better"
-        return "same" if self.least_shown <= self.before or self.could_be_wiped_out else "too few rows"
+        luck, loss = math.hypot(self.margin, self.z * math.hypot(*self.steps)), self.before - self.after
+        if self.could_be_wiped_out and self.is_gone:
+            return "worse"
+        if self.least_shown > self.before and loss >= 0:
+            return "same" if self.could_be_wiped_out else "too few rows"
+        return "worse" if loss - self.excused > luck else "better" if -loss > luck else "same"
 
     @property
     def could_be_wiped_out(self) -> bool:
@@ -89,58 +94,72 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
     rows = figures.sampled[test]
     counted = [place for place, own in enumerate(rows) if own.outcome.held is not None]
 
-    # A seed moves a whole class at once: under the threshold, or just behind another. Such near misses are one event.
-    is_alike = all(own.threshold == figures.about["threshold"] for own in baselines)
-    near = (own.outcome for own in figures.by_test[CLEAN] if own.nearness >= _NEAR and is_alike)
-    doubted = {outcome.row for outcome in near if not outcome.held}
+    close = _up_to_luck(figures, baselines)
+    most_excused, margin = _MOST_EXCUSED * margin, margin * (1 if test in (CLEAN, "noise") else _OF_A_SEARCH)
 
-    # It also moves all confidence a little, as a slightly different threshold would.
-    threshold, slack = figures.about["threshold"], _SLACK * margin * is_alike
-    seen = (own for name in {CLEAN, test} & {CLEAN, "noise"} for own in figures.by_test[name] if threshold)
-    wavering = {own.outcome.row for own in seen if own.likeliest and abs(own.likeliest[1] - threshold) < slack}
-    margin *= 1 if test in (CLEAN, "noise") else _OF_SEARCHES
-
-    def share(part: Part, name: str, places: Sequence[int], margin: float) -> Change:
+    def share(part: Part, name: str, places: Sequence[int], margin: float, most_excused: float) -> Change:
         weights = {place: rows[place].weight for place in places}
         total = sum(weights.values())
         moves = {p: bool(rows[p].outcome.held) - fmean(bool(own.held[test][p]) for own in baselines) for p in places}
         before = [sum(weights[place] for place in places if own.held[test][place]) / total for own in baselines]
-        doubt = defaultdict[str, float](float)
-        for place in (place for place in places if rows[place].outcome.row in doubted):
-            doubt[rows[place].classes[0]] += weights[place] * moves[place] / total
-        shift = sum(weights[p] * moves[p] for p in places if rows[p].outcome.row in wavering) / total
-        for_doubt = min(2 * math.hypot(*doubt.values()), _MOST_FOR_DOUBT * margin)
-        change = Change(
+        by_luck = -sum(weights[p] * moves[p] for p in places if rows[p].outcome.row in close) / total
+        return Change(
             *(test, part, name, fmean(before)),
             after=sum(weights[place] for place in places if rows[place].outcome.held) / total,
             lost=-sum(move for move in moves.values() if move < 0),
             gained=sum(move for move in moves.values() if move > 0),
             steps=[weights[place] * move / total for place, move in moves.items() if move],
             worth=total**2 / sum(weight**2 for weight in weights.values()),
-            margin=math.hypot(_margin(margin, before), for_doubt) + min(max(-shift, 0), _SLACK * margin),
+            margin=_margin(margin, before),
+            excused=min(max(by_luck, 0), most_excused),
+            is_gone=not any(rows[p].outcome.held for p in places) and fmean(rows[p].is_near for p in places) < 1 / 3,
         )
-        is_gone = not change.after and abs(sum(doubt.values())) < change.before / 2
-        return change._replace(is_wiped_out=is_gone and change.could_be_wiped_out)
 
-    yield (total := share("total", "", counted, margin))
+    yield (total := share("total", "", counted, margin, most_excused))
     if figures.measure == "consistency":  # Each model has its own classes for the rows.
         return
     if with_errors := [own for own in baselines if test in own.errors and _has_the_classes(own, figures)]:
-        yield from _macro_f1(total, figures, counted, with_errors, margin)
+        yield from _macro_f1(total, figures, counted, with_errors, margin, close, most_excused)
     classes = defaultdict(list)
     for place in counted:
         for name in rows[place].groups:
             classes[name].append(place)
-    if figures.other in classes and (
-        inside := [place for place in counted if figures.other not in rows[place].classes]
-    ):
-        yield share("in scope", "", inside, margin)
+    inside = [place for place in counted if figures.other not in rows[place].classes]
+    if test == CLEAN and 0 < len(inside) < len(counted):
+        yield share("in scope", "", inside, _WIDEST * margin, most_excused)  # A seed trades these against the others.
     for name, places in classes.items() if len(classes) > 1 else ():
-        yield share("class", name, places, max(margin, _CLASS_MARGIN))
+        if name == figures.other:  # It is large, and no seed has it barely learnt.
+            yield share("class", name, places, max(margin, most_excused), most_excused)
+        else:
+            yield share(
+                "class", name, places, max(margin, min(_OF_A_CLASS * margin, _MOST_OF_A_CLASS)), float(margin > 0)
+            )
+
+
+def _up_to_luck(figures: Figures, baselines: Sequence[Baseline]) -> set[int]:
+    """Return the rows that a seed may decide. It moves a whole class just behind another, or across the threshold."""
+    threshold, found = figures.about["threshold"], set()
+    for old in baselines:
+        for at, row in enumerate(figures.sampled[CLEAN]):
+            wavers = False
+            if old.confidences and old.threshold == threshold and row.likeliest:
+                name, now = row.likeliest
+                odds = sorted(own / (1.001 - own) for own in (now, old.confidences[at]))
+                wavers = not {name, figures.other}.isdisjoint(row.classes) and odds[1] < _SEEDS_ODDS * odds[0]
+                wavers &= (now < threshold) != (old.confidences[at] < threshold)
+            if wavers or (row.is_close_call and old.close_calls and old.close_calls[at]):
+                found.add(row.outcome.row)
+    return found
 
 
 def _macro_f1(
-    total: Change, figures: Figures, counted: Sequence[int], baselines: Sequence[Baseline], margin: float
+    total: Change,
+    figures: Figures,
+    counted: Sequence[int],
+    baselines: Sequence[Baseline],
+    margin: float,
+    close: set[int],
+    most_excused: float,
 ) -> Iterator[Change]:
     rows: list[Finding] = figures.by_test[total.test]
     if not (now := Tally(rows, [row.errors for row in rows])).true:
@@ -155,13 +174,17 @@ def _macro_f1(
         for place, row in enumerate(rows)
         if any(errors[place] != row.errors for errors in earlier)
     )
+    # As the figure would be, had each close call gone as it did before.
+    unlucky = ([own[at] if row.outcome.row in close else row.errors for at, row in enumerate(rows)] for own in earlier)
+    by_luck = fmean(Tally(rows, errors).macro_f1 for errors in unlucky) - now.macro_f1
     before = [Tally(rows, errors).macro_f1 for errors in earlier]
     yield total._replace(
         part="macro F1",
         before=fmean(before),
         after=now.macro_f1,
         steps=list(filter(None, steps)),
-        margin=max(_margin(margin, before), total.margin),
+        margin=_margin(margin, before),
+        excused=min(max(by_luck, 0), most_excused),
     )
 
 
@@ -179,4 +202,4 @@ def _margin(usual: float, figures: Sequence[float]) -> float:
     if (count := len(figures)) == 1:
         return usual
     foretold = 3 * stdev(figures) * math.sqrt(1 + 1 / count)
-    return math.sqrt(fmean([usual**2, foretold**2], [_MARGIN_COUNTS_AS, count - 1]))
+    return min(math.sqrt(fmean([usual**2, foretold**2], [_MARGIN_COUNTS_AS, count - 1])), _WIDEST * usual)

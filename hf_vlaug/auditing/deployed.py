@@ -58,8 +58,9 @@ class RoutedClass(WrongClass):
 
     def nearness(self, output: Output, target: int | Aim) -> float:
         scores, true = np.nan_to_num(output, neginf=_NEVER), self.label(target)
-        middle = np.median(scores)
-        return float((scores[true] - middle) / (scores.max() - middle + _ROUNDING)) if true < len(scores) else 0.0
+        middle, second = np.median(scores), np.sort(scores)[-2]
+        rival = min(second, scores[true]) if true < len(scores) else middle
+        return float((rival - middle) / (scores.max() - middle + _ROUNDING))
 
     def _scores(self, outputs: Tensor) -> Tensor:
         added = (0, len(self._names) - outputs.shape[1])

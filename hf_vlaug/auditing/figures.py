@@ -12,8 +12,9 @@ from hf_vlaug.reports.outcomes import Outcome, Share
 from hf_vlaug.reports.runs import Grid
 from hf_vlaug.text.words import find_words
 
-NO_CLASS = "(none)"
+NO_CLASS, ANY_CLASS = "(none)", "(any class)"
 _MOST_LISTED = 10
+_NEAR = 0.7  # Tuned on retrainings of small bots.
 _THRESHOLDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
@@ -32,7 +33,7 @@ class Finding(NamedTuple):
         has_edits: Whether the test had any edit to make there.
         styles: Where each style has a search, those that turned the row.
         likeliest: On a clean row, the class before any threshold, and its probability.
-        nearness: The true class's score, from 0 at the median of all classes to 1 at the best.
+        nearness: The second best score or, if it is lower, the true class's: from 0 at the median to 1 at the best.
         weight: How many rows of the data it stands for.
     """
 
@@ -52,6 +53,15 @@ class Finding(NamedTuple):
         return cls(
             outcome._replace(texts=tuple(outcome.texts), edited=tuple(outcome.edited)), classes, Errors(*errors), *rest
         )
+
+    @property
+    def is_close_call(self) -> bool:
+        return self.nearness >= _NEAR
+
+    @property
+    def is_near(self) -> bool:
+        """Whether the true class is the best before any threshold, or nearly."""
+        return self.is_close_call or bool(self.likeliest and self.likeliest[0] in self.classes)
 
     @property
     def groups(self) -> Iterable[str]:
@@ -210,11 +220,11 @@ class Figures:
 
     def clean_confusions(self) -> Grid:
         rows = self.by_test[CLEAN]
-        lines = _confusions([own for own in rows if not own.outcome.held], rows)
+        lines = _confusions([own for own in rows if not own.outcome.held], rows, self.other)
         return [["Class", "Taken for", "Rows"], *lines]
 
     def edited_confusions(self) -> Grid:
-        lines = _confusions(self.successes, self.right_before(self.tests[0]))
+        lines = _confusions(self.successes, self.right_before(self.tests[0]), self.other)
         return [["Class", "Turns into", "Rows, of those it had right"], *lines]
 
     @cached_property
@@ -273,11 +283,12 @@ class Tally:
         return sum(2 * right / (right + rest) for right, rest in found) / len(self.true)
 
 
-def _confusions(wrong: Iterable[Finding], among: Sequence[Finding]) -> Grid:
+def _confusions(wrong: Iterable[Finding], among: Sequence[Finding], other: str | None) -> Grid:
     """The pairs that stand for most rows come first. Only a lone miss and a lone invention make a pair."""
     rows: defaultdict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for own in wrong:
         missed, invented = own.errors
+        invented = [ANY_CLASS] if other in missed else invented
         pairs = [*((name, NO_CLASS) for name in missed), *((NO_CLASS, name) for name in invented)]
         for pair in [(missed[0], invented[0])] if len(missed) == len(invented) == 1 else pairs:
             rows[pair][own.outcome.row] = own.weight

@@ -180,19 +180,31 @@ def many_intents(first_behind_by):
 def test_a_class_that_slips_just_behind_another_is_luck_but_one_that_is_gone_is_not(behind, passes):
     names = [f"intent {letter}" for letter in "abcdefghij"]
     data, options = rows_of(names * 20), {"class_names": names, **QUICK}
-    assert audit(many_intents(behind), data, baseline=many_intents(-2), **options).passed == passes
-    assert not audit(many_intents(behind), data, baseline=many_intents(-2), margin=0, **options).passed
+    assert audit(many_intents(behind), data, baseline=many_intents(-0.5), **options).passed == passes
+    assert not audit(many_intents(behind), data, baseline=many_intents(-0.5), margin=0, **options).passed
+    assert not audit(many_intents(behind), data, baseline=many_intents(-4), **options).passed  # It had been clear.
 
 
 @pytest.mark.parametrize(("sunk", "passes"), [(25, True), (150, False)])
 def test_a_small_shift_in_confidence_is_luck_unless_it_costs_much(sunk, passes):
-    def sure_but_for(count):
+    def sure_but_for(chance):
         def probabilities(number):
-            best = 0.45 if number < count else 0.9
+            best = chance if number < sunk else 0.9
             return [best if place == number % 3 else (1 - best) / 2 for place in range(3)]
 
         return by_number(probabilities)
 
     data, options = rows_of(INTENTS * 50), {"class_names": INTENTS, "threshold": 0.5, **QUICK}
-    assert audit(sure_but_for(sunk), data, baseline=sure_but_for(0), **options).passed == passes
-    assert not audit(sure_but_for(sunk), data, baseline=sure_but_for(0), margin=0, **options).passed
+    assert audit(sure_but_for(0.45), data, baseline=sure_but_for(0.6), **options).passed == passes
+    assert not audit(sure_but_for(0.45), data, baseline=sure_but_for(0.6), margin=0, **options).passed
+    assert not audit(sure_but_for(0.45), data, baseline=sure_but_for(0.95), **options).passed
+
+
+def test_one_bad_baseline_does_not_open_the_gate():
+    baselines = [fraud_audit(fraud_under(limit), 200, 400) for limit in (200, 200, 100)]
+    assert not fraud_audit(fraud_under(60), 200, 400, baseline=baselines).passed
+
+
+def test_with_no_margin_a_class_has_none_either():
+    traded = by_number(lambda number: "fraud" if number < 150 else "ok")
+    assert not fraud_audit(traded, 200, 400, baseline=fraud_under(250), margin=0).passed
