@@ -37,7 +37,7 @@ from .training.callback.blank_token import prepare as prepare
 from .training.callback.callback import AdversarialCallback as AdversarialCallback
 from .training.greybox.arguments import GreyBoxTrainingArguments as GreyBoxTrainingArguments
 from .training.greybox.trainer import GreyBoxTrainer as GreyBoxTrainer
-from .training.sharing import TrainerHubMixin as TrainerHubMixin
+from .training.hub_mixin import TrainerHubMixin as TrainerHubMixin
 from .training.translation.averaging import average_checkpoints as average_checkpoints
 from .training.translation.collator import MaskPredictCollator as MaskPredictCollator
 from .training.translation.distillation import Distiller as Distiller

@@ -17,7 +17,7 @@ from hf_vlaug.guards.built_in import GUARDS, warn_unless_english
 from hf_vlaug.guards.label import LabelGuard
 from hf_vlaug.guards.similarity import DEFAULT_ENCODER, load_similarity
 from hf_vlaug.runtime.loading import ModelSource
-from hf_vlaug.victims.base import ModelVictim, TextView
+from hf_vlaug.victims.base import ModelVictim, TextWindow
 from hf_vlaug.victims.goals import GOALS
 
 
@@ -28,7 +28,7 @@ class Attack(PretrainedMixin):
 
     def __init__(
         self,
-        victim: TextView,
+        victim: TextWindow,
         preset: str | None,
         config: AttackConfig,
         options: Mapping[str, Any],

@@ -22,7 +22,7 @@ from hf_vlaug.attacks.result import (
     with_words,
 )
 from hf_vlaug.attacks.rows.row import Row, VictimCalls
-from hf_vlaug.attacks.rows.text_row import Rules
+from hf_vlaug.attacks.rows.text_row import RowRules
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.guards.base import Guard
@@ -150,13 +150,13 @@ class Recipe:
             _warn_if_far_under_chance([found[0] for found in results.values()], self.goal.class_names or {})
         return [[completed(result, index) for result in results[index]] for index in range(len(results))]
 
-    def rules(self) -> Rules:
+    def rules(self) -> RowRules:
         """Get the guards ready for one call. The victim must be borrowed."""
         self.encoder.move_to(self.victim.device)
         for guard in self.guards:
             guard.reset(self.victim.device)
         parts = {"reader": self.victim, "encoder": self.encoder, "guards": self.guards}
-        return Rules(**parts, config=self.config, measure_usual_margin=self._usual_margin)
+        return RowRules(**parts, config=self.config, measure_usual_margin=self._usual_margin)
 
     def row_maker(self, search: SearchPart | None = None) -> Callable[[Texts, Any], Any]:
         calls = VictimCalls(self.victim, self.goal, (search or self.search).blank)

@@ -24,7 +24,7 @@ from hf_vlaug.auditing.figures import Figures, Finding
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN, AuditOptions
 from hf_vlaug.auditing.result import AuditResult
-from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.row_tests import AuditRunner
 from hf_vlaug.auditing.sample import WITHOUT_LABELS, Sample, label_names_in, sample_rows
 from hf_vlaug.augment.input_reader import InputReader
 from hf_vlaug.data.batch import Batch
@@ -154,7 +154,7 @@ def run_audit(plan: AuditPlan, process: Process, output: Path | None) -> Iterato
 
     with ExitStack() as kept_work:
 
-        def measure(own: AuditPlan, tests: AuditTests, title: str, suffix: str = "") -> Figures | None:
+        def measure(own: AuditPlan, tests: AuditRunner, title: str, suffix: str = "") -> Figures | None:
             beside = output.with_name(output.name + suffix) if output and not is_stream(output) else None
             run = kept_work.enter_context(run_in_shards(_job(own, tests, rows, sample, title), process, beside))
             return _figures(own, tests, sample, run) if run else None
@@ -173,11 +173,11 @@ def run_audit(plan: AuditPlan, process: Process, output: Path | None) -> Iterato
         yield AuditResult(figures, gate._replace(baselines=[*gate.baselines, *earlier])) if figures else None
 
 
-def _tests_of(plan: AuditPlan, process: Process, later_classes: Sequence[str] = ()) -> AuditTests:
+def _tests_of(plan: AuditPlan, process: Process, later_classes: Sequence[str] = ()) -> AuditRunner:
     with loading_models(process.console.quiet):
         victim = _victim_of(plan, process)
         goal = goal_for(victim, plan.options, label_names_in(plan.dataset, plan.columns), later_classes)
-        return AuditTests(victim, goal, plan.options)
+        return AuditRunner(victim, goal, plan.options)
 
 
 def _victim_of(plan: AuditPlan, process: Process) -> Any:
@@ -203,7 +203,7 @@ def _column_names(columns: FoundColumns) -> dict[str, Any]:
     )
 
 
-def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample, title: str) -> Job:
+def _job(plan: AuditPlan, tests: AuditRunner, rows: Dataset, sample: Sample, title: str) -> Job:
     columns, tables, reader = plan.columns, rows.with_format("arrow"), reader_of(plan.columns)
 
     def test_shard(numbers: range, tick: Tick) -> ShardOutput:
@@ -227,12 +227,12 @@ def _job(plan: AuditPlan, tests: AuditTests, rows: Dataset, sample: Sample, titl
     )
 
 
-def _settings(plan: AuditPlan, tests: AuditTests) -> dict[str, Any]:
+def _settings(plan: AuditPlan, tests: AuditRunner) -> dict[str, Any]:
     settings = {"measure": "consistency" if plan.columns.is_predicted else "accuracy", **tests.settings}
     return settings | ({"target": "a column"} if plan.columns.target else {})
 
 
-def _figures(plan: AuditPlan, tests: AuditTests, sample: Sample, run: ShardedRun) -> Figures:
+def _figures(plan: AuditPlan, tests: AuditRunner, sample: Sample, run: ShardedRun) -> Figures:
     """Put the findings back in the sample's order, which a baseline shares."""
     findings = (Finding.from_json(values) for _, _, notes in run.results() for values in notes)
     found = {(own.outcome.test, own.outcome.row): own for own in findings}
@@ -262,7 +262,7 @@ def _classes(plan: AuditPlan, info: SourceInfo) -> LabelMap:
     return LabelMap(dict(enumerate(sorted(tag_reader(list((info.class_names or {}).values()), label_names).kinds))))
 
 
-def _about(plan: AuditPlan, tests: AuditTests) -> dict[str, Any]:
+def _about(plan: AuditPlan, tests: AuditRunner) -> dict[str, Any]:
     own_name = os.fspath(plan.model) if _is_name(plan.model) else lasting_name(getattr(tests.victim, "model", None))
     return {
         "model": public_name(plan.model_name or own_name),

@@ -13,7 +13,7 @@ from hf_vlaug.data.labels import spell_label
 
 Part = Literal["total", "macro F1", "in scope", "class"]
 FALSE_ALARMS = 0.05  # By the luck of the rows alone: over all totals, and again over all classes.
-# In margins: one class's, a search's, the most that close calls may excuse, and the most that baselines may widen it to.
+# In margins: one class's, a search's, the most that close calls excuse, and the most that baselines widen it to.
 _OF_A_CLASS, _OF_A_SEARCH, _MOST_EXCUSED, _WIDEST = 10, 2, 5, 3
 _MOST_OF_A_CLASS = 0.3
 _FEWEST_WIPED_OUT = 4

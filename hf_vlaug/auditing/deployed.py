@@ -13,7 +13,7 @@ from hf_vlaug.auditing.options import AuditOptions
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.text.schemes import Tag, entities_in
 from hf_vlaug.victims.base import Output
-from hf_vlaug.victims.goals import Aim, ChangedEntity, ChangedSet, Entities, LabelSet, WrongClass
+from hf_vlaug.victims.goals import ChangedEntity, ChangedSet, Entities, LabelSet, TargetedLabel, WrongClass
 
 PASSED_ON = "(passed on)"  # The answer under a threshold, where no label stands for it.
 _NEVER = -1e4  # The score of a class that the model lacks.
@@ -37,16 +37,16 @@ class RoutedClass(WrongClass):
     def class_names(self) -> Mapping[int, str]:
         return dict(enumerate(self._names))
 
-    def margin(self, outputs: Tensor, targets: Sequence[int | Aim]) -> Tensor:  # type: ignore[override]
+    def margin(self, outputs: Tensor, targets: Sequence[int | TargetedLabel]) -> Tensor:  # type: ignore[override]
         return super().margin(self._scores(outputs), targets)
 
     def prediction(self, output: Output) -> int | None:
         return super().prediction(self._scores(torch.tensor([output], dtype=torch.float64))[0].tolist())
 
-    def leaning(self, target: int | Aim) -> Mapping[int, float]:
+    def leaning(self, target: int | TargetedLabel) -> Mapping[int, float]:
         return {number: weight for number, weight in super().leaning(target).items() if number < self._own_count}
 
-    def answers(self, output: Output, target: int | Aim) -> tuple[Answers, Answers]:
+    def answers(self, output: Output, target: int | TargetedLabel) -> tuple[Answers, Answers]:
         """Return the true ones and the model's."""
         return {(self.label(target), None)}, {(given, None) for given in [self.prediction(output)] if given is not None}
 
@@ -56,7 +56,7 @@ class RoutedClass(WrongClass):
             return None
         return best, torch.tensor(output, dtype=torch.float64).softmax(dim=0)[best].item()
 
-    def nearness(self, output: Output, target: int | Aim) -> float:
+    def nearness(self, output: Output, target: int | TargetedLabel) -> float:
         scores, true = np.nan_to_num(output, neginf=_NEVER), self.label(target)
         middle, second = np.median(scores), np.sort(scores)[-2]
         rival = min(second, scores[true]) if true < len(scores) else middle

@@ -49,7 +49,7 @@ class TestedResult(AttackResult):
     nearness: float = 0.0
 
 
-class AuditTests:
+class AuditRunner:
     """The chosen tests, made ready for one victim. "noise" is one random draw, and each of the others a search."""
 
     def __init__(self, victim: ClassifierVictim | FunctionVictim, goal: DeployedGoal, options: AuditOptions) -> None:

@@ -11,7 +11,7 @@ from hf_vlaug.data.columns import words_of
 from hf_vlaug.data.labels import NO_CLASS, LabelMap, class_name
 from hf_vlaug.data.offsets import Offsets
 from hf_vlaug.text.schemes import Scheme
-from hf_vlaug.text.tagged import RunningWords, TagList, TiedWords, joined
+from hf_vlaug.text.tagged import TagList, WordsOfText, WordsWithColumns, joined
 
 _HEADS = {"head", "heads", "parent", "parents", "governor", "column"}  # A CoNLL file's further columns have no names.
 _PHRASES = {"NP", "VP", "PP", "ADVP", "ADJP", "SBAR", "PRT", "CONJP", "INTJ", "LST", "UCP", "NC", "VC", "PC"}
@@ -74,7 +74,7 @@ class Inputs:
         if labels.are_for_a_list:
             self.texts[0] = self._listed_words()
         elif labels.are_in_running_text:
-            self.texts[0] = [RunningWords(text or "") for text in self.texts[0]]
+            self.texts[0] = [WordsOfText(text or "") for text in self.texts[0]]
         if labels.are_in_running_text and labels.column:
             cells = enumerate(batch.values(labels.column))
             read = [None if cell is None else TagList(self._offsets.tags(row), labels.names) for row, cell in cells]
@@ -124,7 +124,7 @@ class Inputs:
                     tags = [tag or scheme.outside for tag in _tags_in(cell, self.batch.class_names(name))]
                     if None not in tags and set(tags) - {scheme.outside}:
                         own.append(TagList(tags, list(scheme.tags)))
-        return [TiedWords(words, keeps_words, own) for words, own in zip(rows, further, strict=True)]
+        return [WordsWithColumns(words, keeps_words, own) for words, own in zip(rows, further, strict=True)]
 
     def _word_cell(self, name: str, cell: Any, copy: AttackResult) -> Any:
         if cell is None:

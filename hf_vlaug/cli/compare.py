@@ -11,7 +11,7 @@ from hf_vlaug.cli.flags import add_encoding_flag
 from hf_vlaug.data.files import check_writable
 from hf_vlaug.reports.page import PAGE_SUFFIXES, write_page
 from hf_vlaug.reports.result_files import ResultColumns, read_runs
-from hf_vlaug.reports.runs import Run, class_grid, settings_grid, summary_grid
+from hf_vlaug.reports.runs import AttackRun, class_grid, settings_grid, summary_grid
 from hf_vlaug.reports.terminal import show_grid
 from hf_vlaug.runtime.console import tell
 
@@ -53,6 +53,6 @@ def add_result_flags(parser: ArgumentParser) -> None:
     add_encoding_flag(parser, "the files")
 
 
-def read_results(flags: Namespace) -> list[Run]:
+def read_results(flags: Namespace) -> list[AttackRun]:
     columns = ResultColumns(flags.text_column, flags.pair_column, flags.label_column, flags.label_names)
     return read_runs(flags.results, columns, flags.encoding)

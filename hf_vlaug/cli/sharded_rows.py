@@ -24,7 +24,7 @@ from hf_vlaug.data.source import ROWS_AT_ONCE
 from hf_vlaug.data.tags import holds_words
 from hf_vlaug.data.writing import check_fits, check_format, check_holds
 from hf_vlaug.reports.outcomes import Outcome, Summary, as_notes, from_notes, outcomes_of, texts_in
-from hf_vlaug.reports.runs import Run, figure
+from hf_vlaug.reports.runs import AttackRun, figure
 from hf_vlaug.reports.terminal import show_lines, summary_lines
 from hf_vlaug.runtime.console import Tick
 from hf_vlaug.runtime.processes import Process
@@ -42,7 +42,7 @@ class FinishedRows(NamedTuple):
     """`run` has the rows' outcomes only where a report will show them. `lines` sum them up."""
 
     shards: "ShardedRun"
-    run: Run
+    run: AttackRun
     lines: dict[str, str]
     rows_written: int
     seconds: float
@@ -145,7 +145,7 @@ def _summed_up(flags: Namespace, shards: "ShardedRun", augmenter: "Augmenter", p
         refusals.update(notes["refusals"])
         written, seconds = written + len(table), seconds + notes["seconds"]
     settings = {**info.settings, **info.model_names, **helpers_given(flags)}
-    run = Run(kept, info.labelling, name=flags.method, settings=settings, is_predicted=bool(augmenter.labels))
+    run = AttackRun(kept, info.labelling, name=flags.method, settings=settings, is_predicted=bool(augmenter.labels))
     lines = summary_lines(summary, refusals, run.terms, info.verifies)
     process.console.print(show_lines(lines | {"Rows a second": figure(summary.statuses.total() / seconds, ".2f")}))
     return FinishedRows(shards, run, lines, written, seconds)

@@ -49,7 +49,7 @@ class EndByLength(NamedTuple):
         self.length.set(value - int(self.start.get()))
 
 
-class Pointer(NamedTuple):
+class SpanReference(NamedTuple):
     """One span, or one end of one.
 
     Attributes:
@@ -111,7 +111,7 @@ def may_point(name: str, cell: Any) -> bool:
     return not isinstance(cell, bytes)
 
 
-def pointers_in(value: Any, path: tuple[str, ...] = (), is_nested: bool = False) -> Iterator[Pointer]:
+def pointers_in(value: Any, path: tuple[str, ...] = (), is_nested: bool = False) -> Iterator[SpanReference]:
     """`value` is an `opened` row, or a part of one."""
     if isinstance(value, dict):
         yield from _in_an_object(value, path)
@@ -120,7 +120,7 @@ def pointers_in(value: Any, path: tuple[str, ...] = (), is_nested: bool = False)
     is_named = bool(hints & _SPANS or (hints & _WORDS and hints & _PLACES)) and hints.isdisjoint(_NO_TEXT)
     may_be_written = isinstance(value, str) and (is_named or hints == {"slot"} or _WITH_A_LABEL.match(value))
     if may_be_written and (match := _WRITTEN_OUT.fullmatch(value)):
-        yield Pointer(path, hints, Cell(match, 1), Cell(match, 2), is_legible=False, is_vague=not is_named)
+        yield SpanReference(path, hints, Cell(match, 1), Cell(match, 2), is_legible=False, is_vague=not is_named)
     if not isinstance(value, list) or hints & _NO_TEXT:
         return
     reads_strings = is_nested and (is_named or "label" in hints)  # Elsewhere they are words, or codes.
@@ -131,17 +131,17 @@ def pointers_in(value: Any, path: tuple[str, ...] = (), is_nested: bool = False)
     if is_a_span and numbers[1] == numbers[0] + 1 and len(numbers) + len(strings) == len(value) <= 5:
         kind = str(strings[-1].get() if strings else value[-1]) if len(value) > 2 else None
         if strings or is_named:
-            yield Pointer(path, hints, Cell(value, numbers[0]), Cell(value, numbers[1]), strings, kind)
+            yield SpanReference(path, hints, Cell(value, numbers[0]), Cell(value, numbers[1]), strings, kind)
         else:
-            yield Pointer(path, hints, Cell(value, 0), Cell(value, 1), is_legible=False, is_vague=True)
+            yield SpanReference(path, hints, Cell(value, 0), Cell(value, 1), is_legible=False, is_vague=True)
     elif len(numbers) < len(value):
         for item in value:
             yield from pointers_in(item, path, is_nested=True)
     elif is_named:  # Each character's own offset, say.
-        yield from (Pointer(path, hints, Cell(value, at), None, is_legible=False) for at in numbers)
+        yield from (SpanReference(path, hints, Cell(value, at), None, is_legible=False) for at in numbers)
 
 
-def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[Pointer]:
+def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[SpanReference]:
     ends: defaultdict[frozenset[str], list[str | None]] = defaultdict(lambda: [None, None])
     for key, value in found.items():
         words, first = _words(key), value[0] if isinstance(value, list) and value else value
@@ -170,7 +170,7 @@ def _in_an_object(found: dict[str, Any], path: tuple[str, ...]) -> Iterator[Poin
                 size = slots[length] if length else None
                 last = EndByLength(start, size) if start and size and _is_number(size.get()) else end
                 partners = () if path else tuple(own)
-                yield Pointer((*path, name), hints, start, last, beside, kind, True, is_vague, partners)
+                yield SpanReference((*path, name), hints, start, last, beside, kind, True, is_vague, partners)
 
 
 def _slot(found: dict[str, Any], key: str, at: int | None) -> Cell | None:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 
 from hf_vlaug.data.cells import closed_like, number_in, opened, words_in
 from hf_vlaug.data.columns import is_likely, words_of
-from hf_vlaug.data.offset_candidates import Pointer, may_point, pointers_in
+from hf_vlaug.data.offset_candidates import SpanReference, may_point, pointers_in
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import Span
 from hf_vlaug.text.spans import SpannedText
-from hf_vlaug.text.tagged import RunningWords, joined
+from hf_vlaug.text.tagged import WordsOfText, joined
 
 _OUT_OF_RANGE, _IN_RANGE, _AT_WORDS, _QUOTED = -1, 0, 1, 2  # How well a pointer fits a text.
 _SURELY_SPANS = {"span", "entitie", "ent"}
@@ -25,7 +25,7 @@ _WORDS_IN_A_NAME = 3
 
 class FoundOffset(NamedTuple):
     row: int
-    pointer: Pointer
+    pointer: SpanReference
 
 
 class Offsets:
@@ -58,7 +58,7 @@ class Offsets:
             for pointer in pointers_in(self._row(row)):
                 by_path[pointer.path].append(FoundOffset(row, pointer))
         self._side_of = {path: side for path, found in by_path.items() if (side := self._judged(found, by_path))}
-        self._found: defaultdict[int, list[Pointer]] = defaultdict(list)
+        self._found: defaultdict[int, list[SpanReference]] = defaultdict(list)
         for row, pointer in (entry for path in self._side_of for entry in by_path[path]):
             self._found[row].append(pointer)
         self._spanned = cache(self._spanned_of)
@@ -76,7 +76,7 @@ class Offsets:
         return [self._spanned(row, name).anchored if cell and row in self._found else cell for row, cell in cells]
 
     def tags(self, row: int) -> list[str]:
-        """Return the label column's spans, as a tag for each of the text's `RunningWords`."""
+        """Return the label column's spans, as a tag for each of the text's `WordsOfText`."""
         return self._spanned(row, self._sides[0]).tags
 
     def after(self, row: int, edits: Sequence[Edit]) -> dict[str, Any] | None:
@@ -99,7 +99,7 @@ class Offsets:
         changed = {name: cell for name, cell in cells.items() if cell != before[name]}
         return {name: closed_like(self._cells[name][row], cell) for name, cell in changed.items()}
 
-    def _move(self, pointer: Pointer, old: str, text: str, span: Span) -> None:
+    def _move(self, pointer: SpanReference, old: str, text: str, span: Span) -> None:
         for slot, at in zip((pointer.start, pointer.end), span, strict=True):
             if slot:
                 slot.set(at)
@@ -112,13 +112,13 @@ class Offsets:
         read = {name: opened(cell) for name, cell in cells.items() if name in self._read}
         return {name: cell for name, cell in cells.items() if isinstance(cell, str)} | read
 
-    def _pieces_of(self, row: int, name: str) -> RunningWords:
+    def _pieces_of(self, row: int, name: str) -> WordsOfText:
         cell = self._cells[name][row]
-        return RunningWords(joined(words_in(cell)) if self._has_words and name == self._sides[0] else _text_in(cell))
+        return WordsOfText(joined(words_in(cell)) if self._has_words and name == self._sides[0] else _text_in(cell))
 
     def _spanned_of(self, row: int, name: str) -> SpannedText:
         own = [pointer for pointer in self._found.get(row, ()) if self._side_of[pointer.path] == name]
-        by_path: defaultdict[tuple[str, ...], list[tuple[Span, Pointer]]] = defaultdict(list)
+        by_path: defaultdict[tuple[str, ...], list[tuple[Span, SpanReference]]] = defaultdict(list)
         for pointer in own:
             if span := self._span(pointer, row, name):
                 by_path[pointer.path].append((span, pointer))
@@ -133,7 +133,7 @@ class Offsets:
                 fixed += spans
         return SpannedText(pieces, entities, fixed, tiles, any(pointer.counts_words for pointer in own))
 
-    def _span(self, pointer: Pointer, row: int, name: str) -> Span | None:
+    def _span(self, pointer: SpanReference, row: int, name: str) -> Span | None:
         """One end alone stands for what is quoted beside it, or else for the word there. -1 stands for none."""
         start, end = (number_in(slot.get()) if slot else None for slot in (pointer.start, pointer.end))
         if pointer.counts_words or (pointer.kind is None and (start == end == 0 or -1 in (start, end))):
@@ -295,7 +295,7 @@ def _text_in(cell: Any) -> str:
     return cell if isinstance(cell, str) else ""
 
 
-def _refusal(pointer: Pointer) -> ValueError:
+def _refusal(pointer: SpanReference) -> ValueError:
     return ValueError(
         f'column "{pointer.path[0]}" seems to hold places in the text, which would not follow the edits. Remove it, '
         'or rename it if it holds something else. Offsets of characters, as in "start_char" and "end_char", do follow.'

@@ -22,8 +22,8 @@ from hf_vlaug.data.formats.workbook import read_workbook
 from hf_vlaug.data.source import (
     AS_ROWS,
     ROWS_AT_ONCE,
-    Contents,
     DataSource,
+    FileContents,
     check_growth,
     choose_split,
     file_format,
@@ -121,7 +121,7 @@ def _is_file(source: DataSource) -> bool:
     return path.is_file()
 
 
-def _read_file(source: DataSource) -> Contents:
+def _read_file(source: DataSource) -> FileContents:
     path = Path(source.name)
     suffix, is_gzipped = file_format(path)
     if not (read := read_conll if is_conll(source) else _READERS.get(suffix)):
@@ -166,5 +166,5 @@ def _read_elsewhere(source: DataSource, scratch: Path) -> "Dataset":
         raise ValueError("it has no rows.")
     table = pa.concat_tables(tables, promote_options="permissive")  # A stream may learn its types as it goes.
     table = table.replace_schema_metadata(rows.features and rows.features.arrow_schema.metadata)
-    contents = checked(Contents(table.schema, iter(table.to_batches())), source.limit)
+    contents = checked(FileContents(table.schema, iter(table.to_batches())), source.limit)
     return stored(contents.batches, contents.schema, scratch, rows.split and str(rows.split))

@@ -45,7 +45,7 @@ class DataSource:
         return [self.label_column, *self.more_label_columns]
 
 
-class Contents(NamedTuple):
+class FileContents(NamedTuple):
     schema: pa.Schema
     batches: Iterator[pa.RecordBatch]
     split: str | None = None

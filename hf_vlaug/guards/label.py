@@ -28,7 +28,7 @@ _NEAR_TIE = 0.05  # Of the largest logit. Half precision may have turned a close
 _SHORTEST_FORM = 3
 
 
-class Ruling(NamedTuple):
+class JudgesAnswer(NamedTuple):
     """`label` is None for an answer that is no class of the victim's. `lead` is its logit less the next best's."""
 
     label: int | None
@@ -46,7 +46,7 @@ class LabelGuard(Guard):
         names = [str(name) for _, name in sorted(class_names.items())]
         with HELPER_LOCK:
             self._judge, self._numbers = _as_judge(source, names, batch_tokens, device)
-        self._rulings: dict[Texts, Ruling] = {}
+        self._rulings: dict[Texts, JudgesAnswer] = {}
 
     def __call__(self, candidates: list[Candidate]) -> list[bool]:
         self.rulings([candidate.texts for candidate in candidates])
@@ -54,7 +54,7 @@ class LabelGuard(Guard):
             self.rulings([c.originals for c in candidates if self._rulings[c.texts].label == c.target])
         return list(map(self._holds, candidates))
 
-    def rulings(self, rows: list[Texts]) -> list[Ruling]:
+    def rulings(self, rows: list[Texts]) -> list[JudgesAnswer]:
         if fresh := [texts for texts in dict.fromkeys(rows) if texts not in self._rulings]:
             self._rulings.update(zip(fresh, self._ask(fresh), strict=True))
         return [self._rulings[texts] for texts in rows]
@@ -66,14 +66,14 @@ class LabelGuard(Guard):
         self._rulings.clear()
 
     def _holds(self, candidate: Candidate) -> bool:
-        now, before = self._rulings[candidate.texts], self._rulings.get(candidate.originals, Ruling(None))
+        now, before = self._rulings[candidate.texts], self._rulings.get(candidate.originals, JudgesAnswer(None))
         least = _LEAST_LEAD * before.lead if before.label == candidate.target else 0
         return now.label == candidate.target and now.lead >= least
 
-    def _ask(self, rows: list[Texts]) -> list[Ruling]:
+    def _ask(self, rows: list[Texts]) -> list[JudgesAnswer]:
         if isinstance(judge := self._judge, FunctionVictim):
             with judge.borrowed():
-                return [Ruling(None if np.isnan(row[0]) else row.index(max(row))) for row in judge.outputs(rows)]
+                return [JudgesAnswer(None if np.isnan(row[0]) else row.index(max(row))) for row in judge.outputs(rows)]
         if len(rows[0]) not in judge.side_counts:  # Zero-shot reads a pair as two lines.
             rows = [("\n".join(texts),) for texts in rows]
         with HELPER_LOCK, judge.borrowed():
@@ -81,7 +81,7 @@ class LabelGuard(Guard):
             size = 1 if isinstance(judge, SingleLogitVictim) else np.abs(scores).max(axis=1)
             if not judge.is_always_exact and (close := np.flatnonzero(_leads(scores) < _NEAR_TIE * size).tolist()):
                 scores[close] = judge.outputs([rows[index] for index in close], exact=True)
-        return list(map(Ruling, [self._numbers[best] for best in scores.argmax(axis=1)], _leads(scores).tolist()))
+        return list(map(JudgesAnswer, [self._numbers[best] for best in scores.argmax(axis=1)], _leads(scores).tolist()))
 
 
 def _leads(scores: np.ndarray) -> np.ndarray:

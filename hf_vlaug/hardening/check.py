@@ -9,7 +9,7 @@ from typing import NamedTuple
 from transformers import PreTrainedTokenizerFast
 
 from hf_vlaug.auditing.options import CLEAN
-from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.row_tests import AuditRunner
 from hf_vlaug.augment.noise import Noise
 from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import HardeningRows, texts_of
@@ -26,7 +26,7 @@ Held = dict[str, list[bool]]  # Whether each row is right, by the figure's title
 class Check:
     """The same questions, for the model before and after. With no rows, they are the words that it reacts to."""
 
-    def __init__(self, rows: HardeningRows | None, words: Sequence[str], before: AuditTests, options: HardenOptions):
+    def __init__(self, rows: HardeningRows | None, words: Sequence[str], before: AuditRunner, options: HardenOptions):
         self._rows, self._options, self._words = rows, options, words[:_WORDS_CHECKED]
         self._inputs = rows and rows.inputs(rows.held_out, before)
         with before.victim.borrowed():
@@ -39,7 +39,7 @@ class Check:
                 labels = [before.goal.predicted_label(output, own[0]) for output, own in found]
                 self._inputs.labels = self._inputs.labels._replace(values=labels)
 
-    def run(self, tests: AuditTests, title: str, is_quiet: bool) -> Held:
+    def run(self, tests: AuditRunner, title: str, is_quiet: bool) -> Held:
         if not (inputs := self._inputs):
             return dict(self._on_words(tests))
         with progress_bar(title, len(inputs.texts[0]), is_quiet) as tick:
@@ -59,7 +59,7 @@ class Check:
             return BeforeAndAfter("Accuracy on {} held-out rows", before, after, _LEAST_FALL)
         return BeforeAndAfter("Its old answer, on {} held-out rows", before, after, _LEAST_FALL_WITHOUT_LABELS)
 
-    def _on_words(self, tests: AuditTests) -> Iterator[tuple[str, list[bool]]]:
+    def _on_words(self, tests: AuditRunner) -> Iterator[tuple[str, list[bool]]]:
         for title, kind in (("With a typo", "typos"), ("With look-alikes", "lookalikes")):
             noise = Noise([kind], rate=1, language=self._options.language, seed=self._options.seed)
             with tests.victim.borrowed():

@@ -7,7 +7,7 @@ import xxhash
 from datasets import Dataset
 
 from hf_vlaug.auditing.audit import reader_of
-from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.row_tests import AuditRunner
 from hf_vlaug.augment.inputs import Inputs
 from hf_vlaug.data.batch import Batch, values_of
 from hf_vlaug.data.cells import list_in
@@ -63,11 +63,11 @@ class HardeningRows:
             hasher.update(repr(table.to_pydict()).encode())
         return hasher.hexdigest()
 
-    def inputs(self, numbers: Sequence[int], tests: AuditTests) -> Inputs:
+    def inputs(self, numbers: Sequence[int], tests: AuditRunner) -> Inputs:
         batch = Batch(self._dataset.with_format("arrow")[list(numbers)], self._dataset.features)
         return reader_of(self._columns).read(batch, tests.info, self._columns.labels, numbers)
 
-    def tuning_rows(self, numbers: Sequence[int], tests: AuditTests, is_quiet: bool) -> list[TuningRow]:
+    def tuning_rows(self, numbers: Sequence[int], tests: AuditRunner, is_quiet: bool) -> list[TuningRow]:
         """A row with no label is to get the answer that it gets now."""
         found = []
         with progress_bar("Reading the rows", len(numbers), is_quiet) as tick, tests.victim.borrowed():
@@ -85,6 +85,6 @@ class HardeningRows:
         return found
 
 
-def texts_of(inputs: Inputs, tests: AuditTests) -> list[Texts]:
+def texts_of(inputs: Inputs, tests: AuditRunner) -> list[Texts]:
     """Return each row as the victim is given it."""
     return list(zip(tests.goal.texts(inputs.texts[0]), *inputs.texts[1:], strict=True))

@@ -13,7 +13,7 @@ import xxhash
 from datasets import Dataset
 
 from hf_vlaug.auditing.deployed import goal_for
-from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.row_tests import AuditRunner
 from hf_vlaug.auditing.sample import label_names_in
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.found_columns import FoundColumns
@@ -113,9 +113,9 @@ def _victim(plan: HardeningPlan, model: Any, tokenizer: Any) -> ClassifierVictim
     return victim
 
 
-def _tests(plan: HardeningPlan, model: Any, tokenizer: Any) -> AuditTests:
+def _tests(plan: HardeningPlan, model: Any, tokenizer: Any) -> AuditRunner:
     victim, options = _victim(plan, model, tokenizer), plan.options.for_the_check()
-    return AuditTests(victim, goal_for(victim, options, plan.data and label_names_in(*plan.data)), options)
+    return AuditRunner(victim, goal_for(victim, options, plan.data and label_names_in(*plan.data)), options)
 
 
 def _clear_other_work(work: Path, origin: object, process: Process) -> None:

@@ -2,12 +2,12 @@
 
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceClassification
 
+from hf_vlaug.models.cards import push_with_card
 from hf_vlaug.models.classifiers import CNNForSequenceClassification, LSTMForSequenceClassification
 from hf_vlaug.models.generators.lstm import LSTMGenerator
 from hf_vlaug.models.generators.masked_lm import MaskedLMGenerator
 from hf_vlaug.models.generators.tagger import TaggerGenerator
 from hf_vlaug.models.mask_predict.modeling_mask_predict import MaskPredictForConditionalGeneration
-from hf_vlaug.models.sharing import push_with_card
 
 for _model, _auto_class in (
     (LSTMForSequenceClassification, AutoModelForSequenceClassification),

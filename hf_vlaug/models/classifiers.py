@@ -10,10 +10,10 @@ from transformers import PreTrainedModel
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from hf_vlaug.models.recurrent import BiLSTM
-from hf_vlaug.models.stamped import StampedConfig
+from hf_vlaug.models.stamped import VersionedConfig
 
 
-class WordClassifierConfig(StampedConfig):
+class WordClassifierConfig(VersionedConfig):
     vocab_size: int = 30_000
     embedding_size: int = 300
     dropout: float = 0.3

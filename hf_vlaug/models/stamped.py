@@ -8,7 +8,7 @@ from transformers import PreTrainedConfig
 FORMAT_VERSION = 1
 
 
-class StampedConfig(PreTrainedConfig):
+class VersionedConfig(PreTrainedConfig):
     format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **options: Any) -> None:

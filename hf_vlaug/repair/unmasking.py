@@ -29,7 +29,10 @@ _SYMBOLS = "@¢€!¡|£$"
 _PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
 _IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]{{0,40}}{CLOSE})"
 # Codes and the plurals of acronyms: "B2B", "a55", "10th", "$SPY", "ATMs".
-_CODE = r"@|(?:[\p{Lu}0-9]*[0-9]|\p{Lu}?[0-9]+\p{Lu}|\p{L}[0-9]+|[0-9]+\p{L}{0,3}|\$(?:\p{Lu}+|[0-9]+\p{L}*)|\p{Lu}{2,4}s)\b"
+_CODE = (
+    r"@|(?:[\p{Lu}0-9]*[0-9]|\p{Lu}?[0-9]+\p{Lu}|\p{L}[0-9]+|[0-9]+\p{L}{0,3}"
+    r"|\$(?:\p{Lu}+|[0-9]+\p{L}*)|\p{Lu}{2,4}s)\b"
+)
 
 
 def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str) -> Iterator[Rule]:

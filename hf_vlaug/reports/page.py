@@ -14,7 +14,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.outcomes import Outcome
-from hf_vlaug.reports.runs import Run, class_grid, summary_grid, word_grid
+from hf_vlaug.reports.runs import AttackRun, class_grid, summary_grid, word_grid
 from hf_vlaug.text.disguises import revealed
 from hf_vlaug.version import __version__
 
@@ -22,7 +22,7 @@ PAGE_SUFFIXES = (".html", ".htm")
 _MOST_TICKS = 10
 
 
-def write_page(runs: Sequence[Run], path: Path, facts: Mapping[str, str]) -> None:
+def write_page(runs: Sequence[AttackRun], path: Path, facts: Mapping[str, str]) -> None:
     write_rendered(
         "attack",
         path,
@@ -56,13 +56,13 @@ def _asset(name: str) -> str:
     return files("hf_vlaug.reports.pages").joinpath(name).read_text("utf-8")
 
 
-def _chart(runs: Sequence[Run]) -> dict[str, Any]:
+def _chart(runs: Sequence[AttackRun]) -> dict[str, Any]:
     most = max([1, *(outcome.edits for run in runs for outcome in run.successes)])
     curves = [(n, run.name, run.accuracy_by_budget(most)) for n, run in enumerate(runs) if run.summary.held.rows]
     return {"most": most, "ticks": range(0, most + 1, math.ceil(most / _MOST_TICKS)), "curves": curves}
 
 
-def _examples(runs: Sequence[Run]) -> list[dict[str, Any]]:
+def _examples(runs: Sequence[AttackRun]) -> list[dict[str, Any]]:
     """Put a text's versions together, in the first run's order."""
     versions = defaultdict(list)
     for run in runs:

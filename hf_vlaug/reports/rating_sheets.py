@@ -20,7 +20,7 @@ from hf_vlaug.data.formats.delimited import read_delimited
 from hf_vlaug.data.formats.workbook import Sheets, write_workbook
 from hf_vlaug.data.reading import naming_the_file
 from hf_vlaug.data.source import DataSource
-from hf_vlaug.reports.runs import Grid, Run
+from hf_vlaug.reports.runs import AttackRun, Grid
 from hf_vlaug.text.messages import quoted_list
 
 SHEET_SUFFIXES = (".xlsx", ".csv")
@@ -40,7 +40,7 @@ _LINES = {
 }
 
 
-def export_sheet(runs: Sequence[Run], sheet: Path, key: Path, most: int, seed: int) -> int:
+def export_sheet(runs: Sequence[AttackRun], sheet: Path, key: Path, most: int, seed: int) -> int:
     """Return the number of rows. Single texts come first, as a pair would show which of them were edited."""
     labels = sorted({label for run in runs for label in (*run.class_names, *run.by_class)})
     if len(labels) < 2:

@@ -23,7 +23,7 @@ from hf_vlaug.data.reading import read_dataset
 from hf_vlaug.data.source import DataSource
 from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcome
 from hf_vlaug.reports.record import ORIGINAL_LABEL, Provenance, distrust, read_record, record_beside, refuse_repeats
-from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.runs import AttackRun
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.tagged import joined
 from hf_vlaug.text.words import count_words
@@ -46,7 +46,7 @@ class ResultColumns(NamedTuple):
     label_names: Sequence[str] | None = None
 
 
-def read_runs(paths: Sequence[Path], columns: ResultColumns, encoding: str = "utf-8") -> list[Run]:
+def read_runs(paths: Sequence[Path], columns: ResultColumns, encoding: str = "utf-8") -> list[AttackRun]:
     """Read files that are to stand side by side."""
     paths = [path for path in paths if path not in {record_beside(other) for other in paths}]  # As from results/*
     refuse_repeats(paths)
@@ -65,7 +65,7 @@ def read_runs(paths: Sequence[Path], columns: ResultColumns, encoding: str = "ut
     return runs
 
 
-def _read_run(name: str, path: Path, dataset: "Dataset", columns: ResultColumns) -> Run:
+def _read_run(name: str, path: Path, dataset: "Dataset", columns: ResultColumns) -> AttackRun:
     rows = dataset.select_columns(["adv_status", *_NUMBERS]).to_list()
     outcomes = [_outcome(cells, row, path)._replace(test=name) for row, cells in enumerate(rows)]
     if ORIGINAL_LABEL in dataset.column_names:
@@ -94,11 +94,11 @@ def _read_run(name: str, path: Path, dataset: "Dataset", columns: ResultColumns)
         answers = [""] * len(answers)
     outcomes = _with_answers(outcomes, labels, answers)
     settings = record.settings if record else {}
-    run = Run(outcomes, name=name, class_names=names, settings=settings, is_numbered=is_numbered)
+    run = AttackRun(outcomes, name=name, class_names=names, settings=settings, is_numbered=is_numbered)
     return _with_class_names(run, columns.label_names) if record and columns.label_names and is_numbered else run
 
 
-def _run_in_words(name: str, path: Path, dataset: "Dataset", outcomes: list[Outcome]) -> Run:
+def _run_in_words(name: str, path: Path, dataset: "Dataset", outcomes: list[Outcome]) -> AttackRun:
     """Several labels, tags and predicted labels are read from the columns that have them in words."""
     if (record := read_record(path)) is None or not {*record.text_columns, "adv_label"} <= set(dataset.column_names):
         raise ValueError(f'"{path}" can be read only with its record and its columns, as attack wrote them.')
@@ -114,7 +114,7 @@ def _run_in_words(name: str, path: Path, dataset: "Dataset", outcomes: list[Outc
     outcomes = _with_texts(outcomes, list(map(texts, record.text_columns)), list(map(texts, edited)), record)
     outcomes = _with_answers(outcomes, _strings(dataset, ORIGINAL_LABEL), _strings(dataset, "adv_label"))
     is_predicted = settings.get("labels") == PREDICTED
-    return Run(
+    return AttackRun(
         outcomes, labelling, name=name, class_names=record.class_names, settings=settings, is_predicted=is_predicted
     )
 
@@ -278,14 +278,14 @@ def _class_name(number: int, names: Sequence[str]) -> str:
     return spell_label(names[number]) if names else str(number)
 
 
-def _can_borrow(run: Run, names: Sequence[str]) -> bool:
+def _can_borrow(run: AttackRun, names: Sequence[str]) -> bool:
     if not run.is_numbered or not set(names).isdisjoint(run.class_names):
         return False
     used = (name for outcome in run for name in (outcome.label, outcome.prediction) if name)
     return len(run.class_names) == len(names) if run.class_names else all(int(name) < len(names) for name in used)
 
 
-def _with_class_names(run: Run, names: Sequence[str]) -> Run:
+def _with_class_names(run: AttackRun, names: Sequence[str]) -> AttackRun:
     """Rename the classes of a numbered run."""
     numbers = {name: number for number, name in enumerate(run.class_names)}
 

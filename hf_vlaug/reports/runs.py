@@ -23,7 +23,7 @@ class AccuracyWording(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Outcomes):
+class AttackRun(Outcomes):
     """
     Attributes:
         class_names: Classes that no row has are here too, where they are known.
@@ -84,8 +84,8 @@ def figure_lines(summary: Summary, terms: AccuracyWording) -> dict[str, str]:
     }
 
 
-def summary_grid(runs: Sequence[Run]) -> Grid:
-    def lines(run: Run) -> dict[str, object]:
+def summary_grid(runs: Sequence[AttackRun]) -> Grid:
+    def lines(run: AttackRun) -> dict[str, object]:
         statuses = run.summary.statuses
         return {
             "": run.name,
@@ -101,7 +101,7 @@ def summary_grid(runs: Sequence[Run]) -> Grid:
     return [[name, *(str(column[name]) for column in columns)] for name in columns[0]]
 
 
-def class_grid(runs: Sequence[Run]) -> Grid:
+def class_grid(runs: Sequence[AttackRun]) -> Grid:
     def cell(own: Outcomes | None) -> str:
         if own is None or not (held := own.summary.held).rows:
             return "n/a"
@@ -114,7 +114,7 @@ def class_grid(runs: Sequence[Run]) -> Grid:
     return [["By class", *(run.name for run in runs)], *rows]
 
 
-def settings_grid(runs: Sequence[Run]) -> Grid:
+def settings_grid(runs: Sequence[AttackRun]) -> Grid:
     """List the settings that differ, among those that every file with a record has."""
     known = [run for run in runs if run.settings]
     shared = [name for run in known[:1] for name in run.settings if all(name in other.settings for other in known)]
@@ -122,7 +122,7 @@ def settings_grid(runs: Sequence[Run]) -> Grid:
     return [["Settings that differ", *(run.name for run in known)], *(row for row in rows if len(set(row[1:])) > 1)]
 
 
-def word_grid(run: Run) -> Grid:
+def word_grid(run: AttackRun) -> Grid:
     """List the words edited most, and what they became."""
     changes: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for old, new in (hunk for outcome in run.successes for side in outcome.hunks() for hunk in side):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.protection import ProtectedText, Span
-from hf_vlaug.text.tagged import RunningWords, Tagged
+from hf_vlaug.text.tagged import Tagged, WordsOfText
 
 
 class SpannedText:
@@ -19,7 +19,7 @@ class SpannedText:
 
     def __init__(
         self,
-        pieces: RunningWords,
+        pieces: WordsOfText,
         entities: Sequence[tuple[Span, str]],
         fixed: Sequence[Span],
         tiles: Sequence[Span],

@@ -36,7 +36,7 @@ class TagList(list[Any]):
         self.names = tuple(names)
 
 
-class TiedWords(list[str]):
+class WordsWithColumns(list[str]):
     """Words on which other columns depend. The attributes are those of `Tagged`."""
 
     def __init__(self, words: Iterable[str], keeps_words: bool, further: Sequence[TagList]) -> None:
@@ -44,7 +44,7 @@ class TiedWords(list[str]):
         self.keeps_words, self.further = keeps_words, further
 
 
-class RunningWords(list[str]):
+class WordsOfText(list[str]):
     """The words of a running text. A mark is one, as is each letter of a script without spaces."""
 
     def __init__(self, text: str) -> None:
@@ -68,7 +68,7 @@ def joined(words: Iterable[str]) -> str:
 
 
 def for_a_tagger(words: Iterable[str]) -> str:
-    return words.text + RUNNING if isinstance(words, RunningWords) else joined(words)
+    return words.text + RUNNING if isinstance(words, WordsOfText) else joined(words)
 
 
 def word_spans(text: str) -> list[Span]:
@@ -87,7 +87,7 @@ class Tagged:
     Attributes:
         spellings: Each tag that a word may be given, with the way in which the user writes it.
         origins: For an edited row, the original word that each word came from, or None.
-        running: The text whose `RunningWords` the words are, unless they came as a list.
+        running: The text whose `WordsOfText` the words are, unless they came as a list.
         keeps_words: Each word must stay one word.
         further: The same words with other entities, such as nested ones, which must stay as well.
     """

@@ -24,7 +24,7 @@ from hf_vlaug.victims.tokens import Span, Tokens, model_window, settings_kept
 Output = list[float]  # A classifier's logits, or a translation's loss.
 
 
-class TextView(Protocol):
+class TextWindow(Protocol):
     """Says what can be seen of a text. That is all that an unchecked attack needs."""
 
     task: str  # The Hub's name for it.
@@ -49,7 +49,7 @@ class TextView(Protocol):
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]: ...
 
 
-class Victim(TextView, Protocol):
+class Victim(TextWindow, Protocol):
     @property
     def is_always_exact(self) -> bool:
         """Tell whether `outputs` takes no shortcut, so that nothing need be run again for the final check."""

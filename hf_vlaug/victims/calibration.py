@@ -15,7 +15,7 @@ from hf_vlaug.hub.attack_files import read_tensors, write_tensors
 from hf_vlaug.runtime.batching import to_device
 from hf_vlaug.runtime.digests import sample_weights
 from hf_vlaug.runtime.precision import own_precision, searching_in
-from hf_vlaug.victims.base import TextView
+from hf_vlaug.victims.base import TextWindow
 from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.goals import WrongClass
@@ -108,7 +108,7 @@ class UsualMargin:
     The runner-up would not do: a model of many classes is torn between several on a sentence that is not its kind.
     """
 
-    def __init__(self, victim: TextView) -> None:
+    def __init__(self, victim: TextWindow) -> None:
         self._victim = victim
         self._latest = b"", 0.0
 

@@ -18,7 +18,7 @@ from hf_vlaug.text.arguments import as_texts
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme, Tag
-from hf_vlaug.text.tagged import RunningWords, Tagged, for_a_tagger, word_spans
+from hf_vlaug.text.tagged import Tagged, WordsOfText, for_a_tagger, word_spans
 from hf_vlaug.victims.base import Output
 
 # Why a row is not attacked, where its label is the reason.
@@ -131,7 +131,7 @@ class ScoredGoal(Goal, ABC):
             raise ValueError(f"target must be a class of the model: {error}") from None
 
 
-class Aim(NamedTuple):
+class TargetedLabel(NamedTuple):
     """The target of a row that must go to one class. Any other row's is its label alone."""
 
     label: int
@@ -142,24 +142,26 @@ class WrongClass(ScoredGoal):
     def targets(self, labels: list[Any]) -> list[int | None]:
         return LabelMap(self.class_names).to_model(labels)
 
-    def row_targets(self, texts: list[Any], labels: list[Any], aims: list[Any] | None) -> list[int | Aim | None]:
+    def row_targets(
+        self, texts: list[Any], labels: list[Any], aims: list[Any] | None
+    ) -> list[int | TargetedLabel | None]:
         rows = zip(self.targets(labels), self.read_aims(aims, len(labels)), strict=True)
-        return [label if label is None or wanted is None else Aim(label, wanted) for label, wanted in rows]
+        return [label if label is None or wanted is None else TargetedLabel(label, wanted) for label, wanted in rows]
 
     def predicted_label(self, output: Output, text: str) -> int | None:
         return None if (index := self.prediction(output)) is None else ClassIndex(index)
 
-    def skip_reason(self, target: int | Aim) -> LabelReason | None:
-        return "already the target" if isinstance(target, Aim) and target.label == target.wanted else None
+    def skip_reason(self, target: int | TargetedLabel) -> LabelReason | None:
+        return "already the target" if isinstance(target, TargetedLabel) and target.label == target.wanted else None
 
-    def label(self, target: int | Aim) -> int:
-        return target.label if isinstance(target, Aim) else target
+    def label(self, target: int | TargetedLabel) -> int:
+        return target.label if isinstance(target, TargetedLabel) else target
 
-    def leaning(self, target: int | Aim) -> Mapping[int, float]:
-        return {target.label: 0.5, target.wanted: -0.5} if isinstance(target, Aim) else {target: 1.0}
+    def leaning(self, target: int | TargetedLabel) -> Mapping[int, float]:
+        return {target.label: 0.5, target.wanted: -0.5} if isinstance(target, TargetedLabel) else {target: 1.0}
 
     @staticmethod
-    def margin(outputs: Tensor, targets: Sequence[int | Aim]) -> Tensor:
+    def margin(outputs: Tensor, targets: Sequence[int | TargetedLabel]) -> Tensor:
         """How far the best wrong class is ahead of the label, or the wanted class ahead of the rest.
 
         Unlike cross-entropy, it does not saturate.
@@ -171,10 +173,10 @@ class WrongClass(ScoredGoal):
     def prediction(self, output: Output) -> int | None:
         return None if math.isnan(output[0]) else output.index(max(output))
 
-    def is_already_met(self, output: Output, target: int | Aim) -> bool:
+    def is_already_met(self, output: Output, target: int | TargetedLabel) -> bool:
         return self.prediction(output) != self.label(target)
 
-    def damage(self, response: Response, target: int | Aim, unit: float) -> float:
+    def damage(self, response: Response, target: int | TargetedLabel, unit: float) -> float:
         """The log-odds against the label, or for the wanted class, which rank as its probability does."""
         if response.margin == -math.inf:
             return response.margin
@@ -184,9 +186,9 @@ class WrongClass(ScoredGoal):
         return response.margin / unit + sign * math.log(sum(math.exp((logit - best) / unit) for logit in others))
 
 
-def _pivot(target: int | Aim) -> tuple[int, int]:
+def _pivot(target: int | TargetedLabel) -> tuple[int, int]:
     """Return the class that is set against all others, and 1 if it must lose or -1 if it must win."""
-    return (target.wanted, -1) if isinstance(target, Aim) else (target, 1)
+    return (target.wanted, -1) if isinstance(target, TargetedLabel) else (target, 1)
 
 
 class LabelSet(NamedTuple):
@@ -236,7 +238,7 @@ class ChangedEntity(ScoredGoal):
     reads_excerpts = False
 
     def texts(self, given: list[Any]) -> list[str]:
-        return [for_a_tagger(cell if isinstance(cell, RunningWords) else words_in(cell)) for cell in given]
+        return [for_a_tagger(cell if isinstance(cell, WordsOfText) else words_in(cell)) for cell in given]
 
     def targets(self, labels: list[Any]) -> list[Any]:
         raise TypeError("a tagger's labels are read together with its words.")

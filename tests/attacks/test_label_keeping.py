@@ -6,7 +6,7 @@ import pytest
 from hf_vlaug import TextFooler, VLAttack, harden_tokenizer
 from hf_vlaug.reports.outcomes import Outcome
 from hf_vlaug.reports.page import write_page
-from hf_vlaug.reports.runs import Run
+from hf_vlaug.reports.runs import AttackRun
 from hf_vlaug.reports.terminal import show_edits
 from hf_vlaug.runtime import loading
 from hf_vlaug.text.edits import Edit
@@ -65,6 +65,6 @@ def test_a_reader_sees_what_is_hidden(tmp_path):
     shown = "[-free-]{+fr<U+200B>ee+} [-cash-]{+c<\u0430 U+0430>sh+} сор ❤️"
     assert show_edits("free cash сор ❤️", edits).plain == shown
     outcome = Outcome("success", 2, 2, math.nan, 3, ("free cash",), ("fr\u200bee c\u0430sh",), "a", "b")
-    write_page([Run([outcome], name="run")], tmp_path / "page.html", {})
+    write_page([AttackRun([outcome], name="run")], tmp_path / "page.html", {})
     page = (tmp_path / "page.html").read_text("utf-8")
     assert (page.count("U+200B"), page.count("U+0430"), "\u200b" in page, ">nan<" in page) == (2, 2, False, False)

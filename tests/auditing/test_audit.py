@@ -16,7 +16,7 @@ from huggingface_hub import ModelCard
 from markdown_it import MarkdownIt
 
 from hf_vlaug import VLAttack, audit
-from hf_vlaug.auditing.row_tests import AuditTests
+from hf_vlaug.auditing.row_tests import AuditRunner
 from hf_vlaug.cli.main import main
 from hf_vlaug.runtime.jobs import ShardedRun
 from hf_vlaug.runtime.shards import Shards
@@ -245,7 +245,7 @@ def test_the_command_writes_its_files_and_gates(cli):
 
 def test_an_interrupted_audit_goes_on(cli, monkeypatch):
     cli("--output=whole.json")
-    write, attack, counts = Shards.write, AuditTests.run, []
+    write, attack, counts = Shards.write, AuditRunner.run, []
 
     def stop_after_one(*arguments):
         write(*arguments)
@@ -254,7 +254,7 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(Shards, "write", stop_after_one)
         assert cli("--output=audit.json")[0] == 130
-    monkeypatch.setattr(AuditTests, "run", lambda *shard: counts.append(len(shard[1].originals)) or attack(*shard))
+    monkeypatch.setattr(AuditRunner, "run", lambda *shard: counts.append(len(shard[1].originals)) or attack(*shard))
     assert "Going on from 8 rows" in cli("--output=audit.json")[1]
     assert counts == [8]
     assert Path("audit.json").read_text() == Path("whole.json").read_text()

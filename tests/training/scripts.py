@@ -14,8 +14,8 @@ from transformers import Trainer, TrainingArguments, set_seed
 
 from hf_vlaug import AdversarialCallback, MaskPredictCollator, VLAttack
 from hf_vlaug.runtime.digests import digest_weights
-from hf_vlaug.training.callback.closed_words import ClosedWords
 from hf_vlaug.training.callback.token_text import TokenText
+from hf_vlaug.training.callback.uneditable_words import UneditableWords
 from hf_vlaug.victims import calibration
 from hf_vlaug.victims.loading import load_classifier
 from tests import tiny, tiny_translation
@@ -74,7 +74,7 @@ def refreshes(trainer):
 
 def text_and_closed_words(tokenizer, language="en", protected=()):
     text = TokenText(tokenizer)
-    return text, ClosedWords(text, language, protected)
+    return text, UneditableWords(text, language, protected)
 
 
 def same_weights(first, second):

@@ -57,7 +57,7 @@ def test_under_fsdp_the_whole_model_is_pushed_and_no_state(make_victim, tmp_path
                 Path(output_dir, name).touch()
 
     monkeypatch.setattr("huggingface_hub.HfApi.upload_folder", upload_folder)
-    monkeypatch.setattr("hf_vlaug.training.sharing.remote_text", lambda *_, **__: "")
+    monkeypatch.setattr("hf_vlaug.training.hub_mixin.remote_text", lambda *_, **__: "")
     model, tokenizer = make_victim()
     arguments = TrainingArguments(tmp_path, max_steps=1, save_steps=1, disable_tqdm=True)
     trainer = Sharded(model, arguments, None, [{**tokenizer("a film"), "label": 1}], processing_class=tokenizer)

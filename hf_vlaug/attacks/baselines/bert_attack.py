@@ -19,7 +19,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.grammar import is_stop_word
 from hf_vlaug.text.sites import Site
-from hf_vlaug.victims.base import TextView
+from hf_vlaug.victims.base import TextWindow
 from hf_vlaug.victims.function import Predict
 from hf_vlaug.victims.wrapping import as_victim
 
@@ -58,7 +58,7 @@ _SPARE_WORDS = 64  # Stop words are dropped from the suggestions, and must not u
 
 
 class UnmaskedProposer(WordProposer):
-    def __init__(self, masked_lm: MaskedLM, top_k: int, victim: TextView) -> None:
+    def __init__(self, masked_lm: MaskedLM, top_k: int, victim: TextWindow) -> None:
         if not masked_lm.tokenizer.is_fast:
             raise ValueError("BertAttack needs a masked LM with a fast tokenizer, which tells where each word is.")
         super().__init__(masked_lm)

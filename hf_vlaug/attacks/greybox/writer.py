@@ -12,13 +12,13 @@ from transformers import PreTrainedTokenizerBase
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
 from hf_vlaug.attacks.rows.text_row import TextRow
-from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch, Writer
+from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch, WholeTextWriter
 from hf_vlaug.runtime.digests import digest_model
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft, Texts
 
 
-class GeneratorWriter(Writer):
+class GeneratorWriter(WholeTextWriter):
     generator: Any
     tokenizer: PreTrainedTokenizerBase
 

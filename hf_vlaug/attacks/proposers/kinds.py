@@ -11,7 +11,7 @@ from hf_vlaug.text.draft import Draft, as_change
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.sites import Site
 from hf_vlaug.text.word_sites import WordSite
-from hf_vlaug.victims.base import TextView
+from hf_vlaug.victims.base import TextWindow
 
 # Tuned on SST-2's and CLINC's dev rows. Oddness is how far the log-probability falls from the old word to the new.
 _CONTEXT_WORDS = 10
@@ -23,7 +23,7 @@ class KindProposer(Proposer):
     prefers_first = False
 
     def __init__(
-        self, kinds: Sequence[Kind], edit_kinds: Collection[str], masked_lm: MaskedLM | None, victim: TextView
+        self, kinds: Sequence[Kind], edit_kinds: Collection[str], masked_lm: MaskedLM | None, victim: TextWindow
     ) -> None:
         super().__init__(masked_lm)
         self.kinds = [kind for kind in kinds if "insert" in edit_kinds or not kind.makes_asides]

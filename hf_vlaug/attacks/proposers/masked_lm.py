@@ -14,7 +14,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.fixed_words import is_negation
 from hf_vlaug.text.sites import Site
-from hf_vlaug.victims.base import TextView
+from hf_vlaug.victims.base import TextWindow
 
 _CONTEXT_WORDS = 8
 # For `next_try`, tuned on SST-2's dev rows. Gains are shares of the original margin.
@@ -27,7 +27,7 @@ class MaskedLMProposer(WordProposer):
 
     most_sites = 32
 
-    def __init__(self, victim: TextView, masked_lm: MaskedLM | None, top_k: int, edit_kinds: Iterable[str]) -> None:
+    def __init__(self, victim: TextWindow, masked_lm: MaskedLM | None, top_k: int, edit_kinds: Iterable[str]) -> None:
         super().__init__(masked_lm)
         self._victim, self._masked_lm, self._top_k = victim, masked_lm, top_k
         self.edit_kinds, self.deletes_any_word = edit_kinds, "delete" in edit_kinds

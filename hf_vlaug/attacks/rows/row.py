@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Self
 
 from torch import Tensor
 
-from hf_vlaug.attacks.rows.text_row import Rules, TextRow
+from hf_vlaug.attacks.rows.text_row import RowRules, TextRow
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
@@ -69,7 +69,7 @@ _ROUNDING = 1e-4  # A flip smaller than this share of the output might not survi
 class Row(TextRow):
     """Every answer is remembered, so asking twice about one text costs one query."""
 
-    def __init__(self, texts: Texts, target: Any, rules: Rules, calls: VictimCalls) -> None:
+    def __init__(self, texts: Texts, target: Any, rules: RowRules, calls: VictimCalls) -> None:
         super().__init__(texts, target, rules)
         self.calls, self.goal, self.queries = calls, calls.goal, 0
         self.tokens_spent, self._most_queries = 0.0, rules.config.max_queries or math.inf

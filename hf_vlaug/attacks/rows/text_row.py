@@ -21,14 +21,14 @@ from hf_vlaug.text.sites import Site, find_sites
 from hf_vlaug.text.tagged import Tagged
 from hf_vlaug.text.word_sites import WordSite, WordSites
 from hf_vlaug.text.words import count_words
-from hf_vlaug.victims.base import TextView
+from hf_vlaug.victims.base import TextWindow
 from hf_vlaug.victims.blank import BLANK_TOKEN
 from hf_vlaug.victims.tokens import Span
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Rules:
-    reader: TextView
+class RowRules:
+    reader: TextWindow
     encoder: SentenceEncoder
     guards: Sequence[Guard]
     config: AttackConfig
@@ -68,7 +68,7 @@ class Rules:
 class TextRow:
     """All that needs no answer from a victim."""
 
-    def __init__(self, texts: Texts, target: Any, rules: Rules) -> None:
+    def __init__(self, texts: Texts, target: Any, rules: RowRules) -> None:
         self.original, self.target, self.rules = Draft(texts), target, rules
         self.tagged: Tagged | None = getattr(target, "tagged", None)
         (self.tokens,) = rules.reader.tokenize([texts])

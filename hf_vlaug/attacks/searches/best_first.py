@@ -15,7 +15,7 @@ import numpy as np
 
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.base import Search
-from hf_vlaug.attacks.searches.word_ranking import WordGradients
+from hf_vlaug.attacks.searches.word_ranking import WordRanking
 from hf_vlaug.attacks.searches.word_scores import Scored, SiteGradient
 from hf_vlaug.runtime.scheduler import Item, Steps
 from hf_vlaug.text.draft import Change, Draft
@@ -27,7 +27,7 @@ class Trial(NamedTuple):
     change: Change
 
 
-class Wave(NamedTuple):
+class VisitRound(NamedTuple):
     """How many sites of each kind to take, how many words to try at each, and how many edits to verify in full."""
 
     replacements: int = 0
@@ -37,16 +37,20 @@ class Wave(NamedTuple):
     verified: int | None = None
 
 
-class Plan(NamedTuple):
+class VisitPlan(NamedTuple):
     """A step that closes the share `good_step` of the margin ends a visit before its later waves."""
 
-    waves: tuple[Wave, ...]
+    waves: tuple[VisitRound, ...]
     good_step: float
 
 
 # Tuned on SST-2's dev rows, IMDB's training rows and SNLI's dev rows.
-SHORT_PLAN = Plan((Wave(replacements=1), Wave(replacements=2), Wave(deletions=1, insertions=2)), good_step=1.0)
-LONG_PLAN = Plan((Wave(replacements=8, deletions=1, words=3, verified=3), Wave(insertions=3, verified=2)), 0.1)
+SHORT_PLAN = VisitPlan(
+    (VisitRound(replacements=1), VisitRound(replacements=2), VisitRound(deletions=1, insertions=2)), good_step=1.0
+)
+LONG_PLAN = VisitPlan(
+    (VisitRound(replacements=8, deletions=1, words=3, verified=3), VisitRound(insertions=3, verified=2)), 0.1
+)
 SPARE_VISITS = 12  # Beyond one for each edit of the budget.
 _EXCERPT_WORDS = 8
 _TRIED_AT_ONCE = 2
@@ -71,7 +75,7 @@ class _Node:
 class BestFirstSearch(Search):
     takes_gradients = True
 
-    def __init__(self, ranker: WordGradients) -> None:
+    def __init__(self, ranker: WordRanking) -> None:
         super().__init__(ranker)
         self.ranker = ranker
 
@@ -80,7 +84,7 @@ class BestFirstSearch(Search):
 
 
 class _BestFirst:
-    def __init__(self, ranker: WordGradients, row: Row, spent: Set[Change]) -> None:
+    def __init__(self, ranker: WordRanking, row: Row, spent: Set[Change]) -> None:
         self._ranker = ranker
         self._row = row
         self._spent = spent
@@ -151,7 +155,7 @@ class _BestFirst:
         if "insert" in kinds:
             node.gaps = ranker.gaps(row, node.draft, gradient)
 
-    def _propose(self, node: _Node, wave: Wave) -> Steps[list[Change]]:
+    def _propose(self, node: _Node, wave: VisitRound) -> Steps[list[Change]]:
         row, draft = self._row, node.draft
         slopes = _take(node.words, wave.replacements)
         slopes += yield from self._ranker.blanks(row, draft, _take(node.gaps, wave.insertions))

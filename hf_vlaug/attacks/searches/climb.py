@@ -18,7 +18,7 @@ from hf_vlaug.text.sites import Site, claimed
 LEAST_STEP = 0.01  # The share of the margin that an edit must gain to be kept.
 
 
-class Taken(NamedTuple):
+class KeptEdit(NamedTuple):
     """An edit of the draft, and what it added to the margin."""
 
     change: Change
@@ -31,7 +31,7 @@ class Climb:
     def __init__(self, row: Row, proposer: Proposer, spent: Set[Change], margin: float) -> None:
         self.row, self.proposer, self.spent = row, proposer, spent
         self.draft, self.margin = row.original, margin
-        self.taken: dict[Site, Taken] = {}
+        self.taken: dict[Site, KeptEdit] = {}
         self.success: Draft | None = None
 
     def attempt(self, site: Site, change: Change) -> Steps[float | None]:
@@ -50,17 +50,17 @@ class Climb:
             self.success = yield from row.pruned(draft)
         elif self.margin * (1 - LEAST_STEP) < margin <= 0 and (yield from row.passes_guards(draft)):
             worth = margin - self.margin + sum(own.worth for at, own in self.taken.items() if at not in kept)
-            self.draft, self.margin, self.taken = draft, margin, kept | {site: Taken(change, worth)}
+            self.draft, self.margin, self.taken = draft, margin, kept | {site: KeptEdit(change, worth)}
         return margin
 
     def draft_without(self, site: Site) -> Draft:
         """Return the draft to which a new edit at `site` would be added."""
         return self._draft_of(self._making_room(site))
 
-    def _draft_of(self, taken: dict[Site, Taken]) -> Draft:
+    def _draft_of(self, taken: dict[Site, KeptEdit]) -> Draft:
         return Draft(self.draft.originals, dict(own.change for own in taken.values()))
 
-    def _making_room(self, site: Site) -> dict[Site, Taken]:
+    def _making_room(self, site: Site) -> dict[Site, KeptEdit]:
         """A site's own edit gives way to a new one or, once the budget is spent, the one that did least."""
         if site not in self.taken and len(self.taken) >= self.row.max_edits:
             site = min(self.taken, key=lambda other: self.taken[other].worth)

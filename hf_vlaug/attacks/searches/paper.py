@@ -5,7 +5,7 @@ from collections.abc import Set
 
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.searches.base import Search
-from hf_vlaug.attacks.searches.word_ranking import WordGradients
+from hf_vlaug.attacks.searches.word_ranking import WordRanking
 from hf_vlaug.attacks.searches.word_scores import SiteGradient
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
@@ -18,7 +18,7 @@ _BEST_A_PLACE = 16  # A step takes only the first that is allowed.
 class PaperSearch(Search):
     takes_gradients = True
 
-    def __init__(self, ranker: WordGradients) -> None:
+    def __init__(self, ranker: WordRanking) -> None:
         super().__init__(ranker)
         self.ranker = ranker
 
@@ -45,7 +45,7 @@ class PaperSearch(Search):
         return None
 
 
-def _rank(ranker: WordGradients, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
+def _rank(ranker: WordRanking, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
     if kind == "insert":
         slopes = yield from _blanked_gaps(ranker, row, draft)
     else:
@@ -63,7 +63,7 @@ def _rank(ranker: WordGradients, row: Row, draft: Draft, kind: str) -> Steps[lis
     return [change for _, change in sorted(scored, reverse=True)]
 
 
-def _blanked_gaps(ranker: WordGradients, row: Row, draft: Draft) -> Steps[list[SiteGradient]]:
+def _blanked_gaps(ranker: WordRanking, row: Row, draft: Draft) -> Steps[list[SiteGradient]]:
     """Take the gradient at a blank in each gap. Gaps share a pass, as densely as the blank was fitted for."""
     gaps = row.open_gaps(draft)
     gaps = sorted(row.rng.sample(gaps, min(len(gaps), _MOST_GAPS)))

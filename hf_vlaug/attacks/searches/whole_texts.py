@@ -11,7 +11,7 @@ from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 
 
-class Writer(SearchPart, ABC):
+class WholeTextWriter(SearchPart, ABC):
     edits_stand_alone = True  # So a success may drop those that it does not need.
 
     @abstractmethod
@@ -20,7 +20,7 @@ class Writer(SearchPart, ABC):
 
 
 class WholeTextSearch(Search):
-    def __init__(self, writer: Writer, count: int = 0) -> None:
+    def __init__(self, writer: WholeTextWriter, count: int = 0) -> None:
         super().__init__(writer)
         self.writer, self._count = writer, count
 

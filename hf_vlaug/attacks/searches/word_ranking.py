@@ -25,7 +25,7 @@ from hf_vlaug.victims.tokens import Span
 _MOST_REMEMBERED = 200_000
 
 
-class WordGradients(SearchPart):
+class WordRanking(SearchPart):
     def __init__(
         self, victim: ClassifierVictim, proposer: WordProposer, config: VLAttackConfig, saved: Mapping[str, Tensor]
     ) -> None:

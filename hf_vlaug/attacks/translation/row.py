@@ -5,7 +5,7 @@ from functools import cached_property
 
 from hf_vlaug.attacks.result import MAX_TOKENS
 from hf_vlaug.attacks.rows.row import Row, VictimCalls
-from hf_vlaug.attacks.rows.text_row import Rules
+from hf_vlaug.attacks.rows.text_row import RowRules
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft, Texts
 from hf_vlaug.text.sites import Site
@@ -20,7 +20,7 @@ _TOKENS_A_WORD = 40  # No new word has more.
 class TranslationRow(Row):
     """Nothing is cut to fit the model's window, as the target translates all of the source."""
 
-    def __init__(self, texts: Texts, target: Reference, rules: Rules, calls: VictimCalls) -> None:
+    def __init__(self, texts: Texts, target: Reference, rules: RowRules, calls: VictimCalls) -> None:
         super().__init__(texts, target, rules, calls)
         assert isinstance(calls.victim, Translator)
         self._victim, self._start = calls.victim, calls.victim.prefix_length(texts[0])

@@ -21,7 +21,7 @@ from hf_vlaug.attacks.searches.best_first import BestFirstSearch
 from hf_vlaug.attacks.searches.climb import HillClimb, Ranker
 from hf_vlaug.attacks.searches.paper import PaperSearch
 from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
-from hf_vlaug.attacks.searches.word_ranking import WordGradients
+from hf_vlaug.attacks.searches.word_ranking import WordRanking
 from hf_vlaug.attacks.translation.row import TranslationRow
 from hf_vlaug.attacks.translation.search import MULTILINGUAL_ENCODER, TranslationSearch
 from hf_vlaug.attacks.vl.config import TranslationConfig, VLAttackConfig
@@ -154,7 +154,7 @@ class VLAttack(Attack):
         if isinstance(victim, FunctionVictim):
             return HillClimb(LeaveOutRanker(), proposer)
         search = PaperSearch if config.search == "gradient" else BestFirstSearch
-        return search(WordGradients(victim, proposer, config, self._saved_fit))
+        return search(WordRanking(victim, proposer, config, self._saved_fit))
 
     @classmethod
     def _configure(cls, preset: str | None, options: Mapping[str, Any], kind: type[AttackConfig] | None = None) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 
 from hf_vlaug.attacks.rows.row import Row
 from hf_vlaug.attacks.rows.text_row import TextRow
-from hf_vlaug.attacks.searches.whole_texts import Writer
+from hf_vlaug.attacks.searches.whole_texts import WholeTextWriter
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.diff import diff
 from hf_vlaug.text.draft import Change, Draft
@@ -41,7 +41,7 @@ def _words_changed(draft: Draft) -> int:
     return sum(max(count_words(draft.original_word(site)), count_words(new)) for site, new in draft.changes.items())
 
 
-class RewriteWriter(Writer):
+class RewriteWriter(WholeTextWriter):
     edits_stand_alone = False  # Half a paraphrase seldom reads well. Instead, the smallest come first.
 
     def __init__(self, rewriter: Rewriter) -> None:

@@ -15,8 +15,8 @@ from hf_vlaug.data.source import (
     LONGEST_ROW,
     ROWS_AT_ONCE,
     UNPACKED,
-    Contents,
     DataSource,
+    FileContents,
     check_growth,
     check_width,
     open_bytes,
@@ -28,7 +28,7 @@ _VIEWS = {pa.string_view(): pa.string(), pa.binary_view(): pa.binary()}  # Arrow
 _BYTES_AT_ONCE = 30_000_000
 
 
-def read_parquet(source: DataSource) -> Contents:
+def read_parquet(source: DataSource) -> FileContents:
     with open_bytes(source) as file:
         parquet = pq.ParquetFile(file)
         schema, footer = parquet.schema_arrow, parquet.metadata
@@ -62,7 +62,7 @@ def read_parquet(source: DataSource) -> Contents:
                     if left:  # Arrow stops at some damage without a word.
                         raise ValueError("it is damaged: it has fewer rows than it says. Save it again.")
 
-    return checked(Contents(schema, batches()), source.limit)
+    return checked(FileContents(schema, batches()), source.limit)
 
 
 def _row_bytes(packed: pq.ParquetFile, number: int) -> int:
@@ -78,7 +78,7 @@ def _row_bytes(packed: pq.ParquetFile, number: int) -> int:
     return max(1, total // group.num_rows)
 
 
-def checked(contents: Contents, limit: int | None) -> Contents:
+def checked(contents: FileContents, limit: int | None) -> FileContents:
     """Return the first rows, in types that every later step takes. Refuse a value that would fail there."""
     refuse_doubled(contents.schema.names, "it")
     fields = [field.with_type(_plain(field.type, f'column "{field.name}"')) for field in contents.schema]
@@ -92,7 +92,7 @@ def checked(contents: Contents, limit: int | None) -> Contents:
             if (rows := rows + len(batch)) == limit:
                 return
 
-    return Contents(schema, batches(), contents.split)
+    return FileContents(schema, batches(), contents.split)
 
 
 def needs_checking(kind: pa.DataType) -> bool:

@@ -16,8 +16,8 @@ from hf_vlaug.data.labels import class_name
 from hf_vlaug.data.source import (
     LONGEST_ROW,
     ROWS_AT_ONCE,
-    Contents,
     DataSource,
+    FileContents,
     check_width,
     chunks,
     file_format,
@@ -60,14 +60,14 @@ def is_conll(source: DataSource) -> bool:
     return bool(layout and layout.is_plain)
 
 
-def read_conll(source: DataSource) -> Contents:
+def read_conll(source: DataSource) -> FileContents:
     """Comments and the starts of documents are kept with the sentence below them, to be written back."""
     layout = _find_layout(source)
     fields = dict.fromkeys(layout.names, pa.list_(pa.string()))
     has_comments = any(row[COMMENTS] for _, row in islice(_sentences(source, layout), source.limit))
     schema = pa.schema(fields | ({COMMENTS: pa.string()} if has_comments else {}))
     rows = chunks(islice(_sentences(source, layout), source.limit))
-    return Contents(schema, (pa.RecordBatch.from_pylist(chunk, schema) for chunk in rows))
+    return FileContents(schema, (pa.RecordBatch.from_pylist(chunk, schema) for chunk in rows))
 
 
 def _fields(line: str, separator: str) -> list[str]:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from hf_vlaug.data.formats.grid import ROWS_SEARCHED, Header, find_header, read_grid, rows_judged
-from hf_vlaug.data.source import LONGEST_ROW, MOST_COLUMNS, Contents, DataSource, lines_in, too_long
+from hf_vlaug.data.source import LONGEST_ROW, MOST_COLUMNS, DataSource, FileContents, lines_in, too_long
 
 _SEPARATORS = ",\t;|"
 _SELDOM_QUOTED = "\t|"
@@ -26,7 +26,7 @@ class _Layout(NamedTuple):
     quoting: Any = csv.QUOTE_MINIMAL
 
 
-def read_delimited(source: DataSource) -> Contents:
+def read_delimited(source: DataSource) -> FileContents:
     csv.field_size_limit(2**31 - 1)
     layout, single = _find_layout(source, '"'), _find_layout(source, "'")
     if _has_single_quotes(source, single, layout):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 
 from hf_vlaug.data.columns import is_likely, is_usual_class, matching_columns, position, refuse_doubled
-from hf_vlaug.data.source import MOST_EMPTY_ROWS, Contents, DataSource, check_width, chunks
+from hf_vlaug.data.source import MOST_EMPTY_ROWS, DataSource, FileContents, check_width, chunks
 from hf_vlaug.text.messages import quoted_list
 
 ROWS_SEARCHED = 50
@@ -79,7 +79,7 @@ def rows_judged(source: DataSource) -> int | None:
 
 def read_grid(
     read_rows: Callable[[], Iterator[Cells]], header: Header, source: DataSource, *, is_spaced: bool, is_typed: bool
-) -> Contents:
+) -> FileContents:
     """`read_rows` yields the rows under the header. Spaces round a number are layout in labels, or if `is_spaced`."""
     names = header.names
     check_width("the header", len(names))
@@ -120,7 +120,7 @@ def read_grid(
             columns = [[_convert(row[i] if i < len(row) else "", kind) for row in chunk] for i, kind in kinds.items()]
             yield pa.record_batch(columns, schema=schema)
 
-    return Contents(schema, batches())
+    return FileContents(schema, batches())
 
 
 def _indices(wanted: str, names: list[str]) -> list[int]:

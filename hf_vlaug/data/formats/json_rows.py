@@ -16,8 +16,8 @@ from hf_vlaug.data.columns import matching_columns, refuse_doubled
 from hf_vlaug.data.source import (
     DEEPEST,
     LONGEST_ROW,
-    Contents,
     DataSource,
+    FileContents,
     check_width,
     choose_split,
     chunks,
@@ -33,7 +33,7 @@ _KINDS = {bool: "true or false", int: "numbers", float: "numbers", str: "strings
 _TYPES = {float: pa.float64(), int: pa.int64(), bool: pa.bool_(), str: pa.string()}  # Floats first: they hold both.
 
 
-def read_json(source: DataSource) -> Contents:
+def read_json(source: DataSource) -> FileContents:
     keys = _keys_with_rows(source) if file_format(Path(source.name))[0] == ".json" else []
     split = choose_split(keys, source, "key") if len(keys) > 1 else None
     key = split if len(keys) > 1 else next(iter(keys), None)
@@ -43,7 +43,7 @@ def read_json(source: DataSource) -> Contents:
         if not shape.keys:
             raise ValueError("its first rows are empty objects. Remove them.")
     schema = pa.schema({name: part.arrow_type() for name, part in shape.keys.items()})
-    return Contents(
+    return FileContents(
         schema, (_batch(chunk, schema) for chunk in chunks(islice(_rows(source, key), source.limit))), split
     )
 

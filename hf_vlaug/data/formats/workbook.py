@@ -20,8 +20,8 @@ from hf_vlaug.data.internals import merged_ranges, open_workbook
 from hf_vlaug.data.source import (
     LONGEST_ROW,
     UNPACKED_WORKBOOK,
-    Contents,
     DataSource,
+    FileContents,
     check_growth,
     choose_split,
     open_bytes,
@@ -35,7 +35,7 @@ _MOST_DIGITS = 15  # Excel shows zeros for the rest.
 _UNSTORABLE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")  # XML lacks them, or changes them.
 
 
-def read_workbook(source: DataSource) -> Contents:
+def read_workbook(source: DataSource) -> FileContents:
     sheets = Sheets(source)
     if len(sheets.headers) == 1:
         return sheets.read(*sheets.headers)
@@ -65,7 +65,7 @@ class Sheets:
         ranks = {title: (header.named, is_visible[title]) for title, header in found.items()}
         self.headers = {title: found[title] for title in found if ranks[title] == max(ranks.values())}
 
-    def read(self, title: str) -> Contents:
+    def read(self, title: str) -> FileContents:
         header = self.headers[title]
         skipped = 0 if header.row is None else header.row + 1
         with _reporting_damage():

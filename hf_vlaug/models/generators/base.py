@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from transformers import AutoModel, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.models.stamped import StampedConfig
+from hf_vlaug.models.stamped import VersionedConfig
 from hf_vlaug.runtime.loading import Device, ModelName, load_config, load_trained, naming_failures, usable_device
 
 
-class GeneratorConfig(StampedConfig):
+class GeneratorConfig(VersionedConfig):
     """
     Attributes:
         free_words: The copy mask: only so many words of a text, those that matter most, may change. None frees all.

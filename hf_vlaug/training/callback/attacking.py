@@ -16,11 +16,11 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.protection import read_protected
 from hf_vlaug.text.words import count_words
-from hf_vlaug.training.callback.closed_words import ClosedWords
 from hf_vlaug.training.callback.settings import AttackSource, CallbackSettings
 from hf_vlaug.training.callback.token_rows import DataRow, TokenRow
 from hf_vlaug.training.callback.token_text import TokenText
 from hf_vlaug.training.callback.trainer_access import counted_on_its_bar, tokenizer_of
+from hf_vlaug.training.callback.uneditable_words import UneditableWords
 from hf_vlaug.victims.tokens import model_window, settings_kept
 from hf_vlaug.victims.translator import translates
 
@@ -79,7 +79,7 @@ class CallbackAttacks:
         if source == "synonyms" or (source == "safe" and not translates(model)):
             options |= {"thesaurus": settings.thesaurus}
         with settings_kept(tokenizer):  # The attack sees the texts as the tokenizer left them.
-            protected = ClosedWords(TokenText(tokenizer), settings.language, settings.protected_words).protected
+            protected = UneditableWords(TokenText(tokenizer), settings.language, settings.protected_words).protected
         options |= {name: getattr(settings, name) for name in ("language", "keyboard", "misspell_entities")}
         return VLAttack(model, tokenizer, source, protected_words=protected, **options)
 
@@ -104,7 +104,7 @@ def attack_together(attack: Attack, trainer: Trainer, share: Sequence[DataRow]) 
     window = model_window(trainer.model, tokenizer)
     with settings_kept(tokenizer):
         text, protected = TokenText(tokenizer), read_protected(info.settings.get("protected_words"))
-        closed = ClosedWords(text, info.settings.get("language", "en"), protected)
+        closed = UneditableWords(text, info.settings.get("language", "en"), protected)
         decoded = [(source, text.texts(source.row)) for source in share]
 
     def outcome(source: DataRow, texts: Texts, result: AttackResult) -> AttackedRow:

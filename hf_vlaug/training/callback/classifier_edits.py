@@ -16,9 +16,9 @@ from hf_vlaug.runtime.batching import IGNORED, to_device, to_host
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme
 from hf_vlaug.text.word_sites import WordSite
-from hf_vlaug.training.callback.closed_words import ClosedWords
 from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.token_text import RowText, Splice, TokenText, fitting, spliced
+from hf_vlaug.training.callback.uneditable_words import UneditableWords
 from hf_vlaug.victims.embeddings import piece_gains
 
 # Tuned on CLINC's and SST-2's dev rows.
@@ -49,7 +49,7 @@ class ClassifierEditor:
     def __init__(
         self,
         text: TokenText,
-        closed: ClosedWords,
+        closed: UneditableWords,
         kinds: Sequence[Kind],
         window: int | None,
         tag_names: Mapping[int, str],

@@ -21,12 +21,12 @@ from hf_vlaug.edits.kind import Kind
 from hf_vlaug.text.languages import check_language
 from hf_vlaug.training.callback.attacking import CallbackAttacks, keeps_labels
 from hf_vlaug.training.callback.blank_token import blank_id, with_blanks
-from hf_vlaug.training.callback.closed_words import ClosedWords
 from hf_vlaug.training.callback.passes import another_pass_to_come, weighted
 from hf_vlaug.training.callback.settings import CallbackSettings, Schedule
 from hf_vlaug.training.callback.token_rows import TokenRow, is_stream, join_batch, split_batch
 from hf_vlaug.training.callback.token_text import TokenText
 from hf_vlaug.training.callback.trainer_access import label_name_of, pad_id_of, randomness_kept, tokenizer_of
+from hf_vlaug.training.callback.uneditable_words import UneditableWords
 from hf_vlaug.victims.tokens import model_window, settings_kept
 from hf_vlaug.victims.translator import translates
 
@@ -88,7 +88,7 @@ class AdversarialStep(ABC):
         self._blank, self._window = blank_id(self._tokenizer), model_window(trainer.model, self._tokenizer)
         with settings_kept(self._tokenizer):
             self._text = TokenText(self._tokenizer)
-            self._closed = ClosedWords(self._text, settings.language, settings.protected_words)
+            self._closed = UneditableWords(self._text, settings.language, settings.protected_words)
         self._log, self._state = EditLog(), trainer.state
         self._first_rows: list[TokenRow] = []
         self._faults_told: set[str] = set()

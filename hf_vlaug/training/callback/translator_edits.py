@@ -17,9 +17,9 @@ from hf_vlaug.edits.random_edits import RandomEdits
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.word_sites import WordSite
-from hf_vlaug.training.callback.closed_words import ClosedWords
 from hf_vlaug.training.callback.token_rows import TokenRow
 from hf_vlaug.training.callback.token_text import Splice, TokenText, fitting, spliced
+from hf_vlaug.training.callback.uneditable_words import UneditableWords
 
 _FEWEST_EDITS, _MOST_EDITS = 0.15, 0.5  # As shares of a row's words. Each row draws its count evenly between them.
 # Each row has one of these shares of strays among its edits. If they always came with typos, only typos would tell.
@@ -43,7 +43,7 @@ class TranslatorEditor:
     """Besides the edits of `kinds`, a row gets stray words: some of the batch's, which its target has no place for."""
 
     def __init__(
-        self, text: TokenText, closed: ClosedWords, kinds: Sequence[Kind], prefixes: Collection[str], stray_tag: int
+        self, text: TokenText, closed: UneditableWords, kinds: Sequence[Kind], prefixes: Collection[str], stray_tag: int
     ) -> None:
         self._text, self._closed, self._kinds, self._stray_tag = text, closed, kinds, stray_tag
         self._slips = RandomEdits(kinds, closed.protection) if kinds else None

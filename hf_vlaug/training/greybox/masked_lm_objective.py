@@ -20,7 +20,7 @@ from hf_vlaug.runtime.scheduler import Steps, ask, run_all
 from hf_vlaug.runtime.vocabulary import encode_words
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
-from hf_vlaug.training.greybox.preview import Preview, TokenSwap, attention_products, preview
+from hf_vlaug.training.greybox.preview import PreviewedRow, TokenSwap, attention_products, preview
 from hf_vlaug.training.greybox.trained_models import StepFigures
 from hf_vlaug.training.greybox.word_objective import WordObjective, class_means, labels_of, selection_loss
 from hf_vlaug.victims.classifier import ClassifierVictim, Gradient
@@ -131,7 +131,7 @@ class _Rewarder:
         gains = dict(zip(changes, found.gains, strict=True))
         return start, [start + sum(map(gains.__getitem__, d.changes.items())) for d in drafts], found.gradient
 
-    def _previews(self, asked: list[tuple[Row, list[TokenSwap]]]) -> list[Preview]:
+    def _previews(self, asked: list[tuple[Row, list[TokenSwap]]]) -> list[PreviewedRow]:
         tokens, targets = [row.tokens for row, _ in asked], [row.target for row, _ in asked]
         return preview(self._victim, tokens, WrongClass.margin, targets, [swaps for _, swaps in asked])
 

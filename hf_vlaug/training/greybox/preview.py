@@ -46,7 +46,7 @@ class TokenSwap(NamedTuple):
         return cls(gap, gap, pieces)
 
 
-class Preview(NamedTuple):
+class PreviewedRow(NamedTuple):
     gradient: Gradient
     gains: list[float]
 
@@ -89,7 +89,7 @@ def preview(
     margin: Margin,
     targets: Sequence[Any],
     swaps: Sequence[Sequence[TokenSwap]],
-) -> list[Preview]:
+) -> list[PreviewedRow]:
     layers, batches = attention_products(victim.model), list(victim.batches(rows, with_gradients=True))
     found, gains, at_once = [], [], affordable(victim.batch_tokens)
     for batch, shape in batches:
@@ -104,7 +104,7 @@ def preview(
     on_host = to_host([*(figure for part in found for figure in part.figures), *gains])
     remaining = (gain for part in on_host[3 * len(found) :] for gain in part.tolist())
     by_row = batching.in_order(batches, [[[next(remaining) for _ in swaps[i]] for i in batch] for batch, _ in batches])
-    return list(map(Preview, victim.by_row(rows, batches, found, on_host), by_row))
+    return list(map(PreviewedRow, victim.by_row(rows, batches, found, on_host), by_row))
 
 
 @contextmanager

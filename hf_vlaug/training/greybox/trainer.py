@@ -39,7 +39,7 @@ from hf_vlaug.training.greybox.trained_models import (
     generator_for,
 )
 from hf_vlaug.training.greybox.word_objective import WordObjective
-from hf_vlaug.training.sharing import TrainerHubMixin
+from hf_vlaug.training.hub_mixin import TrainerHubMixin
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 

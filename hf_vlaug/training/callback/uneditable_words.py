@@ -23,7 +23,7 @@ _LONG_WORD = regex.compile(r"\b[a-z]{4,}\b(?!')")
 _LONGEST_SLIP = 2
 
 
-class ClosedWords:
+class UneditableWords:
     def __init__(self, text: TokenText, language: str | None, protected: Collection[Protected]) -> None:
         self._text, self._language = text, language
         self.protected = [*protected, *(found for item in protected for found in self._as_read(item))]

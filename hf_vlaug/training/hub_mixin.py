@@ -17,7 +17,7 @@ from transformers.utils import PushInProgress
 from hf_vlaug.hub.card import README, Card, hub_id, listed
 from hf_vlaug.hub.card_texts import CLASSIFIER, VL_ATTACK
 from hf_vlaug.hub.pushing import forget_local_paths, remote_text
-from hf_vlaug.models.sharing import card_of
+from hf_vlaug.models.cards import card_of
 from hf_vlaug.runtime.trainer_internals import SavingHooks
 from hf_vlaug.training.callback.callback import AdversarialCallback
 from hf_vlaug.training.callback.trainer_access import has_sharded_weights
