@@ -234,7 +234,7 @@ def withstands(scorer: Scorer, text: str, label: int) -> bool:
 
 
 def repairs(store: Noisy) -> None:
-    """Print 50 repairs of unseen rows from each source, to be read."""
+    """Print up to 65 repairs of unseen rows from each source, to be read."""
     chats = [[row["text"] for bot in ("curekart", "sofmattress") for row in store.read(f"hint3/{bot}_{part}")]
              for part in ("train", "other" if store.is_dev else "test")]  # fmt: skip
     tweets = [[row["text"] for row in rows] for rows in (store.read("tweets/train")[1000:], store.tweets())]

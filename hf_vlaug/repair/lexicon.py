@@ -17,6 +17,8 @@ _WORD = regex.compile(r"(?<![@#/\w$]|\w\.)[\w$]+(?:[*@!]+\w+)*(?![/@\w]|\.\w)")
 _SPELT = regex.compile(rf"[[\p{{Ll}}\p{{Lo}}]--[{UNSPACED}]]{{2,24}}", regex.V1)
 _BRAND = regex.compile(r"\p{Lu}?\p{Ll}+\p{Lu}\p{Ll}{2,}")
 _MOST_FROM_TEXTS, _COMMON, _MOST_OWN = 2000, 10_000, 30_000
+_NEW_IN_1000 = 40  # Until the texts show otherwise, they are taken to be as full of slang as tweets are.
+# With no texts, it counts half: only the words that move the model are restored, and a miss there costs more.
 _HABIT = 3  # A word that no list has is worth restoring if the texts have it so often.
 _FEWEST_WORDS = 8000  # A few texts say little about how often a word is written.
 # People disguise just the words that a model reacts to, and most of all those that it reacts to most.
@@ -41,6 +43,7 @@ class Lexicon:
         targets: The words that are restored, the likeliest first.
         known: No rule changes these.
         common: Those of them that any pattern may hold. The user's rarer words are held only where they must be.
+        new_share: The share of words that no list has, and that the texts have not had before.
         as_typed: The user's own words with digits, symbols or inner capitals.
     """
 
@@ -63,6 +66,8 @@ class Lexicon:
             or (word in lowered and (count >= _HABIT or not self.listed) and not _is_stretched(word))
         )
         self.targets = sorted({*islice(wanted, _MOST_FROM_TEXTS), *moving}, key=lambda word: (-self.chance(word), word))
+        new = sum(count == 1 and word not in self.listed for word, count in self._own.items())
+        self.new_share = (new + _NEW_IN_1000) / (self._own.total() + 1000) / (1 if self._own else 2)
         for slip in self._plain_slips():
             del self._own[slip]
         self.common = {*islice(self.listed, _COMMON), *self.targets}

@@ -37,6 +37,8 @@ def _steps(typed: str, word: str) -> list[_Step]:
             _Step(before, old[0], old[1] + after, new[0] + KEEP),
             _Step(before + new[0], KEEP + old[1], after, new[1]),
         ]
+    if not old and not before:  # A letter that was put first would take the offset of the space before it.
+        return [_Step("", after[0], after[1:], new + KEEP), _Step(new, KEEP, after[1:], after[0])]
     if not new and not after:  # What is written takes the place of the last letter that it replaces.
         return [_Step(before[:-1], before[-1] + old, "", before[-1])]
     return [_Step(before, old, after, new)]

@@ -22,7 +22,8 @@ MASK = "*"
 _VOWELS = "aeiouyаеёиоуыэюя"
 _ALIKE = {frozenset(pair) for pair in ("ck", "cs", "sz", "kq", "gj", "mn", "td", "bp", "bv", "fv", "il", "ct", "st")}
 # Tuned on the dev rows of `benchmarks.real_noise`.
-_OVER_RIVALS, _OVER_NOVELTY = 3, 8
+_OVER_RIVALS = 2.5
+_OVER_NOVELTY, _LEAST_OVER, _MOST_OVER = 200, 1.5, 8  # The first is times the texts' share of new words.
 _ACCENT = 0.3
 _RIVALS_MASKED = 0.1  # People seldom mask a word that does not matter.
 _ABBREVIATIONS = 0.2  # The share of new words whose letters follow no rule.
@@ -73,11 +74,12 @@ class Typist:
         if not meant:
             usual = (0.04 if after else 0.1) if typed == before else self._extra(before, typed, after)
         elif not typed:
-            usual = 0 if meant == after else 0.25 if meant == before else 0.06 if meant in _VOWELS else 0.025
+            is_weak = meant in _VOWELS or before + meant in ("wh", "gh", "rh", "ck")
+            usual = 0 if meant == after else 0.25 if meant == before else 0.06 if is_weak else 0.025
         else:
             usual = self._in_place_of(meant, typed) * (typed != MASK or bool(before and after))
         if not start:  # People get the first letter right, and a short word with another is often a new one.
-            return usual / 10 * (len(meant) == len(typed) and (len(word) > 5 or usual >= _ACCENT))
+            return usual / 5 * (len(word) > 5 or usual >= _ACCENT)
         if len(word) - end > self._inflects or before in (meant, typed) or usual >= _ACCENT:
             return usual
         # The lists lack many a plural, and names, slang and other languages end a word in their own way.
@@ -140,11 +142,11 @@ def sure_misspellings(lexicon: Lexicon) -> dict[str, Misspelling]:
         for key in _shortened(word):
             near[key].append(word)
 
-    meant = {}
+    meant, over_novelty = {}, min(max(_OVER_NOVELTY * lexicon.new_share, _LEAST_OVER), _MOST_OVER)
     for typed, own in weights.items():
         weight, is_masked = own[word := max(own, key=own.__getitem__)], MASK in typed
         is_a_plural = typed[-1] == "s" and len(typed) > 5 and typed[:-1] in lexicon.listed and typed[-2] != "s"
-        if is_masked or (weight >= _OVER_NOVELTY * spelling.chance(typed) and not is_a_plural):
+        if is_masked or (weight >= over_novelty * spelling.chance(typed) and not is_a_plural):
             others = {other for key in _shortened(typed) for other in near.get(key, ())}
             rest = sum(lexicon.chance(other) * _chance(typist, other, typed) for other in others)
             if weight >= _OVER_RIVALS * (sum(own.values()) - weight + rest * (_RIVALS_MASKED if is_masked else 1)):
@@ -179,7 +181,7 @@ def _candidates(lexicon: Lexicon, typist: Typist) -> Iterator[tuple[float, float
             if len(typed := slip.made_in(word)) >= _SHORTEST:
                 yield worth * slip.chance, share * slip.chance, word, (), typed
         usual = [slip for slip in slips if slip.chance >= _LEAST_OF_TWO and (len(word) >= 5 or slip.typed == MASK)]
-        usual = [slip for slip in usual if len(slip.typed) < 2]  # A swap takes both rounds of rules by itself.
+        usual = [slip for slip in usual if len(slip.typed) < 2 and slip.start]  # Those take both rounds of rules alone.
         for late in usual:
             nearer = late.made_in(word)
             for early in usual:

@@ -22,7 +22,7 @@ TEXTS = [
 READ_AS = {
     "refnud acount cancle balence restarant tommorow": "refund account cancel balance restaurant tomorrow",
     "Plaese send (balence), deliveryy!": "Please send (balance), delivery!",
-    "ask Accountt or Acount": "ask Accountt or Account",
+    "ask Accountt or Acount, elivery": "ask Accountt or Account, delivery",
     "stuuupid Stuuupid STUUUPIDDD goooodddd biiilll adddreeesss": "stupid Stupid stupid good bill address",
     "sTuPiD CAncel rEfNuD": "stupid cancel refund",
     "$tup1d b!ll he11o c4nc3l fr33 rèfund c*ncel": "stupid bill hello cancel free refund cancel",
@@ -93,6 +93,7 @@ def test_the_saved_file_repairs_by_itself_and_each_word_keeps_its_offsets(family
         "acount",
         "cancle",
         "deliveryy",
+        "elivery",
         "sssstupiddd",
         "biiilll",
         "$tup1d",
