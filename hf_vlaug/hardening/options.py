@@ -8,16 +8,10 @@ from hf_vlaug.attacks.options import ANY, COUNT, LIST, Options, between, option,
 from hf_vlaug.auditing.options import AuditOptions, as_for_attacks
 from hf_vlaug.text.protection import read_protected
 
-USUAL_EPOCHS, MOST_STEPS = 3, 1500
-
 
 @dataclass(frozen=True, kw_only=True)
 class HardenOptions(Options):
-    epochs: int | None = option(
-        None,
-        whole_from(0),
-        f"passes over --data; 0 leaves the weights alone ({USUAL_EPOCHS}, up to {MOST_STEPS} steps)",
-    )
+    epochs: int | None = option(None, whole_from(0), "passes over --data; 0 leaves the weights alone (by its size)")
     learning_rate: float | None = option(None, between(0, 1), "the highest of the run (by the model's width)")
     batch_size: int = option(32, COUNT, "rows a step, in each process")
     language: str | None = as_for_attacks("language")

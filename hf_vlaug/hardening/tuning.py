@@ -18,7 +18,7 @@ from transformers import (
     TrainingArguments,
 )
 
-from hf_vlaug.hardening.options import MOST_STEPS, USUAL_EPOCHS, HardenOptions
+from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import TuningRow
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.console import Tick, progress_bar, tell
@@ -28,7 +28,8 @@ from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.goals import Entities, LabelSet
 
 # Tuned on CLINC's dev rows, with a model 384 wide. A wider one takes smaller steps.
-_LEARNING_RATE, _WIDTH = 6e-5, 384
+_LEARNING_RATE, _WIDTH = 1.2e-4, 384
+_USUAL_STEPS, _MOST_STEPS, _MOST_EPOCHS = 600, 1500, 8
 _CHECKPOINTS = 10
 
 
@@ -42,7 +43,9 @@ class _Ticking(TrainerCallback):
 
 def count_steps(rows: int, options: HardenOptions, processes: int) -> int:
     an_epoch = math.ceil(rows / options.batch_size / processes)
-    return min(USUAL_EPOCHS * an_epoch, MOST_STEPS) if options.epochs is None else options.epochs * an_epoch
+    if options.epochs is not None:
+        return options.epochs * an_epoch
+    return min(an_epoch * min(max(round(_USUAL_STEPS / an_epoch), 1), _MOST_EPOCHS), _MOST_STEPS)
 
 
 def tune(
@@ -58,7 +61,7 @@ def tune(
     arguments = TrainingArguments(
         str(work),
         max_steps=steps,
-        learning_rate=options.learning_rate or _LEARNING_RATE * min(_WIDTH / victim.width, 1) ** 1.5,
+        learning_rate=options.learning_rate or _LEARNING_RATE * min(_WIDTH / victim.width, 1) ** 2,
         warmup_steps=0.1,
         per_device_train_batch_size=options.batch_size,
         train_sampling_strategy="group_by_length",

@@ -24,7 +24,7 @@ READ_AS = {
     "Plaese send (balence), deliveryy!": "Please send (balance), delivery!",
     "ask Accountt or Acount, elivery": "ask Accountt or Account, delivery",
     "stuuupid Stuuupid STUUUPIDDD goooodddd biiilll adddreeesss": "stupid Stupid stupid good bill address",
-    "sTuPiD CAncel rEfNuD": "stupid cancel refund",
+    "sTuPiD CAncel rEfNuD hOOkEd": "stupid cancel refund hooked",
     "$tup1d b!ll he11o c4nc3l fr33 rèfund c*ncel": "stupid bill hello cancel free refund cancel",
     "cance1 de1ivery bi1l bil1 b1ll P1ease W1FE": "cancel delivery bill bill bill Please wife",
     "😀stup1d <b>stup1d</b> what?fr33 _0rder_": "😀stupid <b>stupid</b> what?free _order_",
