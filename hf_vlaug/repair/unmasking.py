@@ -6,7 +6,7 @@ Such a word is changed only if it then spells a word of the lexicon, or a usual 
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from itertools import groupby, islice
+from itertools import groupby
 
 from hf_vlaug.repair.lexicon import Lexicon
 from hf_vlaug.repair.patterns import (
@@ -28,8 +28,6 @@ _STAND_INS = {
 _SYMBOLS = "@¢€!¡|£$"
 _PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
 _IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]{{0,40}}{CLOSE})"
-_MIXED = r"\p{Lu}*+\p{Ll}++\p{Lu}|\p{Lu}{2,}+\p{Ll}"
-_RECASED = 24_000
 # Codes and the plurals of acronyms: "B2B", "a55", "10th", "$SPY", "ATMs".
 _CODE = (
     r"@|(?:[\p{Lu}0-9]*[0-9]|\p{Lu}?[0-9]+\p{Lu}|\p{L}[0-9]+|[0-9]+\p{L}{0,3}"
@@ -59,8 +57,8 @@ def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str)
     is_odd = rf"(?={_PART}{{3,40}}+(?!{_PART}))(?={_sign(lexicon.alphabet)})(?!{_CODE})"
     yield rf"{start}\K{is_odd}(?={spelt}(?<![!¡|@]){WORD_END})(?!{stays})", DISGUISED
     yield rf"{DISGUISED}{_PART}+(?<![!¡|@])\K", CLOSE
-    # A first capital stays if it is the only one.
-    yield rf"{DISGUISED}\K(?!\p{{Lu}}[^\p{{Lu}}{CLOSE}]*{CLOSE})", UNKNOWN
+    # A first capital stays if it is the only one, and does not stand inside a sentence.
+    yield rf"{DISGUISED}\K(?:(?<=[\w,] .)|(?!\p{{Lu}}[^\p{{Lu}}{CLOSE}]*{CLOSE}))", UNKNOWN
     for letter, own in forms.items():
         if others := own.replace(letter, "").replace("1", ""):
             yield rf"{one_of(others)}(?<!{DISGUISED}.){_IN_WORD}", letter
@@ -75,24 +73,13 @@ def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str)
     yield DISGUISED, UNKNOWN
 
 
-def recasing_rules(lexicon: Lexicon, start: str) -> Iterator[Rule]:
-    """A cased model is misled by any common word in mixed case, and not only by those that matter."""
-    words = (word for word in islice(lexicon.listed, _RECASED) if len(word) > 2 and set(word) <= set(lexicon.alphabet))
-    brands = any_of(word for word in lexicon.as_typed if word.lower() in lexicon.listed)
-    is_mixed = rf"(?={_MIXED})(?!{_CODE}|{brands}\b)"
-    yield rf"{start}\K{is_mixed}(?=(?i:{any_of(words)}){WORD_END})", DISGUISED
-    yield rf"{DISGUISED}\p{{L}}+\K", CLOSE
-    yield from ((capital + _IN_WORD, letter) for letter in lexicon.alphabet if (capital := capital_of(letter)))
-    yield f"[{DISGUISED}{CLOSE}]", ""
-
-
 def _sign(alphabet: str) -> str:
     """Match a word that is not written as words are. A name may have double letters, and an acronym is short."""
     letters = alphabet + "".join(map(capital_of, alphabet))
     signs = [
         rf"{one_of(letters)}*+(?![!¡|@]+(?!\w)){_PART}",
         r"\p{L}*?(?<tripled>\p{L})(?i:\k<tripled>{2})",
-        _MIXED + r"|\p{Lu}{5}",
+        r"\p{Lu}*+\p{Ll}++\p{Lu}|\p{Lu}{2,}+\p{Ll}|\p{Lu}{5}",
         r"\p{Ll}*?(?<first>\p{Ll})\k<first>\p{Ll}*?(?<second>\p{Ll})\k<second>",
     ]
     return "|".join(signs)

@@ -12,7 +12,7 @@ from hf_vlaug.repair.patterns import CLEAR_MARKS, CLOSE, SHIELD, UNKNOWN, UNSHIE
 from hf_vlaug.repair.respelling import respelling_rules
 from hf_vlaug.repair.slips import MASK, Misspelling, sure_misspellings
 from hf_vlaug.repair.spacing import joined_rules, spelt_out_rules, split_rules
-from hf_vlaug.repair.unmasking import recasing_rules, skeleton_of, unmasking_rules
+from hf_vlaug.repair.unmasking import skeleton_of, unmasking_rules
 from hf_vlaug.text.protection import Protected
 
 _MOST_BYTES, _LEAST_ROOM, _BYTES_A_MISSPELLING = 2_850_000, 500_000, 8
@@ -47,7 +47,6 @@ def _marking_rules(
         start += f"(?![^{SHIELD}{UNSHIELD}]{{0,1000}}{UNSHIELD})"
     yield from spelt_out_rules(lexicon, start)
     yield from split_rules(lexicon, start)
-    yield from recasing_rules(lexicon, start)
     plain = {typed: own for typed, own in misspellings.items() if MASK not in typed}
     usual = (typed for typed, own in plain.items() if own.nearer == own.word)
     yield from unmasking_rules(lexicon, list(islice(usual, _UNMASKED)), start)
