@@ -54,11 +54,12 @@ def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str)
     stays = rf"(?:(?=\p{{L}}?[0-9\p{{Ll}}\p{{Lo}}]+\b|[0-9\p{{Lu}}]+\b)[0-9]*(?i:{any_of(real)})[0-9]*"
     stays += f"|{any_of([one_of(character) for character in word] for word in as_typed)}){WORD_END}"
     spelt = any_of([runs[letter] for letter in skeleton] for skeleton in skeletons)
-    is_odd = rf"(?={_PART}{{3,40}}+(?!{_PART}))(?={_sign(lexicon.alphabet)})(?!{_CODE})"
+    # In Oniguruma, "{3,30}+" is not possessive, and would backtrack until the tokenizer panics.
+    is_odd = rf"(?=(?>{_PART}{{3,30}})(?!{_PART}))(?={_sign(lexicon.alphabet)})(?!{_CODE})"
     yield rf"{start}\K{is_odd}(?={spelt}(?<![!¡|@]){WORD_END})(?!{stays})", DISGUISED
     yield rf"{DISGUISED}{_PART}+(?<![!¡|@])\K", CLOSE
     # A first capital stays if it is the only one, and does not stand inside a sentence.
-    yield rf"{DISGUISED}\K(?:(?<=[\w,] .)|(?!\p{{Lu}}[^\p{{Lu}}{CLOSE}]*{CLOSE}))", UNKNOWN
+    yield rf"{DISGUISED}\K(?:(?<=[\w,{CLOSE}] .)|(?!\p{{Lu}}[^\p{{Lu}}{CLOSE}]*{CLOSE}))", UNKNOWN
     for letter, own in forms.items():
         if others := own.replace(letter, "").replace("1", ""):
             yield rf"{one_of(others)}(?<!{DISGUISED}.){_IN_WORD}", letter
@@ -79,7 +80,7 @@ def _sign(alphabet: str) -> str:
     signs = [
         rf"{one_of(letters)}*+(?![!¡|@]+(?!\w)){_PART}",
         r"\p{L}*?(?<tripled>\p{L})(?i:\k<tripled>{2})",
-        r"\p{Lu}*+\p{Ll}++\p{Lu}|\p{Lu}{2,}+\p{Ll}|\p{Lu}{5}",
+        r"\p{Lu}*+\p{Ll}++\p{Lu}|(?>\p{Lu}{2,})\p{Ll}|\p{Lu}{5}",
         r"\p{Ll}*?(?<first>\p{Ll})\k<first>\p{Ll}*?(?<second>\p{Ll})\k<second>",
     ]
     return "|".join(signs)

@@ -150,7 +150,7 @@ def test_a_hardened_model(model_folders):
     command = ["harden", f"--model={model_folders['model']}", "--data=texts.txt", "--language=other"]
     assert main([*command, "--output=out", "--epochs=0", "--push-to-hub=hardened"]) == 0
     assert AutoTokenizer.from_pretrained("user/hardened").tokenize("thhhe") == ["the"]
-    assert "held-out rows, as they are" in card_of("user/hardened").text
+    assert "held-out rows, as they are" in ModelCard.load("user/hardened").text
     assert_no_path_in("user/hardened", model_folders["model"])
 
 

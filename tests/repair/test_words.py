@@ -2,6 +2,7 @@
 
 import random
 import re
+from itertools import product
 
 import pytest
 from tokenizers import Tokenizer
@@ -63,6 +64,12 @@ def test_a_disguised_word_is_read_as_the_word(rules, typed, meant):
 @pytest.mark.parametrize("text", [*STAY, *dict.fromkeys(TEXTS)])
 def test_names_links_codes_slang_and_real_words_stay(rules, text):
     assert rules.normalize_str(text) == text
+
+
+@pytest.mark.parametrize("piece", ["1", "1i", "l|", "A", "Aa", "$", "a ", "a.", "a*", "refnud,"])
+def test_a_long_run_does_not_make_the_tokenizer_panic(rules, piece):
+    for count, end in product((14, 29, 60, 3000), ("", "x", "7 ")):
+        assert rules.normalize_str(piece * count + end).endswith(end)
 
 
 def test_no_text_keeps_a_mark(rules):
