@@ -102,8 +102,8 @@ class Baseline(NamedTuple):
                 )
 
 
-def read_baseline(source: Path | Mapping[str, Any], name: str = "the baseline") -> Baseline:
-    name = f'the baseline "{source}"' if isinstance(source, Path) else name
+def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
+    name = f'the baseline "{source}"' if isinstance(source, Path) else "the baseline"
     fault = ValueError(f"{name} is not what an audit's --output holds, or is damaged.")
     if isinstance(source, Path) and not source.is_file():
         raise ValueError(f"{name} is no file. Make it with: hf-vlaug audit --output")

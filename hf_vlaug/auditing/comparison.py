@@ -84,7 +84,8 @@ def compare(figures: Figures, baselines: Sequence[Baseline], margin: float) -> l
 def _with_level(changes: Sequence[Change]) -> list[Change]:
     """Bonferroni's correction, for only those figures that have enough rows to fail (Tarone, 1990)."""
     for count in range(1, len(changes) + 1):
-        levelled = [change._replace(z=NormalDist().inv_cdf(1 - FALSE_ALARMS / count)) for change in changes]
+        z = NormalDist().inv_cdf(1 - FALSE_ALARMS / count)
+        levelled = [change._replace(z=z) for change in changes]
         if sum(change._replace(steps=()).least_shown <= change.before for change in levelled) <= count:
             return levelled
     return []

@@ -42,9 +42,14 @@ class Gate(NamedTuple):
     @classmethod
     def of(cls, given: Sequence[Any], fail_under: float | Mapping[str, float] | None, options: AuditOptions) -> "Gate":
         """Each of `given` is the path of an `audit.json`, what that holds, or a model."""
-        sources = [Path(own) if _names_an_audit(own) else own for own in given]
-        baselines = [read_baseline(own) for own in sources if isinstance(own, Mapping) or _names_an_audit(own)]
-        models = [own for own in sources if not (isinstance(own, Mapping) or _names_an_audit(own))]
+        baselines, models = [], []
+        for own in given:
+            if isinstance(own, Mapping):
+                baselines.append(read_baseline(own))
+            elif _names_an_audit(own):
+                baselines.append(read_baseline(Path(own)))
+            else:
+                models.append(own)
         editions = {test: TESTS[test].edition for test in options.tests}
         for baseline in baselines:
             baseline.check_settings({"tests": options.tests, "editions": editions, "max_edits": options.max_edits})

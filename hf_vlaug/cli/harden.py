@@ -15,6 +15,7 @@ from rich.console import Console
 from hf_vlaug.cli.data_flags import add_row_flags, data_source, read_data
 from hf_vlaug.cli.flags import add_device_flag, add_option_flags, flag, given, refuse_flags
 from hf_vlaug.cli.functions import names_a_function
+from hf_vlaug.data.files import check_folder_above
 from hf_vlaug.data.found_columns import FoundColumns, find_columns
 from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.reports.terminal import show_grid
@@ -117,6 +118,4 @@ def _check_output(flags: Namespace, output: Path) -> None:
             raise ValueError(f'--output "{flags.folder}" would change the input "{name}". Choose another folder.')
     if output.exists() and (not output.is_dir() or any(output.iterdir()) or output == Path.cwd()):
         raise ValueError(f'--output "{flags.folder}" is in use, and nothing is written over. Choose a new folder.')
-    parent = next(parent for parent in output.parents if parent.exists())
-    if not parent.is_dir() or not os.access(parent, os.W_OK):
-        raise ValueError(f'cannot write "{flags.folder}": "{parent}" is not a writable folder.')
+    check_folder_above(flags.folder)

@@ -49,7 +49,12 @@ def check_writable(
     if suffixes and path.suffix.lower() not in suffixes:
         raise ValueError(f'{flag} "{path}" must be a file that ends in {" or ".join(suffixes)}.')
     _refuse_read_only(path)
-    folder = next(parent for parent in real.parents if parent.exists())
+    check_folder_above(path)
+
+
+def check_folder_above(path: Path) -> None:
+    """Refuse a path whose nearest existing folder cannot take it."""
+    folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ValueError(f'cannot write "{path}": "{folder}" is not a writable folder.')
 

@@ -44,6 +44,8 @@ def split_rules(lexicon: Lexicon, start: str) -> Iterator[Rule]:
 
 def joined_rules(lexicon: Lexicon, misspellings: Collection[str]) -> Iterator[Rule]:
     """They part a marked word in two."""
+    if not lexicon.listed:
+        return
     words = {word for word in lexicon.targets[:_MOST_JOINED] if len(word) >= _SHORTEST}
     small = _function_words(lexicon)
     seconds = (small - {"in"}) | (set() if lexicon.language in _WRITES_COMPOUNDS else words)
@@ -61,7 +63,7 @@ def joined_rules(lexicon: Lexicon, misspellings: Collection[str]) -> Iterator[Ru
 
     whole = any_of(word for word in chain(lexicon.known, misspellings) if is_joined(word))
     either = rf"{first_of(words)}\K(?={any_of(seconds)}\b)|{first_of(small)}\K(?={any_of(words)}\b)"
-    yield from [(rf"{UNKNOWN}(?!(?i:{whole})\b)(?:{either})", " ")] * bool(lexicon.listed)
+    yield rf"{UNKNOWN}(?!(?i:{whole})\b)(?:{either})", " "
 
 
 def _function_words(lexicon: Lexicon) -> set[str]:
