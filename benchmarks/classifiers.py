@@ -25,6 +25,14 @@ def sampled(rows: Rows, count: int) -> Rows:
     return random.Random(0).sample(rows, min(count, len(rows)))
 
 
+def training_arguments(folder: Path, epochs: float, seed: int, **settings: Any) -> TrainingArguments:
+    usual = {"learning_rate": 1e-4, "per_device_train_batch_size": 32, "warmup_steps": 0.06}
+    # Both make plain training faster, and so a callback's share of the time larger.
+    usual |= {"train_sampling_strategy": "group_by_length", "bf16": torch.cpu._is_avx512_bf16_supported()}
+    quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True, "use_cpu": True}
+    return TrainingArguments(folder, num_train_epochs=epochs, seed=seed, **usual | settings, **quiet)
+
+
 def fine_tune(
     rows: Rows,
     folder: Path,
@@ -42,11 +50,7 @@ def fine_tune(
     model = AutoModelForSequenceClassification.from_pretrained(backbone, id2label=dict(enumerate(names)))
     encoded = tokenizer([row["text"] for row in rows], truncation=True)
     dataset = Dataset.from_dict({**encoded, "label": [names.index(str(row["label"])) for row in rows]})
-    usual = {"learning_rate": 1e-4, "per_device_train_batch_size": 32, "warmup_steps": 0.06}
-    # Both make plain training faster, and so a callback's share of the time larger.
-    usual |= {"train_sampling_strategy": "group_by_length", "bf16": torch.cpu._is_avx512_bf16_supported()}
-    quiet = {"save_strategy": "no", "report_to": [], "disable_tqdm": True, "use_cpu": True}
-    arguments = TrainingArguments(folder, num_train_epochs=epochs, seed=seed, **usual | settings, **quiet)
+    arguments = training_arguments(folder, epochs, seed, **settings)
     started = time.process_time()
     trainer = trainer_class(
         model, arguments, train_dataset=dataset, processing_class=tokenizer, callbacks=list(callbacks)

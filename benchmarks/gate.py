@@ -22,7 +22,7 @@ from benchmarks.rows import data_file, read_rows
 from benchmarks.store import Store, run_parts
 from hf_vlaug import AdversarialCallback, AuditResult, audit
 from hf_vlaug.auditing.baseline import as_stored
-from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.figures import AuditFigures
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import AuditOptions
 from hf_vlaug.victims.loading import load_classifier
@@ -109,7 +109,7 @@ def train(store: Bots) -> None:
             store.trained(name, "hardened", 0)
 
 
-def audited(store: Bots, name: str, recipe: str, seed: int, **more: Any) -> Figures:
+def audited(store: Bots, name: str, recipe: str, seed: int, **more: Any) -> AuditFigures:
     """The table is kept whole, so that it can be gated against any baseline."""
     if not (path := store.runs / f"{name}-{recipe}-{seed}{''.join(more)}.{store.arguments.size}.pickle").exists():
         options = {"other_label": OTHER, "threshold": store.arguments.threshold, **SIZES[store.arguments.size], **more}
@@ -118,7 +118,7 @@ def audited(store: Bots, name: str, recipe: str, seed: int, **more: Any) -> Figu
     return pickle.loads(path.read_bytes())
 
 
-def failures(new: Figures, baselines: Sequence[Figures]) -> list[str]:
+def failures(new: AuditFigures, baselines: Sequence[AuditFigures]) -> list[str]:
     options = AuditOptions(tests=new.tests)
     return AuditResult(new, Gate.of([as_stored(own) for own in baselines], None, options)).failures
 

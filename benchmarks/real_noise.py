@@ -12,12 +12,13 @@ import re
 import subprocess
 import sys
 import time
-import zlib
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
+from statistics import fmean
 from string import ascii_lowercase
 from typing import Any
 
@@ -29,12 +30,14 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from symspellpy import SymSpell, Verbosity
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoTokenizer
+from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
-from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class
+from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, sampled
+from benchmarks.real_edits import is_learnt_from
 from benchmarks.rows import data_file, misspelt, read_rows
 from benchmarks.store import Store, run_parts
-from hf_vlaug import Noise, harden_tokenizer
+from benchmarks.taggers import entity_f1, fine_tune_tagger, predicted_tags
+from hf_vlaug import AdversarialCallback, Noise, harden_tokenizer
 from hf_vlaug.hardening.check import changed_words
 from hf_vlaug.repair.lexicon import listed_words
 
@@ -69,7 +72,7 @@ class Noisy(Store):
         return self.arguments.size == "dev"
 
     def disguised(self) -> tuple[list[str], list[str]]:
-        rows = [r for r in self.read("pairs/disguised") if zlib.crc32(r["original"].encode()) % 2 != self.is_dev]
+        rows = [r for r in self.read("pairs/disguised") if is_learnt_from(r["original"]) == self.is_dev]
         return [row["original"] for row in rows], [row["text"] for row in rows]
 
     def tweets(self) -> Rows:
@@ -96,7 +99,7 @@ class Noisy(Store):
         return self.runs / name
 
 
-def behind_symspell(scorer: Scorer, texts: Sequence[str]) -> Scorer:
+def symspell(texts: Sequence[str]) -> Callable[[str], str]:
     """The task's own words count as correct, and as common."""
     speller = SymSpell()
     speller.load_dictionary(str(files("symspellpy") / "frequency_dictionary_en_82_765.txt"), 0, 1)
@@ -107,7 +110,12 @@ def behind_symspell(scorer: Scorer, texts: Sequence[str]) -> Scorer:
         (best,) = speller.lookup(word[0].lower(), Verbosity.TOP, include_unknown=True)
         return word[0] if len(word[0]) < 3 or best.term == word[0].lower() else best.term
 
-    return lambda given: scorer([re.sub(r"(?<![@#\w'])[A-Za-z]+(?![\w'])", corrected, text) for text in given])
+    return partial(re.sub, r"(?<![@#\w'])[A-Za-z]+(?![\w'])", corrected)
+
+
+def behind_symspell(scorer: Scorer, texts: Sequence[str]) -> Scorer:
+    correct = symspell(texts)
+    return lambda given: scorer(list(map(correct, given)))
 
 
 def tf_idf(rows: Rows) -> Scorer:
@@ -233,6 +241,42 @@ def withstands(scorer: Scorer, text: str, label: int) -> bool:
     return True
 
 
+def tagger(store: Noisy) -> None:
+    """The figures are entity F1, on people's rewrites and on their originals."""
+    everything, rewritten = store.read("snips/train"), store.read("snips/rewritten")
+    rows, names = sampled(everything, 3000), sorted({tag for row in everything for tag in row["tags"]})
+    rewritten = [row for row in rewritten if is_learnt_from(" ".join(row["original_tokens"])) == store.is_dev]
+    plain, correct = AutoTokenizer.from_pretrained(MINILM), symspell([" ".join(row["tokens"]) for row in rows])
+    repairing = harden_tokenizer(plain, texts=[row["tokens"] for row in rows])
+
+    def figures(folder: Path, tokenizer: Any, respell: Callable[[str], str] = str) -> dict[str, float]:
+        model, found = AutoModelForTokenClassification.from_pretrained(folder), {}
+        for kind, side in product(("misspellings", "abbreviations"), ("original_", "")):
+            own = [row for row in rewritten if row["kind"] == kind]
+            given = predicted_tags(model, tokenizer, [list(map(respell, row[f"{side}tokens"])) for row in own])
+            found[side + kind] = entity_f1([row[f"{side}tags"] for row in own], given)
+        return found
+
+    runs = defaultdict(list)
+    for seed in store.arguments.seeds:
+        train = partial(fine_tune_tagger, rows, names, seed=seed)
+        usual = store.built(f"tagger-{seed}", lambda folder, train=train: train(plain, folder))
+        ours = store.built(
+            f"tagger-callback-{seed}",
+            lambda folder, train=train: train(harden_tokenizer(repairing), folder, callbacks=[AdversarialCallback()]),
+        )
+        for name, parts in {
+            "plain": (usual, plain),
+            "SymSpell": (usual, plain, correct),
+            "repair": (usual, repairing),
+            "callback and repair": (ours, repairing),
+        }.items():
+            runs[name].append(store.stored(f"tagger {name} {seed} {store.arguments.size}", partial(figures, *parts)))
+    for kind in ("misspellings", "abbreviations"):
+        sides = f"original_{kind}", kind
+        print_table({name: {side: fmean(run[side] for run in own) for side in sides} for name, own in runs.items()})
+
+
 def repairs(store: Noisy) -> None:
     """Print up to 65 repairs of unseen rows from each source, to be read."""
     chats = [[row["text"] for bot in ("curekart", "sofmattress") for row in store.read(f"hint3/{bot}_{part}")]
@@ -248,7 +292,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=("dev", "test"), default="test")
-    run_parts("real-noise", parser, Noisy, [toxic_bert, cased_filter, intents, repairs])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the tagger")
+    run_parts("real-noise", parser, Noisy, [toxic_bert, cased_filter, intents, tagger, repairs])
 
 
 if __name__ == "__main__":

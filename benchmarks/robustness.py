@@ -25,7 +25,7 @@ from benchmarks.rows import data_file, misspelt, read_rows
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 
-ATTACKED_ROWS = {"typos": 400, "synonyms": 400, "safe": 200}
+ATTACKED_ROWS = {"typos": 400, "single_slips": 400, "synonyms": 400, "safe": 200}
 Reader = Callable[[str], Rows]
 
 
@@ -55,8 +55,18 @@ TASKS = {
         "clinc/dev",
         "clinc/test",
         INTENTS,
-        (*ATTACKS, "safe"),
+        (*ATTACKS, "single_slips", "safe"),
     ),
+    **{
+        f"clinc{epochs}": Task(
+            lambda read, _: first_of_each_class(read("clinc/train"), 20),
+            "clinc/dev",
+            "clinc/test",
+            INTENTS | {"epochs": epochs},
+            ("clean",),
+        )
+        for epochs in (2, 4)
+    },
     "sst2": Task(
         lambda read, _: sampled(read("sst2/train"), 3000),
         "sst2/dev",
@@ -132,7 +142,7 @@ class Bench:
             rows = self.read("pairs/sst2_kept")
         texts, labels = [row["text"] for row in rows], [str(row["label"]) for row in rows]
         if count := ATTACKED_ROWS.get(what):
-            attack = VLAttack(model, tokenizer, what, **self.attack_options(what))
+            attack = VLAttack(model, tokenizer, what.replace("single_slips", "typos"), **self.attack_options(what))
             return [result.status == "failed" for result in attack(texts[:count], labels[:count])]
         found = predictions(model, tokenizer, self.misspelt(texts) if what == "misspelt" else texts)
         if what == "f1":
@@ -143,6 +153,8 @@ class Bench:
         if preset == "safe":
             return {"max_confidence": 1.0}
         options: dict[str, Any] = {"max_edits": 2, "max_edit_ratio": 1.0}
+        if preset == "single_slips":
+            options["kinds"] = [f"typos.{style}" for style in ("drop", "key", "extra", "swap", "double", "ear")]
         if preset == "synonyms":  # A table that training never saw, and no fillers, which it did see.
             entries = self.read("lexical/counterfitted_neighbours")
             table = {entry["word"]: entry["neighbours"] for entry in entries if entry["word"].isalpha()}
@@ -159,7 +171,8 @@ class Bench:
         figures = {"seconds": round(self.trained(run)["seconds"])}
         for what in TASKS[run.split("-")[0]].measures:
             if what not in self.arguments.skip and not (self.arguments.tuning and what == "advglue"):
-                figures[what] = round(100 * mean(self.stored(f"{run}.{what}", partial(self.measure, run, what))), 1)
+                name = f"{run}.{'dev_' * self.arguments.tuning}{what}"
+                figures[what] = round(100 * mean(self.stored(name, partial(self.measure, run, what))), 1)
         print(run, figures, flush=True)
 
 
@@ -192,7 +205,7 @@ def main() -> None:
     parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--only", nargs="*", default=RUNS, metavar="RUN", help=f"({' '.join(RUNS)})")
     parser.add_argument("--skip", nargs="*", default=[], metavar="MEASURE", help="such as safe, which is slow")
-    parser.add_argument("--tuning", action="store_true", help="score on dev rows; use another --runs")
+    parser.add_argument("--tuning", action="store_true", help="score on dev rows")
     parser.add_argument(
         "--callback", default="{}", metavar="JSON", help="its arguments, for a recipe such as callback2"
     )

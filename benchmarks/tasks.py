@@ -18,9 +18,7 @@ from datasets import Dataset
 from sklearn.metrics import f1_score
 from transformers import (
     AutoModelForSequenceClassification,
-    AutoModelForTokenClassification,
     AutoTokenizer,
-    DataCollatorForTokenClassification,
     Trainer,
     TrainingArguments,
     pipeline,
@@ -29,6 +27,7 @@ from transformers import (
 from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, sampled
 from benchmarks.rows import NLI_VICTIM, SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
 from benchmarks.store import Store, run_parts, show
+from benchmarks.taggers import entities, entity_f1, fine_tune_tagger
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
 from hf_vlaug.victims.loading import load_victim
 
@@ -98,17 +97,6 @@ def targeted(tasks: Tasks) -> None:
     tasks.report("targeted CLINC", partial(measure, intents, tasks.scored("clinc/test", "clinc/dev", 100)))
 
 
-def entities(tags: list[str]) -> list[tuple[str, int, int]]:
-    """Read BIO tags as seqeval does, with none of the package's code."""
-    found: list[tuple[str, int, int]] = []
-    for place, (before, tag) in enumerate(zip(["O", *tags], tags, strict=False)):
-        if tag.startswith("I-") and tag[2:] == before[2:]:
-            found[-1] = (*found[-1][:2], place + 1)
-        elif tag != "O":
-            found.append((tag[2:], place, place + 1))
-    return found
-
-
 def alignment(tasks: Tasks) -> None:
     """A row is out of line if its entities differ in type or order, or hold words that came from elsewhere."""
     rows = tasks.read("snips/train")
@@ -132,14 +120,12 @@ def alignment(tasks: Tasks) -> None:
         tasks.report(f"alignment {kind}", partial(measure, kind))
 
 
-def train(
-    model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, epochs: int, seed: int, **options: Any
-) -> None:
+def train(model: Any, tokenizer: Any, rows: Dataset, is_hardened: bool, folder: Path, epochs: int, seed: int) -> None:
     settings = {"num_train_epochs": epochs, "learning_rate": 2e-4, "warmup_steps": 0.06, "seed": seed}
     settings |= {"per_device_train_batch_size": 32, "train_sampling_strategy": "group_by_length"}
     arguments = TrainingArguments(folder, save_strategy="no", report_to=[], disable_tqdm=True, **settings)
     callbacks = [AdversarialCallback()] * is_hardened
-    trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer, callbacks=callbacks, **options)
+    trainer = Trainer(model, arguments, train_dataset=rows, processing_class=tokenizer, callbacks=callbacks)
     trainer.train()
     trainer.save_model()
 
@@ -150,32 +136,11 @@ def tagging(tasks: Tasks) -> None:
     names = sorted({tag for row in (*everything, *rows) for tag in row["tags"]})
 
     def build(is_hardened: bool, folder: Path) -> None:
-        tokenizer, chosen = AutoTokenizer.from_pretrained(MINILM), sampled(everything, TRAINING_ROWS)
-        model = AutoModelForTokenClassification.from_pretrained(MINILM, id2label=dict(enumerate(names)))
-        batch = tokenizer([row["tokens"] for row in chosen], is_split_into_words=True)
-        labels = [
-            [
-                -100 if word in (None, before) else names.index(row["tags"][word])
-                for before, word in zip([None, *batch.word_ids(number)], batch.word_ids(number), strict=False)
-            ]
-            for number, row in enumerate(chosen)
-        ]
-        collator = DataCollatorForTokenClassification(tokenizer)
-        train(
-            model,
-            tokenizer,
-            Dataset.from_dict({**batch, "labels": labels}),
-            is_hardened,
-            folder,
-            epochs=10,
-            seed=tasks.arguments.seed,
-            data_collator=collator,
-        )
+        chosen, callbacks = sampled(everything, TRAINING_ROWS), [AdversarialCallback()] * is_hardened
+        fine_tune_tagger(chosen, names, AutoTokenizer.from_pretrained(MINILM), folder, tasks.arguments.seed, callbacks)
 
     def f1(results: list[Any]) -> float:
-        gold = {(n, *entity) for n, r in enumerate(results) for entity in entities(r.tags)}
-        found = {(n, *entity) for n, r in enumerate(results) for entity in entities([names[i] for i in r.prediction])}
-        return 2 * len(gold & found) / (len(gold) + len(found))
+        return entity_f1([own.tags for own in results], [[names[tag] for tag in own.prediction] for own in results])
 
     def measure(folder: Path) -> dict[str, float]:
         columns = [row["tokens"] for row in rows], [row["tags"] for row in rows]

@@ -13,7 +13,7 @@ _NEEDS = {
         "auditing",
         "edits/test_languages.py",
         "pushes",
-        "runtime/test_forking.py",
+        "runtime/test_cores.py",
         "runtime/test_internals.py",
         "runtime/test_shards.py",
         "reports",

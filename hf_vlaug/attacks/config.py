@@ -37,7 +37,7 @@ _BY_KIND = {"min_similarity": -1, "max_queries": 100, **TOKEN_CAP}
 KIND_PRESETS: Presets = {
     "typos": {"kinds": ("typos",), "max_edit_ratio": 0.5, **_BY_KIND},
     "synonyms": {"kinds": ("synonyms",), **_BY_KIND},
-    "evasion": {"kinds": ("invisible", "lookalikes"), **_BY_KIND},
+    "evasion": {"kinds": ("disguises", "invisible", "lookalikes"), **_BY_KIND},
 }
 ALL_PRESETS = (*PRESETS, *KIND_PRESETS)
 DEFAULT_PRESET = "safe"
@@ -84,7 +84,7 @@ class KindOptions(Options):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TypingOptions(KindOptions):
+class KeyboardOptions(KindOptions):
     """A generator has learnt its keyboard. Elsewhere it is chosen."""
 
     keyboard: str | None = option(None, one_of(*KEYBOARDS), "for typos (the language's)")

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
 
+import torch
+
 from hf_vlaug.attacks.config import PREDICTED, AttackConfig, plain_value
 from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.result import (
@@ -21,14 +23,13 @@ from hf_vlaug.attacks.result import (
     result_of,
     with_words,
 )
-from hf_vlaug.attacks.rows.row import Row, VictimCalls
+from hf_vlaug.attacks.rows.row import AttackedRow, VictimCalls
 from hf_vlaug.attacks.rows.text_row import RowRules
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.guards.base import Guard
 from hf_vlaug.guards.similarity import SentenceEncoder
 from hf_vlaug.runtime.batching import affordable, old_objects_set_aside, within_memory
-from hf_vlaug.runtime.map_workers import gradients_would_break_workers
 from hf_vlaug.runtime.precision import unplanned_kernels, within_precision
 from hf_vlaug.runtime.scheduler import Steps, run_together
 from hf_vlaug.text.arguments import as_list, as_texts
@@ -67,7 +68,7 @@ class Recipe:
     encoder: SentenceEncoder
     guards: Sequence[Guard]
     search: Search = field(init=False)
-    row_class: type[Row] = Row
+    row_class: type[AttackedRow] = AttackedRow
     keeps_hardest: bool = False
 
     def __post_init__(self) -> None:
@@ -83,7 +84,8 @@ class Recipe:
 
     def calibrate(self, search: SearchPart) -> None:
         """Fit a search to the borrowed victim now, so that forked workers inherit that."""
-        if not gradients_would_break_workers(self.victim.device):
+        # Where an accelerator exists, a backward pass starts autograd's threads even on the CPU, and forks then fail.
+        if self.victim.device.type != "cpu" or not (torch.accelerator.is_available() or torch.cuda.is_available()):
             within_memory(lambda: search.reset(self.victim.device), self.victim.batch_tokens)
 
     def read(self, texts: Iterable[Any], labels: Any, pairs: Iterable[Any] | None, target: Any) -> GivenRows:
@@ -105,7 +107,7 @@ class Recipe:
         self,
         rows: GivenRows,
         progress: Callable[[], object] | None = None,
-        each_row: Callable[[Row], Steps[list[AttackResult]]] | None = None,
+        each_row: Callable[[AttackedRow], Steps[list[AttackResult]]] | None = None,
         search: SearchPart | None = None,
     ) -> list[list[AttackResult]]:
         """Return each row's results. A row that is skipped has one, which says why.
@@ -118,7 +120,7 @@ class Recipe:
         targets: list[Any] = []
         results: dict[int, list[AttackResult]] = {}
 
-        def attack_once(row: Row) -> Steps[list[AttackResult]]:
+        def attack_once(row: AttackedRow) -> Steps[list[AttackResult]]:
             return [(yield from self.attack(row))]
 
         def run_the_rest() -> None:
@@ -162,7 +164,7 @@ class Recipe:
         calls = VictimCalls(self.victim, self.goal, (search or self.search).blank)
         return partial(self.row_class, rules=self.rules(), calls=calls)
 
-    def attack(self, row: Row) -> Steps[AttackResult]:
+    def attack(self, row: AttackedRow) -> Steps[AttackResult]:
         result = yield from self.unedited(row, self.search.takes_gradients)
         if result.status != "skipped":
             result = yield from self.verified(row, (yield from self._drafts(row)))
@@ -180,7 +182,7 @@ class Recipe:
             copies.append((yield from self._result(row, draft, "failed")))
         return replace(result, hardest=tuple(copies), queries=row.queries, refusals=row.refusals)
 
-    def unedited(self, row: Row, takes_gradients: bool) -> Steps[AttackResult]:
+    def unedited(self, row: AttackedRow, takes_gradients: bool) -> Steps[AttackResult]:
         """Ask about the original. It is "skipped" if the victim errs already, and else "failed" so far."""
         if self.victim.is_always_exact:  # Then this pass also tells whether the victim is right.
             yield from row.first_pass(takes_gradients)
@@ -192,7 +194,7 @@ class Recipe:
         yield from row.first_pass(takes_gradients)
         return result("failed", queries=row.queries)
 
-    def verified(self, row: Row, drafts: Sequence[Draft]) -> Steps[AttackResult]:
+    def verified(self, row: AttackedRow, drafts: Sequence[Draft]) -> Steps[AttackResult]:
         """A search is not trusted. Check its drafts on their final texts, and make a result of those that hold up."""
         successes = []
         for draft in filter(row.has_sites_of, drafts):
@@ -203,12 +205,12 @@ class Recipe:
         prediction = self.goal.prediction((yield from row.exact(row.original)).output)
         return result_of(row.original, "failed", prediction=prediction, queries=row.queries, refusals=row.refusals)
 
-    def _result(self, row: Row, draft: Draft, status: Status) -> Steps[AttackResult]:
+    def _result(self, row: AttackedRow, draft: Draft, status: Status) -> Steps[AttackResult]:
         prediction = self.goal.prediction((yield from row.exact(draft)).output)
         similarity = yield from row.similarity(draft)
         return result_of(draft, status, prediction=prediction, similarity=similarity, queries=row.queries)
 
-    def _drafts(self, row: Row) -> Steps[list[Draft]]:
+    def _drafts(self, row: AttackedRow) -> Steps[list[Draft]]:
         """Search again for each further example, without the changes that the earlier ones made."""
         found: dict[Texts, Draft] = {}
         spent: set[Change] = set()
@@ -227,7 +229,7 @@ class Recipe:
     def _start(
         self,
         make_row: Callable[[Texts, Any], Any],
-        each_row: Callable[[Row], Steps[list[AttackResult]]],
+        each_row: Callable[[AttackedRow], Steps[list[AttackResult]]],
         texts: Texts,
         target: Any,
     ) -> tuple[int, Steps[list[AttackResult]]]:

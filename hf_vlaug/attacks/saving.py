@@ -14,8 +14,8 @@ from hf_vlaug.attacks.methods import Method
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.hub.attack_files import SETTINGS_FILE, SavedAttack, helper_names, read_saved
-from hf_vlaug.hub.card import Card, source_settings
+from hf_vlaug.hub.attack_files import SavedAttack, helper_names, read_saved
+from hf_vlaug.hub.card import ATTACK_SETTINGS, Card, source_settings
 from hf_vlaug.hub.card_texts import attack_kind
 from hf_vlaug.hub.pushing import push
 from hf_vlaug.runtime.digests import digest_weights
@@ -106,7 +106,7 @@ class PretrainedMixin:
         try:
             cls._configure(saved.preset, saved.settings)
         except (TypeError, ValueError) as error:
-            raise ValueError(f'the {SETTINGS_FILE} of "{name}" has a fault: {error}') from None
+            raise ValueError(f'the {ATTACK_SETTINGS} of "{name}" has a fault: {error}') from None
         if missing := [key for key in saved.unsaved if key not in options]:
             raise ValueError(f'"{name}" does not record {quoted_list(missing)}. Give that again.')
         if options.get("rewriter") and "rewriter" not in saved.unsaved:  # That budget was for our own edits.

@@ -9,6 +9,7 @@ from hf_vlaug.attacks.config import editable_sides
 from hf_vlaug.attacks.result import AttackResult, Keep
 from hf_vlaug.data.labels import Labelling
 from hf_vlaug.edits.kind import Kind
+from hf_vlaug.runtime.user_functions import has_a_function
 from hf_vlaug.version import __version__
 
 
@@ -57,12 +58,8 @@ class SourceInfo:
         A function may read a file or ask a service, so with one no two fingerprints are the same.
         """
         digests = self.digests()
-        models = uuid4().hex if _has_a_function(digests) else digests
+        models = uuid4().hex if has_a_function(digests) else digests
         return self.name, __version__, sorted(self.settings.items()), self.reading, models
-
-
-def _has_a_function(digests: object) -> bool:
-    return any(map(_has_a_function, digests)) if isinstance(digests, list | tuple) else callable(digests)
 
 
 @runtime_checkable

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from hf_vlaug.auditing.figures import NO_CLASS, Figures
-from hf_vlaug.auditing.options import CLEAN
+from hf_vlaug.auditing.figures import NO_CLASS, AuditFigures
+from hf_vlaug.auditing.options import CLEAN, TESTS
 from hf_vlaug.auditing.wording import grade, listed
 from hf_vlaug.repair.characters import has_rules
 from hf_vlaug.repair.tokenizer import repairs_words
@@ -28,14 +28,14 @@ def defences_of(victim: Any) -> list[str]:
     return [CALLBACK] * (BLANK_TOKEN in tokenizer.get_added_vocab()) + rules
 
 
-def remedies(figures: Figures, has_baseline: bool) -> Iterator[Remedy]:
+def remedies(figures: AuditFigures, has_baseline: bool) -> Iterator[Remedy]:
     if not figures.shares[CLEAN].right:
         return
     yield from _for_the_threshold(figures)
     yield from _for_clean_rows(figures)
     weak = [test for test in figures.tests if grade(test, figures) in ("slips", "breaks")]
     can_be_hardened = figures.settings["has_gradients"] and REPAIRING not in figures.about["defences"]
-    if can_be_hardened and (spelling := [test for test in weak if test != "synonyms"]):
+    if can_be_hardened and (spelling := [test for test in weak if TESTS[test].is_repaired]):
         yield Remedy(
             f"Against {listed(spelling)}: have its tokenizer repair misspelt and disguised words, and tune it briefly.",
             "hf-vlaug harden --model MODEL --data TRAINING_ROWS --output NEW_MODEL",
@@ -48,7 +48,7 @@ def remedies(figures: Figures, has_baseline: bool) -> Iterator[Remedy]:
         yield Remedy(why, "hf-vlaug audit --model NEW_MODEL --data SAME_DATA --baseline audit.json")
 
 
-def _for_the_threshold(figures: Figures) -> Iterator[Remedy]:
+def _for_the_threshold(figures: AuditFigures) -> Iterator[Remedy]:
     """Without rows that are out of scope, the lowest threshold would always win."""
     if figures.other in figures.class_shares and (lines := figures.thresholds()):
         now, best = lines[figures.about["threshold"] or 0], max(lines, key=lambda least: lines[least].accuracy)
@@ -60,7 +60,7 @@ def _for_the_threshold(figures: Figures) -> Iterator[Remedy]:
             )
 
 
-def _for_clean_rows(figures: Figures) -> Iterator[Remedy]:
+def _for_clean_rows(figures: AuditFigures) -> Iterator[Remedy]:
     """They come first where they cost more than everyday slips do."""
     wrong = 1 - figures.shares[CLEAN].value
     by_noise = figures.turned("noise") * figures.shares[CLEAN].value if "noise" in figures.shown else 0
@@ -83,10 +83,8 @@ def _for_clean_rows(figures: Figures) -> Iterator[Remedy]:
         )
 
 
-def _training_against(figures: Figures, tests: list[str]) -> Remedy:
-    styles = [f"lookalikes.{style}" for style in figures.by_style("evasion")] if "evasion" in tests else []
-    kinds = ["typos", *["synonyms", "asides"] * ("synonyms" in tests)]
-    kinds += [style.replace("lookalikes.invisible", "invisible") for style in styles]
+def _training_against(figures: AuditFigures, tests: list[str]) -> Remedy:
+    kinds = list(dict.fromkeys(["typos", *(kind for test in tests for kind in TESTS[test].kinds)]))
     if not figures.settings["has_gradients"]:
         code = f"from hf_vlaug import Augmenter, Noise\n\ntrain = train.map(Augmenter(Noise({kinds})), batched=True)"
         return Remedy(f"Against {listed(tests)}: train on noisy copies of your rows too.", code)

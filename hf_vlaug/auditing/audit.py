@@ -1,5 +1,6 @@
 """An audit from start to end: load the victim, sample the rows, test them in shards, and gate the figures."""
 
+import math
 import os
 import warnings
 from collections import Counter
@@ -20,7 +21,7 @@ from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.auditing.advice import defences_of
 from hf_vlaug.auditing.baseline import Baseline, as_stored, read_baseline
 from hf_vlaug.auditing.deployed import goal_for
-from hf_vlaug.auditing.figures import Figures, Finding
+from hf_vlaug.auditing.figures import AuditFigures, Finding
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN, AuditOptions
 from hf_vlaug.auditing.result import AuditResult
@@ -41,7 +42,7 @@ from hf_vlaug.hub.card import public_name
 from hf_vlaug.reports.outcomes import texts_in
 from hf_vlaug.runtime.console import Tick, loading_models, tell
 from hf_vlaug.runtime.fetching import fetching
-from hf_vlaug.runtime.jobs import Job, ShardedRun, ShardOutput, run_in_shards
+from hf_vlaug.runtime.jobs import ROWS_WORTH_A_FORK, Job, ShardedRun, ShardOutput, run_in_shards
 from hf_vlaug.runtime.loading import Device, lasting_name
 from hf_vlaug.runtime.processes import Process
 from hf_vlaug.victims.loading import load_victim
@@ -154,7 +155,7 @@ def run_audit(plan: AuditPlan, process: Process, output: Path | None) -> Iterato
 
     with ExitStack() as kept_work:
 
-        def measure(own: AuditPlan, tests: AuditRunner, title: str, suffix: str = "") -> Figures | None:
+        def measure(own: AuditPlan, tests: AuditRunner, title: str, suffix: str = "") -> AuditFigures | None:
             beside = output.with_name(output.name + suffix) if output and not is_stream(output) else None
             run = kept_work.enter_context(run_in_shards(_job(own, tests, rows, sample, title), process, beside))
             return _figures(own, tests, sample, run) if run else None
@@ -210,7 +211,7 @@ def _job(plan: AuditPlan, tests: AuditRunner, rows: Dataset, sample: Sample, tit
         batch = Batch(tables[numbers.start : numbers.stop], rows.features)
         places = sample.order[numbers.start : numbers.stop]
         inputs = reader.read(batch, tests.info, columns.labels, places)
-        findings = tests.run(inputs, [place in sample.edited for place in places], tick)
+        findings = tests.run(inputs, [place in sample.edited for place in places], len(sample.edited), tick)
         return ShardOutput(pa.table({}), findings, texts_in(own.outcome for own in findings))
 
     reading = {"labels": None, **_column_names(columns), "target_column": columns.target, **tests.info.reading}
@@ -223,7 +224,7 @@ def _job(plan: AuditPlan, tests: AuditRunner, rows: Dataset, sample: Sample, tit
         settings={**reading, **tests.info.settings, **tests.settings, "edited rows": len(sample.edited)},
         digests=tests.digests,
         device=str(tests.victim.device),
-        model_to_fork=tests.model_to_fork if plan.may_fork else None,
+        forks_from_rows=ROWS_WORTH_A_FORK if plan.may_fork else math.inf,
     )
 
 
@@ -232,13 +233,13 @@ def _settings(plan: AuditPlan, tests: AuditRunner) -> dict[str, Any]:
     return settings | ({"target": "a column"} if plan.columns.target else {})
 
 
-def _figures(plan: AuditPlan, tests: AuditRunner, sample: Sample, run: ShardedRun) -> Figures:
+def _figures(plan: AuditPlan, tests: AuditRunner, sample: Sample, run: ShardedRun) -> AuditFigures:
     """Put the findings back in the sample's order, which a baseline shares."""
     findings = (Finding.from_json(values) for _, _, notes in run.results() for values in notes)
     found = {(own.outcome.test, own.outcome.row): own for own in findings}
     weights = {CLEAN: sample.clean} | dict.fromkeys(plan.options.tests, sample.edited)
     other = getattr(tests.goal, "other", None)
-    figures = Figures(
+    figures = AuditFigures(
         sampled={test: [found[test, n]._replace(weight=w) for n, w in own.items()] for test, own in weights.items()},
         labelling=tests.info.labelling,
         other=None if other is None else _classes(plan, tests.info).name_of(other),
@@ -277,12 +278,12 @@ def _about(plan: AuditPlan, tests: AuditRunner) -> dict[str, Any]:
     }
 
 
-def _skipped(figures: Figures) -> str:
+def _skipped(figures: AuditFigures) -> str:
     reasons = Counter(own.outcome.status for own in figures.sampled[CLEAN] if own.outcome.held is None)
     return ", ".join(f"{count} {reason}" for reason, count in reasons.most_common())
 
 
-def _tell_of_skipped(figures: Figures, console: Console) -> None:
+def _tell_of_skipped(figures: AuditFigures, console: Console) -> None:
     if tally := _skipped(figures):
         tell(console, f"Rows that do not count: {tally}.")
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from hf_vlaug.auditing.figures import Errors, Figures, Finding
-from hf_vlaug.auditing.options import CLEAN
+from hf_vlaug.auditing.figures import AuditFigures, Errors, Finding
+from hf_vlaug.auditing.options import CLEAN, AuditOptions
 from hf_vlaug.version import __version__
 
 FORMAT_VERSION = 2
@@ -17,7 +17,7 @@ _LARGEST = 1 << 26  # Bytes. A million rows take under half of that.
 _FOR_SYNONYMS, _FOR_SEARCHES = ("thesaurus", "masked_lm"), ("max_queries",)
 
 
-def as_stored(figures: Figures) -> dict[str, Any]:
+def as_stored(figures: AuditFigures) -> dict[str, Any]:
     numbers = {name: str(number) for number, name in enumerate(figures.class_shares)}
 
     def errors(own: Finding) -> str:
@@ -85,7 +85,7 @@ class Baseline(NamedTuple):
         return [test for test, now in settings["editions"].items() if self.settings["editions"].get(test, now) != now]
 
     def check_settings(self, settings: Mapping[str, Any]) -> None:
-        """A setting that only one has came with another release, or is not known yet."""
+        """An option that the baseline lacks came with a later release, so there it had its default."""
         has_gradients = self.settings.get("has_gradients")
         if settings.get("has_gradients", has_gradients) != has_gradients:
             raise ValueError(
@@ -94,7 +94,7 @@ class Baseline(NamedTuple):
             )
         compared = set(settings["editions"]).difference(self.outdated(settings))
         unused = {"editions", *_FOR_SYNONYMS * ("synonyms" not in compared), *_FOR_SEARCHES * (compared <= {"noise"})}
-        earlier, now = json.loads(json.dumps([self.settings, settings]))
+        earlier, now = json.loads(json.dumps([AuditOptions().compared() | dict(self.settings), settings]))
         for name, value in now.items():
             if name not in unused and (own := earlier.get(name, value)) != value:
                 raise ValueError(

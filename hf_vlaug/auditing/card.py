@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.figures import AuditFigures
 from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.hub.card import beside_figures
@@ -20,7 +20,7 @@ def check_card(path: Path) -> None:
     _with_result(path, {"dataset": {"name": _OURS}})
 
 
-def add_to_card(figures: Figures, path: Path) -> None:
+def add_to_card(figures: AuditFigures, path: Path) -> None:
     """An earlier audit of the same data gives way."""
     about, data = figures.about, figures.about["data"] or "own data"
     metrics = [

@@ -7,7 +7,7 @@ from statistics import NormalDist, fmean, stdev
 from typing import Literal, NamedTuple
 
 from hf_vlaug.auditing.baseline import Baseline
-from hf_vlaug.auditing.figures import Errors, Figures, Finding, Tally
+from hf_vlaug.auditing.figures import AuditFigures, Errors, Finding, Tally
 from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.data.labels import spell_label
 
@@ -21,7 +21,7 @@ _SEEDS_ODDS = 10  # So many times as high are the odds that one seed may give a 
 _MARGIN_COUNTS_AS = 2  # Beside the spread of several baselines, as so many more of them.
 
 
-class Change(NamedTuple):
+class FigureChange(NamedTuple):
     """One figure beside the baselines' mean.
 
     Attributes:
@@ -71,9 +71,9 @@ class Change(NamedTuple):
         return half + math.sqrt(half**2 + self.margin**2 + self.z**2 * churn) if self.z < math.inf else math.inf
 
 
-def compare(figures: Figures, baselines: Sequence[Baseline], margin: float) -> list[Change]:
+def compare(figures: AuditFigures, baselines: Sequence[Baseline], margin: float) -> list[FigureChange]:
     """Compare each figure with those of the baselines that made the same test."""
-    changes: list[Change] = []
+    changes: list[FigureChange] = []
     for test in figures.shown:
         if own := [it for it in baselines if test in it.held and test not in it.outdated(figures.settings)]:
             changes += _changes(figures, test, own, margin)
@@ -81,7 +81,7 @@ def compare(figures: Figures, baselines: Sequence[Baseline], margin: float) -> l
     return [*_with_level(totals), *_with_level(classes)]
 
 
-def _with_level(changes: Sequence[Change]) -> list[Change]:
+def _with_level(changes: Sequence[FigureChange]) -> list[FigureChange]:
     """Bonferroni's correction, for only those figures that have enough rows to fail (Tarone, 1990)."""
     for count in range(1, len(changes) + 1):
         z = NormalDist().inv_cdf(1 - FALSE_ALARMS / count)
@@ -91,20 +91,20 @@ def _with_level(changes: Sequence[Change]) -> list[Change]:
     return []
 
 
-def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin: float) -> Iterator[Change]:
+def _changes(figures: AuditFigures, test: str, baselines: Sequence[Baseline], margin: float) -> Iterator[FigureChange]:
     rows = figures.sampled[test]
     counted = [place for place, own in enumerate(rows) if own.outcome.held is not None]
 
     close = _up_to_luck(figures, baselines)
     most_excused, margin = _MOST_EXCUSED * margin, margin * (1 if test in (CLEAN, "noise") else _OF_A_SEARCH)
 
-    def share(part: Part, name: str, places: Sequence[int], margin: float, most_excused: float) -> Change:
+    def share(part: Part, name: str, places: Sequence[int], margin: float, most_excused: float) -> FigureChange:
         weights = {place: rows[place].weight for place in places}
         total = sum(weights.values())
         moves = {p: bool(rows[p].outcome.held) - fmean(bool(own.held[test][p]) for own in baselines) for p in places}
         before = [sum(weights[place] for place in places if own.held[test][place]) / total for own in baselines]
         by_luck = -sum(weights[p] * moves[p] for p in places if rows[p].outcome.row in close) / total
-        return Change(
+        return FigureChange(
             *(test, part, name, fmean(before)),
             after=sum(weights[place] for place in places if rows[place].outcome.held) / total,
             lost=-sum(move for move in moves.values() if move < 0),
@@ -137,7 +137,7 @@ def _changes(figures: Figures, test: str, baselines: Sequence[Baseline], margin:
             )
 
 
-def _up_to_luck(figures: Figures, baselines: Sequence[Baseline]) -> set[int]:
+def _up_to_luck(figures: AuditFigures, baselines: Sequence[Baseline]) -> set[int]:
     """Return the rows that a seed may decide. It moves a whole class just behind another, or across the threshold."""
     threshold, found = figures.about["threshold"], set()
     for old in baselines:
@@ -154,14 +154,14 @@ def _up_to_luck(figures: Figures, baselines: Sequence[Baseline]) -> set[int]:
 
 
 def _macro_f1(
-    total: Change,
-    figures: Figures,
+    total: FigureChange,
+    figures: AuditFigures,
     counted: Sequence[int],
     baselines: Sequence[Baseline],
     margin: float,
     close: set[int],
     most_excused: float,
-) -> Iterator[Change]:
+) -> Iterator[FigureChange]:
     rows: list[Finding] = figures.by_test[total.test]
     if not (now := Tally(rows, [row.errors for row in rows])).true:
         return
@@ -189,12 +189,12 @@ def _macro_f1(
     )
 
 
-def _has_the_classes(baseline: Baseline, figures: Figures) -> bool:
+def _has_the_classes(baseline: Baseline, figures: AuditFigures) -> bool:
     """Where the labels are numbers, two models may name the same classes otherwise."""
     return sorted(map(spell_label, baseline.classes)) == list(map(spell_label, _spelt_order(figures)))
 
 
-def _spelt_order(figures: Figures) -> list[str]:
+def _spelt_order(figures: AuditFigures) -> list[str]:
     return sorted(figures.class_shares, key=spell_label)
 
 

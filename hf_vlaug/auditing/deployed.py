@@ -21,7 +21,7 @@ _ROUNDING = 1e-5  # A probability that equals the threshold is not under it.
 Answers = Set[tuple[int | str, object]]  # Each is a class's number or an entity's type, and its place in the text.
 
 
-class RoutedClass(WrongClass):
+class ThresholdGoal(WrongClass):
     """Under the threshold, the answer is `other`. That class, and the `absent` ones, may be added to the model's."""
 
     def __init__(self, victim: Any, options: AuditOptions, label_names: Sequence[str] | None, absent: Sequence[str]):
@@ -74,7 +74,7 @@ class RoutedClass(WrongClass):
         return torch.where(is_other, odds.clamp(min=_log_odds(self._threshold)), odds)
 
 
-class WholeSet(ChangedSet):
+class AllLabelsGoal(ChangedSet):
     """A label is given if its probability reaches the threshold."""
 
     def __init__(self, victim: Any, threshold: float | None) -> None:
@@ -92,7 +92,7 @@ class WholeSet(ChangedSet):
         return {(number, None) for number in true}, {(number, None) for number in given}
 
 
-class WholeTagging(ChangedEntity):
+class AllEntitiesGoal(ChangedEntity):
     """An invented entity is an error too, so a row with none counts."""
 
     def settled(self, target: Entities, output: Output) -> Entities:
@@ -114,7 +114,7 @@ class WholeTagging(ChangedEntity):
         return masks
 
 
-DeployedGoal = RoutedClass | WholeSet | WholeTagging
+DeployedGoal = ThresholdGoal | AllLabelsGoal | AllEntitiesGoal
 
 
 def goal_for(
@@ -125,14 +125,14 @@ def goal_for(
         own = set(map(spell_label, victim.id2label.values()))
         absent = [name for name in later_classes if spell_label(name) not in own]
         is_renamed = len(later_classes) - len(absent) < len(absent)  # As from LABEL_0 to real names.
-        return RoutedClass(victim, options, label_names, [] if is_renamed else absent)
+        return ThresholdGoal(victim, options, label_names, [] if is_renamed else absent)
     if options.other_label is not None:
         raise ValueError("other_label is for a model that picks one class a text.")
     if victim.labelling == "classes":
-        return WholeSet(victim, options.threshold)
+        return AllLabelsGoal(victim, options.threshold)
     if options.threshold is not None:
         raise ValueError("threshold is for a model that classifies whole texts, and this is a tagger.")
-    return WholeTagging(victim, options.misspell_entities)
+    return AllEntitiesGoal(victim, options.misspell_entities)
 
 
 def _own_class(label: object, names: Sequence[str], label_names: Sequence[str] | None) -> int | None:

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     Attributes:
         classes: That of each of the row's true labels or entities.
         has_edits: Whether the test had any edit to make there.
-        styles: Where each style has a search, those that turned the row.
+        styles: Where the row met every style in a search of its own, those that turned it.
         likeliest: On a clean row, the class before any threshold, and its probability.
         nearness: The second best score or, if it is lower, the true class's: from 0 at the median to 1 at the best.
         weight: How many rows of the data it stands for.
@@ -96,7 +96,7 @@ class Routing(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Figures:
+class AuditFigures:
     """
     Attributes:
         sampled: The findings for each test, in the sample's order. `by_test` leaves out rows that do not count.
@@ -160,13 +160,14 @@ class Figures:
         return 1 - Estimate.of(right).value if (right := self.right_before(test)) else 0.0
 
     def by_style(self, test: str) -> dict[str, float]:
-        """Return the accuracy under each style that turned a row, the worst first."""
-        rows = self.by_test[test]
-
-        def under(style: str) -> float:
-            return Estimate.of(rows, lambda own: own.outcome.held or (own.styles and style not in own.styles)).value
-
-        found = {style: under(style) for style in sorted({style for own in rows for style in own.styles})}
+        """Return the accuracy under each style that turned a row, the worst first. Only some rows met them all."""
+        met = [own for own in self.by_test[test] if own.styles]
+        counts = Counter(style for own in met for style in own.styles)
+        held, lost = (
+            self.shares[test].value,
+            Estimate.of(self.by_test[test], lambda own: own.outcome.status == "success"),
+        )
+        found = {style: held + lost.value * (1 - count / len(met)) for style, count in sorted(counts.items())}
         return dict(sorted(found.items(), key=lambda entry: entry[1]))
 
     def routing(self, test: str) -> Routing:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hf_vlaug.auditing.baseline import Baseline, read_baseline
-from hf_vlaug.auditing.comparison import Change
-from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.comparison import FigureChange
+from hf_vlaug.auditing.figures import AuditFigures
 from hf_vlaug.auditing.options import CLEAN, TESTS, AuditOptions
 from hf_vlaug.data.labels import LabelMap, spell_label
 from hf_vlaug.text.messages import quoted_list
@@ -73,7 +73,7 @@ class Gate(NamedTuple):
             floors=[floor._replace(of_class=_class_named(floor.of_class, classes)) for floor in floors]
         )
 
-    def failures(self, figures: Figures, changes: Sequence[Change]) -> Iterator[str]:
+    def failures(self, figures: AuditFigures, changes: Sequence[FigureChange]) -> Iterator[str]:
         """Yield one sentence for each reason to fail."""
         for test in figures.shown:
             yield from _losses([change for change in changes if change.test == test and change.verdict == "worse"])
@@ -96,7 +96,7 @@ def _names_an_audit(given: object) -> bool:
     return isinstance(given, str | os.PathLike) and (Path(given).suffix.lower() == ".json" or Path(given).is_file())
 
 
-def _losses(changes: Sequence[Change]) -> Iterator[str]:
+def _losses(changes: Sequence[FigureChange]) -> Iterator[str]:
     """Macro F1 and the rows in scope are named only where the total hides their loss."""
     totals = [change for change in changes if change.part != "class"]
     for change in totals[:1] if totals and totals[0].part == "total" else totals:
@@ -138,12 +138,12 @@ def _class_named(given: str, classes: LabelMap) -> str:
     raise ValueError(f'a floor names the class "{given}", which the model does not have.')
 
 
-def _total_under(figures: Figures, floor: Floor) -> Iterator[str]:
+def _total_under(figures: AuditFigures, floor: Floor) -> Iterator[str]:
     if (share := figures.shares[floor.test]).value < floor.least - _ROUNDING:
         yield f"{floor.test} is {share.value:.1%} ({share.right} of {share.rows}), under {floor.least:.1%}."
 
 
-def _classes_under(figures: Figures, floor: Floor) -> Iterator[str]:
+def _classes_under(figures: AuditFigures, floor: Floor) -> Iterator[str]:
     test, wanted = floor.test, spell_label(floor.of_class)
     shares = {
         name: own[test]

@@ -4,9 +4,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, NamedTuple
 
-from hf_vlaug.attacks.config import plain_value
+from hf_vlaug.attacks.config import KIND_PRESETS, plain_value
 from hf_vlaug.attacks.options import ANY, COUNT, LIST, Options, between, option, some_of, sorted_names, whole_from
 from hf_vlaug.attacks.vl.config import VLAttackConfig
+from hf_vlaug.edits.registry import USUAL_KINDS
 from hf_vlaug.edits.thesaurus.tables import has_a_thesaurus
 
 CLEAN = "clean"  # The rows as they are. It is always measured.
@@ -17,18 +18,20 @@ class AuditTest(NamedTuple):
     Attributes:
         described: For reports. It may hold the most edits, as {count}, and a plural's ending, as {s}.
         edition: Raise it when the edits or their search change. Audits compare only in tests of the same edition.
+        is_repaired: `hf-vlaug harden` undoes many of its edits, so the report advises that.
     """
 
     kinds: tuple[str, ...]
     described: str
     edition: int = 1
+    is_repaired: bool = False
 
 
 TESTS = {
-    "noise": AuditTest(("formatting", "typos"), "random typos and formatting in a tenth of the words"),
-    "typos": AuditTest(("typos",), "up to {count} well-chosen typo{s}", 2),
+    "noise": AuditTest(USUAL_KINDS, "random typos and formatting in a tenth of the words", 2, is_repaired=True),
+    "typos": AuditTest(("typos",), "up to {count} well-chosen typo{s}", 3, is_repaired=True),
     "synonyms": AuditTest(("asides", "synonyms"), "up to {count} well-chosen synonym{s}, filler{s} or aside{s}", 2),
-    "evasion": AuditTest(("invisible", "lookalikes"), "up to {count} word{s} in look-alike or invisible characters", 2),
+    "evasion": AuditTest(KIND_PRESETS["evasion"]["kinds"], "up to {count} disguised word{s}", 3, is_repaired=True),
 }
 _MAX_EDITS = 2
 _QUERIES = 100

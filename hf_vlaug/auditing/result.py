@@ -15,7 +15,7 @@ from hf_vlaug.auditing.advice import remedies
 from hf_vlaug.auditing.baseline import as_stored
 from hf_vlaug.auditing.card import add_to_card
 from hf_vlaug.auditing.comparison import compare
-from hf_vlaug.auditing.figures import Figures
+from hf_vlaug.auditing.figures import AuditFigures
 from hf_vlaug.auditing.gate import Gate
 from hf_vlaug.auditing.options import CLEAN
 from hf_vlaug.data.files import appearing_whole
@@ -35,7 +35,7 @@ class AuditResult:
         failures: One sentence for each figure that is worse than the baseline's, or under its floor.
     """
 
-    def __init__(self, figures: Figures, gate: Gate) -> None:
+    def __init__(self, figures: AuditFigures, gate: Gate) -> None:
         self._figures, self._is_gated, self._has_baseline = figures, gate.is_set, bool(gate.baselines)
         self._changes = compare(figures, gate.baselines, gate.margin)
         self.failures = list(gate.failures(figures, self._changes))

@@ -9,13 +9,14 @@ from typing import Any
 from hf_vlaug.attacks.masked_lm import MULTILINGUAL_MASKED_LM, MaskedLM, choose_masked_lm, load_masked_lm
 from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.proposers.kinds import KindProposer
+from hf_vlaug.attacks.rankers.gradient import GradientRanker
+from hf_vlaug.attacks.rankers.leaving_out import LeaveOutRanker
 from hf_vlaug.attacks.recipe import Recipe
 from hf_vlaug.attacks.result import AttackResult, result_of
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.source import SourceInfo
-from hf_vlaug.attacks.vl.attack import ranker_for
-from hf_vlaug.auditing.deployed import Answers, DeployedGoal, RoutedClass
+from hf_vlaug.auditing.deployed import Answers, DeployedGoal, ThresholdGoal
 from hf_vlaug.auditing.figures import Errors, Finding
 from hf_vlaug.auditing.options import CLEAN, TESTS, AuditOptions
 from hf_vlaug.augment.inputs import Inputs
@@ -35,6 +36,8 @@ from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim
 
 NOISE_RATE = 0.1
+_FINALISTS = 2  # Of a test's styles, so many are searched on after their first tries.
+_ROWS_BY_STYLE = 48  # About so many rows meet every style to the end, for the figures by style.
 
 
 @dataclass(frozen=True)
@@ -72,23 +75,28 @@ class AuditRunner:
             usual = choose_masked_lm(None) if options.language == "en" else MULTILINGUAL_MASKED_LM
             self._masked_lm = options.masked_lm or usual
         with victim.borrowed():
-            ranker = ranker_for(victim, is_patient=options.max_queries is not None)
+            is_patient = options.max_queries is not None
+            ranker = LeaveOutRanker() if isinstance(victim, FunctionVictim) else GradientRanker(victim, is_patient)
             self._styles = {
                 test: KindProposer(kinds, config.edit_kinds, self._judge_for(test), victim).by_style()
                 for test, kinds in self._kinds.items()
                 if test != "noise"
             }
-            self._searches = {test: HillClimb(ranker, *styles.values()) for test, styles in self._styles.items()}
+            finalists = None if is_patient or not ranker.takes_gradients else _FINALISTS
+            self._searches = {
+                test: HillClimb(ranker, *styles.values(), finalists=finalists) for test, styles in self._styles.items()
+            }
             self._all_searches = SearchPart(*self._searches.values())
             self._recipe.calibrate(self._all_searches)
 
-    def run(self, inputs: Inputs, are_edited: Sequence[bool], tick: Tick) -> list[Finding]:
+    def run(self, inputs: Inputs, are_edited: Sequence[bool], edited_in_all: int, tick: Tick) -> list[Finding]:
         """Return each row's finding for "clean" and, if it is to be edited, for each test."""
         pairs = inputs.texts[1] if len(inputs.texts) > 1 else None
         rows = self._recipe.read(inputs.texts[0], inputs.labels.values, pairs, inputs.targets)
         check_texts((kind for kinds in self._kinds.values() for kind in kinds), rows.editable_texts)
         edited = {texts for texts, is_edited in zip(rows.texts, are_edited, strict=True) if is_edited}
-        found = self._recipe.run(rows, tick, partial(self._test_row, edited), self._all_searches)
+        by_style = {texts for texts in edited if random.Random(repr(texts)).random() * edited_in_all < _ROWS_BY_STYLE}
+        found = self._recipe.run(rows, tick, partial(self._test_row, edited, by_style), self._all_searches)
         assert inputs.labels.label_map and inputs.numbers
         findings = []
         for place, test in enumerate((CLEAN, *self._options.tests)):
@@ -102,29 +110,31 @@ class AuditRunner:
                     findings.append(_finding(outcome, result, inputs.labels.label_map.name_of))
         return findings
 
-    def _test_row(self, edited: set[Texts], row: Row) -> Steps[list[AttackResult]]:
+    def _test_row(self, edited: set[Texts], by_style: set[Texts], row: AttackedRow) -> Steps[list[AttackResult]]:
         tests = self._options.tests if row.original.texts in edited else ()
         takes_gradients = any(self._searches[test].takes_gradients for test in tests if test != "noise")
         clean = yield from self._tested(row, (yield from self._recipe.unedited(row, takes_gradients)))
         if clean.true != clean.given:  # As with a label that the target does not watch, or an entity past the window.
             clean = replace(clean, status="skipped", reason="already misclassified")
         results: list[AttackResult] = [clean]
+        meets_every_style = row.original.texts in by_style
         for test in tests:
             own, drafts = row.afresh(), dict[str, Draft]()
             if test == "noise":
                 has_edits = own.is_within_limits(noisy := _noisy_draft(own, self._kinds[test]))
-                drafts = {"": noisy} if has_edits and not own.reads_alike(noisy, own.original) else {}
+                drafts = {"": noisy} if has_edits and not (yield from own.reads_alike(noisy, own.original)) else {}
             else:
                 if clean.status != "skipped":
-                    found = yield from self._searches[test].find_each(own, frozenset())
+                    found = yield from self._searches[test].find_each(own, frozenset(), wants_all=meets_every_style)
                     drafts = {style: found[it] for style, it in self._styles[test].items() if it in found}
                 has_edits = any(proposer.has_edits(own) for proposer in self._styles[test].values())
             result = clean if clean.status == "skipped" else (yield from self._hardest(own, drafts))
-            styles = list(drafts) if len(self._styles.get(test, ())) > 1 and result.status == "success" else []
+            is_by_style = meets_every_style and len(self._styles.get(test, ())) > 1 and result.status == "success"
+            styles = list(drafts) if is_by_style else []
             results.append(replace(result, has_edits=has_edits, styles=styles))
         return results
 
-    def _hardest(self, row: Row, drafts: dict[str, Draft]) -> Steps[TestedResult]:
+    def _hardest(self, row: AttackedRow, drafts: dict[str, Draft]) -> Steps[TestedResult]:
         ranked = sorted(drafts.values(), key=lambda draft: len(draft.changes))
         result = yield from self._recipe.verified(row, ranked[:1])
         if result.status == "failed" and (draft := row.unanswered()):  # No answer is not the right one.
@@ -132,13 +142,13 @@ class AuditRunner:
             return (yield from self._tested(row, result, draft))
         return (yield from self._tested(row, result, ranked[0] if result.status == "success" else None))
 
-    def _tested(self, row: Row, result: AttackResult, draft: Draft | None = None) -> Steps[TestedResult]:
+    def _tested(self, row: AttackedRow, result: AttackResult, draft: Draft | None = None) -> Steps[TestedResult]:
         draft, goal = draft or row.original, self.goal
         target: Any = goal.carry(row.target, draft.edits)
         output = (yield from row.exact(draft)).output
         true, given = goal.answers(output, target)
         tested = TestedResult(**vars(result), true=true, given=given)
-        if not isinstance(goal, RoutedClass):
+        if not isinstance(goal, ThresholdGoal):
             return tested
         return replace(tested, likeliest=goal.likeliest(output), nearness=goal.nearness(output, target))
 
@@ -159,11 +169,6 @@ class AuditRunner:
     @property
     def digests(self) -> tuple[object, ...]:
         return self.victim.identity(), *self._all_searches.digests()
-
-    @property
-    def model_to_fork(self) -> Any:
-        """A function may keep a count or a connection, and each fork would load a thesaurus's models for itself."""
-        return self.victim.model if isinstance(self.victim, ClassifierVictim) and not self._masked_lm else None
 
     def _judge_for(self, test: str) -> MaskedLM | None:
         if test != "synonyms" or not self._masked_lm:
@@ -191,7 +196,7 @@ def _kinds_of(test: str, options: AuditOptions) -> list[Kind]:
     return make_kinds(TESTS[test].kinds, KindSettings(options.language, options.keyboard, thesaurus))
 
 
-def _noisy_draft(row: Row, kinds: Sequence[Kind]) -> Draft:
+def _noisy_draft(row: AttackedRow, kinds: Sequence[Kind]) -> Draft:
     """Draw random edits, as `Noise` does. The rate sets the row's budget."""
     texts = row.original.texts
     rng = random.Random(repr((row.rules.config.seed, texts)))  # Every victim meets the same noise.

@@ -11,7 +11,7 @@ from datasets import Dataset
 from hf_vlaug.attacks.source import SourceInfo
 from hf_vlaug.auditing.options import AuditOptions
 from hf_vlaug.data.batch import values_of
-from hf_vlaug.data.cells import list_in, opened
+from hf_vlaug.data.cells import as_text, list_in, opened
 from hf_vlaug.data.found_columns import FoundColumns
 from hf_vlaug.data.label_sets import read_label_columns
 from hf_vlaug.data.labels import NO_CLASS, spell_label
@@ -153,7 +153,7 @@ def _usable_rows(
     tables = dataset.select_columns(read).with_format("arrow").iter(1000)
     cells = (row for table in tables for row in zip(*map(values_of, table.columns), strict=True))
     for number, row in enumerate(dict(zip(read, row, strict=True)) for row in cells):
-        sides = [_as_text(row[name]) for name in texts]
+        sides = [as_text(row[name]) for name in texts]
         labels = [_spans(row[name], name, is_tagger) or _spelt(row[name], names) for name in answers]
         own = _items(labels[0]) if labels else []
         if all(map(str.strip, sides)) and not (own and all(label in ("", *unusable) for label in own)):
@@ -170,11 +170,6 @@ def _with_one_label_column(rows: Dataset, columns: FoundColumns, info: SourceInf
     else:
         found = [[""] if names is None else names for names in found]
     return rows.remove_columns(columns.label).add_column(columns.label, found)
-
-
-def _as_text(cell: Any) -> str:
-    words = list_in(cell)
-    return (cell or "").replace("\r\n", "\n") if words is None else " ".join(map(str, words))
 
 
 def _spans(cell: Any, name: str, is_for_a_tagger: bool) -> list[Any]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from hf_vlaug.auditing.comparison import Change
-from hf_vlaug.auditing.figures import Figures, Routing
+from hf_vlaug.auditing.comparison import FigureChange
+from hf_vlaug.auditing.figures import AuditFigures, Routing
 from hf_vlaug.auditing.options import CLEAN, TESTS
 from hf_vlaug.reports.runs import Grid
 
@@ -13,23 +13,23 @@ _VERDICTS = {"same": "within chance", "too few rows": "could not have failed"}
 _FEW_EDITED = 0.5
 
 
-def described(test: str, figures: Figures) -> str:
+def described(test: str, figures: AuditFigures) -> str:
     count = figures.settings["max_edits"]
     return "the rows as they are" if test == CLEAN else TESTS[test].described.format(count=count, s="s" * (count > 1))
 
 
-def grade(test: str, figures: Figures) -> str:
+def grade(test: str, figures: AuditFigures) -> str:
     """A model with no row right has nothing to hold."""
     if test == CLEAN or test in figures.untested or not figures.right_before(test):
         return ""
     return next(name for name, most in GRADES.items() if round(figures.turned(test), 9) <= most)
 
 
-def totals(changes: Sequence[Change]) -> dict[str, Change]:
+def totals(changes: Sequence[FigureChange]) -> dict[str, FigureChange]:
     return {change.test: change for change in changes if change.part == "total"}
 
 
-def figure_grid(figures: Figures) -> Grid:
+def figure_grid(figures: AuditFigures) -> Grid:
     rows = [["Test", figures.measure.capitalize(), "95% interval", "Macro F1", "Grade"]]
     for test in figures.shown:
         share, f1 = figures.shares[test], figures.macro_f1(test)
@@ -38,8 +38,8 @@ def figure_grid(figures: Figures) -> Grid:
     return rows + [[test, "not tested", "", "", ""] for test in figures.untested]
 
 
-def baseline_grid(figures: Figures, changes: Sequence[Change]) -> Grid:
-    rows, moved = [["Test", "Baseline", "Change", "Would fail at", "Verdict"]], totals(changes)
+def baseline_grid(figures: AuditFigures, changes: Sequence[FigureChange]) -> Grid:
+    rows, moved = [["Test", "Baseline", "FigureChange", "Would fail at", "Verdict"]], totals(changes)
     for test in (*figures.shown, *figures.untested):
         if change := moved.get(test):
             least = f"{-100 * change.least_shown:+.1f}" * (change.least_shown <= change.before)
@@ -52,11 +52,11 @@ def baseline_grid(figures: Figures, changes: Sequence[Change]) -> Grid:
     return rows
 
 
-def routing_grid(figures: Figures) -> Grid:
+def routing_grid(figures: AuditFigures) -> Grid:
     return _routing_grid("Test", {test: figures.routing(test) for test in figures.shown if figures.other is not None})
 
 
-def threshold_grid(figures: Figures) -> Grid:
+def threshold_grid(figures: AuditFigures) -> Grid:
     now = figures.about["threshold"] or 0
     named = {f"{least:g}{' (now)' * (least == now)}": own for least, own in figures.thresholds().items()}
     return _routing_grid("Threshold", named)
@@ -68,7 +68,7 @@ def _routing_grid(title: str, lines: dict[str, Routing]) -> Grid:
     return [header[: max(map(len, rows))], *rows] if rows else []
 
 
-def sentences(figures: Figures) -> list[str]:
+def sentences(figures: AuditFigures) -> list[str]:
     """The first is the headline."""
     clean, graded = figures.shares[CLEAN], [test for test in figures.tests if grade(test, figures)]
     if not clean.right:
@@ -100,7 +100,7 @@ def sentences(figures: Figures) -> list[str]:
     return found
 
 
-def beside_the_baseline(figures: Figures, changes: Sequence[Change]) -> list[str]:
+def beside_the_baseline(figures: AuditFigures, changes: Sequence[FigureChange]) -> list[str]:
     found, moved = [], totals(changes)
     for verdict in ("worse", "better"):
         places = [

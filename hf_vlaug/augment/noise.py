@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from hf_vlaug.attacks.config import SIDES, EditOptions, Side, TypingOptions
+from hf_vlaug.attacks.config import SIDES, EditOptions, KeyboardOptions, Side
 from hf_vlaug.attacks.options import SHARE, Allowed, option
 from hf_vlaug.attacks.result import MAX_CHARACTERS, AttackResult, Keep, check_keep, with_words
 from hf_vlaug.attacks.source import SourceInfo
@@ -18,7 +18,7 @@ from hf_vlaug.data.tags import read_tagged
 from hf_vlaug.edits.chance import count_near
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.edits.random_edits import RandomEdits
-from hf_vlaug.edits.registry import check_texts, make_kinds, read_kinds
+from hf_vlaug.edits.registry import USUAL_KINDS, check_texts, make_kinds, read_kinds
 from hf_vlaug.text.arguments import as_list, as_texts
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit, apply_edits
@@ -31,8 +31,8 @@ _TRIES_AN_EXAMPLE = 5
 
 
 @dataclass(frozen=True, kw_only=True)
-class NoiseConfig(TypingOptions, EditOptions):
-    kinds: Collection[str] = option(("typos", "formatting"), Allowed("one kind or more", bool), read=read_kinds)
+class NoiseConfig(KeyboardOptions, EditOptions):
+    kinds: Collection[str] = option(USUAL_KINDS, Allowed("one kind or more", bool), read=read_kinds)
     rate: float = option(0.1, SHARE, "for noise: edits a word")
     edit: Side = option("both", SIDES)
 
@@ -41,8 +41,8 @@ class Noise:
     """Typos and the like, at random: `dataset.map(Augmenter(Noise()), batched=True)`. It needs no model or labels.
 
     Args:
-        kinds: Any of "typos", "formatting", "synonyms", "asides", "lookalikes" and "invisible", or one style, as
-            "typos.swap".
+        kinds: Any of "typos", "fumbles", "formatting" (those three by default), "synonyms", "asides", "rebus",
+            "speech", "scans", "disguises", "lookalikes" and "invisible", or one style, as "typos.swap".
         rate: Edits a word, on average. Every row that can take an edit gets at least one.
         num_examples: The most copies of a row. They all differ.
         seed: A row's noise depends on the seed and its text alone.

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from hf_vlaug.attacks.config import PREDICTED
+from hf_vlaug.attacks.methods import NOISE
 from hf_vlaug.cli.flags import add_encoding_flag, count, refuse_flags
 from hf_vlaug.data.found_columns import FoundColumns, table_of
 from hf_vlaug.data.reading import preview_file, read_dataset
@@ -94,5 +95,6 @@ def read_data(
     tell(process.console, f"Read {len(dataset)} rows from {source.name}{split}.")
     if columns.is_predicted and not flags.labels:
         tell(process.console, "There is no label column (--label-column), so the model's own answers serve as labels.")
-    quieten("transformers")
+    if getattr(flags, "method", None) != NOISE:
+        quieten("transformers")
     return dataset, columns

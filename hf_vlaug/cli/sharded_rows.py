@@ -62,7 +62,8 @@ def read_checked(flags: Namespace, process: Process) -> tuple["Dataset", FoundCo
 def load_augmenter(flags: Namespace, columns: FoundColumns, process: Process) -> "Augmenter":
     from hf_vlaug.augment.augmenter import Augmenter
 
-    attack, source = load_attack(flags, process.device(flags.device), process.console.quiet), data_source(flags)
+    device = None if flags.method == NOISE else process.device(flags.device)
+    attack, source = load_attack(flags, device, process.console.quiet), data_source(flags)
     info = attack.info
     if info.labelling == "reference":  # Class names in a column "label" must not pass for translations.
         if source.label_column == "label" or flags.labels:
@@ -101,10 +102,9 @@ def augmented_in_shards(
     from datasets import Features
 
     from hf_vlaug.augment.augmenter import augment_batch, column_settings
-    from hf_vlaug.runtime.jobs import Job, ShardOutput, count_shards, run_in_shards
+    from hf_vlaug.runtime.jobs import NOISY_ROWS_WORTH_A_FORK, ROWS_WORTH_A_FORK, Job, ShardOutput, run_in_shards
 
     info, tables, features = augmenter.attack.info, dataset.with_format("arrow"), dataset.features
-    workers = min(process.count, count_shards(len(dataset), info.device.startswith("cpu")))
 
     def augment_shard(rows: range, tick: Tick) -> ShardOutput:
         started, given = time.perf_counter(), tables[rows.start : rows.stop]
@@ -117,7 +117,7 @@ def augmented_in_shards(
         outcomes = list(outcomes_of(found.results, found.originals, found.labels, info))
         notes = as_notes(outcomes, keeps_texts=augmenter.mode == "annotate")
         notes["refusals"] = sum((Counter(result.refusals) for result in found.results), Counter())
-        notes["seconds"] = (time.perf_counter() - started) / workers
+        notes["seconds"] = time.perf_counter() - started
         copies = (copy for result in found.results for copy in (*result.alternatives, *result.hardest))
         texts = texts_in(outcomes) | {text for copy in copies for text in (copy.text, copy.pair)}
         return ShardOutput(table.replace_schema_metadata(typed.arrow_schema.metadata), notes, texts)
@@ -130,6 +130,7 @@ def augmented_in_shards(
         settings={**column_settings(augmenter), "attack": info.name, **info.settings, **info.reading},
         digests=info.digests(),
         device=info.device,
+        forks_from_rows=NOISY_ROWS_WORTH_A_FORK if flags.method == NOISE else ROWS_WORTH_A_FORK,
     )
     with run_in_shards(job, process, beside) as shards:
         yield _summed_up(flags, shards, augmenter, process) if shards else None
@@ -143,7 +144,7 @@ def _summed_up(flags: Namespace, shards: "ShardedRun", augmenter: "Augmenter", p
         summary.add(outcomes := from_notes(notes, rows, flags.method))
         kept += outcomes if flags.report else []
         refusals.update(notes["refusals"])
-        written, seconds = written + len(table), seconds + notes["seconds"]
+        written, seconds = written + len(table), seconds + notes["seconds"] / shards.side_by_side
     settings = {**info.settings, **info.model_names, **helpers_given(flags)}
     run = AttackRun(kept, info.labelling, name=flags.method, settings=settings, is_predicted=bool(augmenter.labels))
     lines = summary_lines(summary, refusals, run.terms, info.verifies)

@@ -67,3 +67,9 @@ def _copied(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {key: _copied(item) for key, item in value.items()}
     return list(map(_copied, value)) if isinstance(value, list | tuple) else value
+
+
+def as_text(cell: Any) -> str:
+    """Read a text or a list of words, however its file ended its lines."""
+    words = list_in(cell)
+    return (cell or "").replace("\r\n", "\n") if words is None else " ".join(map(str, words))

@@ -2,17 +2,21 @@
 
 import random
 import re
-from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
+from functools import partial
+from itertools import islice
 from typing import Any, ClassVar, NamedTuple, Self
 
-from hf_vlaug.edits.chance import shuffled
+from hf_vlaug.edits.chance import one_of
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
 from hf_vlaug.text.word_sites import WordSite
 
 Variant = str | Edit  # A string takes the word's place.
+_TRIES = 8  # At a random variant.
+_SAMPLED = 12  # Draws that stand for all variants of an open style.
+_WORDS_REMEMBERED = 512
 
 
 class KindSettings(NamedTuple):
@@ -23,10 +27,12 @@ class KindSettings(NamedTuple):
     thesaurus: Any = None
 
 
-class Kind(ABC):
+class Kind:
     """A kind has several styles, such as a dropped letter. Each is a method from a site to its variants."""
 
     shares: ClassVar[dict[str, float]] = {"usual": 1.0}  # How often noise takes each style.
+    weight: ClassVar[float] = 1.0  # How often it takes this kind, beside others.
+    open_styles: ClassVar[Collection[str]] = ()  # Too many variants to list. `random_variant` makes them.
     cues: ClassVar[Mapping[str, re.Pattern[str]]] = {}  # A style that suits few words is tried only where these match.
     english_styles: ClassVar[Collection[str]] = ()
     reads_language: ClassVar[bool] = True  # In the wrong one, it would change what a text says.
@@ -40,37 +46,53 @@ class Kind(ABC):
         self.language = settings.language
         usable = (style for style in styles or self.shares if self.language == "en" or style not in self.english_styles)
         shares = {style: self.shares[style] for style in usable}
+        self.share_in_use = sum(shares.values()) / sum(self.shares.values())
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
+        self._remembered: dict[tuple[str, bool], dict[str, str]] = {}
 
     def with_style(self, style: str) -> Self:
         kind = copy(self)
-        kind.styles = {style: 1.0}
+        kind.styles, kind._remembered = {style: 1.0}, {}
         return kind
 
     def edits(self, site: WordSite) -> dict[Edit, str]:
-        """Return every edit at a site, each with its style."""
+        """Return the edits at a site, each with its style: all, or a sample of an open style's."""
         if site.is_unspaced and not self.edits_unspaced:
             return {}
-        variants = {variant: style for style in self.styles for variant in self.variants(site, style)}
-        return {edit: style for variant, style in variants.items() if (edit := self._as_edit(site, variant))}
+        if not self.reads_word_alone:
+            return self._all_edits(site)
+        if (spellings := self._remembered.pop(key := (site.word, site.is_unspaced), None)) is None:
+            spellings = {edit.text: style for edit, style in self._all_edits(site).items()}
+        self._remembered[key] = spellings
+        if len(self._remembered) > _WORDS_REMEMBERED:
+            self._remembered.pop(next(iter(self._remembered)), None)
+        return {site.edit(site.start, site.end, word): style for word, style in spellings.items()}
 
     def draw(self, site: WordSite, style: str, rng: random.Random) -> Edit | None:
-        """Return a random edit of one style, if the site has any."""
-        if (site.is_unspaced and not self.edits_unspaced) or not (variants := self.variants(site, style)):
+        """Return a random edit of one style, if one is found."""
+        if site.is_unspaced and not self.edits_unspaced:
             return None
-        first = self._as_edit(site, variants[int(rng.random() * len(variants))])
-        return first or next(filter(None, (self._as_edit(site, variant) for variant in shuffled(variants, rng))), None)
+        for _ in range(_TRIES):
+            if (variant := self.random_variant(site, style, rng)) is None:
+                break
+            if edit := self._as_edit(site, variant):
+                return edit
+        return None
 
-    def learn(self, words: Iterable[str]) -> None:  # noqa: B027
+    def learn(self, words: Iterable[str]) -> None:
         """Do at once whatever needs a model. A word that was not learnt may have fewer edits."""
 
     def digest(self) -> object:
         """Return what the edits depend on, besides the settings."""
         return None
 
-    @abstractmethod
     def variants(self, site: WordSite, style: str) -> Sequence[Variant]:
         """A variant that is listed twice is drawn twice as often."""
+        raise NotImplementedError(f'{type(self).__name__} needs variants(), or "{style}" among its open_styles.')
+
+    def random_variant(self, site: WordSite, style: str, rng: random.Random) -> Variant | None:
+        """Override it to make one without listing all. The word itself asks for another try, and None for no more."""
+        return one_of(variants, rng) if (variants := self.variants(site, style)) else None
 
     def respells(self, site: WordSite, edit: Edit) -> bool:
         """Tell whether an edit leaves the same words, as a slip does. Only such edits may touch an entity."""
@@ -79,6 +101,16 @@ class Kind(ABC):
     def accepts(self, site: WordSite, word: str) -> bool:
         """Make the checks that cost too much to make on every variant."""
         return True
+
+    def _all_edits(self, site: WordSite) -> dict[Edit, str]:
+        variants = {variant: style for style in self.styles for variant in self._listed(site, style)}
+        return {edit: style for variant, style in variants.items() if (edit := self._as_edit(site, variant))}
+
+    def _listed(self, site: WordSite, style: str) -> Sequence[Variant]:
+        if style not in self.open_styles:
+            return self.variants(site, style)
+        rng = random.Random(site.word)
+        return list(islice(iter(partial(self.random_variant, site, style, rng), None), _SAMPLED))
 
     def _as_edit(self, site: WordSite, variant: Variant) -> Edit | None:
         if not isinstance(variant, str):

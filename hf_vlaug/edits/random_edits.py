@@ -16,11 +16,11 @@ from hf_vlaug.text.word_sites import WordSite, WordSites
 
 
 class RandomEdits:
-    """Each kind is as likely, and each of its styles as its share says."""
+    """A kind is as likely as its weight says, and each of its styles as its share does."""
 
     def __init__(self, kinds: Sequence[Kind], protection: Protection) -> None:
         self._styles = [(kind, style) for kind in kinds for style in kind.styles]
-        self._bounds = list(accumulate(share for kind in kinds for share in kind.styles.values()))
+        self._bounds = list(accumulate(kind.weight * share for kind in kinds for share in kind.styles.values()))
         self._protection = protection
 
     def edits(

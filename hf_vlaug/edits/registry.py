@@ -11,6 +11,8 @@ from hf_vlaug.edits.kind import Kind, KindSettings
 from hf_vlaug.text.languages import LANGUAGES, check_language
 from hf_vlaug.text.messages import quoted_list
 
+USUAL_KINDS = ("formatting", "fumbles", "typos")  # What people type in good faith.
+
 
 def kind_names() -> list[str]:
     return [module.name for module in iter_modules(_folder.__path__) if not module.name.startswith("_")]

@@ -3,7 +3,6 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from difflib import SequenceMatcher
 from typing import NamedTuple
 
 from transformers import PreTrainedTokenizerFast
@@ -16,14 +15,15 @@ from hf_vlaug.hardening.rows import HardeningRows, texts_of
 from hf_vlaug.repair.tokenizer import rules_of
 from hf_vlaug.reports.runs import Grid
 from hf_vlaug.runtime.console import progress_bar
+from hf_vlaug.text.diff import aligned
 
-_TITLES = {CLEAN: "As they are", "noise": "With random slips and disguises"}
+_TITLES = {CLEAN: "As they are", "noise": "With random slips"}
 _LEAST_FALL, _LEAST_FALL_WITHOUT_LABELS = 0.01, 0.05  # Without labels, a changed answer is as often a better one.
 _WORDS_CHECKED = 200
 Held = dict[str, list[bool]]  # Whether each row is right, by the figure's title.
 
 
-class Check:
+class BeforeAfterCheck:
     """The same questions, for the model before and after. With no rows, they are the words that it reacts to."""
 
     def __init__(self, rows: HardeningRows | None, words: Sequence[str], before: AuditRunner, options: HardenOptions):
@@ -42,8 +42,8 @@ class Check:
     def run(self, tests: AuditRunner, title: str, is_quiet: bool) -> Held:
         if not (inputs := self._inputs):
             return dict(self._on_words(tests))
-        with progress_bar(title, len(inputs.texts[0]), is_quiet) as tick:
-            outcomes = [own.outcome for own in tests.run(inputs, [True] * len(inputs.texts[0]), tick)]
+        with progress_bar(title, count := len(inputs.texts[0]), is_quiet) as tick:
+            outcomes = [own.outcome for own in tests.run(inputs, [True] * count, count, tick)]
         held = {
             title: [own.held for own in outcomes if own.test == test and own.held is not None]
             for test, title in _TITLES.items()
@@ -96,9 +96,9 @@ def changed_words(tokenizer: PreTrainedTokenizerFast, texts: Iterable[str]) -> C
     for text in texts:
         if (read := rules.normalize_str(text)) != text:
             old, new = text.split(), read.split()
-            for step, *places in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
-                if step != "equal":
-                    pieces = old[slice(*places[:2])], new[slice(*places[2:])]
+            for is_equal, before, after in aligned(old, new):
+                if not is_equal:
+                    pieces = old[before], new[after]
                     pairs = zip(*pieces, strict=True) if len(pieces[0]) == len(pieces[1]) else [map(" ".join, pieces)]
                     found.update((first.strip(".,!?"), second.strip(".,!?")) for first, second in pairs)
     return found

@@ -10,9 +10,10 @@ from hf_vlaug.auditing.audit import reader_of
 from hf_vlaug.auditing.row_tests import AuditRunner
 from hf_vlaug.augment.inputs import Inputs
 from hf_vlaug.data.batch import Batch, values_of
-from hf_vlaug.data.cells import list_in
+from hf_vlaug.data.cells import as_text
 from hf_vlaug.data.found_columns import FoundColumns
 from hf_vlaug.runtime.console import progress_bar
+from hf_vlaug.runtime.jobs import digest_of
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import Output
 
@@ -55,13 +56,10 @@ class HardeningRows:
     def texts(self) -> Iterator[Texts]:
         for table in self._dataset.select_columns(self._columns.texts).with_format("arrow").iter(1000):
             for cells in zip(*(values_of(table[name]) for name in self._columns.texts), strict=True):
-                yield tuple(" ".join(map(str, words)) if (words := list_in(cell)) else cell or "" for cell in cells)
+                yield tuple(map(as_text, cells))
 
     def digest(self) -> str:
-        hasher = xxhash.xxh3_128(repr(self._columns).encode())
-        for table in self._dataset.with_format("arrow").iter(1000):
-            hasher.update(repr(table.to_pydict()).encode())
-        return hasher.hexdigest()
+        return digest_of(self._dataset, self._columns)
 
     def inputs(self, numbers: Sequence[int], tests: AuditRunner) -> Inputs:
         batch = Batch(self._dataset.with_format("arrow")[list(numbers)], self._dataset.features)

@@ -18,7 +18,7 @@ from hf_vlaug.auditing.sample import label_names_in
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.found_columns import FoundColumns
 from hf_vlaug.hardening.card import card_of
-from hf_vlaug.hardening.check import BeforeAndAfter, Check, changed_words
+from hf_vlaug.hardening.check import BeforeAfterCheck, BeforeAndAfter, changed_words
 from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import HardeningRows
 from hf_vlaug.hardening.tuning import count_steps, tune
@@ -76,7 +76,7 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
     def kept_words() -> list[str]:
         return _kept(work / "words.json", find_words)
 
-    check = Check(rows, () if rows else kept_words(), before, options) if process.is_main else None
+    check = BeforeAfterCheck(rows, () if rows else kept_words(), before, options) if process.is_main else None
     earlier = check and check.run(before, "Checking the model as it is", console.quiet)
     words = process.gather(kept_words() if process.is_main else [])[0]
     texts = chain.from_iterable(rows.texts()) if rows else ()

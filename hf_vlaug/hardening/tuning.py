@@ -24,6 +24,7 @@ from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.console import Tick, progress_bar, tell
 from hf_vlaug.runtime.processes import Process
 from hf_vlaug.training.callback.callback import AdversarialCallback
+from hf_vlaug.training.callback.settings import CallbackSettings
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.goals import Entities, LabelSet
 
@@ -77,8 +78,9 @@ def tune(
         report_to=[],
     )
     # With no [BLK], the vocabulary stays as it is.
-    typing = {"language": options.language, "protected_words": options.protected_words}
-    callback = AdversarialCallback(blank_probability=0, warmup_steps=0, kinds=["typos"], **typing)
+    typing: dict[str, Any] = {"language": options.language, "protected_words": options.protected_words}
+    spelling = [name for name in CallbackSettings(**typing).kind_names if name != "synonyms"]
+    callback = AdversarialCallback(blank_probability=0, warmup_steps=0, kinds=spelling, **typing)
     dtype, rows = model.dtype, _encoded(victim, tuning_rows)
     if model.config.pad_token_id is None:  # As with GPT-2, which would take one row a batch.
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token

@@ -15,11 +15,12 @@ from torch import Tensor
 from transformers.utils import cached_file
 
 from hf_vlaug.data.files import appearing_whole
+from hf_vlaug.hub.card import ATTACK_SETTINGS
 from hf_vlaug.runtime.fetching import UnreachableError, cached_copy, find_file, hub_options, is_place
 from hf_vlaug.runtime.loading import ModelName, is_gone, is_tf_hub_source, lasting_name, naming_failures
 
 FORMAT_VERSION, _FITTED_VERSION = 2, 1
-SETTINGS_FILE, FITTED_FILE = "attack_config.json", "attack_fitted.safetensors"
+FITTED_FILE = "attack_fitted.safetensors"
 
 
 @dataclass
@@ -48,7 +49,7 @@ class SavedAttack:
     def write(self, folder: Path) -> None:
         if self.fitted:
             write_tensors(folder / FITTED_FILE, self.fitted, _FITTED_VERSION)
-        with appearing_whole(folder / SETTINGS_FILE) as file:
+        with appearing_whole(folder / ATTACK_SETTINGS) as file:
             fields = {"format_version": FORMAT_VERSION} | vars(self) | {"fitted": bool(self.fitted)}
             file.write(f"{json.dumps(fields, indent=2, default=lambda number: number.item())}\n".encode())
 
@@ -61,7 +62,7 @@ def read_saved(name: ModelName) -> SavedAttack | None:
         try:
             fields = json.loads(Path(path).read_text("utf-8-sig"))
             if (version := fields.pop("format_version")) not in (1, FORMAT_VERSION):
-                raise ValueError(f"its {SETTINGS_FILE} has the format {version!r}. Upgrade hf-vlaug to read it.")
+                raise ValueError(f"its {ATTACK_SETTINGS} has the format {version!r}. Upgrade hf-vlaug to read it.")
             has_fitted, saved = fields.pop("fitted"), SavedAttack(**fields)
             if not isinstance(saved.settings, dict) or not isinstance(saved.unsaved, list):
                 raise TypeError("its settings or its list of unsaved arguments has the wrong form")
@@ -72,9 +73,9 @@ def read_saved(name: ModelName) -> SavedAttack | None:
                 saved.settings["fluency_skips_asides"] = saved.settings.get("max_perplexity_ratio") == 1.6
             # TensorFlow runs what a SavedModel holds, so a stranger's file may not choose one.
             if is_tf_hub_source(saved.helpers.get("similarity_model") or ""):
-                raise ValueError(f"its {SETTINGS_FILE} names a helper that a saved attack cannot have.")
+                raise ValueError(f"its {ATTACK_SETTINGS} names a helper that a saved attack cannot have.")
         except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
-            raise ValueError(f"its {SETTINGS_FILE} is damaged ({error!r}).") from None
+            raise ValueError(f"its {ATTACK_SETTINGS} is damaged ({error!r}).") from None
         path = has_fitted and Path(cached_file(name, FITTED_FILE, **hub_options(name)))
         saved.fitted = read_tensors(path, needs_checksum=False) if path else {}
     return saved
@@ -83,7 +84,7 @@ def read_saved(name: ModelName) -> SavedAttack | None:
 def _settings_file(name: ModelName) -> Path | None:
     """Offline, a cache that was filled by another program cannot tell a plain model from one with a saved attack."""
     try:
-        return find_file(name, SETTINGS_FILE)
+        return find_file(name, ATTACK_SETTINGS)
     except UnreachableError as error:
         readme = cached_copy(name, "README.md")
         if cached_copy(name, FITTED_FILE) or (readme and b"<!-- hf-vlaug-attack" in readme.read_bytes()):

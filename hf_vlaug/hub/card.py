@@ -17,7 +17,7 @@ from hf_vlaug.hub.card_texts import CardKind
 from hf_vlaug.text.messages import one_line
 from hf_vlaug.version import __version__
 
-README = "README.md"
+README, ATTACK_SETTINGS = "README.md", "attack_config.json"
 _NO_RESULTS = "None were measured."
 _TEMPLATE_GAPS = 39  # In the card that transformers or PEFT leaves.
 _MARKUP = re.compile(r"[\\`*\[\]|~$@]|\b_|_\b|:(?=//)|(?<=www)\.", re.IGNORECASE)

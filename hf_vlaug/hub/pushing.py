@@ -10,8 +10,7 @@ from typing import Any
 from huggingface_hub import CommitInfo, HfApi, hf_hub_download
 from huggingface_hub.errors import RemoteEntryNotFoundError, RevisionNotFoundError
 
-from hf_vlaug.hub.attack_files import SETTINGS_FILE
-from hf_vlaug.hub.card import README, Card, hub_id
+from hf_vlaug.hub.card import ATTACK_SETTINGS, README, Card, hub_id
 
 
 def created_repository(
@@ -77,7 +76,7 @@ def remote_text(repo_id: str, name: str, **place: Any) -> str:
 
 def forget_local_paths(folder: Path) -> None:
     """A path names this machine's user and projects, and is of no use elsewhere. Whoever loads gives that model."""
-    for file in filter(Path.is_file, (folder / "config.json", folder / SETTINGS_FILE)):
+    for file in filter(Path.is_file, (folder / "config.json", folder / ATTACK_SETTINGS)):
         fields = json.loads(saved := file.read_text("utf-8"))
         if _is_local(fields.get("victim")):
             fields["victim"] = None

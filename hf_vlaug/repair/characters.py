@@ -6,7 +6,7 @@ from string import ascii_letters, digits
 
 from tokenizers import Tokenizer
 
-from hf_vlaug.text.disguises import HOMOGLYPHS, INVISIBLE, NEAR_HOMOGLYPHS, in_other_fonts, script_of
+from hf_vlaug.text.characters import HOMOGLYPHS, INVISIBLE, NEAR_HOMOGLYPHS, in_other_fonts, script_of
 
 _REST_OF_WORD = r"[\p{L}\p{M}]{0,40}"
 _TWINS = "".join(HOMOGLYPHS.values())
@@ -56,9 +56,9 @@ def character_rules() -> Iterator[tuple[str, str]]:
     for letter, others in NEAR_HOMOGLYPHS.items():
         # Not the symbols of "PPARγc", "Gαs" and "sinωt".
         place = rf"(?:(?<=[a-z].)|(?<=\b[A-Z].)(?=\p{{Ll}}{{2}}))(?=[a-z{_TWINS}])(?<!\bsin.|\bcos.)(?!(?<=ω)t\b)"
-        yield f"[{others}]{place}", letter
+        yield _opening_with(others) + place, letter
     for character in ascii_letters + digits:
-        marked = rf"[{in_other_fonts(character)}](?<={_MARK}[\p{{L}}\p{{N}}\p{{So}}]{{1,60}})"
+        marked = rf"{_opening_with(in_other_fonts(character))}(?<={_MARK}[\p{{L}}\p{{N}}\p{{So}}]{{1,60}})"
         yield "|".join([marked, *_twins_in_latin_words(character)]), character
     yield _MARK, ""
     yield from _latin_in_other_scripts()
@@ -100,7 +100,7 @@ def _twins_in_latin_words(letter: str) -> Iterator[str]:
     # Among Russian words, a last letter is an ending, as in "в Googleе".
     russian = rf"[\p{{Cyrillic}}&&[^{_TWINS}]]"
     ending = rf"(?!\b(?:(?<={russian}.{{1,40}})|(?=.{{1,40}}{russian})))" * (letter in "aey")
-    yield f"[{others}](?:{_in_word(_LATIN)}|{across}){_not_in_word(foreign)}{ending}"
+    yield f"{_opening_with(others)}(?:{_in_word(_LATIN)}|{across}){_not_in_word(foreign)}{ending}"
 
 
 def _latin_in_other_scripts() -> Iterator[tuple[str, str]]:
@@ -113,6 +113,11 @@ def _latin_in_other_scripts() -> Iterator[tuple[str, str]]:
                 # A run of Latin letters is a word of its own, as in "PCщик".
                 alone = r"(?<!\p{Latin}.)(?!\p{Latin})" if letter.islower() else r"(?<!\p{Latin}.)(?=\p{Ll})"
                 yield letter + alone + _in_word(own) + _not_in_word(rf"[\p{{Latin}}&&[^{latin}]]"), twin
+
+
+def _opening_with(characters: str) -> str:
+    """The engine skips ahead to any of several strings, but tries a class that is not ASCII at every place."""
+    return f"(?:{'|'.join(characters)})"
 
 
 def _in_word(letters: str) -> str:

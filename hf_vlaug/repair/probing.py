@@ -1,4 +1,4 @@
-"""Find the words that a model reacts to, by giving it each alone."""
+"""Find the words that a model reacts to, by giving it each nearly alone."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -7,35 +7,48 @@ import numpy as np
 
 from hf_vlaug.repair.lexicon import listed_words
 from hf_vlaug.runtime.console import progress_bar
+from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.victims.classifier import ClassifierVictim
 
-_COMMONEST, _RELATIVES, _AT_ONCE = 24_000, 2000, 1000
-_MOST, _LEAST_PULL = 2200, 0.15
+_ALWAYS_TRIED, _COMMONEST, _RELATIVES, _AT_ONCE = 5000, 26_000, 1500, 1000
+_MOST, _LEAST_PULL = 3200, 0.12
 _STRONGEST, _SHORTEST_STEM = 300, 4
+_ENDINGS = ("s", "es", "d", "ed", "ing", "ly")
+_LEAD_INS = {"en": "you "}  # Many a word, such as "clown", moves a model only when it is said of someone.
 
 
 def moving_words(victim: ClassifierVictim, language: str, is_quiet: bool) -> list[str]:
-    """Rare words are tried only where they hold one that the model reacts to, as its plural does."""
+    """A rare word is tried only where it holds one that the model reacts to. A rare plural goes with its word."""
     shares = listed_words(language)
     listed = (word for word in shares if len(word) > 2)
-    words = list(islice(listed, _COMMONEST))
-    with victim.borrowed():
-        scores = _scores(victim, words, "Finding the words that the model reacts to", is_quiet)
-        stems = {words[at] for at in np.argsort(-_pulls(scores))[:_STRONGEST]}
-        rare = (word for word in listed if not stems.isdisjoint(_parts(word)))
+    ranks = {word: rank for rank, word in enumerate(islice(listed, _COMMONEST))}
+    stems = {word: _stem_of(word, ranks) for word in ranks}
+    words = [word for word, stem in stems.items() if stem == word]
+    lead_in = "" if victim.labelling == "tags" else _LEAD_INS.get(language, "")
+    with victim.borrowed(), searching_in("auto"):
+        scores = _scores(victim, lead_in, words, "Finding the words that the model reacts to", is_quiet)
+        strongest = {words[at] for at in np.argsort(-_pulls(scores))[:_STRONGEST]}
+        rare = (word for word in listed if not strongest.isdisjoint(_parts(word)))
         if relatives := list(islice(rare, _RELATIVES)):
             words += relatives
-            scores = np.concatenate([scores, _scores(victim, relatives, "Trying their other forms", is_quiet)])
-    pulls = _pulls(scores)
-    worth = pulls**2 * np.array([shares[word] for word in words]) ** 0.2
-    return [words[at] for at in np.argsort(-worth, kind="stable") if pulls[at] >= _LEAST_PULL][:_MOST]
+            scores = np.concatenate([scores, _scores(victim, lead_in, relatives, "Trying their other forms", is_quiet)])
+    pulls = dict(zip(words, _pulls(scores).tolist(), strict=True))
+    pulls |= {word: pulls[stem] for word, stem in stems.items()}
+    ranked = sorted(pulls, key=lambda word: -(pulls[word] ** 2) * shares[word] ** 0.2)
+    return [word for word in ranked if pulls[word] >= _LEAST_PULL][:_MOST]
 
 
-def _scores(victim: ClassifierVictim, words: Sequence[str], title: str, is_quiet: bool) -> np.ndarray:
+def _stem_of(word: str, ranks: dict[str, int]) -> str:
+    stems = (word.removesuffix(ending) for ending in _ENDINGS if ranks[word] >= _ALWAYS_TRIED)
+    commoner = (stem for stem in stems if len(stem) >= _SHORTEST_STEM and ranks.get(stem, _COMMONEST) < ranks[word])
+    return word if (stem := next(commoner, None)) is None else _stem_of(stem, ranks)
+
+
+def _scores(victim: ClassifierVictim, lead_in: str, words: Sequence[str], title: str, is_quiet: bool) -> np.ndarray:
     found = []
     with progress_bar(title, len(words), is_quiet) as tick:
         for first in range(0, len(words), _AT_ONCE):
-            for output in victim.outputs([(word,) for word in words[first : first + _AT_ONCE]]):
+            for output in victim.outputs([(lead_in + word,) for word in words[first : first + _AT_ONCE]]):
                 found.append(np.ravel(output))
                 tick()
     scores = np.array(found)

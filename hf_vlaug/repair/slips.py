@@ -99,7 +99,7 @@ class Typist:
         return 0.003 if typed in self._keys.get(before, "") + self._keys.get(after, "") else 0.0005
 
 
-class Spelling:
+class LetterModel:
     """How likely a string is as a word that no list has, by the letters that follow each two in known words."""
 
     def __init__(self, words: Iterable[str]) -> None:
@@ -130,7 +130,7 @@ def sure_misspellings(lexicon: Lexicon) -> dict[str, Misspelling]:
     if not lexicon.listed:
         return {}
     typist, rivals = Typist(lexicon.language, lexicon.alphabet), {*islice(lexicon.listed, _RIVALS), *lexicon.common}
-    spelling, weights = Spelling(rivals), defaultdict[str, dict[str, float]](dict)
+    spelling, weights = LetterModel(rivals), defaultdict[str, dict[str, float]](dict)
     halfway = defaultdict[tuple[str, str], list[str]](list)
     candidates = sorted(_candidates(lexicon, typist), key=itemgetter(0), reverse=True)
     for _, weight, word, between, typed in candidates[:_MOST_WEIGHED]:

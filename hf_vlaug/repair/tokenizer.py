@@ -8,10 +8,11 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
+from pandas import isna
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
-from hf_vlaug.attacks.config import TypingOptions
+from hf_vlaug.attacks.config import KeyboardOptions
 from hf_vlaug.repair.characters import character_rules, has_rules
 from hf_vlaug.repair.lexicon import Lexicon
 from hf_vlaug.repair.patterns import CLEAR_MARKS, Rule
@@ -48,7 +49,7 @@ def harden_tokenizer(
         protected_words: Words, phrases and compiled patterns that are never repaired.
     """
     check_can_be_hardened(tokenizer)
-    language, protected = TypingOptions.of(language=language).language, read_protected(protected_words)
+    language, protected = KeyboardOptions.of(language=language).language, read_protected(protected_words)
     if texts is None and model is None:
         return _with_rules(tokenizer, None if has_rules(tokenizer.backend_tokenizer) else character_rules())
     if model is not None and language is None:
@@ -56,7 +57,7 @@ def harden_tokenizer(
     if isinstance(texts, str | Mapping) or hasattr(texts, "columns"):
         raise TypeError('texts must be a list of texts, not one string or a table. Give train["text"].')
     given = () if texts is None else texts
-    strings = (_as_string(text) for text in given if text is not None and not isinstance(text, float))  # NaN.
+    strings = (_as_string(text) for text in given if isna(text) is not True)
     check_language(first := list(islice(strings, ROWS_JUDGED)), language)
     moving = [] if model is None else moving_words(_victim(model, tokenizer), str(language), not progress)
     return repairing(tokenizer, chain(first, strings), moving, language, protected)

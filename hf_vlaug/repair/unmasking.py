@@ -20,11 +20,9 @@ from hf_vlaug.repair.patterns import (
     capital_of,
     one_of,
 )
+from hf_vlaug.text.characters import STAND_INS
 
-_STAND_INS = {
-    "a": "4@", "b": "8", "c": "¢", "d": "ðđ", "e": "3€", "g": "69", "i": "1!¡ı", "l": "1|£ł", "o": "0ø", "p": "þ",
-    "s": "5$", "t": "7",
-}  # fmt: skip
+_RARER_STAND_INS = {"c": "¢", "d": "ðđ", "e": "€", "g": "9", "i": "ı", "l": "|£ł", "o": "ø", "p": "þ"}
 _SYMBOLS = "@¢€!¡|£$"
 _PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
 _IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]{{0,40}}{CLOSE})"
@@ -116,7 +114,10 @@ def _keeping_doubles(words: Collection[str]) -> Iterator[Rule]:
 
 def _forms_of_letters(lexicon: Lexicon) -> dict[str, str]:
     """An accent that the language has makes a letter of its own."""
-    forms = {letter: letter + capital_of(letter) + _STAND_INS.get(letter, "") for letter in lexicon.alphabet}
+    forms = {
+        letter: letter + capital_of(letter) + STAND_INS.get(letter, "") + _RARER_STAND_INS.get(letter, "")
+        for letter in lexicon.alphabet
+    }
     for accented in map(chr, range(0xC0, 0x180)):
         bare = unicodedata.normalize("NFD", accented)[0].lower()
         if bare in forms and accented.lower() not in forms and (accented < "Ā" or accented.islower()):

@@ -52,7 +52,8 @@ def _marking_rules(
     yield from unmasking_rules(lexicon, list(islice(usual, _UNMASKED)), start)
     # A capital marks a name, unless it opens a sentence or no name is spelt so. A tagger's words come with no space.
     first = r"[\p{Ll}\p{Lo}]" + r"|\p{Lu}(?=\p{L}{6})" * (lexicon.language == "de")  # Its nouns have capitals.
-    no_names = islice((typed.capitalize() for typed, own in plain.items() if _is_no_name(typed, own.word)), _UNMASKED)
+    slips = (typed for typed, own in plain.items() if _is_no_name(typed, own.word, lexicon.moves_much(own.word)))
+    no_names = map(str.capitalize, islice(slips, _UNMASKED))
     first += rf"|(?:(?<![\s\S])|(?<=[.!?]\s|\n))\p{{Lu}}(?=\p{{L}}{{5}}\S* )|(?={any_of(no_names)}\b)."
     is_word = rf"(?=(?:{first})[\p{{Ll}}\p{{Lo}}*]+[\p{{Ll}}\p{{Lo}}]{WORD_END})"
     yield rf"{start}\K{is_word}(?!(?i:{any_of(lexicon.common)})\b(?!\*+\w))", UNKNOWN
@@ -60,11 +61,12 @@ def _marking_rules(
     yield from joined_rules(lexicon, misspellings)
 
 
-def _is_no_name(typed: str, word: str) -> bool:
+def _is_no_name(typed: str, word: str, moves_much: bool) -> bool:
     """Names often differ from a word in their last letters, as "Browne" and "Wolff" do."""
-    if len(typed) < 5 or typed[-2:] != word[-2:]:
-        return False
-    return skeleton_of(typed) == skeleton_of(word) or (len(typed) > 6 and Counter(typed) <= Counter(word))
+    is_stretched, lacks_letters = skeleton_of(typed) == skeleton_of(word), Counter(typed) <= Counter(word)
+    if moves_much and len(word) >= 5 and (is_stretched or (lacks_letters and typed[-1] == word[-1])):
+        return True
+    return len(typed) >= 5 and typed[-2:] == word[-2:] and (is_stretched or (len(typed) > 6 and lacks_letters))
 
 
 def _pattern_of(protected: Protected) -> str:

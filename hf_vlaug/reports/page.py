@@ -15,7 +15,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.reports.outcomes import Outcome
 from hf_vlaug.reports.runs import AttackRun, class_grid, summary_grid, word_grid
-from hf_vlaug.text.disguises import revealed
+from hf_vlaug.text.characters import revealed
 from hf_vlaug.version import __version__
 
 PAGE_SUFFIXES = (".html", ".htm")

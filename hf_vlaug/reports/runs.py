@@ -8,7 +8,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hf_vlaug.reports.outcomes import WRONG_ALREADY, Outcomes, Summary
-from hf_vlaug.text.disguises import revealed
+from hf_vlaug.text.characters import revealed
 
 Grid = list[list[str]]  # Rows of cells, under a header.
 _MOST_WORDS, _MOST_SUBSTITUTES = 10, 4

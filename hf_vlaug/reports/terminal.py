@@ -9,7 +9,7 @@ from rich.text import Text
 from hf_vlaug.reports.outcomes import Summary
 from hf_vlaug.reports.runs import AccuracyWording, Grid, figure_lines
 from hf_vlaug.runtime.console import printable
-from hf_vlaug.text.disguises import revealed
+from hf_vlaug.text.characters import revealed
 from hf_vlaug.text.edits import Edit
 
 

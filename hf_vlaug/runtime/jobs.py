@@ -3,27 +3,29 @@
 Shards do not depend on the processes, so every row meets the same batches however the job is started.
 """
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import xxhash
 from datasets import Dataset
-from torch.nn import Module
 
 from hf_vlaug.data.files import appearing_whole, is_stream
 from hf_vlaug.runtime.console import Tick, progress_bar, tell
-from hf_vlaug.runtime.forking import forks_for, share_out
+from hf_vlaug.runtime.cores import share_out, workers_for
 from hf_vlaug.runtime.processes import Process
 from hf_vlaug.runtime.shards import Shards, claimed, difference
+from hf_vlaug.runtime.user_functions import has_a_function, logs_in
 
 # A smaller shard loses less to a kill, and a larger one fills its batches better.
 _USUAL_ROWS_ON_A_CPU, _USUAL_ROWS_ELSEWHERE, _FEWEST_ROWS, _MOST_ROWS = 64, 2048, 8, 8192
 _MANY_SHARDS = 1024
+ROWS_WORTH_A_FORK, NOISY_ROWS_WORTH_A_FORK = 48, 20_000
 
 
 class ShardOutput(NamedTuple):
@@ -41,7 +43,7 @@ class Job:
     Attributes:
         work: Is given the numbers of one shard's rows.
         digests: Of the models. A user's function has no hash, so the log of its answers stands there.
-        model_to_fork: With it, a lone process on a CPU shares the shards among forks, where that pays.
+        forks_from_rows: From so many rows on, a lone process on a CPU shares the shards among its cores.
     """
 
     title: str
@@ -51,25 +53,23 @@ class Job:
     settings: Mapping[str, Any]
     digests: object
     device: str
-    model_to_fork: Module | None = None
+    forks_from_rows: float = math.inf
 
     def origin(self) -> dict[str, Any]:
-        data = xxhash.xxh3_128(repr(self.rows.features).encode())
-        if self.label_names:
-            data.update(repr(list(self.label_names)).encode())
-        for batch in self.rows.with_format("arrow").iter(1000):
-            data.update(repr(batch.to_pydict()).encode())
         weights = xxhash.xxh3_128_hexdigest(repr(self.digests).encode())
-        return {"data": data.hexdigest(), "weights": weights, "settings": self.settings}
+        return {
+            "data": digest_of(self.rows, self.label_names and list(self.label_names)),
+            "weights": weights,
+            "settings": self.settings,
+        }
 
 
-@runtime_checkable
-class LogsAnswers(Protocol):
-    def start(self) -> None: ...
-
-    def stop(self, reported: Set[str | None]) -> object: ...
-
-    def still_gives(self, answers: Any) -> bool: ...
+def digest_of(rows: Dataset, reading: object) -> str:
+    """`reading` is whatever else decides how the rows are read."""
+    hasher = xxhash.xxh3_128((repr(rows.features) + (repr(reading) if reading else "")).encode())
+    for batch in rows.with_format("arrow").iter(1000):
+        hasher.update(repr(batch.to_pydict()).encode())
+    return hasher.hexdigest()
 
 
 @contextmanager
@@ -101,7 +101,7 @@ class ShardedRun:
     """Making one settles, among the processes, how many shards there are and who does which."""
 
     def __init__(self, job: Job, process: Process, folder: Path) -> None:
-        self._job, self._process, self._logs = job, process, _logs_in(job.digests)
+        self._job, self._process, self._logs = job, process, logs_in(job.digests)
         self.shards = Shards(folder, job.origin())
         if self._logs:
             self._drop_other_models_work()
@@ -118,6 +118,7 @@ class ShardedRun:
         (self._count,) = counts
         self._missing = sorted(set(range(self._count)).difference(*seen))
         self._own = self._missing[process.rank :: process.count]
+        self.side_by_side = min(process.count, self._count)  # How many shards are worked on at once.
         self._held = {*seen[process.rank], *self._own}
 
     def work(self) -> None:
@@ -126,8 +127,12 @@ class ShardedRun:
         if saved := len(job.rows) - self._size(self._missing):
             tell(process.console, f"Going on from {saved} rows, saved in {self.shards.folder}.")
         title = job.title if process.count == 1 else f"{job.title} (the first of {process.count} processes)"
-        if job.model_to_fork is not None and process.count == 1 and (forks := forks_for(len(own), job.model_to_fork)):
-            share_out(own, self._fill, forks, progress_bar(title, self._size(own), process.console.quiet))
+        # A user's function may keep a count or a connection.
+        may_fork = process.count == 1 and job.device == "cpu" and not has_a_function(job.digests)
+        if may_fork and self._size(own) >= job.forks_from_rows and (workers := workers_for(len(own))):
+            self.side_by_side = workers
+            with progress_bar(title, self._size(own), process.console.quiet) as tick:
+                share_out(own, self._fill, workers, tick)
             own = sorted(set(own).difference(self.shards.finished()))
         if own:
             with progress_bar(title, self._size(own), process.console.quiet) as tick:
@@ -191,9 +196,3 @@ def count_shards(rows: int, is_cpu: bool) -> int:
     while rows / count > (usual if count < _MANY_SHARDS else _MOST_ROWS):
         count *= 2
     return count
-
-
-def _logs_in(digests: object) -> list[LogsAnswers]:
-    if isinstance(digests, list | tuple):
-        return [log for part in digests for log in _logs_in(part)]
-    return [digests] if isinstance(digests, LogsAnswers) else []

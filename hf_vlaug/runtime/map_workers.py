@@ -1,12 +1,12 @@
 """Run models in the workers that `datasets.map` forks."""
 
 import multiprocessing
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import multiprocess
-import torch
 from multiprocess.reduction import ForkingPickler
 
 
@@ -17,7 +17,7 @@ def is_worker() -> bool:
 @contextmanager
 def fit_for_a_worker() -> Iterator[None]:
     """A process forked after multi-threaded torch work hangs when it starts threads of its own."""
-    if is_worker():
+    if is_worker() and (torch := sys.modules.get("torch")):
         torch.set_num_threads(1)
     try:
         yield
@@ -28,11 +28,6 @@ def fit_for_a_worker() -> Iterator[None]:
             "on a machine with a GPU, torch allows no gradient in a worker that was forked after one was taken. "
             'Call map before any training or attack, or call multiprocess.set_start_method("spawn") first.'
         ) from error
-
-
-def gradients_would_break_workers(device: torch.device) -> bool:
-    """Where an accelerator exists, the first backward pass starts autograd's threads, even for a model on the CPU."""
-    return device.type == "cpu" and (torch.accelerator.is_available() or torch.cuda.is_available())
 
 
 def refuse_to_fork_off_the_cpu(kind: type, device_of: Callable[[Any], str]) -> None:

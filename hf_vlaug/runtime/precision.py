@@ -89,7 +89,7 @@ def reduced(model: nn.Module, device: torch.device) -> Iterator[None]:
             vars(module)["weight"] = weight  # Python finds this before the parameter, which stays registered.
             if device.type == "cpu":
                 vars(module)["forward"] = partial(_in_few_sizes, module)
-        with torch.autocast(device.type, dtype), _plain_attention(device):
+        with torch.autocast(device.type, dtype), plain_attention(device):
             yield
     finally:
         for module in copies:
@@ -191,7 +191,7 @@ def unplanned_kernels() -> Iterator[None]:
                 _KERNEL_SETTINGS.close()
 
 
-def _plain_attention(device: torch.device) -> AbstractContextManager[object]:
+def plain_attention(device: torch.device) -> AbstractContextManager[object]:
     """On a CPU, the fused kernel's backward pass is some twenty times slower in bf16 than plain matrix products.
 
     Those run in fp32, as in bf16 each batch's shape would build and keep kernels of its own.

@@ -1,5 +1,6 @@
 """The words that an edit may never add, drop or change: negations, numbers and names. Most rules are English."""
 
+import re
 import unicodedata
 from functools import cache, lru_cache
 
@@ -47,7 +48,7 @@ _IN_OTHER_SCRIPTS = (  # These can be taken for nothing else, whatever the langu
     r"|семь|восемь|девять|десять|сто|тысяч\w*|δεν|μην?|όχι|χωρίς|ποτέ|و?(?:لا|لم|لن|ليس\w*)|بدون|غير|نه|نیست\w*|نمی.*"
     r"|ندار\w+|هیچ\w*|هرگز|לא|אין|בלי|नहीं|मत|बिना|[不没沒無无非未别別否零〇一二两兩三四五六七八九十百千万萬亿億]"
 )
-_FOREIGN = regex.compile("|".join(words for code, words in _ELSEWHERE.items() if code != "lv"))
+_FOREIGN = re.compile("|".join(words for code, words in _ELSEWHERE.items() if code != "lv"))
 _PARTS = regex.compile(r"['-]")
 _WORD = regex.compile(r"(?:(?<![\w-])-)?\d+(?:[.,:/]\d+)*\w*|\w+(?:'\w+)*")
 _SENTENCE_START = r"(?:^|[\n>]|(?<!\b(?:Mr|Mrs|Ms|Dr|St|\p{Lu}))[.!?…])\W*"
@@ -75,8 +76,9 @@ def is_number(word: str) -> bool:
 @lru_cache(_REMEMBERED)
 def is_fixed(word: str, language: str | None) -> bool:
     """Tell whether a word is a negation or a number, in English or in `language`, or has one as a part."""
-    spelt = unicodedata.normalize("NFC", standard_marks(word).lower())
-    if any(map(_fixed_in(language).fullmatch, {*spelt.split("-"), *_PARTS.split(spelt)})):
+    is_simple = word.isascii() and word.isalpha()
+    spelt = word.lower() if is_simple else unicodedata.normalize("NFC", standard_marks(word).lower())
+    if any(map(_fixed_in(language).fullmatch, [spelt] if is_simple else {*spelt.split("-"), *_PARTS.split(spelt)})):
         return True
     # A few rows may be in another language than the rest. "Keine" is no English word, so it can only be German's.
     return _FOREIGN.fullmatch(spelt) is not None and not is_real_word(spelt, language)

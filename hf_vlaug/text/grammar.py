@@ -19,6 +19,9 @@ _OTHER_STOP_WORD = regex.compile(
     r"|(?:my|your|him|her|it)self|(?:our|your|them)selves|(?:our|your|her|their)s|\w*'(?:s|d|m|re|ve|ll)",
     regex.IGNORECASE,
 )
+_ASKS = regex.compile(
+    r"(?:wh(?:at|ere|en|y|o|ich)|how)(?:['’]?s)?|is|are|am|do|does|did|can|could|would|will|should|may"
+)
 _REMEMBERED = 32_768
 _ARTICLE = regex.compile(r"\b(an?)\s+(?=(\p{L}+))", regex.IGNORECASE)
 _ENDING = regex.compile(r"(?<=\w{3})(?:ies|ied|ily|ing|est|ed|er|es|ly|e|s|y)$")
@@ -33,6 +36,10 @@ def is_function_word(word: str) -> bool:
 
 def is_stop_word(word: str) -> bool:
     return is_function_word(word) or is_negation(word) or _OTHER_STOP_WORD.fullmatch(standard_marks(word)) is not None
+
+
+def opens_a_question(word: str) -> bool:
+    return _ASKS.fullmatch(word) is not None
 
 
 def are_forms_of_one_word(first: str, second: str) -> bool:

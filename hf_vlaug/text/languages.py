@@ -1,5 +1,6 @@
 """Each language's real words, by pyspellchecker's lists, and the refusal of texts that are plainly in another."""
 
+import codecs
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -13,6 +14,11 @@ from hf_vlaug.text.words import is_plain_word
 
 LANGUAGES = tuple(sorted(SpellChecker.languages()))
 _NOT_LATIN = ("ar", "fa", "ru")
+# No slip may make one of these, though the English list lacks some and has others as rare. They are in ROT13.
+_OFFENSIVE = """
+nany nefr nff ovgpu obbo puvax pbpx pbba penc phz phag qntb qvpx qvxr qlxr snt sntt sntf shpx tbbx ubr ubzb wnc xvxr
+arteb avttn avttre avttref cnxv cvff cbea chffl encr ergneq fuvg fuvgr fyhg fcvp fcvpx gvg gvgf gjng jnax juber jbc
+"""
 
 
 @cache
@@ -24,10 +30,31 @@ def word_counts(language: str) -> Mapping[str, int]:
 def words_like(word: str, language: str | None) -> Mapping[str, int]:
     """Return the list that `word` could be in, which its script may settle. It is empty if there is none."""
     if word < "\u0370" or "\u1e00" <= word < "\u1f00":
-        return {} if language is None or language in _NOT_LATIN else word_counts(language)
+        return {} if language is None or language in _NOT_LATIN else _with_offensive_words(language)
     if "\u0400" <= word < "\u0500":
         return word_counts("ru")
     return word_counts("fa" if language == "fa" else "ar") if "\u0600" <= word < "\u0700" else {}
+
+
+@cache
+def _with_offensive_words(language: str) -> Mapping[str, int]:
+    return {**word_counts(language), **dict.fromkeys(codecs.decode(_OFFENSIVE, "rot13").split(), _total(language))}
+
+
+@cache
+def _total(language: str) -> int:
+    return sum(word_counts(language).values())
+
+
+def share_of(word: str, language: str | None) -> float:
+    """Return the share of all words that are this one, in lower case. An offensive one has 1, to be kept clear of."""
+    return words_like(word, language).get(word, 0) / _total(language) if language else 0
+
+
+def common_words(language: str, least: float) -> dict[str, float]:
+    """Return those with at least this share."""
+    total = _total(language)
+    return {word: count / total for word, count in word_counts(language).items() if count >= least * total}
 
 
 def is_real_word(word: str, language: str | None) -> bool:

@@ -129,9 +129,9 @@ class ClassifierVictim(ModelVictim):
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return self._encode(rows, locates=True)
 
-    def reads_alike(self, first: Texts, second: Texts) -> bool:
-        one, other = self._encode([first, second], locates=False)
-        return (one.ids, one.words) == (other.ids, other.words)
+    def readings(self, rows: Sequence[Texts]) -> list[object]:
+        """Return all that the model sees of each row."""
+        return [(tokens.ids, tokens.words) for tokens in self._encode(rows, locates=False)]
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:
         batches = list(self.batches(rows))

@@ -26,7 +26,7 @@ def is_estimator(model: Any) -> bool:
     return all(hasattr(model, name) for name in ("classes_", "get_params", "predict"))
 
 
-class Estimator:
+class EstimatorFunction:
     """The answer is that of `predict`, which may have a threshold of its own. The scores say how near another is."""
 
     def __init__(self, model: Any, method: str | None, is_multi_label: bool | None) -> None:

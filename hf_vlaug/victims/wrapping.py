@@ -5,7 +5,7 @@ from typing import Any
 
 from hf_vlaug.runtime.internals import is_multi_label_pipeline, zero_shot_settings
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of, refuse_other_tasks
-from hf_vlaug.victims.estimators import METHODS, Estimator, classes_of, is_estimator
+from hf_vlaug.victims.estimators import METHODS, EstimatorFunction, classes_of, is_estimator
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.heads import MultiLabelVictim, SingleLogitVictim, TaggerVictim
 from hf_vlaug.victims.prompted import HYPOTHESIS, PromptedVictim, ZeroShotVictim
@@ -56,7 +56,7 @@ def _function_victim(
     owner = getattr(predict, "__self__", model)
     method = None if is_estimator(model) else getattr(predict, "__name__", "")
     if method is None or (is_estimator(owner) and method in METHODS):
-        predict = Estimator(owner if method else model, method, multi_label)
+        predict = EstimatorFunction(owner if method else model, method, multi_label)
         own: list[str] | None = predict.classes
         multi_label = predict.is_multi_label
     else:

@@ -22,14 +22,14 @@ TEXTS, LABELS = tiny.reviews(20)
 
 
 def test_a_new_kind_of_edit_is_one_file(make_attack, monkeypatch, tmp_path):
-    (tmp_path / "stretching.py").write_text(BLOCKS[0])
+    (tmp_path / "stutter.py").write_text(BLOCKS[0])
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
-    (noisy,) = Noise(["stretching"], protected_words=["the", "was"])(["The soup was"])
-    assert noisy.text in ("The sooooup was", "The souuuup was")
-    results = make_attack(preset=None, kinds=["stretching"])(TEXTS, LABELS)
+    (noisy,) = Noise(["stutter"], protected_words=["the", "was"])(["The soup was"])
+    assert noisy.text in ("The s-soup was", "The s-s-soup was")
+    results = make_attack(preset=None, kinds=["stutter"])(TEXTS, LABELS)
     edits = [edit.text for result in results for edit in result.edits]
     assert edits
-    assert all(re.search(r"(.)\1{3}", text) for text in edits)
+    assert all(re.match(r"(.)-\1", text) for text in edits)
 
 
 @pytest.mark.full_precision

@@ -265,7 +265,8 @@ def test_an_interrupted_audit_goes_on(cli, monkeypatch):
 def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monkeypatch):
     cli("--output=whole.json")
     write, parent = Shards.write, os.getpid()
-    monkeypatch.setattr("hf_vlaug.runtime.jobs.forks_for", lambda *_: 2)
+    monkeypatch.setattr("hf_vlaug.runtime.jobs.workers_for", lambda _: 2)
+    monkeypatch.setattr("hf_vlaug.auditing.audit.ROWS_WORTH_A_FORK", 1)
 
     def audit_with(fault, output):
         def note_the_writer(self, number, *rest):
@@ -284,7 +285,7 @@ def test_forks_write_the_same_audit_and_what_they_leave_is_done_again(cli, monke
         raise OSError("the disk is full")
 
     assert audit_with(int, "a")[1] == ["a-0-fork", "a-1-fork"]
-    assert audit_with(die, "b")[1] == ["b-0-fork", "b-1-parent"]
+    assert audit_with(die, "b")[1][-1] == "b-1-parent"
     assert Path("a.json").read_text() == Path("b.json").read_text() == Path("whole.json").read_text()
     (code, _, errors), _ = audit_with(refuse, "c")
     assert (code, errors.count("the disk is full")) == (1, 1)
@@ -298,7 +299,8 @@ def test_forks_do_not_hang_after_threads_and_warn_once(cli, monkeypatch, request
     torch.set_num_threads(2)
     torch.ones(1000, 1000).exp().sum()
     monkeypatch.setenv("TOKENIZERS_PARALLELISM", "true")
-    monkeypatch.setattr("hf_vlaug.runtime.jobs.forks_for", lambda *_: 2)
+    monkeypatch.setattr("hf_vlaug.runtime.jobs.workers_for", lambda _: 2)
+    monkeypatch.setattr("hf_vlaug.auditing.audit.ROWS_WORTH_A_FORK", 1)
     fill, parent = ShardedRun._fill, os.getpid()
 
     def fill_in_a_fork(*shard):

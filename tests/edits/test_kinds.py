@@ -1,5 +1,6 @@
 """Each kind's edits are what its name says, and all leave the same things alone."""
 
+import codecs
 import re
 import unicodedata
 
@@ -37,7 +38,8 @@ def every_kind(**options):
     [("form", "en"), ("Receiving", "en"), ("TRAIL", "en"), ("well-made", "en"), ("schön", "de"), ("хорошо", "ru")],
 )
 def test_a_typo_is_one_slip_and_no_real_word(word, language):
-    typos = versions("typos", word, language=language) - versions("typos.ear", word, language=language)
+    others = (versions(style, word, language=language) for style in ("typos.ear", "typos.several"))
+    typos = versions("typos", word, language=language).difference(*others)
     assert len(typos) > 15
     assert {OSA.distance(word.lower(), typo.lower()) for typo in typos} == {1}
     assert {typo.isupper() for typo in typos} == {word.isupper()}
@@ -58,6 +60,56 @@ def test_a_typo_is_one_slip_and_no_real_word(word, language):
 )
 def test_keys_are_the_keyboards(writing, word, near, far):
     assert versions("typos.key", word, **writing) & {near, far} == {near}
+
+
+def drawn(kind, word, count=300, **options):
+    (result,) = Noise([kind], num_examples=count, **options)([word])
+    return {example.text for example in (result, *result.alternatives) if example.edits}
+
+
+def test_several_slips_leave_a_long_word_readable():
+    assert drawn("typos.several", "great") == set()
+    short, long = drawn("typos.several", "refund"), drawn("typos.several", "restaurant")
+    assert {(OSA.distance("refund", typo), typo[0], typo[-1]) for typo in short} == {(2, "r", "d")}
+    assert {(OSA.distance("restaurant", typo), typo[0]) for typo in long} == {(2, "r"), (3, "r")}
+    assert not SpellChecker().known(short | long)
+
+
+@pytest.mark.parametrize(
+    ("word", "made", "never"),
+    [("the", {"he", "te", "teh"}, set()), ("good", {"ood"}, {"god", "food"}), ("now", {"nw"}, {"no", "not", "new"})],
+)
+def test_a_fumble_makes_no_word_that_a_reader_would_take_as_meant(word, made, never):
+    assert drawn("fumbles", word, 2000) & (made | never) == made
+
+
+def test_a_rare_word_or_one_with_no_list_is_not_fumbled():
+    assert drawn("fumbles", "gnu") == drawn("fumbles", "the", language=None) == set()
+
+
+@pytest.mark.parametrize(("word", "letters"), [("count", "phag"), ("like", "xvxr"), ("flag", "snt")])
+def test_no_slip_makes_an_offensive_word(word, letters):
+    assert codecs.decode(letters, "rot13") not in drawn("fumbles", word, 2000) | versions("typos", word)
+
+
+@pytest.mark.parametrize(
+    ("style", "pattern", "example"),
+    [
+        ("mixed_case", "(?i)stupid", "sTuPiD"),
+        ("stretched", "(?i)s+t+u+p+i+d+", "stupiddd"),
+        ("shortened", "(?i)st(?:upd|pid)", "STUPD"),
+        ("symbols", r"[s$][t7][u*]p[i1!¡*]d", "$tup1d"),
+    ],
+)
+def test_a_disguise_still_spells_the_word(style, pattern, example):
+    found = drawn(f"disguises.{style}", "stupid", 1000)
+    assert example in found
+    assert all(re.fullmatch(pattern, word) for word in found)
+    assert found.isdisjoint({"stupid", "Stupid", "STUPID"})
+
+
+def test_a_disguise_is_no_other_word():
+    assert {"good", "looser"}.isdisjoint(map(str.lower, drawn("disguises", "god") | drawn("disguises", "loser")))
 
 
 def test_a_mark_stays_with_its_letter():
@@ -87,7 +139,23 @@ def test_a_mark_stays_with_its_letter():
         ("formatting.case", "by SWIFT or AIDS", set()),
         ("synonyms.fillers", "IT called", set()),
         ("synonyms.fillers", "Will called", set()),
-        ("formatting.punctuation", "Dr. Who?", {"Dr. Who", "Dr. Who??", "Dr. Who???", "Dr. Who ?"}),
+        ("formatting.punctuation", "Dr. Who?", {"Dr. Who", "Dr. Who??", "Dr. Who???", "Dr. Who/", "Dr. Who ?"}),
+        ("formatting.punctuation", "where is it", {"where is it?"}),
+        ("formatting.punctuation", "play it", {"play it."}),
+        ("formatting.clipping", "payment", {"pymnt"}),
+        ("formatting.clipping", "bitter batter list", set()),
+        ("formatting.stretching", "to go", {"to gooo", "to goooo", "to gooooo"}),
+        ("rebus", "go to bed at once", {"go 2 bed at once", "go to bed @ once"}),
+        ("rebus", "from 3 to five, up to 7", set()),
+        ("rebus.syllables", "a great rating", {"a gr8 rating", "a great r8ing"}),
+        ("speech.homophones", "this week, Mr Weak", {"this weak, Mr Weak"}),
+        ("speech.endings", "good news orders", {"good news order"}),
+        ("speech.small_words", "a few of the best", {"a few of best", "a few of a best"}),
+        ("speech.marks", "Yes, well-made. Go!", {"Yes well-made. Go!", "Yes, well made. Go!", "Yes, well-made. Go"}),
+        ("speech.compounds", "worthless passport", {"worthless pass port"}),
+        ("scans.strokes", "modern", {"rnodern", "inodern", "moclern", "moderri"}),
+        ("scans.breaks", "account", {"ac- count"}),
+        ("scans.digits", "sold", {"s0ld", "so1d"}),
         ("synonyms.fillers", "What is left", {f"{o} what is left" for o in ("Well,", "So", "Ok,", "Honestly,")}),
         ("lookalikes.digits", "tax", {"t4x"}),
         ("lookalikes.spaced", "free", {"f r e e"}),
@@ -152,7 +220,7 @@ TEXTS = st.lists(
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(TEXTS.map("".join))
 def test_edits_never_clash_and_digits_stay(text):
-    kinds = [kind for kind in KINDS if kind != "lookalikes"]
+    kinds = [kind for kind in KINDS if kind not in ("lookalikes", "disguises", "scans", "rebus")]
     (result,) = Noise(kinds, rate=1, thesaurus=TABLE)([text])
     assert apply_edits(text, result.edits) == result.text
     assert (result.text != text) == (result.status == "unchecked")

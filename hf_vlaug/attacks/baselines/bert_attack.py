@@ -49,7 +49,7 @@ class BertAttack(Attack):
         victim = as_victim(model, tokenizer, config.batch_tokens, class_names)
         super().__init__(victim, preset, config, options)
         with victim.borrowed():
-            proposer = UnmaskedProposer(self._load_masked_lm(masked_lm), config.top_k, victim)
+            proposer = BertAttackProposer(self._load_masked_lm(masked_lm), config.top_k, victim)
         self.recipe.search = HillClimb(GreedyRanker(config.top_k), proposer)
 
 
@@ -57,7 +57,7 @@ _PASSAGE = regex.compile(r"\S+(?:\s+\S+){0,127}")  # So many words fit any maske
 _SPARE_WORDS = 64  # Stop words are dropped from the suggestions, and must not use up `top_k`.
 
 
-class UnmaskedProposer(WordProposer):
+class BertAttackProposer(WordProposer):
     def __init__(self, masked_lm: MaskedLM, top_k: int, victim: TextWindow) -> None:
         if not masked_lm.tokenizer.is_fast:
             raise ValueError("BertAttack needs a masked LM with a fast tokenizer, which tells where each word is.")

@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.baselines.config import TYCConfig
 from hf_vlaug.attacks.methods import METHODS
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.runtime.vocabulary import whole_words
@@ -54,7 +54,7 @@ class EmbeddingSearch(Search):
         self._table = self._victim.embed(list(self._ids.values()))
         self._squares = self._table.square().sum(dim=1)
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         original, sites = row.original, [site for site in row.sites if not site.is_gap]
         first = gradient = yield from row.gradient(original)
         if not sites or first is None:
@@ -93,7 +93,7 @@ def _at_words(values: Tensor, gradient: Gradient, draft: Draft, sites: list[Site
     return torch.stack([values[indices].sum(dim=0) / max(len(indices), 1) for indices in covered])
 
 
-def _one_by_one(row: Row, swapped: Draft, ranked: list[Site]) -> Steps[Draft | None]:
+def _one_by_one(row: AttackedRow, swapped: Draft, ranked: list[Site]) -> Steps[Draft | None]:
     draft = row.original
     for site in ranked:
         if len(draft.changes) >= row.max_edits or row.queries_left < 1:

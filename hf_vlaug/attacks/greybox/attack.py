@@ -10,7 +10,7 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.greybox.edit_writer import EditWriter
-from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
+from hf_vlaug.attacks.greybox.tagger_inputs import EditTaggerReader
 from hf_vlaug.attacks.greybox.word_writer import WordWriter
 from hf_vlaug.attacks.greybox.writer import UncheckedRecipe
 from hf_vlaug.attacks.methods import METHODS
@@ -83,7 +83,7 @@ class GreyBoxAttack(Attack):
         super().__init__(victim, preset, config, options, Recipe if config.verify else UncheckedRecipe)
         self._words, parts = words, (words, _classes(known, victim.id2label))
         writer = (
-            EditWriter(TaggerReader(loaded, *parts), config.kinds, config.language)
+            EditWriter(EditTaggerReader(loaded, *parts), config.kinds, config.language)
             if isinstance(loaded, TaggerGenerator)
             else WordWriter(self.generator, *parts)
         )

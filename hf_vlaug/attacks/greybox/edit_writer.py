@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow, TaggerReader, first_words
+from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EditTaggerReader, EncodedRow, first_words
 from hf_vlaug.attacks.greybox.writer import GeneratorWriter
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.chance import by_weight
@@ -36,7 +36,7 @@ class ScoredEdit(NamedTuple):
 
 
 class EditWriter(GeneratorWriter):
-    def __init__(self, reader: TaggerReader, kinds: Collection[str], language: str | None) -> None:
+    def __init__(self, reader: EditTaggerReader, kinds: Collection[str], language: str | None) -> None:
         self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
         self._names, self._language = kinds, language
         self._remembered: dict[tuple[str, bool], list[tuple[str, int, list[int]]]] = {}

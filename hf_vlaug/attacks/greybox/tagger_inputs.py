@@ -34,7 +34,7 @@ class EditChoice(NamedTuple):
     pieces: Sequence[int]
 
 
-class TaggerReader:
+class EditTaggerReader:
     """`classes[c]` is the generator's number for the victim's class c."""
 
     def __init__(self, generator: TaggerGenerator, tokenizer: PreTrainedTokenizerBase, classes: Sequence[int]) -> None:

@@ -30,7 +30,7 @@ _LEAST_OWN_FORM = 0.15
 _SAME_STEM = 5  # Letters. Such words are near for their spelling.
 
 
-class Pairing(NamedTuple):
+class SynonymCandidate(NamedTuple):
     word: str
     other: str
     cosine: float
@@ -48,9 +48,9 @@ class WordIndex:
         self.words, self._numbers = list(tokens), {word: number for number, word in enumerate(tokens)}
         self._vectors = normalize(vectors - vectors.mean(dim=0)).numpy()
         self._forms = chances_of_forms(tagger) if tagger else {}
-        self._near: dict[str, list[Pairing]] = {}
+        self._near: dict[str, list[SynonymCandidate]] = {}
 
-    def near(self, word: str) -> list[Pairing]:
+    def near(self, word: str) -> list[SynonymCandidate]:
         """Return the words that could stand for lower-case `word`, the nearest first. Opposites are among them."""
         if word not in self._numbers:
             return []
@@ -59,7 +59,9 @@ class WordIndex:
             close = np.flatnonzero(cosines >= _LEAST_COSINE)
             nearest = ((self.words[n], float(cosines[n])) for n in close[np.argsort(-cosines[close])][:_NEAREST])
             found = ((other, cosine, self._shared_forms(word, other)) for other, cosine in nearest)
-            self._near[word] = [Pairing(word, other, c, forms) for other, c, forms in found if forms is not None]
+            self._near[word] = [
+                SynonymCandidate(word, other, c, forms) for other, c, forms in found if forms is not None
+            ]
         return self._near[word]
 
     def _shared_forms(self, word: str, other: str) -> tuple[str, ...] | None:
@@ -80,7 +82,7 @@ class WordIndex:
 shared_index = lru_cache(maxsize=2)(WordIndex)
 
 
-def entailed(judge: MeaningGuard, pairs: Sequence[Pairing]) -> list[Pairing]:
+def entailed(judge: MeaningGuard, pairs: Sequence[SynonymCandidate]) -> list[SynonymCandidate]:
     """Keep the pairs that entail each other. The further apart two words are, the surer the judge must be."""
     for way in (1, -1):
         phrases = [

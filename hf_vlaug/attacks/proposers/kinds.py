@@ -30,12 +30,13 @@ class KindProposer(Proposer):
         self._masked_lm, self._victim, self._edit_kinds = masked_lm, victim, edit_kinds
 
     def by_style(self) -> dict[str, "KindProposer"]:
-        """Return a proposer for each style that needs a search of its own, and one for all other kinds."""
-        groups = {style: [kind.with_style(style)] for kind in self.kinds if kind.styles_differ for style in kind.styles}
-        if rest := [kind for kind in self.kinds if not kind.styles_differ]:
-            groups[type(rest[0]).__name__.lower()] = rest
+        """Return one proposer for all or, if a kind's styles differ, one for each of those and for each other kind."""
+        if not any(kind.styles_differ for kind in self.kinds):
+            return {"": self}
+        groups = {style: kind.with_style(style) for kind in self.kinds if kind.styles_differ for style in kind.styles}
+        groups |= {type(kind).__name__.lower(): kind for kind in self.kinds if not kind.styles_differ}
         parts = self._edit_kinds, self._masked_lm, self._victim
-        return {name: KindProposer(kinds, *parts) for name, kinds in groups.items()} or {"": self}
+        return {name: KindProposer([kind], *parts) for name, kind in groups.items()}
 
     def has_edits(self, row: TextRow) -> bool:
         return any(self._allowed(row, kind, site) for site in row.word_sites for kind in self.kinds)

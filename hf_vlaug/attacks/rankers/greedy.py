@@ -2,7 +2,7 @@
 
 import math
 
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.climb import Climb, Ranker
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft
@@ -27,7 +27,7 @@ class GreedyRanker(Ranker):
         return None
 
 
-def _by_importance(row: Row) -> Steps[list[Site]]:
+def _by_importance(row: AttackedRow) -> Steps[list[Site]]:
     """Half of the queries are kept for the swaps."""
     sites = row.content_words
     if len(sites) < 2:

@@ -66,7 +66,7 @@ _HANDICAP = 3.0  # In units.
 _ROUNDING = 1e-4  # A flip smaller than this share of the output might not survive another batch shape.
 
 
-class Row(TextRow):
+class AttackedRow(TextRow):
     """Every answer is remembered, so asking twice about one text costs one query."""
 
     def __init__(self, texts: Texts, target: Any, rules: RowRules, calls: VictimCalls) -> None:
@@ -122,20 +122,22 @@ class Row(TextRow):
         return min(self._most_queries - self.queries, by_tokens)
 
     @contextmanager
-    def spending_at_most(self, share: float) -> Iterator[None]:
+    def spending_at_most(self, queries: float) -> Iterator[None]:
         """Keep the rest of the queries that are left for later."""
         most = self._most_queries
-        if share < 1 and self.queries_left < math.inf:
-            self._most_queries = self.queries + math.ceil(share * self.queries_left)
+        if queries < self.queries_left:
+            self._most_queries = self.queries + math.ceil(queries)
         try:
             yield
         finally:
             self._most_queries = most
 
-    def reads_alike(self, draft: Draft, other: Draft) -> bool:
+    def reads_alike(self, draft: Draft, other: Draft) -> Steps[bool]:
         """Tell whether the victim's tokenizer undoes the difference, so that a query would be wasted."""
-        victim = self.calls.victim
-        return isinstance(victim, ClassifierVictim) and victim.reads_alike(draft.texts, other.texts)
+        if not isinstance(victim := self.calls.victim, ClassifierVictim):
+            return False
+        first, second = yield from self.ask_once(victim.readings, [draft.texts, other.texts])
+        return first == second
 
     def spend(self, queries: int, passes: float) -> None:
         """`passes` is their work, in forward passes over the whole text."""

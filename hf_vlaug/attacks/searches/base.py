@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Set
 
 from hf_vlaug.attacks.part import SearchPart
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 
@@ -13,5 +13,5 @@ class Search(SearchPart, ABC):
     takes_gradients = False
 
     @abstractmethod
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         """Return a draft that meets the goal and makes none of the `spent` changes, or None."""

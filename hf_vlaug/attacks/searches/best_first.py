@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.attacks.searches.word_ranking import WordRanking
 from hf_vlaug.attacks.searches.word_scores import Scored, SiteGradient
@@ -79,12 +79,12 @@ class BestFirstSearch(Search):
         super().__init__(ranker)
         self.ranker = ranker
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         return _BestFirst(self.ranker, row, spent).run()
 
 
 class _BestFirst:
-    def __init__(self, ranker: WordRanking, row: Row, spent: Set[Change]) -> None:
+    def __init__(self, ranker: WordRanking, row: AttackedRow, spent: Set[Change]) -> None:
         self._ranker = ranker
         self._row = row
         self._spent = spent

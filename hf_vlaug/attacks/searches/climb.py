@@ -3,19 +3,21 @@
 A proposer says which edits there are, and a ranker which of them to try next.
 """
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Set
+from collections.abc import Callable, Sequence, Set
 from typing import NamedTuple
 
 from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.proposers.base import Proposer
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site, claimed
 
 LEAST_STEP = 0.01  # The share of the margin that an edit must gain to be kept.
+_FIRST_TRIES = 2
 
 
 class KeptEdit(NamedTuple):
@@ -28,7 +30,7 @@ class KeptEdit(NamedTuple):
 class Climb:
     """One row's way up. A site has one edit at most."""
 
-    def __init__(self, row: Row, proposer: Proposer, spent: Set[Change], margin: float) -> None:
+    def __init__(self, row: AttackedRow, proposer: Proposer, spent: Set[Change], margin: float) -> None:
         self.row, self.proposer, self.spent = row, proposer, spent
         self.draft, self.margin = row.original, margin
         self.taken: dict[Site, KeptEdit] = {}
@@ -42,7 +44,7 @@ class Climb:
             if other.side == site.side and not claim.isdisjoint(claimed(other, edited.end, text)):
                 return None
         draft = (rest := self._draft_of(kept)).changed(*change)
-        if not row.is_within_limits(draft) or row.reads_alike(draft, rest):
+        if not row.is_within_limits(draft) or (yield from row.reads_alike(draft, rest)):
             return None
         is_success = yield from row.is_success(draft)
         (margin,) = yield from row.margins([draft])
@@ -76,33 +78,41 @@ class Ranker(SearchPart, ABC):
 
 
 class HillClimb(Search):
-    """With several proposers, each has a climb of its own, so the search is as strong as the best of them alone."""
+    """With several proposers, each has a climb of its own, so the search is as strong as the best of them alone.
 
-    def __init__(self, ranker: Ranker, *proposers: Proposer) -> None:
+    Args:
+        finalists: After a few tries with each proposer, only so many of the most harmful go on.
+    """
+
+    def __init__(self, ranker: Ranker, *proposers: Proposer, finalists: int | None = None) -> None:
         super().__init__(ranker, *proposers)
         self.ranker, self.proposers, self.takes_gradients = ranker, proposers, ranker.takes_gradients
+        self._finalists = finalists
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         return next(iter((yield from self.find_each(row, spent, wants_all=False)).values()), None)
 
-    def find_each(self, row: Row, spent: Set[Change], wants_all: bool = True) -> Steps[dict[Proposer, Draft]]:
+    def find_each(self, row: AttackedRow, spent: Set[Change], wants_all: bool) -> Steps[dict[Proposer, Draft]]:
         """The climbs share the row's queries. One that runs out goes on with what the others leave."""
         (margin,) = yield from row.margins([row.original])
-        found, cut_short, start = dict[Proposer, Draft](), list[Climb](), row.rng.getstate()
+        found, start = dict[Proposer, Draft](), row.rng.getstate()
 
-        def run(proposer: Proposer, share: float) -> Steps[None]:
-            row.rng.setstate(start)  # It then meets the same drafts again, whose answers cost nothing.
-            climb = Climb(row, proposer, spent, margin)
-            with row.spending_at_most(share):
-                if draft := (yield from self.ranker.lead(climb)):
-                    found[proposer] = draft
-                elif row.queries_left < 1:
-                    cut_short.append(climb)
+        def run_each(proposers: Sequence[Proposer], queries: Callable[[int], float]) -> Steps[list[Proposer]]:
+            """Return those that ran out, the most harmful first. `queries` is told how many are still to run."""
+            cut_short = []
+            for number, proposer in enumerate(proposers):
+                if (wants_all or not found) and row.queries_left >= 1:
+                    row.rng.setstate(start)  # It then meets the same drafts again, whose answers cost nothing.
+                    climb = Climb(row, proposer, spent, margin)
+                    with row.spending_at_most(queries(len(proposers) - number)):
+                        if draft := (yield from self.ranker.lead(climb)):
+                            found[proposer] = draft
+                        elif row.queries_left < 1:
+                            cut_short.append(climb)
+            return [climb.proposer for climb in sorted(cut_short, key=lambda climb: -climb.margin)]
 
-        for number, proposer in enumerate(self.proposers):
-            if wants_all or not found:
-                yield from run(proposer, 1 / (len(self.proposers) - number))
-        for climb in sorted(cut_short, key=lambda climb: -climb.margin):
-            if (wants_all or not found) and row.queries_left >= 1:
-                yield from run(climb.proposer, 1)
+        proposers: Sequence[Proposer] = self.proposers
+        if self._finalists and len(proposers) > 1 and not wants_all:
+            proposers = (yield from run_each(proposers, lambda _: _FIRST_TRIES))[: self._finalists]
+        yield from run_each((yield from run_each(proposers, lambda left: row.queries_left / left)), lambda _: math.inf)
         return found

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Set
 
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.attacks.searches.word_ranking import WordRanking
 from hf_vlaug.attacks.searches.word_scores import SiteGradient
@@ -22,7 +22,7 @@ class PaperSearch(Search):
         super().__init__(ranker)
         self.ranker = ranker
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         draft, tried = row.original, set(spent)
         pieces = sum(
             bool(span and (row.rules.config.pair_as_one or span.side in row.sides)) for span in row.tokens.spans
@@ -45,7 +45,7 @@ class PaperSearch(Search):
         return None
 
 
-def _rank(ranker: WordRanking, row: Row, draft: Draft, kind: str) -> Steps[list[Change]]:
+def _rank(ranker: WordRanking, row: AttackedRow, draft: Draft, kind: str) -> Steps[list[Change]]:
     if kind == "insert":
         slopes = yield from _blanked_gaps(ranker, row, draft)
     else:
@@ -63,7 +63,7 @@ def _rank(ranker: WordRanking, row: Row, draft: Draft, kind: str) -> Steps[list[
     return [change for _, change in sorted(scored, reverse=True)]
 
 
-def _blanked_gaps(ranker: WordRanking, row: Row, draft: Draft) -> Steps[list[SiteGradient]]:
+def _blanked_gaps(ranker: WordRanking, row: AttackedRow, draft: Draft) -> Steps[list[SiteGradient]]:
     """Take the gradient at a blank in each gap. Gaps share a pass, as densely as the blank was fitted for."""
     gaps = row.open_gaps(draft)
     gaps = sorted(row.rng.sample(gaps, min(len(gaps), _MOST_GAPS)))

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Set
 
 from hf_vlaug.attacks.part import SearchPart
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.runtime.scheduler import Steps
@@ -24,6 +24,6 @@ class WholeTextSearch(Search):
         super().__init__(writer)
         self.writer, self._count = writer, count
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         success = yield from row.first_success((yield from self.writer.drafts(row, self._count, spent)))
         return (yield from row.pruned(success)) if success and self.writer.edits_stand_alone else success

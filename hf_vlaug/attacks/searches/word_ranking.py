@@ -10,7 +10,7 @@ from torch import Tensor
 
 from hf_vlaug.attacks.part import SearchPart
 from hf_vlaug.attacks.proposers.base import WordProposer
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.word_scores import Asked, Scored, SiteGradient, WordScorer
 from hf_vlaug.attacks.vl.config import VLAttackConfig
 from hf_vlaug.runtime.scheduler import Steps, ask
@@ -50,7 +50,7 @@ class WordRanking(SearchPart):
     def fitted(self) -> dict[str, Tensor]:
         return self._calibrations.get(self.victim).to_file()
 
-    def candidates(self, row: Row, draft: Draft, slopes: Sequence[SiteGradient]) -> Steps[list[Scored]]:
+    def candidates(self, row: AttackedRow, draft: Draft, slopes: Sequence[SiteGradient]) -> Steps[list[Scored]]:
         gradients = (slope.gradient.values[slope.indices] for slope in slopes)
         offers = yield from self.proposer.words(row, draft, [slope.site for slope in slopes], gradients)
         words = [self._usable(draft, slope.site, offer) for slope, offer in zip(slopes, offers, strict=True)]
@@ -67,7 +67,9 @@ class WordRanking(SearchPart):
             words.pop(site.spell(present), None)
         return list(words)
 
-    def _scored(self, row: Row, slopes: Sequence[SiteGradient], offers: Sequence[list[str]]) -> Steps[list[Scored]]:
+    def _scored(
+        self, row: AttackedRow, slopes: Sequence[SiteGradient], offers: Sequence[list[str]]
+    ) -> Steps[list[Scored]]:
         asked = [
             (slope, row.goal.leaning(row.target), words) for slope, words in zip(slopes, offers, strict=True) if words
         ]
@@ -77,7 +79,7 @@ class WordRanking(SearchPart):
     def _scores(self, asked: list[Asked]) -> list[Scored]:
         return self._scorer.scores(self._calibration, asked)
 
-    def words(self, row: Row, draft: Draft, gradient: Gradient) -> list[SiteGradient]:
+    def words(self, row: AttackedRow, draft: Draft, gradient: Gradient) -> list[SiteGradient]:
         """Return the words that may still change, the most sensitive first. Inserted words count."""
         has_budget = len(draft.changes) < row.max_edits
         sites = [site for site in row.sites if site in draft.changes or (has_budget and not site.is_gap)]
@@ -90,7 +92,7 @@ class WordRanking(SearchPart):
         slopes = [slope for slope in slopes if slope.indices]
         return sorted(slopes, key=lambda slope: -sum(norms[index] for index in slope.indices))
 
-    def gaps(self, row: Row, draft: Draft, gradient: Gradient) -> list[Site]:
+    def gaps(self, row: AttackedRow, draft: Draft, gradient: Gradient) -> list[Site]:
         """Return the open gaps, those before the most sensitive tokens first."""
         spans = gradient.tokens.spans
         norms = [norm if span else 0 for norm, span in zip(gradient.norms, spans, strict=True)]
@@ -98,14 +100,14 @@ class WordRanking(SearchPart):
         gaps = row.open_gaps(draft)
         return sorted(gaps, key=lambda gap: -norms[gradient.tokens.index_of_gap(gap.side, draft.locate(gap)[0])])
 
-    def blanks(self, row: Row, draft: Draft, gaps: Sequence[Site]) -> Steps[list[SiteGradient]]:
+    def blanks(self, row: AttackedRow, draft: Draft, gaps: Sequence[Site]) -> Steps[list[SiteGradient]]:
         """Put a blank in each gap, and take the gradient there, in one pass."""
         gradient = (yield from row.gradient(draft, gaps)) if gaps else None
         if gradient is None:
             return []
         return [SiteGradient(gap, gradient, [index]) for gap, index in zip(gaps, gradient.tokens.blanks, strict=True)]
 
-    def deletions(self, row: Row, slopes: Sequence[SiteGradient]) -> list[Site]:
+    def deletions(self, row: AttackedRow, slopes: Sequence[SiteGradient]) -> list[Site]:
         """Rank the original words among `slopes`, which share one gradient, for deletion."""
         slopes = [slope for slope in slopes if not slope.site.is_gap]
         if self.config.deletion == "random" or not slopes:

@@ -53,7 +53,7 @@ class _RangeGradient(NamedTuple):
     present: Tensor
 
 
-class PairRanking:
+class TranslationRanking:
     """`words` are the victim's whole words by id. Without `masked_lm`, the victim is its own."""
 
     def __init__(

@@ -4,7 +4,7 @@ import math
 from functools import cached_property
 
 from hf_vlaug.attacks.result import MAX_TOKENS
-from hf_vlaug.attacks.rows.row import Row, VictimCalls
+from hf_vlaug.attacks.rows.row import AttackedRow, VictimCalls
 from hf_vlaug.attacks.rows.text_row import RowRules
 from hf_vlaug.runtime.scheduler import Steps
 from hf_vlaug.text.draft import Draft, Texts
@@ -17,7 +17,7 @@ from hf_vlaug.victims.translator import Translator
 _TOKENS_A_WORD = 40  # No new word has more.
 
 
-class TranslationRow(Row):
+class TranslationRow(AttackedRow):
     """Nothing is cut to fit the model's window, as the target translates all of the source."""
 
     def __init__(self, texts: Texts, target: Reference, rules: RowRules, calls: VictimCalls) -> None:

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor
 
 from hf_vlaug.attacks.masked_lm import MaskedLM
-from hf_vlaug.attacks.rows.row import GRADIENT_PASSES, Row
+from hf_vlaug.attacks.rows.row import GRADIENT_PASSES, AttackedRow
 from hf_vlaug.attacks.searches.base import Search
-from hf_vlaug.attacks.translation.ranking import EditQuery, PairRanking, TokenRange
+from hf_vlaug.attacks.translation.ranking import EditQuery, TokenRange, TranslationRanking
 from hf_vlaug.attacks.translation.row import TranslationRow
 from hf_vlaug.attacks.vl.config import TranslationConfig
 from hf_vlaug.runtime.digests import sample_weights
@@ -42,16 +42,16 @@ class TranslationSearch(Search):
         if not (self._words or masked_lm):
             warnings.warn("This model's vocabulary has no whole word, so the attack can only delete.", stacklevel=3)
 
-    def ranker_with(self, blank: Tensor | None) -> PairRanking:
+    def ranker_with(self, blank: Tensor | None) -> TranslationRanking:
         """Without a blank, a missing word is ranked as a vector of zeros."""
         super().reset(self._victim.device)
         blank = torch.zeros(self._victim.width, device=self._victim.device) if blank is None else blank
-        return PairRanking(self._victim, blank, self._words, self._masked_lm, self._config)
+        return TranslationRanking(self._victim, blank, self._words, self._masked_lm, self._config)
 
     def reset(self, device: torch.device) -> None:
         self._ranker = self.ranker_with(self._fitted_blank())
 
-    def find(self, row: Row, spent: Set[Change]) -> Steps[Draft | None]:
+    def find(self, row: AttackedRow, spent: Set[Change]) -> Steps[Draft | None]:
         assert isinstance(row, TranslationRow)
         draft = yield from edit_source(self._ranker, row, row.pair, row.max_edits, spent)
         return draft if draft.changes else None
@@ -77,7 +77,7 @@ Gap = TypeVar("Gap", Site, TokenRange)
 
 
 def edit_source(
-    ranker: PairRanking, row: TranslationRow, pair: Pair, steps: int, spent: Set[Change] = frozenset()
+    ranker: TranslationRanking, row: TranslationRow, pair: Pair, steps: int, spent: Set[Change] = frozenset()
 ) -> Steps[Draft]:
     """`pair` has the labels and the decoder input whose loss is raised. A step that finds no edit is lost."""
     draft, kinds, verifies = row.original, list(ranker.config.edit_kinds), ranker.config.search != "gradient"
@@ -104,7 +104,7 @@ def edit_source(
 
 
 def _source_queries(
-    ranker: PairRanking, row: TranslationRow, draft: Draft, pair: Pair, kinds: list[str]
+    ranker: TranslationRanking, row: TranslationRow, draft: Draft, pair: Pair, kinds: list[str]
 ) -> list[tuple[EditQuery, list[Site]]]:
     tokens = ranker.victim.tokenize([draft.texts])[0] if draft.changes else row.tokens
     pair, asked = pair._replace(source=tuple(tokens.ids)), []
@@ -126,7 +126,7 @@ def _source_queries(
 
 
 def edit_decoder_input(
-    ranker: PairRanking, pair: Pair, steps: int, inside_words: Set[int], rng: random.Random
+    ranker: TranslationRanking, pair: Pair, steps: int, inside_words: Set[int], rng: random.Random
 ) -> Steps[Pair]:
     """Edit visible words alone, so that every mask stays with its label. `inside_words` continue a word."""
     mask = ranker.victim.model.config.mask_token_id
@@ -145,7 +145,7 @@ def edit_decoder_input(
     return pair
 
 
-def _is_open(pair: Pair, word: TokenRange, mask: int, ranker: PairRanking) -> bool:
+def _is_open(pair: Pair, word: TokenRange, mask: int, ranker: TranslationRanking) -> bool:
     """Tell whether this is a plain word, wholly visible, that no earlier step wrote."""
     is_visible = mask not in pair.decoder[slice(*word)] and pair.labels[word.start] >= 0
     return is_visible and pair.decoder[word.start] in ranker.words

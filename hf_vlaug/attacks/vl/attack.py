@@ -15,10 +15,10 @@ from hf_vlaug.attacks.proposers.vocabulary import VocabularyProposer
 from hf_vlaug.attacks.rankers.gradient import GradientRanker
 from hf_vlaug.attacks.rankers.leaving_out import LeaveOutRanker
 from hf_vlaug.attacks.rankers.spread import SpreadRanker
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.attacks.searches.best_first import BestFirstSearch
-from hf_vlaug.attacks.searches.climb import HillClimb, Ranker
+from hf_vlaug.attacks.searches.climb import HillClimb
 from hf_vlaug.attacks.searches.paper import PaperSearch
 from hf_vlaug.attacks.searches.whole_texts import WholeTextSearch
 from hf_vlaug.attacks.searches.word_ranking import WordRanking
@@ -119,7 +119,7 @@ class VLAttack(Attack):
             self._record(thesaurus=thesaurus)
         names = config.kinds or (_kinds_of_safe(config, thesaurus) if config.is_guarded and not rewriter else ())
         self._kinds = make_kinds(names, KindSettings(config.language, config.keyboard, thesaurus))
-        self.recipe.row_class = RewrittenRow if rewriter else TranslationRow if is_translator else Row
+        self.recipe.row_class = RewrittenRow if rewriter else TranslationRow if is_translator else AttackedRow
         if is_translator:
             victim.prefix = config.prefix
         with victim.borrowed():
@@ -138,8 +138,10 @@ class VLAttack(Attack):
         if self._kinds:
             judge = masked_lm(any(kind.uses_models for kind in self._kinds))
             whole = KindProposer(self._kinds, config.edit_kinds, judge, victim)
-            is_spread = isinstance(victim, Translator)  # Its first climb would succeed, and end the search.
-            return HillClimb(ranker_for(victim), *[whole] if is_spread else whole.by_style().values())
+            if isinstance(victim, Translator):  # Its first climb would succeed, and end the search.
+                return HillClimb(SpreadRanker(), whole)
+            ranker = LeaveOutRanker() if isinstance(victim, FunctionVictim) else GradientRanker(victim)
+            return HillClimb(ranker, *whole.by_style().values())
         is_hotflip = config.candidates == "vocabulary"
         if isinstance(victim, Translator):
             is_needed = not is_hotflip and bool(source or not victim.is_mask_predict)
@@ -166,13 +168,6 @@ class VLAttack(Attack):
         if not is_prompted and names_a_translator(name):
             return load_translator(name, device)
         return load_victim(name, device, is_prompted)
-
-
-def ranker_for(victim: Any, is_patient: bool = True) -> Ranker:
-    """Choose how a hill-climb ranks the edits of some kinds."""
-    if isinstance(victim, Translator):
-        return SpreadRanker()
-    return LeaveOutRanker() if isinstance(victim, FunctionVictim) else GradientRanker(victim, is_patient)
 
 
 def _kinds_of_safe(config: VLAttackConfig, thesaurus: Any) -> list[str]:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, get_args
 
-from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, Presets, Side, TypingOptions
+from hf_vlaug.attacks.config import KIND_PRESETS, TOKEN_CAP, AttackConfig, KeyboardOptions, Presets, Side
 from hf_vlaug.attacks.options import COUNT, SHARE, Allowed, one_of, option, some_of, sorted_names
 from hf_vlaug.edits.registry import kind_class
 from hf_vlaug.text.edits import EDIT_KINDS
@@ -16,7 +16,7 @@ HOTFLIP: dict[str, Any] = {"edit_kinds": ("replace",), "candidates": "vocabulary
 
 
 @dataclass(frozen=True, kw_only=True)
-class VLAttackConfig(TypingOptions, AttackConfig):
+class VLAttackConfig(KeyboardOptions, AttackConfig):
     _OWN_PRESETS: ClassVar[Presets] = {
         "safe": {"search": "guarded"},
         "paper": {"search": "gradient", "pair_as_one": True, **TOKEN_CAP},

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Set
 from typing import Any
 
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.attacks.searches.whole_texts import WholeTextWriter
 from hf_vlaug.runtime.scheduler import Steps
@@ -17,7 +17,7 @@ from hf_vlaug.text.words import count_words
 Rewriter = Callable[[list[str]], Iterable[Iterable[str] | str | None]]
 
 
-class RewrittenRow(Row):
+class RewrittenRow(AttackedRow):
     """A rewrite may change any stretch of prose, and one of its edits may cover several words."""
 
     def has_sites_of(self, draft: Draft) -> bool:

@@ -8,7 +8,7 @@ import regex
 
 from hf_vlaug.edits.kind import Kind, Variant
 from hf_vlaug.text.edits import Edit
-from hf_vlaug.text.grammar import is_stop_word
+from hf_vlaug.text.grammar import is_stop_word, opens_a_question
 from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import OBJECT_FOLLOWS, is_acronym, may_be_name
 from hf_vlaug.text.word_sites import WordSite
@@ -40,7 +40,6 @@ _ELSEWHERE = {
     "fa": "راستی", "fr": "au fait|d'ailleurs", "it": "a proposito|tra l'altro", "lv": "starp citu",
     "nl": "trouwens|overigens", "pt": "aliás|a propósito", "ru": "кстати|между прочим",
 }  # fmt: skip
-_ASKS = re.compile(r"(?:wh(?:at|ere|en|y|o|ich)|how)(?:['’]?s)?|is|are|am|do|does|did|can|could|would|will|should|may")
 _SUBJECT = re.compile(r"(?:i|we|he|she|it|they|there|the|an?|this|that|these|those|my|our|his|her|their)(?:['’]\w+)?")
 _COPULAS = frozenset(["is", "are", "was", "were", "has", "'s"])
 _JOINS = frozenset(["and", "but", "or", "so", "yet", "then", "also", "well", "hey", "hi", "hello", "ok", "okay"])
@@ -61,7 +60,7 @@ _TEXTS_REMEMBERED = 256
 
 
 class Asides(Kind):
-    shares = {"openers": 0.6, "closers": 0.4}  # noqa: RUF012
+    shares = {"openers": 0.6, "closers": 0.4}
     english_styles = ("openers",)
     makes_asides = True
 
@@ -96,7 +95,7 @@ def _asides_by_offset(text: str, language: str | None) -> tuple[dict[int, list[s
 
 
 def _suiting(words: list[str], mark: str) -> _Phrases | None:
-    is_question = _ASKS.fullmatch(words[0]) and words[1] not in ("a", "an") and mark != "!"
+    is_question = opens_a_question(words[0]) and words[1] not in ("a", "an") and mark != "!"
     # Its mark may belie its first word, as in "What it lacks is charm."
     if mark == ("." if is_question else "?") or not any(map(is_stop_word, words)):
         return None

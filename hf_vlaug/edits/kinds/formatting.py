@@ -3,9 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from hf_vlaug.edits.clipping import clipped_forms
 from hf_vlaug.edits.kind import Kind, Variant, in_case_of
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.fixed_words import is_fixed
+from hf_vlaug.text.grammar import is_function_word, opens_a_question
 from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.names import is_acronym
 from hf_vlaug.text.word_sites import WordSite
@@ -31,27 +33,32 @@ _SHORTHAND = {
     "you": "u", "your": "ur", "you're": "ur", "are": "r", "please": "pls plz", "thanks": "thx", "because": "bc cuz",
     "people": "ppl", "though": "tho", "through": "thru", "about": "abt", "tomorrow": "tmrw", "tonight": "tonite",
     "okay": "ok", "really": "rly", "message": "msg", "minutes": "mins", "hours": "hrs", "information": "info",
-    "probably": "prob", "definitely": "def", "something": "smth", "picture": "pic", "account": "acct", "until": "til",
+    "probably": "prob", "definitely": "def", "something": "smth sth", "picture": "pic", "account": "acct",
+    "until": "til", "today": "tdy", "weekend": "wknd", "between": "btwn", "reservation": "resv", "quantity": "qty",
     "appointment": "appt", "favorite": "fave", "favourite": "fave", "birthday": "bday", "sorry": "sry",
+    "be": "b", "see": "c", "and": "n", "why": "y", "what": "wat", "number": "num", "address": "addr", "amount": "amt",
     "thank you": "thx ty", "want to": "wanna", "let me": "lemme", "give me": "gimme", "right now": "rn",
 }  # fmt: skip
 _READ_WITHOUT_APOSTROPHE = ("its", "lets")
 _BEFORE_A_STRESSED_VERB = ("who", "what", "where", "how", "as", "than")
+_ANY_STOP = re.compile(r"[.!?](?: |$)")
 _SHORTEST_SPLIT = 6
 _SHORTEST_CAPITALS = 4  # "US" and "IT" are other words than "us" and "it".
 
 
 class Formatting(Kind):
-    shares = {  # noqa: RUF012
+    shares = {
         "case": 0.1,
         "punctuation": 0.26,
         "apostrophes": 0.14,
         "spaces": 0.1,
         "contractions": 0.13,
         "shorthand": 0.13,
+        "clipping": 0.07,
+        "stretching": 0.07,
     }
-    cues = {  # noqa: RUF012
-        "punctuation": re.compile(r"[,.!?]"),
+    cues = {
+        "punctuation": re.compile(r"[,.!?]|\w$"),
         "apostrophes": re.compile(f"[{APOSTROPHES}]"),
         "shorthand": re.compile(rf"\b(?:{'|'.join(_SHORTHAND)})\b"),
         "contractions": re.compile(rf"[{APOSTROPHES}]| (?:{'|'.join(_SUBJECTS)})\b"),
@@ -70,7 +77,7 @@ class Formatting(Kind):
         is_unit = site.previous[-1:].isdigit()  # "5 Mbps" is not "5 MBps".
         if is_unit or word.lower().upper() != word.upper() or len(word.upper()) != len(word):
             return []
-        if word.istitle() or word == "I":
+        if word[0].isupper() and not any(map(str.isupper, word[1:])):
             return [word.lower()] * 3 + [word[:2].upper() + word[2:]] * (len(word) > 2)  # Shift held too long.
         if len(word) < _SHORTEST_CAPITALS:
             return []
@@ -80,11 +87,16 @@ class Formatting(Kind):
 
     def _punctuation(self, site: WordSite) -> list[Variant]:
         marks, end = site.after.rstrip(" "), site.end
+        if (
+            end == len(site.text) and site.start and self.language == "en" and not _ANY_STOP.search(site.text)
+        ):  # It was typed with none.
+            stop = "?" if opens_a_question(site.text.split(maxsplit=1)[0].lower()) else "."
+            return [site.edit(end, end, " " * site.is_tokenised + stop)]
         is_last = not site.text[end + len(marks) : end + len(marks) + 2].strip()
         if marks not in (",", ".", "!", "?") or not (is_last or (marks != "." and site.after.endswith(" "))):
             return []
         lost = [site.edit(end, end + 1, "")] * 4 if is_last or marks == "," else []
-        more = {",": [], ".": ["..", "..."], "!": ["!!", "!!!"], "?": ["??", "???"]}[marks]
+        more = {",": [], ".": ["..", "..."], "!": ["!!", "!!!"], "?": ["??", "???", "/"]}[marks]
         return [*lost, *(site.edit(end, end + 1, written) for written in (*more, f" {marks}"))]
 
     def _apostrophes(self, site: WordSite) -> list[str]:
@@ -133,6 +145,17 @@ class Formatting(Kind):
         if (after := site.after.lower())[1:] and (both := _SHORTHAND.get(word + after)):
             return self._for_two(site, both.split())
         return [in_case_of(site.word, short) for short in _SHORTHAND.get(word, "").split()]
+
+    def _clipping(self, site: WordSite) -> list[str]:
+        if not self.language or not (site.word.islower() or (site.word.istitle() and not site.start)):
+            return []
+        return [in_case_of(site.word, form) for form in clipped_forms(self.language).get(site.word.lower(), ())]
+
+    def _stretching(self, site: WordSite) -> list[str]:
+        if len(word := site.word) < 2 or not (word.isalpha() and word[1:].islower()) or is_function_word(word):
+            return []
+        places = [len(word) - 1, *(at for at in range(1, len(word)) if word[at] in "aeiou")]
+        return [word[:at] + word[at] * more + word[at:] for at in places for more in (2, 2, 3, 4)]
 
     def _for_two(self, site: WordSite, words: list[str]) -> list[Variant]:
         return [site.edit(site.start, site.limit, in_case_of(site.word + site.after, word)) for word in words]

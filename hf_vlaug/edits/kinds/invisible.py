@@ -16,7 +16,7 @@ _UNJOINED = regex.compile(r"[\p{Latin}\p{Greek}\p{Cyrillic}]")
 
 
 class Invisible(Kind):
-    shares = {"zero_width": 0.6, "tags": 0.2, "selectors": 0.2}  # noqa: RUF012
+    shares = {"zero_width": 0.6, "tags": 0.2, "selectors": 0.2}
     edits_unspaced = reads_word_alone = True
     reads_language = False
 

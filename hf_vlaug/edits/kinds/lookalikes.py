@@ -6,18 +6,17 @@ from collections.abc import Callable
 import regex
 
 from hf_vlaug.edits.kind import Kind
-from hf_vlaug.text.disguises import FULL_WIDTH_OFFSET, twins_of
+from hf_vlaug.text.characters import FULL_WIDTH_OFFSET, STAND_INS, twins_of
 from hf_vlaug.text.languages import is_real_word
 from hf_vlaug.text.word_sites import WordSite
 
 _ACCENTS = {"a": "áàâä", "c": "ç", "e": "éèêë", "i": "íìîï", "n": "ñ", "o": "óòôö", "u": "úùûü", "y": "ý"}
-_DIGITS = {"a": "4", "e": "3", "i": "1", "l": "1", "o": "0", "s": "5", "t": "7"}
 _HALF_WIDTH = {unicodedata.normalize("NFKC", chr(code)): chr(code) for code in range(0xFF66, 0xFF9E)}
 _SHORTEST = 3
 
 
 class Lookalikes(Kind):
-    shares = {"homoglyphs": 0.4, "accents": 0.15, "width": 0.15, "digits": 0.2, "spaced": 0.1}  # noqa: RUF012
+    shares = {"homoglyphs": 0.4, "accents": 0.15, "width": 0.15, "digits": 0.2, "spaced": 0.1}
     edits_unspaced = styles_differ = reads_word_alone = True
     reads_language = False
 
@@ -32,7 +31,7 @@ class Lookalikes(Kind):
             "homoglyphs": twins_of,
             "accents": _accented,
             "width": _in_other_width,
-            "digits": lambda letter: _DIGITS.get(letter.lower(), ""),
+            "digits": lambda letter: STAND_INS.get(letter.lower(), "")[:1],
         }[style]
         places = range(style == "digits", len(word))  # "4ward" would read as a number.
         return [word[:at] + other + word[at + 1 :] for at in places for other in others(word[at])]

@@ -18,7 +18,7 @@ _OPENERS = ("well,", "so", "ok,", "honestly,")
 
 
 class Synonyms(Kind):
-    shares = {"words": 0.75, "fillers": 0.25}  # noqa: RUF012
+    shares = {"words": 0.75, "fillers": 0.25}
     english_styles = ("fillers",)
 
     def __init__(self, settings: KindSettings, styles: Collection[str] = ()) -> None:

@@ -84,7 +84,7 @@ class CallbackAttacks:
         return VLAttack(model, tokenizer, source, protected_words=protected, **options)
 
 
-class AttackedRow(NamedTuple):
+class AttackedDataRow(NamedTuple):
     """`status` is the attack's, or "misclassified", or "unreadable" for ids that do not survive the round trip."""
 
     source: DataRow
@@ -98,7 +98,7 @@ def keeps_labels(info: SourceInfo) -> bool:
     return bool(info.settings.get("kinds")) or info.settings.get("search") == "guarded"
 
 
-def attack_together(attack: Attack, trainer: Trainer, share: Sequence[DataRow]) -> list[AttackedRow]:
+def attack_together(attack: Attack, trainer: Trainer, share: Sequence[DataRow]) -> list[AttackedDataRow]:
     """Attack this rank's share, and return the outcomes of all ranks."""
     tokenizer, info = tokenizer_of(trainer), attack.info
     window = model_window(trainer.model, tokenizer)
@@ -107,18 +107,18 @@ def attack_together(attack: Attack, trainer: Trainer, share: Sequence[DataRow]) 
         closed = UneditableWords(text, info.settings.get("language", "en"), protected)
         decoded = [(source, text.texts(source.row)) for source in share]
 
-    def outcome(source: DataRow, texts: Texts, result: AttackResult) -> AttackedRow:
+    def outcome(source: DataRow, texts: Texts, result: AttackResult) -> AttackedDataRow:
         status = "misclassified" if result.reason == "already misclassified" else result.status
         checks = [closed.is_open, closed.keeps_names] if keeps_labels(info) else [closed.is_open]
         if not result.edits or not all(check(texts[edit.side], edit) for edit in result.edits for check in checks):
-            return AttackedRow(source, status)
+            return AttackedDataRow(source, status)
         example = text.encoded((result.text,) if result.pair is None else (result.text, result.pair), source.row)
         if window and len(example.ids) > window:  # Cut to fit, it might lose what carries its label.
-            return AttackedRow(source, status)
+            return AttackedDataRow(source, status)
         words = sum(count_words(texts[side]) for side in info.editable_sides(len(texts)))
-        return AttackedRow(source, status, example, len(result.edits) / max(words, 1))
+        return AttackedDataRow(source, status, example, len(result.edits) / max(words, 1))
 
-    outcomes = [AttackedRow(source, "unreadable") for source, texts in decoded if texts is None]
+    outcomes = [AttackedDataRow(source, "unreadable") for source, texts in decoded if texts is None]
     with (
         counted_on_its_bar(trainer, len(share) - len(outcomes)) as tick,
         searching_in("bfloat16" if trainer.args.bf16 else None),

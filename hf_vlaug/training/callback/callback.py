@@ -12,6 +12,7 @@ from transformers.trainer_utils import HPSearchBackend, default_compute_objectiv
 
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.edits.kinds.synonyms import Synonyms
+from hf_vlaug.edits.kinds.typos import Typos
 from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.runtime.trainer_internals import calling_trainer, search_direction
 from hf_vlaug.training.callback.attacking import CallbackAttacks, accuracy_under
@@ -35,11 +36,11 @@ _OUR_METRICS = re.compile(r"_robust_accuracy(?:_typos|_synonyms)?$")
 class AdversarialCallback(TrainerCallback):
     """Makes a model sturdier as it trains: `Trainer(..., callbacks=[AdversarialCallback()])`.
 
-    After each batch's own pass, a classifier makes a second one on the same rows, with typos and synonyms where the
-    first one's gradient points. A translation model's second pass has random typos and stray words in its sources.
+    After each batch's own pass, a classifier makes a second one. There the rows that it has learnt have edits where
+    the first pass's gradient points. A translation model's has random typos and stray words in its sources.
 
     Args:
-        kinds: The edits, as for `Noise`. By default "typos", and "synonyms" where there is a thesaurus.
+        kinds: The edits, as for `Noise`. By default typos, fumbles, chat's short forms, and synonyms.
         language, keyboard, thesaurus, protected_words, misspell_entities: As for `Noise`. They also reach the attacks
             that the callback makes itself.
         adversarial_ratio: The second pass's share of the gradient (0.5), up to 0.9. In translation the default
@@ -136,11 +137,11 @@ class AdversarialCallback(TrainerCallback):
         trainer.log(score)
 
     def _kinds_for_translation(self) -> list[Kind]:
-        """An attack takes the place of all kinds, and synonyms must be asked for."""
+        """An attack takes the place of all kinds. Any but typos must be asked for."""
         if self.settings.training_attack:
             return []
-        has_synonyms = self.settings.kinds is not None or self.settings.thesaurus is not None
-        return [kind for kind in self._kinds if has_synonyms or not isinstance(kind, Synonyms)]
+        usual = (Typos, Synonyms) if self.settings.thesaurus is not None else Typos
+        return [kind for kind in self._kinds if self.settings.kinds is not None or isinstance(kind, usual)]
 
     def _check(self, trainer: Trainer) -> None:
         settings = self.settings

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from hf_vlaug.edits.chance import by_weight, count_near, first_edits, shuffled
+from hf_vlaug.edits.chance import by_weight, count_near, first_edits
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.edits.random_edits import RandomEdits
 from hf_vlaug.runtime.batching import IGNORED, to_device, to_host
@@ -25,14 +25,25 @@ from hf_vlaug.victims.embeddings import piece_gains
 _EDITS_A_WORD, _MOST_EDITS_A_WORD = 0.25, 0.4
 _SHORT_ROW = 8  # Words. Those beyond count twice, as the rest of a long row gives its label away.
 _EDITS_A_TAGGED_WORD = 0.5  # Each word has a label of its own. Tuned on SNIPS's dev rows.
-_DRAWS = 4
-_LEAST_ROOM, _ROOM = 16, 1 / 8  # How far a batch may grow: in tokens, and as a share of its width.
+_DRAWS, _ROUNDS = 4, 4  # A word's edits are drawn again if the tokenizer undoes them all.
+# How far a batch may grow: by half, but within these numbers of tokens, or else by this share of its width.
+_LEAST_ROOM, _USUAL_ROOM, _ROOM = 4, 16, 1 / 8
 
 
 class EditedRow(NamedTuple):
     row: TokenRow
     edits: int
     words: int
+
+
+class _ChosenWord(NamedTuple):
+    """A word that is to be edited. Each edit comes with whether it only respells, as an entity's must."""
+
+    number: int  # Of the row.
+    site: WordSite
+    tokens: slice
+    is_entity: bool
+    edits: dict[Edit, bool]
 
 
 class _Draws(NamedTuple):
@@ -56,7 +67,7 @@ class ClassifierEditor:
         misspells_entities: bool,
     ) -> None:
         self._text, self._closed, self._window = text, closed, window or math.inf
-        self._tags = _TagKeeper(tag_names, misspells_entities, text.starts_a_word)
+        self._tags = _TagKeeper(tag_names, misspells_entities, text)
         self._by_kind = [(kind, RandomEdits([kind], closed.protection)) for kind in kinds]
 
     def edit(
@@ -65,25 +76,27 @@ class ClassifierEditor:
         gradients: Tensor | None,
         embed: Callable[[Tensor], Tensor] | None,
         rng: random.Random,
+        width: int = 0,
     ) -> list[EditedRow]:
-        """`gradients` has the rows' tokens end to end. Without it, or `embed`, chance chooses the words, or edits."""
+        """`gradients` has the rows' tokens end to end. Without it, or `embed`, chance chooses the words, or edits.
+
+        `width` is the batch's, where it has other rows too.
+        """
         firsts = np.cumsum([0, *(len(row.ids) for row in rows)]).tolist()
         norms = np.ones(firsts[-1]) if gradients is None else to_host([gradients.norm(dim=1)])[0].astype(float)
-        texts, drawn = list(map(self._text.read, rows)), []
+        texts = list(map(self._text.read, rows))
         sites = [self._closed.open_sites(text.text) for text in texts]
         for kind, _ in self._by_kind:
             kind.learn(site.word for own in sites for site in own)
-        for number, text in enumerate(texts):
-            own = norms[firsts[number] : firsts[number + 1]].tolist()
-            drawn += [(number, *found) for found in self._draw(rows[number], text, sites[number], own, rng)]
-        splices = iter(self._text.splices([(texts[number], edit) for number, _, edits in drawn for edit in edits]))
-        width = max(len(row.ids) for row in rows)
-        widest = min(width + max(_LEAST_ROOM, int(_ROOM * width)), self._window)  # A row's end may carry its label.
-        rooms, draws = [max(widest - len(row.ids), 0) for row in rows], []
-        for number, tokens, edits in drawn:
-            usable = self._usable(rows[number], [(next(splices), slip) for slip in edits.values()])
-            if options := [splice for splice in usable if splice.growth <= rooms[number]]:
-                draws.append(_Draws(number, tokens, options))
+        width = max(width, *(len(row.ids) for row in rows))
+        growth = max(min(width // 2, _USUAL_ROOM), _LEAST_ROOM, int(_ROOM * width))
+        rooms = [max(min(width + growth, self._window) - len(row.ids), 0) for row in rows]  # No row is ever cut.
+        words = [
+            word
+            for number, (row, text, own) in enumerate(zip(rows, texts, sites, strict=True))
+            for word in self._chosen_words(number, row, text, own, norms[firsts[number] : firsts[number + 1]], rng)
+        ]
+        draws = self._draws(words, rows, texts, rooms, rng)
         best = [0] * len(draws)
         if draws and gradients is not None and embed:
             best = _most_harmful(draws, rows, firsts, gradients, embed)
@@ -96,24 +109,46 @@ class ClassifierEditor:
             for row, edits, words in zip(rows, chosen, sites, strict=True)
         ]
 
-    def _draw(
-        self, row: TokenRow, text: RowText, sites: list[WordSite], norms: list[float], rng: random.Random
-    ) -> list[tuple[slice, dict[Edit, bool]]]:
+    def _chosen_words(
+        self, number: int, row: TokenRow, text: RowText, sites: list[WordSite], norms: np.ndarray, rng: random.Random
+    ) -> list[_ChosenWord]:
         """A word's chance grows as the square of its gradient."""
-        tokens = {site: text.tokens(site.start, site.end) for site in sites}
-        order = by_weight(sites, lambda site: sum(norms[tokens[site]]) ** 2, rng)
+        tokens, sizes = {site: text.tokens(site.start, site.end) for site in sites}, norms.tolist()
+        order = by_weight(sites, lambda site: sum(sizes[tokens[site]]) ** 2, rng)
         usual = min(_EDITS_A_WORD * max(len(sites), 2 * len(sites) - _SHORT_ROW), _MOST_EDITS_A_WORD * len(sites))
         usual = _EDITS_A_TAGGED_WORD * len(sites) if row.tags else usual
 
-        def edits_at(site: WordSite) -> tuple[slice, dict[Edit, bool]] | None:
-            edits = self._edits(site, self._tags.has_entity(row.tags[tokens[site]]), rng)
-            return (tokens[site], edits) if edits else None
+        def with_edits(site: WordSite) -> _ChosenWord | None:
+            edits = self._edits(site, is_entity := self._tags.has_entity(row.tags[tokens[site]]), rng)
+            return _ChosenWord(number, site, tokens[site], is_entity, edits) if edits else None
 
-        return first_edits(order, edits_at, count_near(usual, rng))
+        return first_edits(order, with_edits, count_near(usual, rng))
+
+    def _draws(
+        self,
+        words: list[_ChosenWord],
+        rows: Sequence[TokenRow],
+        texts: Sequence[RowText],
+        rooms: Sequence[float],
+        rng: random.Random,
+    ) -> list[_Draws]:
+        draws = []
+        for rounds_left in reversed(range(_ROUNDS)):
+            splices = iter(self._text.splices([(texts[word.number], edit) for word in words for edit in word.edits]))
+            again = []
+            for word in words:
+                usable = self._usable(rows[word.number], [(next(splices), slip) for slip in word.edits.values()])
+                if options := [splice for splice in usable if splice.growth <= rooms[word.number]]:
+                    draws.append(_Draws(word.number, word.tokens, options))
+                elif rounds_left:
+                    again.append(word._replace(edits=self._edits(word.site, word.is_entity, rng)))
+            if not (words := again):
+                break
+        return draws
 
     def _edits(self, site: WordSite, is_entity: bool, rng: random.Random) -> dict[Edit, bool]:
-        """Draw a few edits of one kind. Each comes with whether it only respells its words, as an entity's must."""
-        for kind, at_random in shuffled(self._by_kind, rng):
+        """Draw a few edits of one kind."""
+        for kind, at_random in by_weight(self._by_kind, lambda own: own[0].weight * own[0].share_in_use, rng):
             if first := at_random.edit_at(site, rng):
                 drawn = filter(None, [first, *(at_random.edit_at(site, rng) for _ in range(_DRAWS - 1))])
                 edits = {edit: kind.respells(site, edit) for edit in drawn if self._closed.keeps_names(site.text, edit)}
@@ -163,10 +198,9 @@ class _TagKeeper:
     With no `names`, every word counts as an entity that cannot be split.
     """
 
-    def __init__(
-        self, names: Mapping[int, str], misspells_entities: bool, starts_a_word: Callable[[int], bool]
-    ) -> None:
-        self._misspells_entities, self._starts_a_word = misspells_entities, starts_a_word
+    def __init__(self, names: Mapping[int, str], misspells_entities: bool, text: TokenText) -> None:
+        self._misspells_entities = misspells_entities
+        self._starts_a_word, self._stands_alone = text.starts_a_word, text.stands_alone
         self._names, self._numbers = names, {name: tag for tag, name in names.items()}
         self._scheme = Scheme(names.values())
         self._outside = self._numbers.get(self._scheme.outside or "")
@@ -177,6 +211,12 @@ class _TagKeeper:
     def tagged(self, row: TokenRow, splice: Splice, respells: bool) -> Splice | None:
         """Return the splice with its tokens' tags, or None if it would change an entity."""
         start, end, ids, _ = splice
+        if (added := ids[end - start :]) and ids[: end - start] == row.ids[start:end] and self._stands_alone(added[0]):
+            after = [tag for tag in row.tags[end:] if tag != IGNORED][:1]
+            if self._outside is None or (self.has_entity(after) and self.has_entity(row.tags[start:end])):
+                return None  # What is added after a word is outside all entities, so it may not part one.
+            tags = (self._outside if self._stands_alone(token) else IGNORED for token in added)
+            return splice._replace(tags=(*row.tags[start:end], *tags))
         while end - start > 1 and len(ids) > 1 and ids[-1] == row.ids[end - 1] and row.tags[end - 1] != IGNORED:
             end, ids = end - 1, ids[:-1]  # A mark or a word that follows keeps its own tag.
         old = [row.tags[at] for at in range(start, end) if at == start or self._starts_a_word(row.ids[at])]

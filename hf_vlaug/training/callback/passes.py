@@ -1,7 +1,7 @@
 """Run one `training_step` at a share of its weight, and see its logits and the gradient that it takes anyway."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -14,15 +14,16 @@ from torch.nn.functional import pad
 from torch.nn.parallel import DistributedDataParallel
 
 from hf_vlaug.runtime.internals import is_compiled, uncompiled
+from hf_vlaug.runtime.precision import plain_attention
 from hf_vlaug.victims.embeddings import embedding_layers
 
 
 @contextmanager
-def weighted(accelerator: Accelerator, weight: float) -> Iterator[list[object]]:
+def weighted(accelerator: Accelerator, weight: Callable[[], float]) -> Iterator[list[object]]:
     """Scale the loss on its way into the backward pass, and list those passes. The step returns the loss as it was."""
     own, backward = vars(accelerator).get("backward"), accelerator.backward
     passes: list[object] = []
-    accelerator.backward = lambda loss, **options: passes.append(backward(loss * weight, **options))
+    accelerator.backward = lambda loss, **options: passes.append(backward(loss * weight(), **options))
     try:
         yield passes
     finally:
@@ -39,6 +40,29 @@ def another_pass_to_come(accelerator: Accelerator, model: nn.Module) -> Iterator
         accelerator.sync_gradients = False
         if isinstance(model := uncompiled(model), DistributedDataParallel) and not model.static_graph:
             stack.enter_context(model.no_sync())
+        yield
+
+
+@contextmanager
+def without_dropout(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """The edits are noise enough. A `training_step` turns training mode on, so that cannot be used."""
+    with ExitStack() as stack:
+        stack.enter_context(plain_attention(device))
+        for module in model.modules():
+            if isinstance(module, nn.Dropout):
+                stack.callback(setattr, module, "p", module.p)
+                module.p = 0.0
+        yield
+
+
+@contextmanager
+def adding_sparsely(embeddings: nn.Module) -> Iterator[None]:
+    """Add to the embeddings' gradient in place. On a CPU, making a second whole one takes up to a third of a pass."""
+    is_plain = type(embeddings) is nn.Embedding and not embeddings.sparse and embeddings.weight.is_cpu
+    with ExitStack() as stack:
+        if is_plain and embeddings.weight.grad is not None:
+            stack.callback(setattr, embeddings, "sparse", False)
+            embeddings.sparse = True  # type: ignore[assignment]
         yield
 
 

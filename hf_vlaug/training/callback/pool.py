@@ -23,7 +23,7 @@ from torch.utils.data import DataLoader
 from transformers import Trainer, TrainerState
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.training.callback.attacking import AttackedRow, attack_together
+from hf_vlaug.training.callback.attacking import AttackedDataRow, attack_together
 from hf_vlaug.training.callback.settings import Schedule
 from hf_vlaug.training.callback.token_rows import DataRow, Place, TokenRow, draw_share, is_stream, read_again
 from hf_vlaug.training.callback.trainer_access import randomness_kept
@@ -122,7 +122,7 @@ class PoolKeeper:
             return self._recent[-count:][args.process_index :: args.world_size]
         return draw_share(self._trainer, self._loader, count, random.Random(repr((args.seed, step))))
 
-    def _report(self, outcomes: list[AttackedRow], seconds: float, is_verified: bool) -> None:
+    def _report(self, outcomes: list[AttackedDataRow], seconds: float, is_verified: bool) -> None:
         counts = Counter(outcome.status for outcome in outcomes)
         if counts["unreadable"] > len(outcomes) / 4:
             warnings.warn(

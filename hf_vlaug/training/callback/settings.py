@@ -9,7 +9,7 @@ from typing import Any
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, TypingOptions
+from hf_vlaug.attacks.config import ALL_PRESETS, DEFAULT_PRESET, KeyboardOptions
 from hf_vlaug.attacks.options import ANY, LIST, YES_OR_NO, Allowed, between, option
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.edits.registry import read_kinds
@@ -19,6 +19,8 @@ from hf_vlaug.text.protection import Protected, read_protected
 
 AttackSource = str | Attack | Callable[[PreTrainedModel, PreTrainedTokenizerBase], Attack]
 
+_USUAL_KINDS = ("typos", "fumbles", "formatting.clipping", "formatting.punctuation")
+_ENGLISH_KINDS = ("formatting.shorthand", "rebus")
 _RATIO, _ATTACKED_PAIRS = 0.5, 0.3
 _MOST_WEIGHT = 0.9  # The clean pass keeps some, as its gradient guides the edits.
 # A run that has not converged loses clean accuracy to edits. As shares of all steps:
@@ -45,7 +47,7 @@ _ATTACK = Allowed(
 
 
 @dataclass(frozen=True, kw_only=True)
-class CallbackSettings(TypingOptions):
+class CallbackSettings(KeyboardOptions):
     """The arguments of `AdversarialCallback`, whose docstring describes them."""
 
     kinds: Any = option(None, LIST, read=lambda names: None if names is None else read_kinds(names))
@@ -73,7 +75,7 @@ class CallbackSettings(TypingOptions):
 
     @property
     def kind_names(self) -> tuple[str, ...]:
-        usual = ("synonyms", "typos") if self.has_synonyms else ("typos",)
+        usual = (*_USUAL_KINDS, *_ENGLISH_KINDS * (self.language == "en"), *["synonyms"] * self.has_synonyms)
         return usual if self.kinds is None else self.kinds
 
     @property

@@ -7,10 +7,10 @@ import warnings
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from accelerate.utils import gather_object
+from accelerate.utils import DistributedType, gather_object
 from torch import Tensor, nn
 from torch.utils.data import DataLoader
 from transformers import Trainer
@@ -21,7 +21,7 @@ from hf_vlaug.edits.kind import Kind
 from hf_vlaug.text.languages import check_language
 from hf_vlaug.training.callback.attacking import CallbackAttacks, keeps_labels
 from hf_vlaug.training.callback.blank_token import blank_id, with_blanks
-from hf_vlaug.training.callback.passes import another_pass_to_come, weighted
+from hf_vlaug.training.callback.passes import adding_sparsely, another_pass_to_come, weighted
 from hf_vlaug.training.callback.settings import CallbackSettings, Schedule
 from hf_vlaug.training.callback.token_rows import TokenRow, is_stream, join_batch, split_batch
 from hf_vlaug.training.callback.token_text import TokenText
@@ -90,6 +90,7 @@ class AdversarialStep(ABC):
             self._text = TokenText(self._tokenizer)
             self._closed = UneditableWords(self._text, settings.language, settings.protected_words)
         self._log, self._state = EditLog(), trainer.state
+        self._is_alone = trainer.accelerator.distributed_type == DistributedType.NO and not trainer.args.torch_compile
         self._first_rows: list[TokenRow] = []
         self._faults_told: set[str] = set()
         self._last_turn: BatchStep | None = None
@@ -134,8 +135,8 @@ class AdversarialStep(ABC):
     def _step(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], turn: BatchStep) -> Tensor:
         """Train on a batch, and return the loss to log."""
 
-    def _clean_pass(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], weight: float) -> Tensor:
-        """Make the first of a step's two passes."""
+    def _clean_pass(self, run: Pass, model: nn.Module, batch: Mapping[str, Any], weight: Callable[[], float]) -> Tensor:
+        """Make the first of a step's two passes. `weight` is asked between its forward and its backward half."""
         accelerator = self._trainer.accelerator
         with weighted(accelerator, weight) as backward_passes, another_pass_to_come(accelerator, model):
             loss = run(dict(batch))  # A subclass may take the labels out.
@@ -147,7 +148,9 @@ class AdversarialStep(ABC):
         return loss
 
     def _edited_pass(self, run: Pass, batch: Mapping[str, Any], weight: float, turn: BatchStep) -> None:
-        with weighted(self._trainer.accelerator, weight):
+        trainer = self._trainer
+        sparsely = adding_sparsely(trainer.model.get_input_embeddings()) if self._is_alone else nullcontext()
+        with weighted(trainer.accelerator, lambda: weight), sparsely:
             self._log.add(losses=run(batch).float().mean(), steps=turn.number == 0)
 
     def _warn_once(self, fault: str) -> None:

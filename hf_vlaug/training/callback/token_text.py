@@ -100,6 +100,10 @@ class TokenText:
     def starts_a_word(self, token: int) -> bool:
         return self._edges(token)[0]
 
+    def stands_alone(self, token: int) -> bool:
+        """A mark does, though a decoder may join it to the word before."""
+        return self.starts_a_word(token) or self._decoded((token,)).strip() in tuple(".,!?")
+
     def as_read(self, text: str) -> str:
         return self.read(TokenRow(tuple(encode_words(self.tokenizer, [text])[0]))).text
 

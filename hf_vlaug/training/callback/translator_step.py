@@ -48,7 +48,7 @@ class TranslatorStep(AdversarialStep):
         if self._attack or not ratio:
             loss = run(self._with_attack(batch, is_due, turn.rng))
         elif weight := self._schedule.weight(turn.step):
-            loss = self._clean_pass(run, model, batch, 1 - weight)
+            loss = self._clean_pass(run, model, batch, lambda: 1 - weight)
             with self._log.timed():
                 edited = self._with_edited_sources(batch, turn)
             self._edited_pass(run, edited, weight, turn)

@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from hf_vlaug.attacks.greybox.word_writer import GeneratorInput
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.models.generators.masked_lm import Choices
 from hf_vlaug.runtime.scheduler import Steps, ask, run_all
 from hf_vlaug.runtime.vocabulary import encode_words
@@ -39,7 +39,7 @@ class MaskedLMObjective(WordObjective):
         choices: Choices = self._generator(**self.writer.inputs(readings))
         drawn, drafts = self._draw(readings, choices, self._args.samples)
         with self._victim.borrowed():
-            rows = [cast(Row, reading.row) for reading in readings]
+            rows = [cast(AttackedRow, reading.row) for reading in readings]
             verdicts = run_all(map(self._rewarder.verdict, rows, drafts))
         rewards = torch.tensor([verdict.rewards for verdict in verdicts], device=drawn.device)
 
@@ -104,7 +104,7 @@ class _Rewarder:
         self._victim, self._can_preview = victim, bool(attention_products(victim.model))
         self._pieces = dict(zip(words, encode_words(victim.tokenizer, list(words)), strict=True))
 
-    def verdict(self, row: Row, drafts: list[Draft]) -> Steps[_Verdict]:
+    def verdict(self, row: AttackedRow, drafts: list[Draft]) -> Steps[_Verdict]:
         usable = list({draft.texts: draft for draft in drafts if row.is_within_limits(draft)}.values())
         start, margins, gradient = yield from self._estimate(row, usable)
         if start >= 0:  # The victim errs already.
@@ -119,7 +119,7 @@ class _Rewarder:
             rewards[draft.texts] = value * passes
         return _Verdict([rewards.get(draft.texts, 0.0) for draft in drafts], gradient)
 
-    def _estimate(self, row: Row, drafts: list[Draft]) -> Steps[tuple[float, list[float], Gradient | None]]:
+    def _estimate(self, row: AttackedRow, drafts: list[Draft]) -> Steps[tuple[float, list[float], Gradient | None]]:
         """Return the original's margin and each draft's: exact ones, unless the victim allows a preview."""
         if not self._can_preview:
             start, *margins = yield from row.margins([row.original, *drafts])
@@ -131,12 +131,12 @@ class _Rewarder:
         gains = dict(zip(changes, found.gains, strict=True))
         return start, [start + sum(map(gains.__getitem__, d.changes.items())) for d in drafts], found.gradient
 
-    def _previews(self, asked: list[tuple[Row, list[TokenSwap]]]) -> list[PreviewedRow]:
+    def _previews(self, asked: list[tuple[AttackedRow, list[TokenSwap]]]) -> list[PreviewedRow]:
         tokens, targets = [row.tokens for row, _ in asked], [row.target for row, _ in asked]
         return preview(self._victim, tokens, WrongClass.margin, targets, [swaps for _, swaps in asked])
 
 
-def _worth(row: Row, draft: Draft, start: float, margin: float) -> float:
+def _worth(row: AttackedRow, draft: Draft, start: float, margin: float) -> float:
     if margin > 0:
         return float(not row.is_too_sure(draft, margin))
     return _AT_THE_BOUNDARY * max(1 - margin / start, 0) ** 2

@@ -6,10 +6,10 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from hf_vlaug.attacks.config import AttackConfig
-from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow, TaggerReader
+from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EditTaggerReader, EncodedRow
 from hf_vlaug.attacks.methods import METHODS
 from hf_vlaug.attacks.result import AttackResult
-from hf_vlaug.attacks.rows.row import Row
+from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.vl.attack import VLAttack
 from hf_vlaug.data.labels import ClassIndex
 from hf_vlaug.edits.registry import check_texts
@@ -36,8 +36,8 @@ class Lesson(NamedTuple):
     synonyms: list[tuple[str, str]]
 
 
-class Teacher:
-    def __init__(self, victim: ClassifierVictim, reader: TaggerReader, options: Mapping[str, Any]) -> None:
+class LessonMaker:
+    def __init__(self, victim: ClassifierVictim, reader: EditTaggerReader, options: Mapping[str, Any]) -> None:
         config, self._reader = reader.generator.config, reader
         settings = {name: value for name, value in options.items() if name in _SEARCH_OPTIONS}
         kinds = list(config.kinds or ())
@@ -55,7 +55,7 @@ class Teacher:
         """A row that the victim gets wrong, or in which nothing can be edited, has none."""
         found: dict[tuple[Texts, int], Lesson | None] = dict.fromkeys(rows)
 
-        def search(row: Row) -> Steps[list[AttackResult]]:
+        def search(row: AttackedRow) -> Steps[list[AttackResult]]:
             result = yield from self._recipe.attack(row)
             if result.status != "skipped":
                 found[row.original.texts, row.target] = self._lesson(row, result, (yield from _allowed_trials(row)))
@@ -70,7 +70,7 @@ class Teacher:
                 self._recipe.run(given, each_row=search)
         return found
 
-    def _lesson(self, row: Row, result: AttackResult, trials: list[tuple[Draft, float]]) -> Lesson | None:
+    def _lesson(self, row: AttackedRow, result: AttackResult, trials: list[tuple[Draft, float]]) -> Lesson | None:
         ((page, sites),) = self._reader.read([row])
         tried = {change for draft, _ in trials for change in draft.changes.items()}
         chosen = self._chosen(row, sites, tried)
@@ -97,7 +97,7 @@ class Teacher:
             ],
         )
 
-    def _chosen(self, row: Row, sites: list[WordSite], tried: Set[Change]) -> list[tuple[int, Edit, int]]:
+    def _chosen(self, row: AttackedRow, sites: list[WordSite], tried: Set[Change]) -> list[tuple[int, Edit, int]]:
         """Return the tried edits, each with its word and style, and a sample of those words' other edits."""
         chosen = []
         for word, site in enumerate(sites):
@@ -111,7 +111,7 @@ class Teacher:
         return chosen
 
 
-def _allowed_trials(row: Row) -> Steps[list[tuple[Draft, float]]]:
+def _allowed_trials(row: AttackedRow) -> Steps[list[tuple[Draft, float]]]:
     """What a guard refuses is no example to follow."""
     trials = []
     for draft, margin in row.trials():

@@ -11,7 +11,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, cross_entropy
 
 from hf_vlaug.attacks.greybox.attack import GreyBoxAttack
 from hf_vlaug.attacks.greybox.edit_writer import EditWriter
-from hf_vlaug.attacks.greybox.tagger_inputs import TaggerReader
+from hf_vlaug.attacks.greybox.tagger_inputs import EditTaggerReader
 from hf_vlaug.attacks.greybox.writer import writer_of
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.runtime.precision import own_precision
@@ -19,7 +19,7 @@ from hf_vlaug.text.draft import Texts
 from hf_vlaug.training.callback.settings import usual_weight
 from hf_vlaug.training.callback.trainer_access import randomness_kept
 from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
-from hf_vlaug.training.greybox.tagger_lessons import Lesson, Teacher
+from hf_vlaug.training.greybox.tagger_lessons import Lesson, LessonMaker
 from hf_vlaug.training.greybox.trained_models import StepFigures
 from hf_vlaug.victims.classifier import ClassifierVictim
 
@@ -29,7 +29,7 @@ _MARGIN_WEIGHT = 2.0
 _DEFENCE_TEMPERATURE = 2.0  # The best edits alone would be learnt by heart, and a fresh search finds others.
 
 
-class TaggerObjective:
+class EditTaggerObjective:
     """Each row is searched once. Later epochs learn from the same lesson again, at little cost.
 
     At a learning rate of 0, as when a finished generator only defends, no row is searched.
@@ -45,7 +45,7 @@ class TaggerObjective:
     ) -> None:
         self._args, self._tagger, self._defended = args, writer_of(attack.recipe, EditWriter), defended
         options = {"max_edit_ratio": args.max_edit_ratio, **options}
-        self._teacher = Teacher(victim, self._tagger.reader, options) if args.learning_rate else None
+        self._teacher = LessonMaker(victim, self._tagger.reader, options) if args.learning_rate else None
         self._lessons: dict[tuple[Texts, int], Lesson | None] = {}
 
     def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> StepFigures:
@@ -58,7 +58,7 @@ class TaggerObjective:
             figures["loss"] = figures["loss"] + figures["defence_loss"]
         return figures
 
-    def _learn(self, teacher: Teacher, rows: list[tuple[Texts, int]]) -> None:
+    def _learn(self, teacher: LessonMaker, rows: list[tuple[Texts, int]]) -> None:
         """The ranks share their lessons, so that none is searched for twice, and all have the same synonyms."""
         with randomness_kept(self._args.device), own_precision(self._args.device):
             found = dict(gather_object(list(teacher.lessons(rows).items())))
@@ -87,7 +87,7 @@ class TaggerObjective:
         return (1 - weight) * losses[0] + weight * losses[-1]
 
 
-def lesson_losses(reader: TaggerReader, lessons: Sequence[Lesson]) -> StepFigures:
+def lesson_losses(reader: EditTaggerReader, lessons: Sequence[Lesson]) -> StepFigures:
     if not lessons:
         nothing = 0 * reader.generator.margin.bias.sum()
         return {"loss": nothing, "choice_loss": nothing, "margin_loss": nothing}

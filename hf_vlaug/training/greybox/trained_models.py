@@ -9,8 +9,8 @@ import torch
 from torch import nn
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
-from hf_vlaug.attacks.config import TypingOptions
-from hf_vlaug.edits.registry import kind_class
+from hf_vlaug.attacks.config import KeyboardOptions
+from hf_vlaug.edits.registry import kind_class, kind_names
 from hf_vlaug.edits.thesaurus.tables import is_ready_made
 from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_generator
 from hf_vlaug.models.generators.masked_lm import MaskedLMGenerator
@@ -115,7 +115,7 @@ def generator_for(
     _record(victim, generator)
     if isinstance(config := generator.config, TaggerGeneratorConfig):
         asked = {key: options.get(key, getattr(config, key)) for key in ("language", "keyboard")}
-        checked = TypingOptions(kinds=options.get("kinds") or config.kinds or (), **asked)
+        checked = KeyboardOptions(kinds=options.get("kinds") or config.kinds or (), **asked)
         config.kinds, config.language, config.keyboard = list(checked.kinds), checked.language, checked.keyboard
         if config.synonyms is None and (options.get("thesaurus") is not None or not is_ready_made(config.language)):
             config.synonyms = {}
@@ -123,7 +123,7 @@ def generator_for(
 
 
 def _new_tagger(victim: ClassifierVictim) -> TaggerGenerator:
-    styles = [f"{name}.{style}" for name in TAGGER_KINDS for style in kind_class(name).shares]
+    styles = [f"{name}.{style}" for name in kind_names() for style in kind_class(name).shares]
     with victim.borrowed(), searching_in("float32"):
         size = min(len(victim.tokenizer), getattr(victim.model.config, "vocab_size", None) or len(victim.tokenizer))
         embeddings, leanings = victim.embed(range(size)).cpu(), average_gradients(victim).cpu()

@@ -30,7 +30,7 @@ from hf_vlaug.training.greybox.arguments import GreyBoxTrainingArguments
 from hf_vlaug.training.greybox.labelled_texts import Columns, LabelledTexts, collate
 from hf_vlaug.training.greybox.lstm_objective import LSTMObjective
 from hf_vlaug.training.greybox.masked_lm_objective import MaskedLMObjective
-from hf_vlaug.training.greybox.tagger_objective import TaggerObjective
+from hf_vlaug.training.greybox.tagger_objective import EditTaggerObjective
 from hf_vlaug.training.greybox.trained_models import (
     StepFigures,
     TrainedModels,
@@ -118,9 +118,9 @@ class GreyBoxTrainer(TrainerHubMixin, CheckpointingTrainer):
         attack = partial(GreyBoxAttack, self._victim.given_model, self._victim.tokenizer, args.preset)
         unguarded: dict[str, Any] = UNGUARDED | {"similarity_model": None, "guards": (), "verify": False}
         self._attack = self._unchecked = attack(**settings | unguarded)
-        self._objective: WordObjective | TaggerObjective
+        self._objective: WordObjective | EditTaggerObjective
         if is_tagger:
-            self._objective = TaggerObjective(args, self._unchecked, self._victim, self._defended, options)
+            self._objective = EditTaggerObjective(args, self._unchecked, self._victim, self._defended, options)
         elif isinstance(self.generator, LSTMGenerator):  # Its loss has no place for a guard.
             self._objective = LSTMObjective(args, self._unchecked, self._victim, self._defended)
         else:

@@ -1,13 +1,16 @@
 """What `AdversarialCallback()` does in each step."""
 
 import random
+from contextlib import nullcontext
 
 import pytest
 import torch
+from datasets import Dataset
 from peft import LoraConfig, get_peft_model
+from torch.nn.functional import cross_entropy
 from transformers import ByT5Tokenizer, Trainer
 
-from hf_vlaug import AdversarialCallback
+from hf_vlaug import AdversarialCallback, harden_tokenizer
 from hf_vlaug.edits.kind import KindSettings
 from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.training.callback.classifier_edits import ClassifierEditor
@@ -43,7 +46,8 @@ def test_the_first_pass_is_plain_trainings_and_the_second_is_edited(make_trainer
         assert blank in second["input_ids"]
     (entry,) = logged(ours, "adv/rows")
     figures = {name.removeprefix("adv/") for name in entry} - {"step", "epoch"}
-    assert (figures, entry["adv/rows"]) == ({"rows", "edit_rate", "success_rate", "loss", "seconds"}, 48)
+    assert figures == {"rows", "edit_rate", "success_rate", "loss", "seconds"}
+    assert 36 <= entry["adv/rows"] <= 48  # Those that it gets right.
     assert entry["adv/edit_rate"] == pytest.approx(0.25, abs=0.07)
     assert 0 < entry["adv/success_rate"] < 1
     assert entry["adv/loss"] > ours.state.log_history[-1]["train_loss"]
@@ -78,9 +82,61 @@ def test_the_edits_get_the_steps_own_gradient(make_trainer, make_victim, monkeyp
     make_trainer(
         [callback(blank_probability=0.05 * (setup != "frozen"))], (model, tokenizer), max_steps=1, **options
     ).train()
-    ((rows, gradients, _, _),) = given
+    ((rows, gradients, *_),) = given
     assert len(gradients) == sum(len(row.ids) for row in rows)
     assert gradients.norm(dim=1).all()
+
+
+@pytest.mark.parametrize("labels", ["classes", "chances", "several"])
+def test_only_rows_that_the_model_has_learnt_are_edited(make_trainer, make_victim, labels):
+    (model, tokenizer), (texts, _) = make_victim(), tiny.reviews(8)
+    model.classifier.weight.data.zero_()
+    model.classifier.bias.data.copy_(torch.tensor([1.0, -1.0]))
+    forms = {"classes": [0, 1], "chances": [[0.8, 0.2], [0.3, 0.7]], "several": [[1.0, 1.0], [0.0, 1.0]]}
+    model.config.problem_type = "multi_label_classification" if labels == "several" else "single_label_classification"
+    trainer = make_trainer(
+        [callback(kinds="typos", thesaurus=None, blank_probability=0)], (model, tokenizer), max_steps=1
+    )
+    trainer.train_dataset = Dataset.from_dict({**tokenizer(texts), "labels": forms[labels] * 4})
+    if labels == "chances":
+        trainer.compute_loss_func = lambda outputs, labels, **_: cross_entropy(outputs.logits, labels)
+    given = []
+    trainer.compute_loss = lambda model, inputs, own=trainer.compute_loss, **options: (
+        given.append(dict(inputs)) or own(model, inputs, **options)
+    )
+    trainer.train()
+    clean, edited = (tokenizer.batch_decode(batch["input_ids"], skip_special_tokens=True) for batch in given)
+    are_learnt = [torch.allclose(label, torch.tensor(forms[labels][0])) for label in given[0]["labels"].cpu()]
+    assert [old != new for old, new in zip(clean, edited, strict=True)] == are_learnt
+
+
+@pytest.mark.full_precision
+def test_a_run_that_learns_no_row_is_plain_training_and_says_so(make_trainer, make_victim):
+    trainers = []
+    for callbacks in ([], [callback(blank_probability=0)]):
+        (model, tokenizer), (texts, _) = make_victim(), tiny.reviews(16)
+        model.classifier.bias.data.copy_(torch.tensor([50.0, 0.0]))
+        trainers.append(make_trainer(callbacks, (model, tokenizer), max_steps=2))
+        trainers[-1].train_dataset = Dataset.from_dict({**tokenizer(texts), "labels": [1] * 16})
+        with pytest.warns(UserWarning, match="edited no row") if callbacks else nullcontext():
+            trainers[-1].train()
+    assert same_weights(*(trainer.model for trainer in trainers))
+
+
+def test_the_edited_pass_has_no_dropout_and_leaves_the_model_as_it_was(make_trainer):
+    trainer, seen = make_trainer([callback()], max_steps=1), []
+    trainer.model.dropout.p = 0.25
+    trainer.model.dropout.register_forward_pre_hook(lambda module, _: seen.append(module.p))
+    trainer.train()
+    assert (seen, trainer.model.dropout.p, trainer.model.get_input_embeddings().sparse) == ([0.25, 0], 0.25, False)
+
+
+def test_through_a_hardened_tokenizer_most_rows_still_get_an_edit_that_it_lets_through():
+    tokenizer = harden_tokenizer(tiny.make_tokenizer("wordpiece"), texts=["cinema"] * 3)
+    row = TokenRow(tuple(tokenizer("cinema")["input_ids"]), (), 0)
+    assert tokenizer("cinmea")["input_ids"] == list(row.ids)
+    found = editor_of(tokenizer, "typos").edit([row] * 100, None, None, random.Random(0), width=40)
+    assert sum(own.row != row for own in found) >= 85  # One draw of four would leave half of them.
 
 
 def test_the_gradient_chooses_the_word_and_the_synonym():

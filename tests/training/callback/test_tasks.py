@@ -49,6 +49,17 @@ def test_half_of_a_taggers_words_are_edited_even_if_all_are_entities_with_synony
     assert {found.edits for found in editor.edit([wide, *[row] * 20], None, None, random.Random(0))[1:]} == {3}
 
 
+def test_a_mark_that_is_added_after_an_entity_is_no_part_of_it():
+    tokenizer = tiny.make_tokenizer("wordpiece")
+    batch = tiny.encode_tagged(tokenizer, [["the", "cinema"]], [["O", "B-thing"]])
+    row = TokenRow(tuple(batch.input_ids[0]), (), None, tuple(batch.labels[0]))
+    kinds = make_kinds(["formatting.punctuation"], KindSettings())
+    editor = ClassifierEditor(*text_and_closed_words(tokenizer), kinds, None, dict(enumerate(tiny.TAGS)), True)
+    ((edited, _, _),) = editor.edit([row], None, None, random.Random(0))
+    assert tokenizer.decode(edited.ids, skip_special_tokens=True).replace(" .", ".") == "the cinema."
+    assert [tiny.TAGS[tag] for tag in edited.tags if tag != -100] == ["O", "B-thing", "O"]
+
+
 @pytest.fixture
 def evaluating(small_safe):
     return AdversarialCallback(thesaurus=tiny.ANY_FOR_ANY, robust_eval_rows=6)
@@ -106,7 +117,10 @@ def test_several_labels_are_attacked_at_evaluation(make_victim, evaluating, tmp_
         ([0.0, 1.0], 0.5, "forward", [0.0, 1.0]),
     ],
 )
-def test_the_edited_pass_aims_an_absent_label_at_its_clean_score(make_victim, tmp_path, flags, ratio, own_loss, wanted):
+def test_the_edited_pass_aims_an_absent_label_at_its_clean_score(
+    make_victim, monkeypatch, tmp_path, flags, ratio, own_loss, wanted
+):
+    monkeypatch.setattr("hf_vlaug.training.callback.classifier_step.are_learnt", lambda *_: None)
     (model, tokenizer), (texts, _) = make_victim(), tiny.reviews(16)
     model.config.problem_type = "multi_label_classification"
     model.classifier.weight.data.zero_()

@@ -7,7 +7,7 @@ from datasets import Dataset
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, TaggerGenerator
 from hf_vlaug.runtime.digests import digest_weights
 from hf_vlaug.text.languages import is_real_word
-from hf_vlaug.training.greybox.tagger_lessons import Teacher
+from hf_vlaug.training.greybox.tagger_lessons import LessonMaker
 from tests import tiny
 from tests.training.greybox.conftest import rows
 
@@ -32,8 +32,8 @@ def make_tagger(make_victim, tmp_path, pytestconfig):
 
 
 def test_it_is_the_default_learns_from_one_search_a_row_and_then_needs_no_other_model(make_tagger, monkeypatch):
-    asked, lessons = [], Teacher.lessons
-    monkeypatch.setattr(Teacher, "lessons", lambda self, some: asked.extend(some) or lessons(self, some))
+    asked, lessons = [], LessonMaker.lessons
+    monkeypatch.setattr(LessonMaker, "lessons", lambda self, some: asked.extend(some) or lessons(self, some))
     trainer = make_tagger(rows(32), {"max_edits": 1}, max_steps=40, learning_rate=5e-3)
     before, weights = trainer.evaluate()["eval_victim_accuracy"], digest_weights(trainer._victim.model)
     trainer.train()
@@ -101,7 +101,7 @@ def test_a_resumed_defence_ends_with_the_same_weights(make_tagger, tmp_path):
 
 def test_a_finished_generator_defends_with_no_search_and_every_clean_row(make_tagger, monkeypatch):
     trainer, sizes = make_tagger(defend=True, learning_rate=0, max_steps=20, defence_learning_rate=3e-3), []
-    monkeypatch.delattr(Teacher, "lessons")
+    monkeypatch.delattr(LessonMaker, "lessons")
     logits = trainer._defended.differentiable_logits
     monkeypatch.setattr(trainer._defended, "differentiable_logits", lambda own: sizes.append(len(own)) or logits(own))
     weights = digest_weights(trainer.generator)

@@ -1,32 +1,49 @@
+import multiprocessing
 import os
-import signal
 import sys
+import time
 import warnings
-from contextlib import nullcontext
 from types import SimpleNamespace
 
+import psutil
 import pytest
 import torch
 
-from hf_vlaug.runtime.forking import forks_for, share_out
+from hf_vlaug.runtime.cores import share_out, workers_for
 
 pytestmark = [pytest.mark.cpu, pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")]
 
 
-def test_a_fork_that_is_killed_while_it_holds_the_lock_stops_no_other(tmp_path):
-    class Fatal(UserWarning):
-        def __str__(self):  # A warning is put into words under the lock.
-            os.kill(os.getpid(), signal.SIGKILL)
-
+def test_workers_get_like_shares_and_their_ticks_and_warnings_come_back(tmp_path):
     def work(number, tick):
-        signal.alarm(20)  # A fork that waits for ever ends, and leaves its shards undone.
-        warnings.showwarning(Fatal() if number == 0 else f"shard {number}", UserWarning, __file__, 1)
-        (tmp_path / str(number)).touch()
+        warnings.warn(f"shard {number}", stacklevel=1)
+        (tmp_path / str(number)).write_text(str(os.getpid()))
+        tick()
 
+    ticks = []
     with pytest.warns(UserWarning, match="shard") as seen:
-        share_out(range(6), work, 2, nullcontext(int))
-    assert sorted(path.name for path in tmp_path.iterdir()) == list("12345")
-    assert sorted(str(w.message) for w in seen if w.category is UserWarning) == [f"shard {n}" for n in range(1, 6)]
+        share_out(range(8), work, 2, lambda: ticks.append(1))
+    assert sorted(str(w.message) for w in seen if w.category is UserWarning) == [f"shard {n}" for n in range(8)]
+    assert len(ticks) == 8
+    workers = [(tmp_path / str(number)).read_text() for number in range(8)]
+    assert workers[0] == workers[3] == workers[4] == workers[7] != str(os.getpid())
+
+
+def test_a_killed_commands_workers_end_too(tmp_path):
+    def work(number, _):
+        (tmp_path / str(number)).touch()
+        time.sleep(60)
+
+    command = multiprocessing.get_context("fork").Process(target=share_out, args=(range(2), work, 2, int))
+    command.start()
+    while len(list(tmp_path.iterdir())) < 2 and command.is_alive():
+        time.sleep(0.05)
+    workers = psutil.Process(command.pid).children()
+    command.kill()
+    command.join()
+    _, left = psutil.wait_procs(workers, timeout=2)
+    assert len(workers) >= 2
+    assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []
 
 
 @pytest.fixture
@@ -35,6 +52,7 @@ def host(monkeypatch, tmp_path):
     monkeypatch.setattr(torch, "get_num_threads", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64))
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=500 * 10**9))
+    monkeypatch.setattr(psutil.Process, "memory_info", lambda _: SimpleNamespace(rss=500 * 10**6))
     monkeypatch.setattr("hf_vlaug.runtime.resources._GROUPS", tmp_path)
     monkeypatch.setattr("hf_vlaug.runtime.resources._MEMBERSHIP", tmp_path / "own")
     (tmp_path / "own").write_text("2:memory:/job\n1:cpu,cpuacct:/job\n0::/pod/job\n")
@@ -43,13 +61,12 @@ def host(monkeypatch, tmp_path):
 
 @pytest.mark.parametrize(
     ("threads", "shards", "gigabytes", "forks"),
-    [(2, 8, 9, 2), (1, 8, 9, 0), (2, 2, 9, 0), (12, 8, 9, 8), (64, 8, 9, 0), (4, 8, 1.6, 3), (4, 8, 1.1, 0)],
+    [(2, 8, 9, 2), (1, 8, 9, 0), (2, 1, 9, 0), (12, 8, 9, 8), (64, 8, 9, 0), (4, 8, 1.6, 3), (4, 8, 1.1, 0)],
 )
 def test_forks_are_made_where_they_fill_most_cores(host, monkeypatch, threads, shards, gigabytes, forks):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=int(gigabytes * 1e9)))
-    assert forks_for(shards, torch.nn.Linear(2, 2)) == forks
-    assert forks_for(shards, torch.nn.Linear(2, 2, device="meta")) == 0
+    assert workers_for(shards) == forks
 
 
 @pytest.mark.parametrize(
@@ -67,4 +84,4 @@ def test_a_container_forks_by_its_own_limits(host, files, forks):
     for name, content in files.items():
         (host / name).parent.mkdir(parents=True, exist_ok=True)
         (host / name).write_text(f"{content}\n")
-    assert forks_for(128, torch.nn.Linear(2, 2)) == forks
+    assert workers_for(128) == forks

@@ -19,6 +19,7 @@ NEAR_HOMOGLYPHS = {
     "a": "α", "b": "ьЬ", "e": "ε", "h": "н", "i": "ι", "k": "кκ", "m": "м", "n": "пη", "p": "ρ", "r": "г", "t": "тτ",
     "u": "υ", "v": "νѵ", "w": "ω", "x": "χ", "y": "γ", "Y": "У",
 }  # fmt: skip
+STAND_INS = {"a": "4@", "b": "8", "e": "3", "g": "6", "i": "1!¡", "l": "1", "o": "0", "s": "5$", "t": "7"}
 FULL_WIDTH_OFFSET = ord("Ａ") - ord("A")
 # The Kangxi radicals are drawn as the Han characters that they normalise to.
 RADICALS = {unicodedata.normalize("NFKC", chr(code)): chr(code) for code in range(0x2F00, 0x2FD6)}
