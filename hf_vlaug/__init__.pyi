@@ -1,11 +1,11 @@
 """The public names. Each is imported on first use."""
 
-from .attacks.baselines.bert_attack import BertAttack as BertAttack
-from .attacks.baselines.textfooler import TextFooler as TextFooler
-from .attacks.baselines.tyc import TYC as TYC
 from .attacks.greybox.attack import GreyBoxAttack as GreyBoxAttack
 from .attacks.masked_lm import choose_masked_lm as choose_masked_lm
 from .attacks.model_thesaurus.cached import Thesaurus as Thesaurus
+from .attacks.published.bert_attack import BertAttack as BertAttack
+from .attacks.published.textfooler import TextFooler as TextFooler
+from .attacks.published.tyc import TYC as TYC
 from .attacks.result import AttackResult as AttackResult
 from .attacks.vl.attack import VLAttack as VLAttack
 from .auditing.audit import audit as audit

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
-from hf_vlaug.attacks.baselines.config import BertAttackConfig, TextFoolerConfig, TYCConfig
 from hf_vlaug.attacks.config import AttackConfig
 from hf_vlaug.attacks.greybox.config import GreyBoxConfig
+from hf_vlaug.attacks.published.config import BertAttackConfig, TextFoolerConfig, TYCConfig
 from hf_vlaug.attacks.vl.config import HOTFLIP, VLAttackConfig
 from hf_vlaug.hub.card_texts import GREY_BOX, VL_ATTACK
 
@@ -49,19 +49,19 @@ METHODS = {
     ),
     "hotflip": Method("vl.attack:VLAttack", VLAttackConfig, VL_ATTACK, (), VICTIM_ARGUMENTS, HOTFLIP),
     "textfooler": Method(
-        "baselines.textfooler:TextFooler",
+        "published.textfooler:TextFooler",
         TextFoolerConfig,
         "TextFooler: Jin et al. (2020)",
         ("word_vectors",),
         ("class_names",),
     ),
     "bert-attack": Method(
-        "baselines.bert_attack:BertAttack",
+        "published.bert_attack:BertAttack",
         BertAttackConfig,
         "BERT-Attack: Li et al. (2020)",
         ("masked_lm",),
         ("class_names",),
     ),
-    "tyc": Method("baselines.tyc:TYC", TYCConfig, "TYC: Tsai, Yang and Chen (2019)"),
+    "tyc": Method("published.tyc:TYC", TYCConfig, "TYC: Tsai, Yang and Chen (2019)"),
     "greybox": Method("greybox.attack:GreyBoxAttack", GreyBoxConfig, GREY_BOX, own_arguments=("generator",)),
 }

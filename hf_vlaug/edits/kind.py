@@ -28,7 +28,7 @@ class KindSettings(NamedTuple):
 
 
 class Kind:
-    """A kind has several styles, such as a dropped letter. Each is a method from a site to its variants."""
+    """A kind has several styles, such as a dropped letter. `variants` lists what each may write at a site."""
 
     shares: ClassVar[dict[str, float]] = {"usual": 1.0}  # How often noise takes each style.
     weight: ClassVar[float] = 1.0  # How often it takes this kind, beside others.

@@ -57,11 +57,8 @@ class Job:
 
     def origin(self) -> dict[str, Any]:
         weights = xxhash.xxh3_128_hexdigest(repr(self.digests).encode())
-        return {
-            "data": digest_of(self.rows, self.label_names and list(self.label_names)),
-            "weights": weights,
-            "settings": self.settings,
-        }
+        data = digest_of(self.rows, self.label_names and list(self.label_names))
+        return {"data": data, "weights": weights, "settings": self.settings}
 
 
 def digest_of(rows: Dataset, reading: object) -> str:

@@ -23,7 +23,7 @@ class _Word(NamedTuple):
     is_plain: bool
 
 
-class OwnSpelling(str):
+class FixedCaseWord(str):
     """A word that keeps its capitals wherever it is put, as "iPhone" does."""
 
 
@@ -46,7 +46,7 @@ class Site(NamedTuple):
 
     def spell(self, word: str) -> str:
         """Write `word` in the letter case of this place."""
-        if self.case == "exact" or isinstance(word, OwnSpelling):
+        if self.case == "exact" or isinstance(word, FixedCaseWord):
             return word
         if self.case == "upper":
             return word.upper()

@@ -154,7 +154,7 @@ def evaluating(model: torch.nn.Module) -> Iterator[None]:
             module.training = True
 
 
-class WhitespaceView:
+class WholeTextWindow:
     """Its tokens are whitespace-separated words, and it reads the whole text. `device` is for the helper models."""
 
     task = "text-classification"

@@ -18,7 +18,7 @@ from hf_vlaug.runtime.loading import usable_device
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
 from hf_vlaug.victims.answers import AnswerReader, as_rows, classes_shown
-from hf_vlaug.victims.base import Output, WhitespaceView
+from hf_vlaug.victims.base import Output, WholeTextWindow
 
 Predict = Callable[..., Any]  # From a list of texts, or two for pairs, to an answer a text.
 PROBE = "It was a good day."
@@ -29,7 +29,7 @@ _ROWS_A_CALL = 32
 _ROUNDING = 1e-3
 
 
-class FunctionVictim(WhitespaceView):
+class FunctionVictim(WholeTextWindow):
     """Within one call of an attack no text is sent twice, whichever rows it comes from."""
 
     is_always_exact = True

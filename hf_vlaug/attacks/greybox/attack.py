@@ -28,7 +28,7 @@ from hf_vlaug.runtime.loading import (
     is_gone,
 )
 from hf_vlaug.text.messages import quoted_list
-from hf_vlaug.victims.base import WhitespaceView
+from hf_vlaug.victims.base import WholeTextWindow
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
@@ -76,7 +76,7 @@ class GreyBoxAttack(Attack):
         if config.min_similarity == -1 and (config.kinds or not config.verify):
             options.setdefault("similarity_model", None)
         victim = (
-            WhitespaceView(known, self.generator.device, config.batch_tokens, words.all_special_tokens)
+            WholeTextWindow(known, self.generator.device, config.batch_tokens, words.all_special_tokens)
             if model is None
             else ClassifierVictim(model, tokenizer, config.batch_tokens)
         )

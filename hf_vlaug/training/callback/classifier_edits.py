@@ -215,8 +215,8 @@ class _TagKeeper:
             after = [tag for tag in row.tags[end:] if tag != IGNORED][:1]
             if self._outside is None or (self.has_entity(after) and self.has_entity(row.tags[start:end])):
                 return None  # What is added after a word is outside all entities, so it may not part one.
-            tags = (self._outside if self._stands_alone(token) else IGNORED for token in added)
-            return splice._replace(tags=(*row.tags[start:end], *tags))
+            new = (self._outside if self._stands_alone(token) else IGNORED for token in added)
+            return splice._replace(tags=(*row.tags[start:end], *new))
         while end - start > 1 and len(ids) > 1 and ids[-1] == row.ids[end - 1] and row.tags[end - 1] != IGNORED:
             end, ids = end - 1, ids[:-1]  # A mark or a word that follows keeps its own tag.
         old = [row.tags[at] for at in range(start, end) if at == start or self._starts_a_word(row.ids[at])]

@@ -13,7 +13,7 @@ from transformers import Trainer
 from hf_vlaug.runtime.internals import under_adapter
 from hf_vlaug.training.callback.classifier_edits import ClassifierEditor, EditedRow, tag_names
 from hf_vlaug.training.callback.learnt import are_learnt
-from hf_vlaug.training.callback.passes import PassWatcher, without_dropout
+from hf_vlaug.training.callback.passes import TrainingPassProbe, without_dropout
 from hf_vlaug.training.callback.pool import PoolKeeper, forget_pool
 from hf_vlaug.training.callback.step import AdversarialStep, BatchStep, Pass
 from hf_vlaug.training.callback.token_rows import TokenRow, are_classes, check_batch, real_tokens, split_batch
@@ -61,7 +61,7 @@ class ClassifierStep(AdversarialStep):
         weight = self._schedule.weight(turn.step)
         if not weight and self._has_seen_gradients:  # A model that hides them should fail before the warm-up.
             return run(batch)
-        clean, attacked = PassWatcher(trainer.model, model), PassWatcher(trainer.model, model)
+        clean, attacked = TrainingPassProbe(trainer.model, model), TrainingPassProbe(trainer.model, model)
         are_due = cache(lambda: self._are_learnt(batch, clean.logits))
 
         def edited_weight() -> float:

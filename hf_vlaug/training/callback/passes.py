@@ -74,7 +74,7 @@ class _Lookup:
     gradients: Tensor | None = None
 
 
-class PassWatcher:
+class TrainingPassProbe:
     """`wrapped` is the model as `training_step` gets it. Only its output has all devices' rows."""
 
     def __init__(self, model: Any, wrapped: nn.Module) -> None:

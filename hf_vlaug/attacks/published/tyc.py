@@ -9,8 +9,8 @@ from torch.nn.functional import normalize
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.base import Attack
-from hf_vlaug.attacks.baselines.config import TYCConfig
 from hf_vlaug.attacks.methods import METHODS
+from hf_vlaug.attacks.published.config import TYCConfig
 from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.runtime.scheduler import Steps
