@@ -19,7 +19,7 @@ from benchmarks.real_edits import is_learnt_from
 from benchmarks.real_noise import CASED, Noisy, Reader, Scorer, behind_symspell, tf_idf
 from benchmarks.rows import misspelt
 from benchmarks.store import run_parts, show
-from hf_vlaug import AdversarialCallback, audit, harden_tokenizer
+from hf_vlaug import AdversarialCallback, Noise, audit, harden_tokenizer
 
 LAYERS = 2
 
@@ -38,25 +38,29 @@ def models(store: Noisy, task: str, rows: Rows, epochs: int) -> Iterator[tuple[s
 
 
 def compare(store: Noisy, task: str, test: str, rows: Rows, epochs: int, tidy: Rows, noisy: Sequence[str]) -> None:
-    """Both losses are in points, on the same rows."""
+    """The losses are in points, on the same rows. The control has random edits of one kind, in 30% of the words."""
     names = sorted({row["label"] for row in rows})
     labels = np.searchsorted(names, [row["label"] for row in tidy])
 
+    texts, kind = [row["text"] for row in tidy], {"noise": "typos", "evasion": "disguises"}[test]
+    at_random = [own.text for own in Noise([kind], rate=0.3)(texts)]
+
     def losses(scorer: Any) -> dict[str, float]:
-        right = [(scorer(own).argmax(axis=1) == labels).mean() for own in ([row["text"] for row in tidy], noisy)]
+        right = [(scorer(own).argmax(axis=1) == labels).mean() for own in (texts, noisy, at_random)]
         if isinstance(scorer, Reader):
             victim, options = (scorer.model, scorer.tokenizer), {}
         else:
             victim, options = (lambda texts: softmax(scorer(texts), axis=1), None), {"class_names": names}
         found = audit(*victim, tidy, tests=[test], rows=len(tidy), progress=False, **options).to_dict()
         audited = found["clean"]["accuracy"] - found["tests"][test]["accuracy"]
-        return {"clean": 100 * right[0], "real loss": 100 * (right[0] - right[1]), f"loss under {test}": 100 * audited}
+        found = {"real": right[0] - right[1], test: audited, f"random {kind}": right[0] - right[2]}
+        return {name: 100 * own for name, own in ({"clean": right[0]} | found).items()}
 
     found = []
     for name, scorer in models(store, task, rows, epochs):
         show(name, figures := store.stored(f"{task} {name} {store.arguments.size}", partial(losses, scorer)))
         found.append(list(figures.values())[1:])
-    show(task, {"rank correlation": spearmanr(found).statistic})
+    show(f"{task}: rank correlation", dict(zip((test, kind), spearmanr(found).statistic[0, 1:], strict=True)))
 
 
 def misspellings(store: Noisy) -> None:

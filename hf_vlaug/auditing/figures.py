@@ -14,6 +14,7 @@ from hf_vlaug.text.words import find_words
 
 NO_CLASS, ANY_CLASS = "(none)", "(any class)"
 _MOST_LISTED = 10
+_FEWEST_BY_STYLE = 10
 _NEAR = 0.7  # Tuned on retrainings of small bots.
 _THRESHOLDS = (0, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
@@ -161,13 +162,16 @@ class AuditFigures:
 
     def by_style(self, test: str) -> dict[str, float]:
         """Return the accuracy under each style that turned a row, the worst first. Only some rows met them all."""
-        met = [own for own in self.by_test[test] if own.styles]
-        counts = Counter(style for own in met for style in own.styles)
-        held, lost = (
-            self.shares[test].value,
-            Estimate.of(self.by_test[test], lambda own: own.outcome.status == "success"),
-        )
-        found = {style: held + lost.value * (1 - count / len(met)) for style, count in sorted(counts.items())}
+        turned = [own for own in self.by_test[test] if own.outcome.status == "success"]
+        if len(met := [own for own in turned if own.styles]) < min(len(turned), _FEWEST_BY_STYLE):
+            return {}
+        held = self.shares[test].value
+        lost = Estimate.of(self.by_test[test], lambda own: own.outcome.status == "success").value
+
+        def under(style: str) -> float:
+            return held + lost * Estimate.of(met, lambda own: style not in own.styles).value
+
+        found = {style: under(style) for style in sorted({style for own in met for style in own.styles})}
         return dict(sorted(found.items(), key=lambda entry: entry[1]))
 
     def routing(self, test: str) -> Routing:

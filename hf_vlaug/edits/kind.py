@@ -46,7 +46,6 @@ class Kind:
         self.language = settings.language
         usable = (style for style in styles or self.shares if self.language == "en" or style not in self.english_styles)
         shares = {style: self.shares[style] for style in usable}
-        self.share_in_use = sum(shares.values()) / sum(self.shares.values())
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
         self._remembered: dict[tuple[str, bool], dict[str, str]] = {}
 

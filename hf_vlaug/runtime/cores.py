@@ -10,8 +10,7 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from multiprocessing.sharedctypes import RawArray
+from multiprocessing.sharedctypes import RawArray, RawValue
 from threading import Event, Thread
 
 import multiprocess
@@ -39,7 +38,7 @@ def workers_for(shards: int) -> int:
 
 def share_out(numbers: Sequence[int], work: Callable[[int, Tick], None], workers: int, tick: Tick) -> None:
     """A failure ends all workers in silence. The caller does what is left undone, and so meets any error itself."""
-    ticks, has_ended = RawArray("q", workers), Event()
+    ticks, has_failed, has_ended = RawArray("q", workers), RawValue("b"), Event()
 
     def relay_ticks() -> None:
         shown, is_last = 0, False
@@ -49,7 +48,11 @@ def share_out(numbers: Sequence[int], work: Callable[[int, Tick], None], workers
                 tick()
 
     def serve(number: int, rank: int) -> None:
-        work(number, lambda: ticks.__setitem__(rank, ticks[rank] + 1))
+        try:
+            if not has_failed.value:
+                work(number, lambda: ticks.__setitem__(rank, ticks[rank] + 1))
+        except Exception:
+            has_failed.value = True
 
     # Each worker gets a run of this list. Dealt out back and forth, shards that grow in length come to like sums.
     seats = [*range(workers), *reversed(range(workers))]
@@ -57,11 +60,12 @@ def share_out(numbers: Sequence[int], work: Callable[[int, Tick], None], workers
     multiprocess.set_start_method("fork", force=True)
     _work.append(serve)
     (relay := Thread(target=relay_ticks, daemon=True)).start()
-    warned = []
     try:
-        with suppress(Exception):
-            shards = Dataset.from_dict({"number": dealt})
-            warned = list(shards.map(_in_a_worker, with_rank=True, num_proc=workers, keep_in_memory=True)["warned"])
+        shards = Dataset.from_dict({"number": dealt})
+        warned = list(shards.map(_in_a_worker, with_rank=True, num_proc=workers, keep_in_memory=True)["warned"])
+    except Exception as error:  # A worker was killed, or `map` failed as it cleared up after Ctrl-C.
+        _raise_any_interrupt(error)
+        warned = []
     finally:
         _work.clear()
         has_ended.set()
@@ -70,8 +74,15 @@ def share_out(numbers: Sequence[int], work: Callable[[int, Tick], None], workers
         warnings.warn(message, stacklevel=1)
 
 
+def _raise_any_interrupt(error: BaseException | None) -> None:
+    while error:
+        if isinstance(error, KeyboardInterrupt):
+            raise error from None
+        error = error.__context__
+
+
 def _in_a_worker(shard: dict[str, int], rank: int) -> dict[str, str]:
-    with fit_for_a_worker(), warnings.catch_warnings(record=True) as caught:
+    with warnings.catch_warnings(record=True) as caught, fit_for_a_worker():
         _work[0](shard["number"], rank)
     return {"warned": "\0".join(str(own.message) for own in caught)}
 

@@ -77,3 +77,7 @@ def wrap_trainable_tokens(model: Any, config: Any, adapter: str) -> None:
 
     base = under_adapter(model)
     set_additional_trainable_modules(base, config, base.config.to_dict(), adapter)
+
+
+def has_gradient_hooks(weight: Any) -> bool:
+    return bool(weight._backward_hooks)

@@ -127,10 +127,10 @@ class ShardedRun:
         # A user's function may keep a count or a connection.
         may_fork = process.count == 1 and job.device == "cpu" and not has_a_function(job.digests)
         if may_fork and self._size(own) >= job.forks_from_rows and (workers := workers_for(len(own))):
-            self.side_by_side = workers
             with progress_bar(title, self._size(own), process.console.quiet) as tick:
                 share_out(own, self._fill, workers, tick)
             own = sorted(set(own).difference(self.shards.finished()))
+            self.side_by_side = 1 if own else workers
         if own:
             with progress_bar(title, self._size(own), process.console.quiet) as tick:
                 for number in own:

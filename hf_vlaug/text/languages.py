@@ -16,9 +16,12 @@ LANGUAGES = tuple(sorted(SpellChecker.languages()))
 _NOT_LATIN = ("ar", "fa", "ru")
 # No slip may make one of these, though the English list lacks some and has others as rare. They are in ROT13.
 _OFFENSIVE = """
-nany nefr nff ovgpu obbo puvax pbpx pbba penc phz phag qntb qvpx qvxr qlxr snt sntt sntf shpx tbbx ubr ubzb wnc xvxr
-arteb avttn avttre avttref cnxv cvff cbea chffl encr ergneq fuvg fuvgr fyhg fcvp fcvpx gvg gvgf gjng jnax juber jbc
+nany nahf nefr nff ovgpu obbo puvax pbpx pbba penc phz phag qntb qvpx qvxr qvyqb qbat qbex qlxr snt sntt shpx tbbx ubr
+ubzb uhffl wnc wrj wvmm xvxr xbbx zvpx arteb avttn avttre cnxv cvff cbapr cbbs cbba cbea cevpx chor chff chffl chgm
+encr ergneq frzra funt fung fuvg fuvgr fvpxb fynt fyhg fzhg fbq fcvp fcvpx grng grfgrf gvg gheq gjng jnpx jnat jnax
+juvgrl juber jvyyl jvab jbt jbc
 """
+_ENDINGS = ("", "s", "es", "ed", "d", "ing", "er", "r", "ers", "y")
 
 
 @cache
@@ -37,8 +40,14 @@ def words_like(word: str, language: str | None) -> Mapping[str, int]:
 
 
 @cache
+def offensive_words() -> frozenset[str]:
+    """With their endings, which also makes a few harmless ones."""
+    return frozenset(stem + ending for stem in codecs.decode(_OFFENSIVE, "rot13").split() for ending in _ENDINGS)
+
+
+@cache
 def _with_offensive_words(language: str) -> Mapping[str, int]:
-    return {**word_counts(language), **dict.fromkeys(codecs.decode(_OFFENSIVE, "rot13").split(), _total(language))}
+    return {**word_counts(language), **dict.fromkeys(offensive_words(), _total(language))}
 
 
 @cache

@@ -87,7 +87,9 @@ def test_a_rare_word_or_one_with_no_list_is_not_fumbled():
     assert drawn("fumbles", "gnu") == drawn("fumbles", "the", language=None) == set()
 
 
-@pytest.mark.parametrize(("word", "letters"), [("count", "phag"), ("like", "xvxr"), ("flag", "snt")])
+@pytest.mark.parametrize(
+    ("word", "letters"), [("count", "phag"), ("likes", "xvxrf"), ("wanted", "jnaxrq"), ("that", "fung")]
+)
 def test_no_slip_makes_an_offensive_word(word, letters):
     assert codecs.decode(letters, "rot13") not in drawn("fumbles", word, 2000) | versions("typos", word)
 
@@ -110,6 +112,7 @@ def test_a_disguise_still_spells_the_word(style, pattern, example):
 
 def test_a_disguise_is_no_other_word():
     assert {"good", "looser"}.isdisjoint(map(str.lower, drawn("disguises", "god") | drawn("disguises", "loser")))
+    assert "*" not in "".join(drawn("disguises.symbols", "shut"))
 
 
 def test_a_mark_stays_with_its_letter():
@@ -146,7 +149,10 @@ def test_a_mark_stays_with_its_letter():
         ("formatting.clipping", "bitter batter list", set()),
         ("formatting.stretching", "to go", {"to gooo", "to goooo", "to gooooo"}),
         ("rebus", "go to bed at once", {"go 2 bed at once", "go to bed @ once"}),
-        ("rebus", "from 3 to five, up to 7", set()),
+        ("rebus", "from 3 to five, up to $7, for 2 or for weeks, Kate", set()),
+        ("formatting.punctuation", "do not cancel it", set()),
+        ("formatting.punctuation", "what a film", set()),
+        ("speech.small_words", "log in now", set()),
         ("rebus.syllables", "a great rating", {"a gr8 rating", "a great r8ing"}),
         ("speech.homophones", "this week, Mr Weak", {"this weak, Mr Weak"}),
         ("speech.endings", "good news orders", {"good news order"}),

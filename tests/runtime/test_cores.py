@@ -1,5 +1,6 @@
 import multiprocessing
 import os
+import signal
 import sys
 import time
 import warnings
@@ -29,18 +30,38 @@ def test_workers_get_like_shares_and_their_ticks_and_warnings_come_back(tmp_path
     assert workers[0] == workers[3] == workers[4] == workers[7] != str(os.getpid())
 
 
-def test_a_killed_commands_workers_end_too(tmp_path):
+def test_a_failure_loses_no_earlier_warning_and_stops_the_work(tmp_path):
+    def work(number, _):
+        (tmp_path / str(number)).touch()
+        warnings.warn("a shard", stacklevel=1)
+        raise MemoryError
+
+    with pytest.warns(UserWarning, match="a shard"):
+        share_out(range(8), work, 2, int)
+    assert len(list(tmp_path.iterdir())) <= 2
+
+
+@pytest.mark.parametrize(("end", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
+def test_a_command_that_is_stopped_ends_and_so_do_its_workers(tmp_path, end, code):
     def work(number, _):
         (tmp_path / str(number)).touch()
         time.sleep(60)
 
-    command = multiprocessing.get_context("fork").Process(target=share_out, args=(range(2), work, 2, int))
+    def run():
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        try:
+            share_out(range(2), work, 2, int)
+        except KeyboardInterrupt:
+            sys.exit(130)
+
+    command = multiprocessing.get_context("fork").Process(target=run)
     command.start()
     while len(list(tmp_path.iterdir())) < 2 and command.is_alive():
         time.sleep(0.05)
     workers = psutil.Process(command.pid).children()
-    command.kill()
+    os.kill(command.pid, end)
     command.join()
+    assert command.exitcode == code
     _, left = psutil.wait_procs(workers, timeout=2)
     assert len(workers) >= 2
     assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []

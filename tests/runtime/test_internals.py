@@ -11,6 +11,7 @@ from transformers import Trainer
 from hf_vlaug.runtime.internals import (
     cpu_has_bfloat16,
     has_autocast_forward,
+    has_gradient_hooks,
     is_dispatched,
     keep_weights,
     uncompiled,
@@ -94,3 +95,10 @@ def test_the_kind_of_attention_is_seen(kind):
     model, _ = tiny.untrained_victim("bert", "wordpiece")
     model.set_attn_implementation(kind)
     assert uses_sdpa(model) == (kind == "sdpa")
+
+
+def test_a_hook_on_a_weights_gradient_is_seen():
+    weight = torch.nn.Parameter(torch.ones(1))
+    assert not has_gradient_hooks(weight)
+    weight.register_hook(lambda gradient: gradient)
+    assert has_gradient_hooks(weight)

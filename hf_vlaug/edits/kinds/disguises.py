@@ -6,7 +6,7 @@ import re
 from hf_vlaug.edits.chance import one_of
 from hf_vlaug.edits.kind import Kind
 from hf_vlaug.text.characters import STAND_INS
-from hf_vlaug.text.languages import is_real_word
+from hf_vlaug.text.languages import is_real_word, offensive_words
 from hf_vlaug.text.word_sites import WordSite
 
 _SHORTEST, _SHORTEST_MASKED = 3, 4
@@ -65,7 +65,9 @@ def _with_symbols(word: str, rng: random.Random) -> str:
     vowels = [at for at in range(1, len(word) - 1) if word[at] in "aeiou"]
     if vowels and len(word) >= _SHORTEST_MASKED and rng.random() < _MASKED:
         at = one_of(vowels, rng)
-        return f"{word[:at]}*{word[at + 1 :]}"
+        readings = {f"{word[:at]}{vowel}{word[at + 1 :]}".lower() for vowel in "aeiou"}
+        is_misread = word.lower() not in offensive_words() and not readings.isdisjoint(offensive_words())
+        return word if is_misread else f"{word[:at]}*{word[at + 1 :]}"
     return "".join(one_of(signs[at], rng) if at in places else letter for at, letter in enumerate(word))
 
 

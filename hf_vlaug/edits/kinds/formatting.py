@@ -42,6 +42,10 @@ _SHORTHAND = {
 _READ_WITHOUT_APOSTROPHE = ("its", "lets")
 _BEFORE_A_STRESSED_VERB = ("who", "what", "where", "how", "as", "than")
 _ANY_STOP = re.compile(r"[.!?](?: |$)")
+_QUESTION = re.compile(  # Not "do it now" or "what a film".
+    r"(?i)(?:(?:wh(?:at|ere|en|y|o|ich)|how)(?:'?s| is| are| do| does| did| can| will| should| many| much| long)"
+    r"|(?:is|are|does|did|can|could|would|will|should) (?:i|you|we|they|it|there|my|the)|do (?:i|you|we|they))\b"
+)
 _SHORTEST_SPLIT = 6
 _SHORTEST_CAPITALS = 4  # "US" and "IT" are other words than "us" and "it".
 
@@ -57,6 +61,7 @@ class Formatting(Kind):
         "clipping": 0.07,
         "stretching": 0.07,
     }
+    weight = 0.4
     cues = {
         "punctuation": re.compile(r"[,.!?]|\w$"),
         "apostrophes": re.compile(f"[{APOSTROPHES}]"),
@@ -90,8 +95,8 @@ class Formatting(Kind):
         if (
             end == len(site.text) and site.start and self.language == "en" and not _ANY_STOP.search(site.text)
         ):  # It was typed with none.
-            stop = "?" if opens_a_question(site.text.split(maxsplit=1)[0].lower()) else "."
-            return [site.edit(end, end, " " * site.is_tokenised + stop)]
+            stop = "?" if _QUESTION.match(site.text) else "" if opens_a_question(site.text.split()[0].lower()) else "."
+            return [site.edit(end, end, " " * site.is_tokenised + stop)] if stop else []
         is_last = not site.text[end + len(marks) : end + len(marks) + 2].strip()
         if marks not in (",", ".", "!", "?") or not (is_last or (marks != "." and site.after.endswith(" "))):
             return []

@@ -46,4 +46,6 @@ class Fumbles(Kind):
             return style == "short"  # In a longer word, that is a typo.
         if word in _SAY_NOTHING and self.language == "en":
             return typo != word and share < 1 and typo not in ("off", "if", "or")
+        if typo == f"a{word}":  # As in "amoral".
+            return False
         return share <= min(_OBSCURE, share_of(word, self.language) / _TIMES_AS_COMMON)

@@ -34,6 +34,7 @@ _SMALL_WORDS = {
     "who": ["who's"], "that": ["the"], "his": ["is"],
 }  # fmt: skip
 _SAY_HOW_MUCH = re.compile(r" (?:few|little|bit|lot|couple|least|most)\b", re.IGNORECASE)  # "a few" is not "few".
+_TAKE_IN = re.compile(r"(?:logg?|sign|check|opt|plugg?|fill|turn|cash|trad|zoom)(?:e|s|ed|ing)?")
 _ENDINGS = (("ies", "y"), ("y", "ies"), ("s", ""), ("", "s"), ("ed", ""), ("ed", "e"))
 _OTHER_WITH_AN_ENDING = re.compile(r"(?:new|good|mean|arm|saving|custom|glass|odd|short|blue|use|suppose)(?:s|es|d)?")
 _COMMON, _SHORTEST_STEM = 5e-6, 4
@@ -65,7 +66,7 @@ class Speech(Kind):
         return [*[site.edit(site.end, site.end + 1, "")] * 3 * is_lost, *[word.replace("-", " ")] * ("-" in word)]
 
     def _small_words(self, site: WordSite, word: str) -> list[Variant]:
-        if not site.after[1:].isalpha() or _SAY_HOW_MUCH.match(site.after):
+        if not site.after[1:].isalpha() or _SAY_HOW_MUCH.match(site.after) or _TAKE_IN.fullmatch(site.previous):
             return []
         lost: list[Variant] = [site.edit(site.start, site.end + 1, "")] * (site.word in ("the", "a", "an"))
         return lost + [in_case_of(site.word, own) for own in _SMALL_WORDS.get(word, [])]

@@ -148,7 +148,7 @@ class ClassifierEditor:
 
     def _edits(self, site: WordSite, is_entity: bool, rng: random.Random) -> dict[Edit, bool]:
         """Draw a few edits of one kind."""
-        for kind, at_random in by_weight(self._by_kind, lambda own: own[0].weight * own[0].share_in_use, rng):
+        for kind, at_random in by_weight(self._by_kind, lambda own: own[0].weight, rng):
             if first := at_random.edit_at(site, rng):
                 drawn = filter(None, [first, *(at_random.edit_at(site, rng) for _ in range(_DRAWS - 1))])
                 edits = {edit: kind.respells(site, edit) for edit in drawn if self._closed.keeps_names(site.text, edit)}

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 from torch.nn.parallel import DistributedDataParallel
 
-from hf_vlaug.runtime.internals import is_compiled, uncompiled
+from hf_vlaug.runtime.internals import has_gradient_hooks, is_compiled, uncompiled
 from hf_vlaug.runtime.precision import plain_attention
 from hf_vlaug.victims.embeddings import embedding_layers
 
@@ -58,7 +58,8 @@ def without_dropout(model: nn.Module, device: torch.device) -> Iterator[None]:
 @contextmanager
 def adding_sparsely(embeddings: nn.Module) -> Iterator[None]:
     """Add to the embeddings' gradient in place. On a CPU, making a second whole one takes up to a third of a pass."""
-    is_plain = type(embeddings) is nn.Embedding and not embeddings.sparse and embeddings.weight.is_cpu
+    is_plain = type(embeddings) is nn.Embedding and not (embeddings.sparse or embeddings.scale_grad_by_freq)
+    is_plain = is_plain and embeddings.weight.is_cpu and not has_gradient_hooks(embeddings.weight)
     with ExitStack() as stack:
         if is_plain and embeddings.weight.grad is not None:
             stack.callback(setattr, embeddings, "sparse", False)

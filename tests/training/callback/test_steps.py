@@ -131,6 +131,15 @@ def test_the_edited_pass_has_no_dropout_and_leaves_the_model_as_it_was(make_trai
     assert (seen, trainer.model.dropout.p, trainer.model.get_input_embeddings().sparse) == ([0.25, 0], 0.25, False)
 
 
+def test_a_hook_may_still_write_into_the_embeddings_gradient(make_trainer):
+    trainer = make_trainer([callback(blank_probability=0)], max_steps=2, weight_decay=0)
+    weight = trainer.model.get_input_embeddings().weight
+    weight.register_hook(lambda gradient: gradient.index_fill(0, torch.arange(len(weight), device=weight.device), 0))
+    before = weight.detach().clone()
+    trainer.train()
+    assert torch.equal(weight, before)
+
+
 def test_through_a_hardened_tokenizer_most_rows_still_get_an_edit_that_it_lets_through():
     tokenizer = harden_tokenizer(tiny.make_tokenizer("wordpiece"), texts=["cinema"] * 3)
     row = TokenRow(tuple(tokenizer("cinema")["input_ids"]), (), 0)
