@@ -57,3 +57,4 @@ gpu-check: $(READY)
 	$(BIN)/python -m pytest -q -m "not hub" --device $(DEVICE) --dtype float32
 	$(BIN)/python -m pytest -q -m "not hub" --device $(DEVICE) --dtype bfloat16
 	$(BIN)/python -m benchmarks.throughput --device $(DEVICE) $(THROUGHPUT_FLAGS)
+	$(BIN)/python -m benchmarks.device_jobs --device $(DEVICE)

@@ -22,6 +22,7 @@ from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import TuningRow
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.console import Tick, progress_bar, tell
+from hf_vlaug.runtime.precision import reduced_dtype, searching_in
 from hf_vlaug.runtime.processes import Process
 from hf_vlaug.training.callback.callback import AdversarialCallback
 from hf_vlaug.training.callback.settings import CallbackSettings
@@ -59,6 +60,9 @@ def tune(
 ) -> None:
     """`victim` has the hardened tokenizer. An interrupted run goes on from its last checkpoint in `work`."""
     model, tokenizer, is_tagger = victim.model, victim.tokenizer, victim.labelling == "tags"
+    dtype = model.dtype
+    with searching_in("auto"):
+        is_faster_in_bfloat16 = reduced_dtype(model.float()) == torch.bfloat16
     arguments = TrainingArguments(
         str(work),
         max_steps=steps,
@@ -69,6 +73,7 @@ def tune(
         save_steps=math.ceil(steps / _CHECKPOINTS),
         save_total_limit=2,
         save_on_each_node=True,
+        bf16=is_faster_in_bfloat16,
         seed=options.seed,
         use_cpu=victim.device.type == "cpu",
         ddp_backend="gloo" if victim.device.type == "cpu" and process.count > 1 else None,
@@ -81,12 +86,12 @@ def tune(
     typing: dict[str, Any] = {"language": options.language, "protected_words": options.protected_words}
     spelling = [name for name in CallbackSettings(**typing).kind_names if name != "synonyms"]
     callback = AdversarialCallback(blank_probability=0, warmup_steps=0, kinds=spelling, **typing)
-    dtype, rows = model.dtype, _encoded(victim, tuning_rows)
+    rows = _encoded(victim, tuning_rows)
     if model.config.pad_token_id is None:  # As with GPT-2, which would take one row a batch.
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model.config.pad_token_id = tokenizer.pad_token_id
     trainer = Trainer(
-        model.float().requires_grad_(),
+        model.requires_grad_(),
         arguments,
         DataCollatorForTokenClassification(tokenizer) if is_tagger else None,
         rows,
@@ -102,7 +107,7 @@ def tune(
     with progress_bar("Tuning", steps - done, process.console.quiet) as tick:
         trainer.add_callback(_Ticking(tick))
         trainer.train(str(work / f"checkpoint-{done}") if done else None)
-    model.to(dtype).eval()
+    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).to(dtype).eval()
 
 
 def _loss(has_several_labels: bool, outputs: Any, labels: Tensor, **_: Any) -> Tensor:
