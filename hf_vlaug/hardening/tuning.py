@@ -22,6 +22,7 @@ from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import TuningRow
 from hf_vlaug.runtime.batching import IGNORED
 from hf_vlaug.runtime.console import Tick, progress_bar, tell
+from hf_vlaug.runtime.internals import drop_autocast_forward
 from hf_vlaug.runtime.precision import reduced_dtype, searching_in
 from hf_vlaug.runtime.processes import Process
 from hf_vlaug.training.callback.callback import AdversarialCallback
@@ -107,7 +108,8 @@ def tune(
     with progress_bar("Tuning", steps - done, process.console.quiet) as tick:
         trainer.add_callback(_Ticking(tick))
         trainer.train(str(work / f"checkpoint-{done}") if done else None)
-    trainer.accelerator.unwrap_model(model, keep_fp32_wrapper=False).to(dtype).eval()
+    drop_autocast_forward(model)
+    model.to(dtype).eval()
 
 
 def _loss(has_several_labels: bool, outputs: Any, labels: Tensor, **_: Any) -> Tensor:

@@ -79,5 +79,11 @@ def wrap_trainable_tokens(model: Any, config: Any, adapter: str) -> None:
     set_additional_trainable_modules(base, config, base.config.to_dict(), adapter)
 
 
+def drop_autocast_forward(model: Any) -> None:
+    """Accelerate's own way also strips transformers' decorators from `forward`."""
+    if vars(model).pop("_original_forward", None):
+        del model.forward
+
+
 def has_gradient_hooks(weight: Any) -> bool:
     return bool(weight._backward_hooks)

@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import torch
+from accelerate.state import AcceleratorState
 from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
@@ -62,6 +63,16 @@ def test_with_no_data_the_weights_stay_and_the_words_are_repaired(capsys):
     old, new = re.search(r"With a typo +([\d.]+)% +([\d.]+)%", capsys.readouterr().out).groups()
     assert float(old) < float(new)
     assert f"{old}% before, {new}% after" in Path("out/README.md").read_text("utf-8")
+
+
+def test_a_model_that_is_tuned_in_bfloat16_is_checked_and_saved_in_its_own_precision(monkeypatch):
+    monkeypatch.setattr(tuning, "reduced_dtype", lambda _: torch.bfloat16)
+    try:
+        assert harden("--data=rows.jsonl", "--epochs=1", *QUICK) == 0
+    finally:
+        AcceleratorState._reset_state(True)
+    assert not same_weights("model", "out")
+    assert {weight.dtype for weight in load_file("out/model.safetensors").values()} == {torch.float32}
 
 
 def test_it_lists_the_users_words_that_it_reads_differently(capsys):

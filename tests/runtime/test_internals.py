@@ -10,6 +10,7 @@ from transformers import Trainer
 
 from hf_vlaug.runtime.internals import (
     cpu_has_bfloat16,
+    drop_autocast_forward,
     has_autocast_forward,
     has_gradient_hooks,
     is_dispatched,
@@ -66,6 +67,9 @@ def test_accelerates_autocast_is_seen():
         model = torch.nn.Linear(2, 2)
         assert not has_autocast_forward(model)
         assert has_autocast_forward(Accelerator(cpu=True, mixed_precision="bf16").prepare(model))
+        drop_autocast_forward(model)
+        assert (has_autocast_forward(model), model(torch.ones(2)).dtype) == (False, torch.float32)
+        assert "forward" not in vars(model)
     finally:
         AcceleratorState._reset_state(True)
 
