@@ -15,7 +15,7 @@ from hf_vlaug.repair.spacing import joined_rules, spelt_out_rules, split_rules
 from hf_vlaug.repair.unmasking import skeleton_of, unmasking_rules
 from hf_vlaug.text.protection import Protected
 
-_MOST_BYTES, _LEAST_ROOM, _BYTES_A_MISSPELLING = 2_850_000, 500_000, 8
+_MOST_BYTES, _LEAST_ROOM, _BYTES_A_MISSPELLING = 2_750_000, 500_000, 8
 _FLAGS = {re.IGNORECASE: "i", re.DOTALL: "m", re.VERBOSE: "x"}
 _UNMASKED = 10_000  # So many of the likeliest misspellings are also read under a disguise, or with a capital.
 
