@@ -119,8 +119,8 @@ def read_baseline(source: Path | Mapping[str, Any]) -> Baseline:
         raise ValueError(f"{name} comes from a later release of hf-vlaug. Upgrade it.")
     if version < 2:
         warnings.warn(
-            f"The baseline was made by hf-vlaug {given.get('hf_vlaug_version')}, so neither its searches nor its macro "
-            "F1 are compared, and rare classes are sampled as thinly as they were. Audit the earlier model again.",
+            f"The baseline was made by hf-vlaug {given.get('hf_vlaug_version')}, so only its clean accuracy is "
+            "compared, and rare classes are sampled as thinly as they were. Audit the earlier model again.",
             stacklevel=2,
         )
     return baseline

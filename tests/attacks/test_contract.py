@@ -189,7 +189,7 @@ def test_protected_words_are_neither_edited_nor_added(case):
     for result, text in successes(attack(texts, case.labels(texts)), texts):
         assert pattern.findall(result.text) == pattern.findall(text)
         for phrase in protected:
-            assert result.text.lower().count(phrase.lower()) == text.lower().count(phrase.lower())
+            assert re.findall(rf"(?i)\b{phrase}\b", result.text) == re.findall(rf"(?i)\b{phrase}\b", text)
 
 
 def test_the_tail_beyond_the_window_comes_back_whole(case):

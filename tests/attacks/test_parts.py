@@ -26,8 +26,8 @@ def test_a_new_kind_of_edit_is_one_file(make_attack, monkeypatch, tmp_path):
     monkeypatch.setattr(kinds, "__path__", [*kinds.__path__, str(tmp_path)])
     (noisy,) = Noise(["stutter"], protected_words=["the", "was"])(["The soup was"])
     assert noisy.text in ("The s-soup was", "The s-s-soup was")
-    results = make_attack(preset=None, kinds=["stutter"])(TEXTS, LABELS)
-    edits = [edit.text for result in results for edit in result.edits]
+    results = make_attack(preset=None, kinds=["stutter"])(TEXTS, LABELS, keep="hardest")
+    edits = [edit.text for result in results for copy in (result, *result.hardest) for edit in copy.edits]
     assert edits
     assert all(re.match(r"(.)-\1", text) for text in edits)
 

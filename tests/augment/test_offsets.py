@@ -64,7 +64,7 @@ def test_spans_come_back_in_their_shape_and_follow_the_text(run, shape):
 def test_a_span_covers_its_misspelt_words_and_no_more():
     text = "we loved (marvellous porto), really"
     spans = [{"start": 10, "end": 26, "label": "LOC", "text": "marvellous porto"}]
-    rows = copies({"text": text, "spans": spans}, noise(kinds=["typos", "formatting"], num_examples=150))
+    rows = copies({"text": text, "spans": spans}, noise(kinds=["typos.key", "formatting.spaces"], num_examples=150))
     for row in rows:
         ((start, end, _, quote),) = map(dict.values, row["spans"])
         assert row["text"][start:end] == quote

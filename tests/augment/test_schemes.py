@@ -50,7 +50,7 @@ def test_split_and_joined_words_leave_the_tags_that_the_scheme_would_give(scheme
     columns = {"tokens": [WORDS], "tags": [written(scheme, kinds, ENTITIES)], "entity": [ENTITIES], "kind": [kinds]}
     strings = List(Value("string"))
     features = Features(tokens=strings, tags=List(ClassLabel(names=names)), entity=List(Value("int8")), kind=strings)
-    noise = Noise(["typos", "formatting", "synonyms"], 0.5, 200, thesaurus={"loved": ["adored"]})
+    noise = Noise(["typos", "formatting", "synonyms"], 0.5, 500, thesaurus={"loved": ["adored"]})
     rows = Dataset.from_dict(columns, features).map(Augmenter(noise), batched=True).to_list()
     for row in rows:
         assert [names[tag] for tag in row["tags"]] == written(scheme, row["kind"], row["entity"])

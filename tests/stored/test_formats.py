@@ -10,6 +10,7 @@ from transformers import AutoModel, AutoModelForSeq2SeqLM, AutoModelForSequenceC
 
 from hf_vlaug import GreyBoxAttack, VLAttack, WordTable, audit
 from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EncodedRow
+from hf_vlaug.auditing.options import TESTS
 from hf_vlaug.cli.main import main
 from hf_vlaug.reports.outcomes import Summary, from_notes
 from hf_vlaug.runtime.loading import load_trained
@@ -98,7 +99,9 @@ def test_a_result_file_and_a_rating_sheet(capsys):
 
 @pytest.mark.filterwarnings("ignore:The baseline was made by")
 @pytest.mark.parametrize(("version", "compared"), [(1, ["clean", "noise"]), (2, ["clean", "noise", "typos"])])
-def test_an_audit_serves_as_a_baseline_in_the_tests_that_have_not_changed(version, compared):
+def test_an_audit_serves_as_a_baseline_in_the_tests_that_have_not_changed(monkeypatch, version, compared):
+    for test, edition in {"noise": 1, "typos": 2}.items():  # As they were when version 2 was stored.
+        monkeypatch.setitem(TESTS, test, TESTS[test]._replace(edition=edition))
     rows = {"text": [f"The soup number {n} was {('cold', 'tasty')[n % 2]}." for n in range(16)], "label": [0, 1] * 8}
     options = {"class_names": ["bad", "good"], "tests": ["noise", "typos"], "progress": False}
     baseline = V1.with_name(f"audit-v{version}") / "audit.json"
