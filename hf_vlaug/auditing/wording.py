@@ -39,7 +39,7 @@ def figure_grid(figures: AuditFigures) -> Grid:
 
 
 def baseline_grid(figures: AuditFigures, changes: Sequence[FigureChange]) -> Grid:
-    rows, moved = [["Test", "Baseline", "FigureChange", "Would fail at", "Verdict"]], totals(changes)
+    rows, moved = [["Test", "Baseline", "Change", "Would fail at", "Verdict"]], totals(changes)
     for test in (*figures.shown, *figures.untested):
         if change := moved.get(test):
             least = f"{-100 * change.least_shown:+.1f}" * (change.least_shown <= change.before)

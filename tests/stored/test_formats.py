@@ -108,4 +108,5 @@ def test_an_audit_serves_as_a_baseline_in_the_tests_that_have_not_changed(monkey
     result = audit(lambda texts: ["bad"] * len(texts), rows, baseline=baseline, **options)
     fall = "fell from 100.0% to 50.0%, which is more than chance (8 rows lost, 0 gained)."
     assert [own for own in result.failures if "100.0%" in own] == [f"{test} {fall}" for test in compared]
+    assert "| Test | Baseline | Change |" in result.to_markdown()
     assert ("| typos |  |  |  | not compared |" in result.to_markdown()) == ("typos" not in compared)
