@@ -56,14 +56,13 @@ def without_dropout(model: nn.Module, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def adding_sparsely(embeddings: nn.Module) -> Iterator[None]:
+def adding_sparsely(embeddings: Any) -> Iterator[None]:
     """Add to the embeddings' gradient in place. On a CPU, making a second whole one takes up to a third of a pass."""
     is_plain = type(embeddings) is nn.Embedding and not (embeddings.sparse or embeddings.scale_grad_by_freq)
-    is_plain = is_plain and embeddings.weight.is_cpu and not has_gradient_hooks(embeddings.weight)
     with ExitStack() as stack:
-        if is_plain and embeddings.weight.grad is not None:
+        if is_plain and (weight := embeddings.weight).is_cpu and weight.grad is not None:
             stack.callback(setattr, embeddings, "sparse", False)
-            embeddings.sparse = True  # type: ignore[assignment]
+            embeddings.sparse = not has_gradient_hooks(weight)
         yield
 
 
