@@ -41,7 +41,7 @@ _COMMON, _SHORTEST_STEM = 5e-6, 4
 
 
 class Speech(Kind):
-    # Of those errors in people's spoken questions (Ravichander et al., 2021) that leave the meaning.
+    # Estimated by eye, from the errors in people's spoken questions (Ravichander et al., 2021) that leave the meaning.
     shares = {"marks": 0.3, "small_words": 0.32, "endings": 0.26, "homophones": 0.08, "compounds": 0.04}
     english_styles = ("small_words", "endings", "homophones")
 
