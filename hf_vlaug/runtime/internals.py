@@ -46,6 +46,15 @@ def cpu_has_bfloat16() -> bool:
     return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
 
 
+def cpu_has_avx512() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX512" and torch.backends.mkldnn.is_available()
+
+
+def onednn_linear(rows: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
+    """It has no gradient."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+
+
 def is_compiled(model: torch.nn.Module) -> bool:
     """Tell whether any part went through `torch.compile`, or its own `compile` method."""
     return any(uncompiled(part) is not part or part._compiled_call_impl for part in model.modules())

@@ -15,11 +15,12 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.pytorch_utils import Conv1D
 
 from hf_vlaug.runtime.batching import NotFiniteError
-from hf_vlaug.runtime.internals import cpu_has_bfloat16, is_dispatched
+from hf_vlaug.runtime.internals import cpu_has_avx512, cpu_has_bfloat16, is_dispatched, onednn_linear
 from hf_vlaug.runtime.resources import memory_left
 
 Result = TypeVar("Result")
 _LEAST_WEIGHTS = 2_000_000  # A smaller model gains nothing on a CPU.
+_LEAST_IN_A_PRODUCT = 100_000
 _SHARE_OF_FREE_MEMORY = 0.25  # The most that a half-precision copy may take.
 _KERNEL_LOCK, _KERNEL_SETTINGS = Lock(), ExitStack()
 _kernel_users = 0
@@ -32,6 +33,7 @@ class _Scope:
     precision: str | None = None
     dtypes: dict[nn.Module, torch.dtype | None] = field(default_factory=dict)
     copies: dict[nn.Module, dict[nn.Module, Tensor]] = field(default_factory=dict)
+    products: dict[nn.Module, dict[nn.Module, Tensor]] = field(default_factory=dict)
 
 
 _SCOPE: ContextVar[_Scope | None] = ContextVar("precision", default=None)
@@ -78,21 +80,37 @@ def reduced(model: nn.Module, device: torch.device) -> Iterator[None]:
     Autocast alone converts every weight at every pass, which on a CPU eats most of the gain.
     """
     if (dtype := reduced_dtype(model)) is None:
-        with own_precision(device):
+        with own_precision(device), unreduced(model):
             yield
         return
     copies = {}
     if scope := _SCOPE.get():
         copies = scope.copies[model] = scope.copies.get(model) or _copies(model, device, dtype)
+    with _standing_in(copies, device.type == "cpu"), torch.autocast(device.type, dtype), plain_attention(device):
+        yield
+
+
+def unreduced(model: nn.Module) -> AbstractContextManager[None]:
+    """Run float32 products through oneDNN. Torch's usual library leaves half of an AMD processor's width unused."""
+    if not (scope := _SCOPE.get()) or torch.is_grad_enabled() or not cpu_has_avx512():
+        return nullcontext()
+    if model not in scope.products:
+        found = (own for own in _products(model) if type(own) is nn.Linear and own.weight.is_cpu)
+        large = (own for own in found if own.weight.numel() >= _LEAST_IN_A_PRODUCT)
+        scope.products[model] = {own: own.weight.detach() for own in large if own.weight.dtype == torch.float32}
+    return _standing_in(scope.products[model], on_cpu=True)
+
+
+@contextmanager
+def _standing_in(weights: dict[nn.Module, Tensor], on_cpu: bool) -> Iterator[None]:
     try:
-        for module, weight in copies.items():
+        for module, weight in weights.items():
             vars(module)["weight"] = weight  # Python finds this before the parameter, which stays registered.
-            if device.type == "cpu":
+            if on_cpu:
                 vars(module)["forward"] = partial(_in_few_sizes, module)
-        with torch.autocast(device.type, dtype), plain_attention(device):
-            yield
+        yield
     finally:
-        for module in copies:
+        for module in weights:
             _restore(module)
 
 
@@ -124,13 +142,17 @@ def _restore(product: nn.Module) -> None:
 
 
 def _in_few_sizes(product: nn.Module, inputs: Tensor) -> Tensor:
-    """A CPU builds and keeps a bf16 kernel for each count of tokens, at over half a megabyte each."""
-    count = inputs.shape[:-1].numel()
-    extra = -count % (8 if count <= 64 else 32)
-    if not extra or inputs.ndim < 2 or "weight" not in vars(product):  # It may have been exempted meanwhile.
+    """OneDNN builds and keeps a kernel for each count of tokens, at over half a megabyte each."""
+    weight, count = vars(product).get("weight"), inputs.shape[:-1].numel()
+    is_exact = weight is not None and weight.dtype == torch.float32
+    has_own_modes = is_exact and (torch.is_autocast_enabled("cpu") or torch.is_grad_enabled())
+    if weight is None or inputs.ndim < 2 or has_own_modes:  # It may have been exempted meanwhile.
         return type(product).forward(product, inputs)
-    padded = nn.functional.pad(inputs.reshape(count, -1).to(torch.bfloat16), (0, 0, 0, extra))
-    return type(product).forward(product, padded)[:count].unflatten(0, inputs.shape[:-1])
+    rows = inputs.reshape(count, -1).to(weight.dtype)
+    if extra := -count % (8 if count <= 64 else 32):
+        rows = nn.functional.pad(rows, (0, 0, 0, extra))
+    found = onednn_linear(rows, weight, product.bias) if is_exact else type(product).forward(product, rows)
+    return found[:count].unflatten(0, inputs.shape[:-1])
 
 
 def _choose(model: nn.Module, precision: str | None) -> torch.dtype | None:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import accumulate, pairwise, starmap
 from typing import Any, Literal, NamedTuple
@@ -17,7 +17,7 @@ from hf_vlaug.data.labels import Labelling
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape, to_device, to_host
 from hf_vlaug.runtime.internals import has_autocast_forward, uncompiled, under_adapter
-from hf_vlaug.runtime.precision import reduced
+from hf_vlaug.runtime.precision import reduced, unreduced
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import ModelVictim, Output
 from hf_vlaug.victims.embeddings import altered_embeddings, deletion_gain, embedding_layers
@@ -25,6 +25,7 @@ from hf_vlaug.victims.last_layer import checked_products, computed_only_at, has_
 from hf_vlaug.victims.tokens import Tokens, tokenize
 
 _PROBES = [("It was a good day.",), ("It was not a bad day, and it was not a good one.",)]
+_BATCHES_REMEMBERED = 16
 Margin = Callable[[Tensor, Sequence[Any]], Tensor]  # From a batch's logits and targets to one number a row.
 
 
@@ -95,6 +96,7 @@ class ClassifierVictim(ModelVictim):
         self._class_names: dict[int, str] = dict(enumerate(class_names or ()))
         self._padding: Literal["right", "left", None] = None
         self._shortcut: Any = None
+        self._lately_read: dict[Texts, Tokens] = {}
         with self.borrowed():
             self._padding = self._find_harmless_padding()
             if self.pools_one_token:
@@ -124,14 +126,31 @@ class ClassifierVictim(ModelVictim):
         return self._class_names or self.model.config.id2label
 
     def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[Output]:
-        return self.logits(self._encode(rows, locates=False), exact)
+        return self.logits(self._unlocated(rows), exact)
 
     def tokenize(self, rows: Sequence[Texts]) -> list[Tokens]:
         return self._encode(rows, locates=True)
 
     def readings(self, rows: Sequence[Texts]) -> list[object]:
         """Return all that the model sees of each row."""
-        return [(tokens.ids, tokens.words) for tokens in self._encode(rows, locates=False)]
+        return [(tokens.ids, tokens.words) for tokens in self._unlocated(rows)]
+
+    @contextmanager
+    def borrowed(self) -> Iterator[None]:
+        try:
+            with super().borrowed():
+                yield
+        finally:
+            self._lately_read.clear()  # The tokenizer may change before the next time.
+
+    def _unlocated(self, rows: Sequence[Texts]) -> list[Tokens]:
+        """A search compares a draft's tokens, runs it, and checks it again, all within a few batches."""
+        known = self._lately_read
+        if sum(len(tokens.ids) for tokens in known.values()) > _BATCHES_REMEMBERED * self.batch_tokens:
+            known.clear()
+        if fresh := [texts for texts in dict.fromkeys(rows) if texts not in known]:
+            known.update(zip(fresh, self._encode(fresh, locates=False), strict=True))
+        return [known[texts] for texts in rows]
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:
         batches = list(self.batches(rows))
@@ -222,7 +241,7 @@ class ClassifierVictim(ModelVictim):
     ) -> Tensor:
         """Run one batch, with `blank` as the embedding at each row's blanks, and `offsets` added to all."""
         count, length = shape or (len(rows), 0)
-        with nullcontext() if exact else reduced(self.model, self.device):
+        with unreduced(self.model) if exact else reduced(self.model, self.device):
             return self._run(batching.filled(rows, count), blank, offsets, not exact, length)[: len(rows)]
 
     def _run(
