@@ -23,7 +23,7 @@ _HABIT = 3  # A word that no list has is worth restoring if the texts have it so
 _FEWEST_WORDS = 8000  # A few texts say little about how often a word is written.
 # People disguise just the words that a model reacts to, and most of all those that it reacts to most.
 _DISGUISE_BOOST, _SHARE_OF_MOVING, _LEVEL_RANKS = 4, 0.05, 100
-_MOVING_MUCH = 500
+_MOVING_MUCH = 1000
 _SHARE_IN_CHATS = 5e-6
 # What people write in chats on purpose, and the English list lacks.
 _CHAT = """

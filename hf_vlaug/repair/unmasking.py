@@ -23,6 +23,7 @@ from hf_vlaug.repair.patterns import (
 from hf_vlaug.text.characters import STAND_INS
 
 _RARER_STAND_INS = {"c": "¢", "d": "ðđ", "e": "€", "g": "9", "i": "ı", "l": "|£ł", "o": "ø", "p": "þ"}
+_OVER_DOUBLE = 1.5
 _SYMBOLS = "@¢€!¡|£$"
 _PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
 _IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]{{0,40}}{CLOSE})"
@@ -64,7 +65,7 @@ def unmasking_rules(lexicon: Lexicon, misspellings: Collection[str], start: str)
     yield f"{DISGUISED}\\K{UNKNOWN}", ""
     yield from [(_ones_that_are_l(lexicon), "l")] * 2
     yield f"1{_IN_WORD}", "i"
-    yield from _keeping_doubles(words)
+    yield from _keeping_doubles(words, lexicon)
     # A word's first and last characters stay, and with them its offsets.
     yield rf"(?i)(\p{{L}})(?=\1{{1,40}}{CLOSE}|\1{{2,40}}{KEEP}{CLOSE})", ""
     yield rf"(?i)(\p{{L}})(?=\1){_IN_WORD}\K(?:\1++(?!{KEEP})|\1+(?=\1{KEEP}))", ""
@@ -99,14 +100,19 @@ def _ones_that_are_l(lexicon: Lexicon) -> str:
     return f"{DISGUISED}(?i:{any_of(options)})"
 
 
-def _keeping_doubles(words: Collection[str]) -> Iterator[Rule]:
-    """Mark the end of each run of a letter that the word has twice. A rule can mark one in each word."""
+def _keeping_doubles(words: Collection[str], lexicon: Lexicon) -> Iterator[Rule]:
+    """Mark the end of each run of a letter that the word has twice. A rule can mark one in each word.
+
+    A longer run is read as the likelier word: "looooser" as "loser", and "goooood" as "good".
+    """
     by_rank = defaultdict(list)
     for word in words:
         runs = [(letter, len(list(own))) for letter, own in groupby(word)]
         parts = [f"{one_of(letter + capital_of(letter) * (not at))}+" for at, (letter, _) in enumerate(runs)]
         for rank, at in enumerate(at for at, (_, count) in enumerate(runs) if count > 1):
-            place = rf"{parts[at][:-1]}{{2,}}\K(?={''.join(parts[at + 1 :])}{CLOSE})"
+            single = "".join(letter * (1 if own == at else count) for own, (letter, count) in enumerate(runs))
+            most = 2 if lexicon.chance(single) > _OVER_DOUBLE * lexicon.chance(word) > 0 else ""
+            place = rf"{parts[at][:-1]}{{2,{most}}}\K(?={''.join(parts[at + 1 :])}{CLOSE})"
             by_rank[rank].append([*parts[:at], place])
             parts[at] += f"{KEEP}?"
     yield from ((DISGUISED + any_of(options), KEEP) for options in by_rank.values())

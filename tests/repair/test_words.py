@@ -72,6 +72,12 @@ def test_a_long_run_does_not_make_the_tokenizer_panic(rules, piece):
         assert rules.normalize_str(piece * count + end).endswith(end)
 
 
+def test_a_long_stretch_is_read_as_the_likelier_word():
+    texts = ["the good loser"] * 20 + ["a looser god"] * 3
+    rules = rules_of(harden_tokenizer(tiny.make_tokenizer("bpe"), texts=texts).backend_tokenizer)
+    assert rules.normalize_str("looooser goooood lOOser looser") == "loser good looser looser"
+
+
 def test_no_text_keeps_a_mark(rules):
     rng = random.Random(0)
     pieces = [
