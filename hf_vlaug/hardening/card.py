@@ -22,7 +22,7 @@ _HARDENED = CLASSIFIER._replace(
 
 
 def card_of(
-    model: str, task: str, options: HardenOptions, figures: BeforeAndAfter, steps: int, has_labels: bool
+    model: str, task: str, options: HardenOptions, figures: BeforeAndAfter, steps: int, kept: float, has_labels: bool
 ) -> Card:
     (title, *_), *rows = figures.grid()
     towards = "the labels" if has_labels else "the base model's own answers"
@@ -30,6 +30,7 @@ def card_of(
         "base model": public_name(model),
         "language": options.language,
         "tuning": f"{steps} steps, towards {towards}" if steps else "none: the weights are the base model's",
+        "share of its change that was kept": kept if kept < 1 else None,
         "protected words": len(options.protected_words) or None,
     }
     readme = find_file(model, README)

@@ -20,7 +20,21 @@ from hf_vlaug.text.diff import aligned
 _TITLES = {CLEAN: "As they are", "noise": "With random slips"}
 _LEAST_FALL, _LEAST_FALL_WITHOUT_LABELS = 0.01, 0.05  # Without labels, a changed answer is as often a better one.
 _WORDS_CHECKED = 200
-Held = dict[str, list[bool]]  # Whether each row is right, by the figure's title.
+_LEAST_LEANING, _FEWEST_LEANING = 0.01, 3  # As a share of the true answers, and as a count.
+
+
+class Checked(NamedTuple):
+    """One model's answers.
+
+    Attributes:
+        held: Whether each row is right, by the figure's title.
+        surplus: How much more often than is true each class is given, on the clean rows.
+        answers: How many true labels or entities those rows have.
+    """
+
+    held: dict[str, list[bool]]
+    surplus: Counter[str]
+    answers: int
 
 
 class BeforeAfterCheck:
@@ -39,20 +53,23 @@ class BeforeAfterCheck:
                 labels = [before.goal.predicted_label(output, own[0]) for output, own in found]
                 self._inputs.labels = self._inputs.labels._replace(values=labels)
 
-    def run(self, tests: AuditRunner, title: str, is_quiet: bool) -> Held:
+    def run(self, tests: AuditRunner, title: str, is_quiet: bool) -> Checked:
         if not (inputs := self._inputs):
-            return dict(self._on_words(tests))
+            return Checked(dict(self._on_words(tests)), Counter(), 0)
         with progress_bar(title, count := len(inputs.texts[0]), is_quiet) as tick:
-            outcomes = [own.outcome for own in tests.run(inputs, [True] * count, count, tick)]
+            findings = tests.run(inputs, [True] * count, count, tick)
+        outcomes, clean = [own.outcome for own in findings], [own for own in findings if own.outcome.test == CLEAN]
         held = {
             title: [own.held for own in outcomes if own.test == test and own.held is not None]
             for test, title in _TITLES.items()
         }
         if not all(held.values()):
             raise ValueError('too few rows have a label to check on. Pass labels="predicted" (--labels predicted).')
-        return held
+        surplus = Counter(name for own in clean for name in own.errors.invented)
+        surplus.subtract(name for own in clean for name in own.errors.missed)
+        return Checked(held, surplus, sum(len(own.classes) for own in clean))
 
-    def compared(self, before: Held, after: Held) -> "BeforeAndAfter":
+    def compared(self, before: Checked, after: Checked) -> "BeforeAndAfter":
         if not self._rows:
             return BeforeAndAfter("Same answer, on {} words that it reacts to", before, after, None)
         if self._rows.has_labels:
@@ -71,23 +88,38 @@ class BeforeAndAfter(NamedTuple):
     """`least_fall` is the share of the clean rows that may be lost, if there are any."""
 
     title: str
-    before: Held
-    after: Held
+    before: Checked
+    after: Checked
     least_fall: float | None
 
     def grid(self) -> Grid:
-        rows = [[title, *(_share(own[title]) for own in (self.before, self.after))] for title in self.before]
-        return [[self.title.format(len(next(iter(self.before.values())))), "Before", "After"], *rows]
+        before, after = self.before.held, self.after.held
+        rows = [[title, _share(before[title]), _share(after[title])] for title in before]
+        return [[self.title.format(len(next(iter(before.values())))), "Before", "After"], *rows]
 
     def failure(self) -> str | None:
         """Any tuning wins a few rows and loses a few. A fall counts if it is larger than that explains."""
         if self.least_fall is None:
             return None
-        before, after = (own[_TITLES[CLEAN]] for own in (self.before, self.after))
-        changed = sum(old != new for old, new in zip(before, after, strict=False))
-        if sum(before) - sum(after) <= max(self.least_fall * len(before), math.sqrt(changed)):
+        before, after = self._clean
+        if sum(before) - sum(after) <= max(self.least_fall * len(before), self._luck):
             return None
         return f"clean accuracy fell from {_share(before)} to {_share(after)} on {len(before)} held-out rows."
+
+    def favoured_class(self) -> str | None:
+        """Return a class that is now given more often, at a cost. A filter learns that a garbled word is an insult."""
+        (before, after), gains = self._clean, self.after.surplus.copy()
+        gains.subtract(self.before.surplus)
+        least = max(_LEAST_LEANING * self.before.answers, _FEWEST_LEANING, self._luck)
+        return next((name for name, gain in gains.most_common(1) if gain > least and sum(after) < sum(before)), None)
+
+    @property
+    def _clean(self) -> tuple[list[bool], list[bool]]:
+        return self.before.held[_TITLES[CLEAN]], self.after.held[_TITLES[CLEAN]]
+
+    @property
+    def _luck(self) -> float:
+        return math.sqrt(sum(old != new for old, new in zip(*self._clean, strict=False)))
 
 
 def changed_words(tokenizer: PreTrainedTokenizerFast, texts: Iterable[str]) -> Counter[tuple[str, str]]:

@@ -21,7 +21,7 @@ from hf_vlaug.hardening.card import card_of
 from hf_vlaug.hardening.check import BeforeAfterCheck, BeforeAndAfter, changed_words
 from hf_vlaug.hardening.options import HardenOptions
 from hf_vlaug.hardening.rows import HardeningRows
-from hf_vlaug.hardening.tuning import count_steps, tune
+from hf_vlaug.hardening.tuning import count_steps, move_half_way_back, tune
 from hf_vlaug.hub.card import Card
 from hf_vlaug.repair.probing import moving_words
 from hf_vlaug.repair.tokenizer import check_can_be_hardened, repairing
@@ -34,6 +34,7 @@ from hf_vlaug.victims.translator import translates
 from hf_vlaug.victims.wrapping import as_victim
 
 _MOST_TEXTS_LISTED = 50_000
+_SHARES_KEPT = (1, 0.5, 0.25)  # Of the change that tuning made to the weights.
 
 
 @dataclass(frozen=True)
@@ -86,8 +87,15 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
         tune(_victim(plan, model, repaired), tuning_rows, steps, options, process, work)
     if not (check and earlier):
         return None
-    figures = check.compared(earlier, check.run(_tests(plan, model, repaired), "Checking it again", console.quiet))
-    card = card_of(plan.model, before.info.task, options, figures, steps, bool(rows and rows.has_labels))
+    for kept in _SHARES_KEPT:
+        after = check.run(_tests(plan, model, repaired), "Checking it again", console.quiet)
+        figures = check.compared(earlier, after)
+        if not (steps and kept != _SHARES_KEPT[-1] and (name := figures.favoured_class())):
+            break
+        tell(console, f'Tuning made the model answer "{name}" too often, so half of its change is taken back.')
+        with loading_models(console.quiet):
+            move_half_way_back(model, _load(plan, process)[0])
+    card = card_of(plan.model, before.info.task, options, figures, steps, kept, bool(rows and rows.has_labels))
     shutil.rmtree(staged := work / "model", ignore_errors=True)
     model.save_pretrained(staged)
     repaired.save_pretrained(staged)

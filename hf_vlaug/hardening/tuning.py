@@ -112,6 +112,12 @@ def tune(
     model.to(dtype).eval()
 
 
+@torch.no_grad()
+def move_half_way_back(tuned: Any, original: Any) -> None:
+    for weight, start in zip(tuned.parameters(), original.parameters(), strict=True):
+        weight.lerp_(start.to(weight), 0.5)
+
+
 def _loss(has_several_labels: bool, outputs: Any, labels: Tensor, **_: Any) -> Tensor:
     logits = outputs["logits"].float()
     if has_several_labels or logits.shape[1] == 1:

@@ -15,7 +15,7 @@ from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
 from hf_vlaug.cli.main import main
-from hf_vlaug.hardening import tuning
+from hf_vlaug.hardening import run, tuning
 from hf_vlaug.repair import probing
 from tests import tiny
 
@@ -98,6 +98,19 @@ def test_it_tunes_towards_the_labels_or_the_models_own_answers(flags, is_flipped
 def test_it_fails_if_clean_accuracy_fell(capsys):
     assert harden("--data=rows.jsonl", *QUICK, "--learning-rate=1", "--epochs=1") == 3
     assert "clean accuracy fell from 100.0%" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("flags", [[], ["--labels=predicted"]])
+def test_tuning_that_favours_a_class_is_partly_taken_back(monkeypatch, capsys, flags):
+    model, tokenizer = tiny.trained_victim("wordpiece")
+    gaps = model(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits.diff().detach()
+    shift = 1.2 * -gaps.min().item()  # It turns every row, and a quarter of it none.
+    monkeypatch.setattr(run, "tune", lambda victim, *_: victim.model.classifier.bias.data[1].add_(shift))
+    assert harden("--data=rows.jsonl", *QUICK, *flags) == 0
+    assert f'answer "{model.config.id2label[1]}" too often' in capsys.readouterr().out
+    kept = (load_file("out/model.safetensors")["classifier.bias"] - model.classifier.bias)[1].item() / shift
+    assert round(kept, 3) in (0.5, 0.25)
+    assert f"| share of its change that was kept | {round(kept, 3)} |" in Path("out/README.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("has_labels", [True, False])
