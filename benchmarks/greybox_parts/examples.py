@@ -13,7 +13,7 @@ from benchmarks.paper_table import fitted_vectors
 from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack, load_metric
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.vl.config import HOTFLIP
-from hf_vlaug.victims.base import Victim
+from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
 BASELINES = ("tyc", "hotflip", "textfooler")
@@ -31,9 +31,9 @@ def attacked(shop: Workshop, attack: Attack, rows: Dataset) -> dict[str, Any]:
 
 
 def are_right(shop: Workshop, classifier: Path | str, rows: Rows, column: str = "adv_text") -> list[bool]:
-    victim = Victim(*load_classifier(classifier, shop.arguments.device))
+    victim = ClassifierVictim(*load_classifier(classifier, shop.arguments.device))
     with victim.borrowed():
-        logits = victim.classify([(row[column],) for row in rows], exact=True)
+        logits = victim.outputs([(row[column],) for row in rows], exact=True)
     return [values.index(max(values)) == row["label"] for values, row in zip(logits, rows, strict=True)]
 
 
