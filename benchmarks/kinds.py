@@ -101,9 +101,10 @@ def noise(store: KindStore) -> None:
     Noise()(texts[:10])  # Reads the word list.
     for seed in range(5):
         random.Random(seed).shuffle(texts)
-        started = time.process_time()
-        Noise(seed=seed)(texts)
-        speeds["Noise"].append(len(texts) / (time.process_time() - started))
+        for name, source in {"Noise": Noise(seed=seed), "with keys alone": Noise(["typos.key"], seed=seed)}.items():
+            started = time.process_time()
+            source(texts)
+            speeds[name].append(len(texts) / (time.process_time() - started))
         printed = subprocess.check_output([store.peer(), "-c", NLPAUG], input=json.dumps(texts), text=True)
         for name, speed in zip(("KeyboardAug", "at our rate"), printed.splitlines()[-2:], strict=True):
             speeds[name].append(float(speed))

@@ -1,4 +1,4 @@
-"""The VL-Attack paper's table and ablations, with our presets beside them. One thread; times are CPU seconds.
+"""The VL-Attack paper's table, with our presets beside them. One thread; times are CPU seconds.
 
 Each cell's rows are kept in --runs as a result file that `hf-vlaug compare` reads, and a cell that is there is not
 redone. Use another --runs after changing the victim, the vectors or the code.
@@ -39,8 +39,6 @@ ATTACKS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "tyc": (TYC, "strong", {}),
 }
 VARIANTS: dict[str, tuple[Any, str, dict[str, Any]]] = {
-    "mask-as-blank": (VLAttack, "paper", {"blank": "mask"}),
-    "random-deletion": (VLAttack, "paper", {"deletion": "random"}),
     "replace-only": (VLAttack, "strong", {"edit_kinds": ["replace"]}),
     "bert-attack-as-peer": (BertAttack, "paper", {"top_k": 8}),  # TextAttack's recipe has 8, not the paper's 48.
 }
@@ -50,8 +48,6 @@ PUBLISHED = {
     "hotflip": ["9.2 / 12.3 / .63", "8.2 / 2.7 / .84", "6.3 / 11.0 / .54", "8.0 / 9.4 / .61"],
     "bert-attack": ["5.1 / 4.1 / .77", "11.4 / 4.4 / .86", "11.8 / 10.9 / .48", "9.9 / 8.4 / .62"],
     "textfooler": ["6.6 / 12.8 / .74", "13.6 / 6.1 / .86", "12.4 / 26.0 / .50", "17.5 / 20.9 / .61"],
-    "mask-as-blank": ["", "5.6 / 3.9 / .77", "", ""],
-    "random-deletion": ["", "7.9 / 5.3 / .80", "", ""],
 }
 
 
@@ -126,7 +122,7 @@ def beside_textattack(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = ["simlex", "table", "ablations", "kinds", "peer"]
+    parts = ["simlex", "table", "kinds", "peer"]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data-dir", type=Path, required=True)
@@ -153,7 +149,6 @@ def main() -> None:
     cap, sets = arguments.max_queries, arguments.sets
     cells = {
         "table": [(name, data, cap) for data in sets for name in arguments.attacks],
-        "ablations": [(name, data, cap) for data in sets for name in ("paper", "mask-as-blank", "random-deletion")],
         "kinds": [(name, data, most) for data in sets for most in EQUAL_QUERIES for name in ("strong", "replace-only")],
     }
     print("| Set (rows, clean) | Attack | Cap | Accuracy (95%) | Edited | Similarity | Queries | Seconds | The paper |")

@@ -15,7 +15,7 @@ from sacrebleu import BLEU
 
 from benchmarks.store import run_parts, show
 from benchmarks.translation_parts.models import SIZES, Models
-from hf_vlaug import AdversarialCallback, VLAttack
+from hf_vlaug import AdversarialCallback, Noise, VLAttack, harden_tokenizer
 from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.victims.loading import load_translator
 from hf_vlaug.victims.translator import Translator, translate
@@ -166,6 +166,23 @@ def hardening(models: Models) -> None:
             show(f"{name}: hardened's loss as a share of {control.name}'s", interval(shares))
 
 
+def repair(models: Models) -> None:
+    """Does a source tokenizer that repairs words help? Each is attacked afresh, and meets random typos too."""
+    sources, references = (side(models, language, models.sizes.attacked_rows) for language in ("de", "en"))
+    model, plain = load_translator(models.mask_predict(), models.arguments.device)
+    repairing = harden_tokenizer(plain, texts=[pair["de"] for pair in models.pairs("train", None)], language="de")
+    at_random = [own.text for own in Noise(["typos"], rate=0.25, language="de")(sources)]
+
+    def lines(tokenizer: Any) -> list[list[str]]:
+        worst = VLAttack(model, tokenizer, **MEANING_KEPT["typos"] | THREE_STEPS)(sources, references)
+        versions = sources, at_random, [result.text for result in worst]
+        return [translate(Translator(model, tokenizer), texts) for texts in versions]
+
+    before, after = (models.stored(f"repair-{n}", partial(lines, own)) for n, own in enumerate((plain, repairing)))
+    for name, old, new in zip(("clean", "random typos", "the three worst typos"), before, after, strict=True):
+        compare(f"{name}: repairing, less plain", new, old, references)
+
+
 def latency(models: Models) -> None:
     """The settings take turns on each sentence, so that all meet the same load."""
     sources, references = (side(models, language, models.sizes.attacked_rows) for language in ("de", "en"))
@@ -224,7 +241,7 @@ def main() -> None:
     add("--data-dir", type=Path, required=True, help="holds multi30k/")
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
-    run_parts("translation", parser, Models, [quality, distillation, hardening, latency, fine_tuning, attacks])
+    run_parts("translation", parser, Models, [quality, distillation, hardening, repair, latency, fine_tuning, attacks])
 
 
 if __name__ == "__main__":
