@@ -23,7 +23,7 @@ from hf_vlaug.repair.patterns import (
 from hf_vlaug.text.characters import STAND_INS
 
 _RARER_STAND_INS = {"c": "¢", "d": "ðđ", "e": "€", "g": "9", "i": "ı", "l": "|£ł", "o": "ø", "p": "þ"}
-_OVER_DOUBLE = 1.5
+_OVER_DOUBLE = 5
 _SYMBOLS = "@¢€!¡|£$"
 _PART = rf"[\p{{L}}0-9{_SYMBOLS}]"
 _IN_WORD = rf"(?=[^\s{DISGUISED}{CLOSE}]{{0,40}}{CLOSE})"
@@ -103,7 +103,7 @@ def _ones_that_are_l(lexicon: Lexicon) -> str:
 def _keeping_doubles(words: Collection[str], lexicon: Lexicon) -> Iterator[Rule]:
     """Mark the end of each run of a letter that the word has twice. A rule can mark one in each word.
 
-    A longer run is read as the likelier word: "looooser" as "loser", and "goooood" as "good".
+    A longer run inside a word may stand for one letter, as in "looooser". At the end it does not, as in "tooooo".
     """
     by_rank = defaultdict(list)
     for word in words:
@@ -111,11 +111,16 @@ def _keeping_doubles(words: Collection[str], lexicon: Lexicon) -> Iterator[Rule]
         parts = [f"{one_of(letter + capital_of(letter) * (not at))}+" for at, (letter, _) in enumerate(runs)]
         for rank, at in enumerate(at for at, (_, count) in enumerate(runs) if count > 1):
             single = "".join(letter * (1 if own == at else count) for own, (letter, count) in enumerate(runs))
-            most = 2 if lexicon.chance(single) > _OVER_DOUBLE * lexicon.chance(word) > 0 else ""
+            most = 2 if at < len(runs) - 1 and _is_far_likelier(single, word, lexicon) else ""
             place = rf"{parts[at][:-1]}{{2,{most}}}\K(?={''.join(parts[at + 1 :])}{CLOSE})"
             by_rank[rank].append([*parts[:at], place])
             parts[at] += f"{KEEP}?"
     yield from ((DISGUISED + any_of(options), KEEP) for options in by_rank.values())
+
+
+def _is_far_likelier(single: str, double: str, lexicon: Lexicon) -> bool:
+    is_commoner = lexicon.listed.get(single, 0) > _OVER_DOUBLE * lexicon.listed.get(double, 1)
+    return is_commoner and lexicon.chance(single) > lexicon.chance(double)
 
 
 def _forms_of_letters(lexicon: Lexicon) -> dict[str, str]:

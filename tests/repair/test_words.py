@@ -73,9 +73,10 @@ def test_a_long_run_does_not_make_the_tokenizer_panic(rules, piece):
 
 
 def test_a_long_stretch_is_read_as_the_likelier_word():
-    texts = ["the good loser"] * 20 + ["a looser god"] * 3
+    texts = ["the good loser"] * 20 + ["a looser god"] * 3 + ["to of but as son"] * 30 + ["too off butt ass soon"]
     rules = rules_of(harden_tokenizer(tiny.make_tokenizer("bpe"), texts=texts).backend_tokenizer)
     assert rules.normalize_str("looooser goooood lOOser looser") == "loser good looser looser"
+    assert rules.normalize_str("tooooo offff buttttt assss sooooon") == "too off butt ass soon"
 
 
 def test_no_text_keeps_a_mark(rules):
