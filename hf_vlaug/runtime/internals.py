@@ -51,8 +51,8 @@ def cpu_has_avx512() -> bool:
 
 
 def onednn_linear(rows: torch.Tensor, weight: torch.Tensor, bias: Any) -> torch.Tensor:
-    """It has no gradient."""
-    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    """It has no gradient, and would misread a strided bias."""
+    return torch.ops.mkldnn._linear_pointwise(rows, weight, bias if bias is None else bias.contiguous(), "none", [], "")
 
 
 def is_compiled(model: torch.nn.Module) -> bool:

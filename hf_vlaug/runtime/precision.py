@@ -96,7 +96,7 @@ def unreduced(model: nn.Module) -> AbstractContextManager[None]:
         return nullcontext()
     if model not in scope.products:
         found = (own for own in _products(model) if type(own) is nn.Linear and own.weight.is_cpu)
-        large = (own for own in found if own.weight.numel() >= _LEAST_IN_A_PRODUCT)
+        large = (own for own in found if type(own.weight) is nn.Parameter and own.weight.numel() >= _LEAST_IN_A_PRODUCT)
         scope.products[model] = {own: own.weight.detach() for own in large if own.weight.dtype == torch.float32}
     return _standing_in(scope.products[model], on_cpu=True)
 
@@ -146,7 +146,7 @@ def _in_few_sizes(product: nn.Module, inputs: Tensor) -> Tensor:
     weight, count = vars(product).get("weight"), inputs.shape[:-1].numel()
     is_exact = weight is not None and weight.dtype == torch.float32
     has_own_modes = is_exact and (torch.is_autocast_enabled("cpu") or torch.is_grad_enabled())
-    if weight is None or inputs.ndim < 2 or has_own_modes:  # It may have been exempted meanwhile.
+    if weight is None or inputs.ndim < 2 or not count or has_own_modes:  # It may have been exempted meanwhile.
         return type(product).forward(product, inputs)
     rows = inputs.reshape(count, -1).to(weight.dtype)
     if extra := -count % (8 if count <= 64 else 32):

@@ -154,11 +154,13 @@ def test_a_large_bf16_model_on_a_processor_without_it_is_warned_of(monkeypatch, 
 
 
 @pytest.mark.skipif(not precision.cpu_has_avx512(), reason="other processors keep torch's usual products")
-@pytest.mark.parametrize("has_bias", [True, False])
-def test_full_precision_products_give_the_same_through_onednn(has_bias):
-    product, inputs = torch.nn.Linear(400, 300, has_bias), torch.randn(3, 7, 400)
+@pytest.mark.parametrize("bias", [None, torch.arange(300.0), torch.arange(600.0)[::2]])
+def test_full_precision_products_give_the_same_through_onednn(bias):
+    product, inputs = torch.nn.Linear(400, 300), torch.randn(3, 7, 400)
+    product.bias = bias if bias is None else torch.nn.Parameter(bias)
     with torch.no_grad(), searching_in("float32"), torch.profiler.profile() as seen, reduced(product, inputs.device):
         found = product(inputs)
+        assert product(inputs[:0]).shape == (0, 7, 300)
     assert "mkldnn::_linear_pointwise" in {event.name for event in seen.events()}
     torch.testing.assert_close(found, product(inputs))
     with searching_in("float32"), reduced(product, inputs.device):
