@@ -79,7 +79,8 @@ def run(flags: Namespace, console: Console) -> str | None:
         return None
     _show(hardened, flags, console)
     if failure := hardened.figures.failure():
-        return f"{failure} Try --epochs 0, or --protected-words for any word above that is read wrongly."
+        untuned = "--epochs 0, or " * (options.epochs != 0)
+        return f"{failure} Try {untuned}--protected-words for any word above that is read wrongly."
     if repo_id:
         with naming_failures(repo_id):
             push(partial(shutil.copytree, output, dirs_exist_ok=True), hardened.card, repo_id)

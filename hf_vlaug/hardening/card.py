@@ -29,8 +29,8 @@ def card_of(
     settings = {
         "base model": public_name(model),
         "language": options.language,
-        "tuning": f"{steps} steps, towards {towards}" if steps else "none: the weights are the base model's",
-        "share of its change that was kept": kept if kept < 1 else None,
+        "tuning": f"{steps} steps, towards {towards}" if steps and kept else "none: the weights are the base model's",
+        "share of its change that was kept": kept if 0 < kept < 1 else None,
         "protected words": len(options.protected_words) or None,
     }
     readme = find_file(model, README)

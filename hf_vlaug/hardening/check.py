@@ -106,12 +106,14 @@ class BeforeAndAfter(NamedTuple):
             return None
         return f"clean accuracy fell from {_share(before)} to {_share(after)} on {len(before)} held-out rows."
 
-    def favoured_class(self) -> str | None:
-        """Return a class that is now given more often, at a cost. A filter learns that a garbled word is an insult."""
+    def leaning(self) -> str | None:
+        """Say which class is now given more or less often, at a cost, as when garbled words pass for insults."""
         (before, after), gains = self._clean, self.after.surplus.copy()
         gains.subtract(self.before.surplus)
+        name, gain = max(gains.items(), key=lambda own: (abs(own[1]), own[1]), default=("", 0))
         least = max(_LEAST_LEANING * self.before.answers, _FEWEST_LEANING, self._luck)
-        return next((name for name, gain in gains.most_common(1) if gain > least and sum(after) < sum(before)), None)
+        is_harmful = abs(gain) > least and sum(after) < sum(before)
+        return f'"{name}" too {"often" if gain > 0 else "seldom"}' if is_harmful else None
 
     @property
     def _clean(self) -> tuple[list[bool], list[bool]]:

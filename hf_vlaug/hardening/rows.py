@@ -1,6 +1,6 @@
 """The user's rows, split into those to tune on and those to check on, each with the answer that it should get."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import xxhash
@@ -16,17 +16,18 @@ from hf_vlaug.runtime.console import progress_bar
 from hf_vlaug.runtime.jobs import digest_of
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import Output
+from hf_vlaug.victims.classifier import ClassifierVictim
 
 _HELD_OUT, _MOST_HELD_OUT, _FEWEST = 0.1, 1000, 10
 _AT_ONCE = 256
 
 
 class TuningRow(NamedTuple):
-    """`target` is the row's label, as the goal reads it, or None. `output` is the original model's, where needed."""
+    """`target` is the row's label, as the goal reads it, or None. Then `output` is the untuned model's."""
 
     texts: Texts
     target: Any
-    output: Output | None
+    output: Output | None = None
 
 
 class HardeningRows:
@@ -54,9 +55,7 @@ class HardeningRows:
         return not self._columns.is_predicted
 
     def texts(self) -> Iterator[Texts]:
-        for table in self._dataset.select_columns(self._columns.texts).with_format("arrow").iter(1000):
-            for cells in zip(*(values_of(table[name]) for name in self._columns.texts), strict=True):
-                yield tuple(map(as_text, cells))
+        return _texts_in(self._dataset, self._columns)
 
     def digest(self) -> str:
         return digest_of(self._dataset, self._columns)
@@ -65,22 +64,38 @@ class HardeningRows:
         batch = Batch(self._dataset.with_format("arrow")[list(numbers)], self._dataset.features)
         return reader_of(self._columns).read(batch, tests.info, self._columns.labels, numbers)
 
-    def tuning_rows(self, numbers: Sequence[int], tests: AuditRunner, is_quiet: bool) -> list[TuningRow]:
-        """A row with no label is to get the answer that it gets now."""
-        found = []
-        with progress_bar("Reading the rows", len(numbers), is_quiet) as tick, tests.victim.borrowed():
-            for first in range(0, len(numbers), _AT_ONCE):
-                inputs = self.inputs(numbers[first : first + _AT_ONCE], tests)
-                texts = texts_of(inputs, tests)
-                targets: Sequence[Any] = [None] * len(texts)
-                if self.has_labels:
-                    targets = tests.goal.row_targets(inputs.texts[0], inputs.labels.values, None)
-                open_rows = [own for own, target in zip(texts, targets, strict=True) if target is None]
-                outputs = iter(tests.victim.outputs(open_rows, exact=True) if open_rows else ())
-                for own, target in zip(texts, targets, strict=True):
-                    found.append(TuningRow(own, target, next(outputs) if target is None else None))
-                    tick()
+    def tuning_rows(self, numbers: Sequence[int], tests: AuditRunner) -> list[TuningRow]:
+        found: list[TuningRow] = []
+        for first in range(0, len(numbers), _AT_ONCE):
+            inputs = self.inputs(numbers[first : first + _AT_ONCE], tests)
+            targets: Sequence[Any] = [None] * len(inputs.texts[0])
+            if self.has_labels:
+                targets = tests.goal.row_targets(inputs.texts[0], inputs.labels.values, None)
+            found += map(TuningRow, texts_of(inputs, tests), targets)
         return found
+
+    def held_out_and_tidy(self, read: Callable[[str], str]) -> list[int]:
+        """Return the held-out rows that the rules leave as they are."""
+        texts = _texts_in(self._dataset.select(self.held_out), self._columns)
+        return [number for number, own in zip(self.held_out, texts, strict=True) if tuple(map(read, own)) == own]
+
+
+def with_answers(rows: Sequence[TuningRow], victim: ClassifierVictim, is_quiet: bool) -> list[TuningRow]:
+    """A row with no label is to get the answer that it gets before tuning, through the new tokenizer."""
+    asked, outputs = [row.texts for row in rows if row.target is None], list[Output]()
+    with progress_bar("Reading the rows", len(asked), is_quiet or not asked) as tick, victim.borrowed():
+        for first in range(0, len(asked), _AT_ONCE):
+            for output in victim.outputs(asked[first : first + _AT_ONCE], exact=True):
+                outputs.append(output)
+                tick()
+    answers = iter(outputs)
+    return [row._replace(output=next(answers)) if row.target is None else row for row in rows]
+
+
+def _texts_in(dataset: Dataset, columns: FoundColumns) -> Iterator[Texts]:
+    for table in dataset.select_columns(columns.texts).with_format("arrow").iter(1000):
+        for cells in zip(*(values_of(table[name]) for name in columns.texts), strict=True):
+            yield tuple(map(as_text, cells))
 
 
 def texts_of(inputs: Inputs, tests: AuditRunner) -> list[Texts]:

@@ -18,13 +18,13 @@ from hf_vlaug.auditing.sample import label_names_in
 from hf_vlaug.data.files import appearing_whole
 from hf_vlaug.data.found_columns import FoundColumns
 from hf_vlaug.hardening.card import card_of
-from hf_vlaug.hardening.check import BeforeAfterCheck, BeforeAndAfter, changed_words
+from hf_vlaug.hardening.check import BeforeAfterCheck, BeforeAndAfter, Checked, changed_words
 from hf_vlaug.hardening.options import HardenOptions
-from hf_vlaug.hardening.rows import HardeningRows
-from hf_vlaug.hardening.tuning import count_steps, move_half_way_back, tune
+from hf_vlaug.hardening.rows import HardeningRows, with_answers
+from hf_vlaug.hardening.tuning import count_steps, move_back, tune
 from hf_vlaug.hub.card import Card
 from hf_vlaug.repair.probing import moving_words
-from hf_vlaug.repair.tokenizer import check_can_be_hardened, repairing
+from hf_vlaug.repair.tokenizer import check_can_be_hardened, repairing, rules_of
 from hf_vlaug.runtime.console import loading_models, tell
 from hf_vlaug.runtime.processes import Process
 from hf_vlaug.text.languages import check_language
@@ -34,7 +34,6 @@ from hf_vlaug.victims.translator import translates
 from hf_vlaug.victims.wrapping import as_victim
 
 _MOST_TEXTS_LISTED = 50_000
-_SHARES_KEPT = (1, 0.5, 0.25)  # Of the change that tuning made to the weights.
 
 
 @dataclass(frozen=True)
@@ -67,7 +66,7 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
         before = _tests(plan, model, tokenizer)
     steps = count_steps(len(rows.tuned_on), options, process.count) if rows else 0
     used = steps * options.batch_size * process.count
-    tuning_rows = rows.tuning_rows(rows.tuned_on[:used], before, console.quiet) if rows and used else []
+    tuning_rows = rows.tuning_rows(rows.tuned_on[:used], before) if rows and used else []
     _clear_other_work(work, (before.victim.identity(), rows and rows.digest(), options, process.count), process)
 
     def find_words() -> list[str]:
@@ -83,18 +82,22 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
     texts = chain.from_iterable(rows.texts()) if rows else ()
     with console.status("Writing the tokenizer's rules"):
         repaired = repairing(tokenizer, texts, words, options.language, options.protected_words)
+    if check and rows and not rows.has_labels:  # Where a word is repaired, the old answer is no standard.
+        tidy = rows.held_out_and_tidy(rules_of(repaired.backend_tokenizer).normalize_str)
+        if tidy and tidy != rows.held_out:
+            rows.held_out = tidy
+            check = BeforeAfterCheck(rows, (), before, options)
+            earlier = check.run(before, "Checking the model on tidy rows", console.quiet)
+    after = check and check.run(_tests(plan, model, repaired), "Checking the new tokenizer", console.quiet)
     if steps:
-        tune(_victim(plan, model, repaired), tuning_rows, steps, options, process, work)
-    if not (check and earlier):
+        victim = _victim(plan, model, repaired)
+        tune(victim, with_answers(tuning_rows, victim, console.quiet), steps, options, process, work)
+    if not (check and earlier and after):
         return None
-    for kept in _SHARES_KEPT:
-        after = check.run(_tests(plan, model, repaired), "Checking it again", console.quiet)
-        figures = check.compared(earlier, after)
-        if not (steps and kept != _SHARES_KEPT[-1] and (name := figures.favoured_class())):
-            break
-        tell(console, f'Tuning made the model answer "{name}" too often, so half of its change is taken back.')
-        with loading_models(console.quiet):
-            move_half_way_back(model, _load(plan, process)[0])
+    kept = 1.0
+    if steps:
+        after, kept = _checked_tuning(plan, process, check, after, model, repaired)
+    figures = check.compared(earlier, after)
     card = card_of(plan.model, before.info.task, options, figures, steps, kept, bool(rows and rows.has_labels))
     shutil.rmtree(staged := work / "model", ignore_errors=True)
     model.save_pretrained(staged)
@@ -106,12 +109,29 @@ def harden(plan: HardeningPlan, process: Process, work: Path) -> Hardened | None
     return Hardened(figures, changed_words(repaired, listed), card)
 
 
+def _checked_tuning(
+    plan: HardeningPlan, process: Process, check: BeforeAfterCheck, untuned: Checked, model: Any, tokenizer: Any
+) -> tuple[Checked, float]:
+    """Take back half of a tuning that leans to or from a class, and then all of it. Return the share that is kept."""
+    console = process.console
+    for kept, (back, how_much) in {1.0: (0.5, "half"), 0.5: (1.0, "the rest")}.items():
+        tuned = check.run(_tests(plan, model, tokenizer), "Checking the tuned model", console.quiet)
+        if not (leaning := check.compared(untuned, tuned).leaning()):
+            return tuned, kept
+        tell(console, f"Tuning made the model answer {leaning}, so {how_much} of its change is taken back.")
+        with loading_models(console.quiet):
+            move_back(model, _load(plan, process)[0], back)
+    return untuned, 0.0
+
+
 def _load(plan: HardeningPlan, process: Process) -> tuple[Any, Any]:
     """An adapter is merged, so that the result is a plain folder."""
     model, tokenizer = load_victim(plan.model, process.device(plan.device))
     if translates(model):
         raise ValueError("harden is for classifiers and taggers, and this is a translation model.")
     check_can_be_hardened(tokenizer)
+    if getattr(getattr(model, "active_peft_config", None), "is_prompt_learning", False):
+        raise ValueError("a tuned prompt cannot be merged into its model. Give its tokenizer to harden_tokenizer.")
     return model.merge_and_unload() if hasattr(model, "merge_and_unload") else model, tokenizer
 
 

@@ -113,9 +113,9 @@ def tune(
 
 
 @torch.no_grad()
-def move_half_way_back(tuned: Any, original: Any) -> None:
+def move_back(tuned: Any, original: Any, share: float) -> None:
     for weight, start in zip(tuned.parameters(), original.parameters(), strict=True):
-        weight.lerp_(start.to(weight), 0.5)
+        weight.lerp_(start.to(weight), share)
 
 
 def _loss(has_several_labels: bool, outputs: Any, labels: Tensor, **_: Any) -> Tensor:

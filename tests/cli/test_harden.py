@@ -11,11 +11,13 @@ import pandas as pd
 import pytest
 import torch
 from accelerate.state import AcceleratorState
+from peft import PromptTuningConfig, get_peft_model
 from safetensors.torch import load_file
 from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
 from hf_vlaug.cli.main import main
 from hf_vlaug.hardening import run, tuning
+from hf_vlaug.hardening.check import BeforeAndAfter
 from hf_vlaug.repair import probing
 from tests import tiny
 
@@ -80,7 +82,7 @@ def test_it_lists_the_users_words_that_it_reads_differently(capsys):
     assert harden("--data=rows.jsonl", "--epochs=0") == 0
     printed = capsys.readouterr().out
     assert "2 of your words differently: suuuperb → superb, cinemaa → cinema." in printed
-    assert re.search(r"Its old answer, on 12 held-out rows.*\nAs they are +100.0%", printed)
+    assert re.search(r"Its old answer, on 11 held-out rows.*\nAs they are +100.0%", printed)
     assert same_weights("model", "out")
     assert "cinemaa" not in Path("out/README.md").read_text("utf-8")
 
@@ -95,22 +97,54 @@ def test_it_tunes_towards_the_labels_or_the_models_own_answers(flags, is_flipped
     assert len(tokenizer) == len(AutoTokenizer.from_pretrained("model"))
 
 
-def test_it_fails_if_clean_accuracy_fell(capsys):
+def test_it_fails_if_clean_accuracy_fell(monkeypatch, capsys):
+    monkeypatch.setattr(BeforeAndAfter, "leaning", lambda _: None)
     assert harden("--data=rows.jsonl", *QUICK, "--learning-rate=1", "--epochs=1") == 3
     assert "clean accuracy fell from 100.0%" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("flags", [[], ["--labels=predicted"]])
-def test_tuning_that_favours_a_class_is_partly_taken_back(monkeypatch, capsys, flags):
+@pytest.mark.parametrize(("excess", "kept"), [(1.1, 0.5), (3, 0)])
+def test_tuning_that_favours_a_class_is_taken_back(monkeypatch, capsys, flags, excess, kept):
     model, tokenizer = tiny.trained_victim("wordpiece")
-    gaps = model(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits.diff().detach()
-    shift = 1.2 * -gaps.min().item()  # It turns every row, and a quarter of it none.
+    shift = excess * -model(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits.diff().min().item()
     monkeypatch.setattr(run, "tune", lambda victim, *_: victim.model.classifier.bias.data[1].add_(shift))
     assert harden("--data=rows.jsonl", *QUICK, *flags) == 0
     assert f'answer "{model.config.id2label[1]}" too often' in capsys.readouterr().out
-    kept = (load_file("out/model.safetensors")["classifier.bias"] - model.classifier.bias)[1].item() / shift
-    assert round(kept, 3) in (0.5, 0.25)
-    assert f"| share of its change that was kept | {round(kept, 3)} |" in Path("out/README.md").read_text("utf-8")
+    moved = load_file("out/model.safetensors")["classifier.bias"] - model.classifier.bias
+    assert moved[1].item() == pytest.approx(kept * shift)
+    assert ("that was kept | 0.5 |" if kept else "| tuning | none") in Path("out/README.md").read_text("utf-8")
+
+
+def test_tuning_that_makes_a_tagger_find_nothing_is_taken_back(monkeypatch, capsys):
+    save(*tiny.trained_tagger())
+    write(**dict(zip(("tokens", "tags"), tiny.tagged_reviews(60), strict=True)))
+    outside = [*tiny.trained_tagger()[0].config.id2label.values()].index("O")
+    monkeypatch.setattr(run, "tune", lambda victim, *_: victim.model.classifier.bias.data[outside].add_(100))
+    assert harden("--data=rows.jsonl", "--text-column=tokens", *QUICK) == 0
+    assert "too seldom" in capsys.readouterr().out
+    assert same_weights("model", "out")
+
+
+@pytest.mark.parametrize("epochs", [0, 4])
+def test_without_labels_a_repair_is_no_fall_and_is_not_tuned_away(capsys, epochs):
+    spelt_out = [" ".join(" ".join(word) if len(word) > 3 else word for word in text.split()) for text in TEXTS]
+    write(text=TEXTS + spelt_out)
+    assert harden("--data=rows.jsonl", *QUICK, f"--epochs={epochs}", "--learning-rate=1e-3") == 0
+    assert "taken back" not in capsys.readouterr().out
+    model, tokenizer = AutoModelForSequenceClassification.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
+    repaired = [place for place, text in enumerate(TEXTS) if tokenizer(text) == tokenizer(spelt_out[place])]
+    assert len(repaired) > 5
+    assert all(tiny.predict(model, tokenizer, spelt_out[place]) == LABELS[place] for place in repaired)
+
+
+def test_a_tuned_prompt_and_a_rate_of_zero_are_refused(capsys):
+    base = AutoModelForSequenceClassification.from_pretrained("model")
+    get_peft_model(base, PromptTuningConfig(task_type="SEQ_CLS", num_virtual_tokens=2)).save_pretrained("prompt")
+    assert main(["harden", "--model=prompt", "--output=out"]) == 1
+    assert "cannot be merged" in capsys.readouterr().err
+    assert harden("--data=rows.jsonl", "--learning-rate=0") != 0
+    assert not Path("out").exists()
 
 
 @pytest.mark.parametrize("has_labels", [True, False])
