@@ -23,11 +23,12 @@ from hf_vlaug.victims.translator import Translator, translate
 UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}
 THREE_STEPS = {"max_edits": 3, "max_edit_ratio": 1}
 ATTACKS = {"vl": UNGUARDED, "hotflip": UNGUARDED | HOTFLIP}
+_AS_IN_THE_PAPER = {"warmup_steps": 0.1, "adversarial_ratio": 0.5}  # As many attacked pairs as originals.
 RECIPES = {
     "clean": lambda: [],
-    "vl": lambda: [AdversarialCallback(warmup_steps=0.1, attack=partial(VLAttack, **UNGUARDED))],
+    "vl": lambda: [AdversarialCallback(**_AS_IN_THE_PAPER, attack=partial(VLAttack, **UNGUARDED))],
     "hotflip": lambda: [
-        AdversarialCallback(warmup_steps=0.1, blank_probability=0, attack=partial(VLAttack, **ATTACKS["hotflip"]))
+        AdversarialCallback(**_AS_IN_THE_PAPER, blank_probability=0, attack=partial(VLAttack, **ATTACKS["hotflip"]))
     ],
 }
 MEANING_KEPT: dict[str, dict[str, Any]] = {
@@ -94,8 +95,9 @@ def quality(models: Models) -> None:
 
 def fine_tuning(models: Models) -> None:
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
-    lines = {name: translated(models, models.fine_tuned(name, RECIPES[name]), "test", sources) for name in RECIPES}
-    for name in RECIPES:
+    names = "clean", *models.arguments.recipes
+    lines = {name: translated(models, models.fine_tuned(name, RECIPES[name]), "test", sources) for name in names}
+    for name in names:
         compare(f"{name}, less clean", lines[name], lines["clean"], references)
         show(f"{name}, training", models.stored(name, dict))
 
@@ -117,7 +119,7 @@ def attacks(models: Models) -> None:
     references = side(models, "en", models.sizes.attacked_rows)
     for attack in ATTACKS:
         lost = {}
-        for recipe in RECIPES:
+        for recipe in ("clean", *models.arguments.recipes):
             scores, lost[recipe] = bleu_lost(*under_attack(models, recipe, attack), references)
             show(f"{recipe} under {attack}; interval less clean", scores | interval(lost[recipe] - lost["clean"]))
 
@@ -240,6 +242,7 @@ def main() -> None:
     add = parser.add_argument
     add("--data-dir", type=Path, required=True, help="holds multi30k/")
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
+    add("--recipes", nargs="*", choices=ATTACKS, default=list(ATTACKS), help="of fine-tuning, beside clean steps")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
     run_parts("translation", parser, Models, [quality, distillation, hardening, repair, latency, fine_tuning, attacks])
 

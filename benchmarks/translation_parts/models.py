@@ -34,7 +34,7 @@ class Sizes(NamedTuple):
 
 
 SIZES = {
-    "tiny": Sizes("tiny", 5000, 30, 10, 300),
+    "tiny": Sizes("tiny", 5000, 30, 10, 1500),
     "small": Sizes("small", 8000, 150, 60, 3000, attacked_rows=None),
     "smoke": Sizes("tiny", 300, 1, 1, 2, train_rows=200, test_rows=8, attacked_rows=4),
 }
@@ -121,7 +121,7 @@ class Models(Store):
             model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(start), AutoTokenizer.from_pretrained(start)
             settings = {
                 "max_steps": self.sizes.fine_tuning_steps,
-                "learning_rate": 5e-4,
+                "learning_rate": 1e-3,
                 "warmup_steps": 0.1,
                 "seed": 1,
             }
