@@ -1,7 +1,8 @@
 """Do insertion and deletion beat replacement alone, as the VL-Attack paper finds on IMDB?
 
-The victim is fine-tuned on reviews with [BLK], as the paper's is. Every attack is the paper's search with the same
-limits, and they are compared at equal numbers of edits. The successes are kept in --runs, to be read.
+The victim is fine-tuned on reviews with [BLK], as the paper's is. All attacks have the paper's limits, and are
+compared at equal numbers of edits. "verified" is `strong`'s search, which tries its edits on the victim.
+The successes are kept in --runs, to be read.
 """
 
 import argparse
@@ -29,6 +30,8 @@ ATTACKS: dict[str, dict[str, Any]] = {
     "HotFlip": HOTFLIP,
     "the mask as the blank": {"blank": "mask"},
     "random deletion": {"deletion": "random"},
+    "verified": {"search": "verified"},
+    "verified, replacing alone": {"search": "verified", "edit_kinds": ["replace"]},
 }
 
 
@@ -56,7 +59,7 @@ def attacked(store: Store, name: str) -> list[dict[str, Any]]:
 
 
 def held(rows: list[dict[str, Any]], most: int) -> np.ndarray:
-    """The search does not look at its budget, so a success with more edits is a failure under a smaller one."""
+    """A success with more edits counts as a failure."""
     return np.array([row["status"] == "failed" or len(row["kinds"]) > most for row in rows], float)
 
 
@@ -69,9 +72,9 @@ def reviews(store: Store) -> None:
         figures["edits a success"] = np.mean([len(row["kinds"]) for row in successes])
         figures["similarity"] = np.mean([row["similarity"] for row in successes])
         show(name, figures | Counter(kind for row in successes for kind in row["kinds"]))
-        if name != "paper" and "paper" in found:
-            gains = (gain(held(rows, most)[None], held(found["paper"], most)[None]) for most in EQUAL_EDITS)
-            print("  Its accuracy less the paper's attack's:", "; ".join(gains))
+        if name != (whole := "verified" if name.startswith("verified") else "paper") and whole in found:
+            gains = (gain(held(rows, most)[None], held(found[whole], most)[None]) for most in EQUAL_EDITS)
+            print(f"  Its accuracy, less that under {whole}:", "; ".join(gains))
 
 
 def main() -> None:
