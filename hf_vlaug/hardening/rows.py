@@ -12,7 +12,7 @@ from hf_vlaug.augment.inputs import Inputs
 from hf_vlaug.data.batch import Batch, values_of
 from hf_vlaug.data.cells import as_text
 from hf_vlaug.data.found_columns import FoundColumns
-from hf_vlaug.runtime.console import progress_bar
+from hf_vlaug.repair.probing import outputs_with_progress
 from hf_vlaug.runtime.jobs import digest_of
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.base import Output
@@ -82,13 +82,9 @@ class HardeningRows:
 
 def with_answers(rows: Sequence[TuningRow], victim: ClassifierVictim, is_quiet: bool) -> list[TuningRow]:
     """A row with no label is to get the answer that it gets before tuning, through the new tokenizer."""
-    asked, outputs = [row.texts for row in rows if row.target is None], list[Output]()
-    with progress_bar("Reading the rows", len(asked), is_quiet or not asked) as tick, victim.borrowed():
-        for first in range(0, len(asked), _AT_ONCE):
-            for output in victim.outputs(asked[first : first + _AT_ONCE], exact=True):
-                outputs.append(output)
-                tick()
-    answers = iter(outputs)
+    asked = [row.texts for row in rows if row.target is None]
+    with victim.borrowed():
+        answers = iter(outputs_with_progress(victim, asked, "Reading the rows", is_quiet, exact=True))
     return [row._replace(output=next(answers)) if row.target is None else row for row in rows]
 
 

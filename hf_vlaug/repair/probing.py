@@ -8,6 +8,8 @@ import numpy as np
 from hf_vlaug.repair.lexicon import listed_words
 from hf_vlaug.runtime.console import progress_bar
 from hf_vlaug.runtime.precision import searching_in
+from hf_vlaug.text.draft import Texts
+from hf_vlaug.victims.base import Output
 from hf_vlaug.victims.classifier import ClassifierVictim
 
 _ALWAYS_TRIED, _COMMONEST, _RELATIVES, _AT_ONCE = 5000, 26_000, 1500, 1000
@@ -44,14 +46,22 @@ def _stem_of(word: str, ranks: dict[str, int]) -> str:
     return word if (stem := next(commoner, None)) is None else _stem_of(stem, ranks)
 
 
-def _scores(victim: ClassifierVictim, lead_in: str, words: Sequence[str], title: str, is_quiet: bool) -> np.ndarray:
+def outputs_with_progress(
+    victim: ClassifierVictim, rows: Sequence[Texts], title: str, is_quiet: bool, exact: bool = False
+) -> list[Output]:
+    """The victim must be borrowed."""
     found = []
-    with progress_bar(title, len(words), is_quiet) as tick:
-        for first in range(0, len(words), _AT_ONCE):
-            for output in victim.outputs([(lead_in + word,) for word in words[first : first + _AT_ONCE]]):
-                found.append(np.ravel(output))
+    with progress_bar(title, len(rows), is_quiet or not rows) as tick:
+        for first in range(0, len(rows), _AT_ONCE):
+            for output in victim.outputs(rows[first : first + _AT_ONCE], exact):
+                found.append(output)
                 tick()
-    scores = np.array(found)
+    return found
+
+
+def _scores(victim: ClassifierVictim, lead_in: str, words: Sequence[str], title: str, is_quiet: bool) -> np.ndarray:
+    outputs = outputs_with_progress(victim, [(lead_in + word,) for word in words], title, is_quiet)
+    scores = np.array(list(map(np.ravel, outputs)))
     return scores if victim.labelling == "classes" else scores - scores.mean(axis=1, keepdims=True)
 
 
