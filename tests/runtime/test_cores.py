@@ -15,8 +15,10 @@ from hf_vlaug.runtime.cores import share_out, workers_for
 pytestmark = [pytest.mark.cpu, pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")]
 
 
-def test_workers_get_like_shares_and_their_ticks_and_warnings_come_back(tmp_path):
+def test_a_slow_shard_holds_up_no_other_and_ticks_and_warnings_come_back(tmp_path):
     def work(number, tick):
+        while number == 7 and len(list(tmp_path.iterdir())) < 7:
+            time.sleep(0.01)
         warnings.warn(f"shard {number}", stacklevel=1)
         (tmp_path / str(number)).write_text(str(os.getpid()))
         tick()
@@ -27,7 +29,7 @@ def test_workers_get_like_shares_and_their_ticks_and_warnings_come_back(tmp_path
     assert sorted(str(w.message) for w in seen if w.category is UserWarning) == [f"shard {n}" for n in range(8)]
     assert len(ticks) == 8
     workers = [(tmp_path / str(number)).read_text() for number in range(8)]
-    assert workers[0] == workers[3] == workers[4] == workers[7] != str(os.getpid())
+    assert len({workers[7], str(os.getpid()), *workers[:7]}) == 3
 
 
 def test_a_failure_loses_no_earlier_warning_and_stops_the_work(tmp_path):
@@ -39,6 +41,27 @@ def test_a_failure_loses_no_earlier_warning_and_stops_the_work(tmp_path):
     with pytest.warns(UserWarning, match="a shard"):
         share_out(range(8), work, 2, int)
     assert len(list(tmp_path.iterdir())) <= 2
+
+
+@pytest.mark.parametrize("is_idle", [False, True])
+def test_a_killed_worker_ends_the_others(tmp_path, is_idle):
+    """An idle one holds the lock of the queue. The other is deaf to SIGTERM, as one that has just been forked is."""
+
+    def work(number, _):
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        (tmp_path / f"{number}-{os.getpid()}").touch()
+        while len(list(tmp_path.iterdir())) < 2:
+            time.sleep(0.01)
+        if number:
+            time.sleep(0.1)
+            os.kill(int(next(tmp_path.glob("0-*")).name[2:]), signal.SIGKILL)
+        if number or not is_idle:
+            time.sleep(30)
+            (tmp_path / "outlived").touch()
+
+    share_out(range(2), work, 2, int)
+    assert not (tmp_path / "outlived").exists()
+    assert not any(psutil.pid_exists(int(path.name[2:])) for path in tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(("end", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
@@ -63,7 +86,7 @@ def test_a_command_that_is_stopped_ends_and_so_do_its_workers(tmp_path, end, cod
     command.join()
     assert command.exitcode == code
     _, left = psutil.wait_procs(workers, timeout=2)
-    assert len(workers) >= 2
+    assert len(workers) == 2
     assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []
 
 
