@@ -97,6 +97,7 @@ class ClassifierVictim(ModelVictim):
         self._padding: Literal["right", "left", None] = None
         self._shortcut: Any = None
         self._lately_read: dict[Texts, Tokens] = {}
+        self._tokens_read = 0
         with self.borrowed():
             self._padding = self._find_harmless_padding()
             if self.pools_one_token:
@@ -146,10 +147,12 @@ class ClassifierVictim(ModelVictim):
     def _unlocated(self, rows: Sequence[Texts]) -> list[Tokens]:
         """A search compares a draft's tokens, runs it, and checks it again, all within a few batches."""
         known = self._lately_read
-        if sum(len(tokens.ids) for tokens in known.values()) > _BATCHES_REMEMBERED * self.batch_tokens:
+        if not known or self._tokens_read > _BATCHES_REMEMBERED * self.batch_tokens:
             known.clear()
+            self._tokens_read = 0
         if fresh := [texts for texts in dict.fromkeys(rows) if texts not in known]:
             known.update(zip(fresh, self._encode(fresh, locates=False), strict=True))
+            self._tokens_read += sum(len(known[texts].ids) for texts in fresh)
         return [known[texts] for texts in rows]
 
     def logits(self, rows: Sequence[Tokens], exact: bool = False) -> list[Output]:

@@ -5,6 +5,7 @@ Passing `inputs_embeds` would be simpler, but decoders and BART find the token t
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import chain
 
 import numpy as np
 import torch
@@ -76,15 +77,15 @@ def piece_gains(
     embed: Callable[[Tensor], Tensor], directions: Tensor, offers: Sequence[Sequence[PieceIds]]
 ) -> list[np.ndarray]:
     """Project each spelling's mean embedding on its place's direction. `directions` is (places, width)."""
-    products = []
+    products, counts = [], [len(offer) for offer in offers]
+    sizes = np.fromiter(map(len, chain.from_iterable(offers)), np.int64)
+    pieces = np.fromiter(chain.from_iterable(chain.from_iterable(offers)), np.int64)
+    places = np.arange(len(offers)).repeat(counts).repeat(sizes)
     for first in range(0, len(offers), _PLACES_AT_ONCE):
-        some = offers[first : first + _PLACES_AT_ONCE]
-        flat = [(piece, place) for place, offer in enumerate(some) for pieces in offer for piece in pieces]
-        pieces, places = np.array(flat, np.int64).reshape(-1, 2).T
-        distinct, numbers = np.unique(pieces, return_inverse=True)
-        table = embed(to_device(distinct, directions.device)).float() @ directions[first : first + len(some)].T
-        products.append(table[to_device(numbers, table.device), to_device(places.copy(), table.device)])
+        own = slice(*places.searchsorted([first, first + _PLACES_AT_ONCE]))
+        distinct, numbers = np.unique(pieces[own], return_inverse=True)
+        table = embed(to_device(distinct, directions.device)).float() @ directions[first : first + _PLACES_AT_ONCE].T
+        products.append(table[to_device(numbers, table.device), to_device(places[own] - first, table.device)])
     sums = np.concatenate([[0], *to_host([torch.cat(products)])]).cumsum()
-    sizes = np.array([0, *(len(pieces) for offer in offers for pieces in offer)])
-    gains = np.diff(sums[sizes.cumsum()]) / np.maximum(sizes[1:], 1)
-    return np.split(gains, np.cumsum([len(offer) for offer in offers[:-1]], dtype=int))
+    gains = np.diff(sums[sizes.cumsum()], prepend=0) / np.maximum(sizes, 1)
+    return np.split(gains, np.cumsum(counts[:-1], dtype=int))

@@ -65,8 +65,11 @@ class GradientRanker(Ranker):
                 break
         return None
 
-    def pieces(self, words: list[str]) -> list[list[int]]:
-        return encode_words(self._victim.tokenizer, words)
+    def pieces(self, words: list[str]) -> list[PieceIds]:
+        """Rows share many of their words."""
+        distinct = list(dict.fromkeys(words))
+        found = dict(zip(distinct, map(tuple, encode_words(self._victim.tokenizer, distinct)), strict=True))
+        return [found[word] for word in words]
 
     def gains(self, asked: list[tuple[SiteGradient, Mapping[int, float], list[PieceIds]]]) -> list[np.ndarray]:
         """A word's own gradient holds for a tiny step. Its class's usual one, at the same length, holds further."""
@@ -139,7 +142,7 @@ class _Rounds:
             for site, changes in zip(sites, offers, strict=True)
             for spelling in _spellings(row.original.texts[site.side], site, changes)
         ]
-        pieces = map(tuple, (yield from ask(self._ranker.pieces, spellings)))
+        pieces = iter((yield from ask(self._ranker.pieces, spellings)))
         for site, changes in zip(sites, offers, strict=True):
             original, distinct = next(pieces), {next(pieces): change for change in changes}
             distinct.pop(original, None)
