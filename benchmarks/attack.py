@@ -24,7 +24,6 @@ PARTS = {
     "imdb": [("strong auto", "imdb", 10), ("strong auto", "imdb", 100)],
     "snli": [("strong auto", "snli", 200)],
     "mr-speed": [("bae", "mr", 100), ("strong auto", "mr", 100), ("strong float32", "mr", 100)],
-    "imdb-speed": [("bae", "imdb", 10), ("strong auto", "imdb", 10), ("strong float32", "imdb", 10)],
 }
 
 

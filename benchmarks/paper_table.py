@@ -9,6 +9,7 @@ import csv
 import json
 import os
 import time
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,6 @@ from hf_vlaug.reports.result_files import ResultColumns, read_runs
 BERT = "google-bert/bert-base-uncased"
 ROWS = {"yelp": 20, "imdb": 20, "snli": 100, "mnli": 100}
 PEER_ROWS = 50
-EQUAL_QUERIES = (10, 30, 100)
 ATTACKS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "strong": (VLAttack, "strong", {}),
     "safe": (VLAttack, "safe", {}),
@@ -39,7 +39,6 @@ ATTACKS: dict[str, tuple[Any, str, dict[str, Any]]] = {
     "tyc": (TYC, "strong", {}),
 }
 VARIANTS: dict[str, tuple[Any, str, dict[str, Any]]] = {
-    "replace-only": (VLAttack, "strong", {"edit_kinds": ["replace"]}),
     "bert-attack-as-peer": (BertAttack, "paper", {"top_k": 8}),  # TextAttack's recipe has 8, not the paper's 48.
 }
 # Guo et al. (2021), against BERT-base: accuracy under attack, % of tokens edited, similarity. In the order of ROWS.
@@ -122,7 +121,7 @@ def beside_textattack(arguments: argparse.Namespace) -> None:
 
 
 def main() -> None:
-    parts = ["simlex", "table", "kinds", "peer"]
+    parts = ["simlex", "table", "peer"]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--data-dir", type=Path, required=True)
@@ -146,15 +145,9 @@ def main() -> None:
     if "simlex" in arguments.parts:
         simlex(arguments)
 
-    cap, sets = arguments.max_queries, arguments.sets
-    cells = {
-        "table": [(name, data, cap) for data in sets for name in arguments.attacks],
-        "kinds": [(name, data, most) for data in sets for most in EQUAL_QUERIES for name in ("strong", "replace-only")],
-    }
     print("| Set (rows, clean) | Attack | Cap | Accuracy (95%) | Edited | Similarity | Queries | Seconds | The paper |")
-    for part in arguments.parts:
-        for name, data, most in cells.get(part, []):
-            cell(name, data, None if arguments.full else arguments.rows or ROWS.get(data), most, arguments)
+    for data, name in product(arguments.sets, arguments.attacks) if "table" in arguments.parts else ():
+        cell(name, data, None if arguments.full else arguments.rows or ROWS.get(data), arguments.max_queries, arguments)
     if "peer" in arguments.parts:
         beside_textattack(arguments)
 
