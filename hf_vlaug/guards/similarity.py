@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 import torch
 import xxhash
-from sentence_transformers import SentenceTransformer
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase
 
@@ -30,7 +29,7 @@ from hf_vlaug.runtime.loading import (
 from hf_vlaug.runtime.precision import reduced
 from hf_vlaug.text.words import count_words
 
-EncoderSource: TypeAlias = ModelName | SentenceTransformer
+EncoderSource: TypeAlias = ModelName | torch.nn.Module  # That is a `SentenceTransformer`.
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 _tensorflow_process: int | None = None
 
@@ -76,6 +75,8 @@ def load_similarity(source: EncoderSource | None, device: Device = "cpu") -> Sen
 
 
 def _load(name: str, device: torch.device) -> SentenceEncoder:
+    from sentence_transformers import SentenceTransformer  # It takes over a second, and most jobs do without.
+
     options = hub_options()
     folder = options.pop("cache_dir", None)
     with naming_failures(name):
@@ -93,7 +94,7 @@ class _Unmeasured(SentenceEncoder):
 
 
 class _TorchEncoder(SentenceEncoder):
-    def __init__(self, model: SentenceTransformer) -> None:
+    def __init__(self, model: Any) -> None:
         self.model = model
 
     def digest(self) -> str:
