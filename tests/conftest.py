@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from importlib.util import find_spec
 
 import pytest
@@ -30,6 +31,8 @@ _NEEDS = {
 }
 collect_ignore = [path for package, paths in _NEEDS.items() if not find_spec(package) for path in paths]
 gc.set_threshold(50_000)  # Each full collection walks all that the libraries have loaded.
+if hasattr(os, "fork"):  # A fork that hung would hold the pipe of its xdist worker, and so outlast any timeout.
+    os.register_at_fork(after_in_child=lambda: signal.alarm(300))
 
 
 def pytest_addoption(parser):

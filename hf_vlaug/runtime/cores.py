@@ -11,10 +11,11 @@ import sys
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import BrokenExecutor, Future, ProcessPoolExecutor, wait
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
 from multiprocessing import get_context
 from multiprocessing.sharedctypes import RawArray, RawValue
+from tempfile import TemporaryFile
 from threading import Thread
 
 import psutil
@@ -23,7 +24,7 @@ from hf_vlaug.runtime.console import Tick
 from hf_vlaug.runtime.map_workers import fit_for_a_worker
 from hf_vlaug.runtime.resources import cores_allowed, memory_left
 
-_SECONDS_A_LOOK = 0.2
+_SECONDS_A_LOOK = 0.05
 _work: list[Callable[[int], None]] = []  # A worker's. A pool pickles each task, and would pickle the models with it.
 
 
@@ -39,6 +40,24 @@ def workers_for(shards: int) -> int:
 
 def share_out(numbers: Sequence[int], work: Callable[[int, Tick], None], workers: int, tick: Tick) -> None:
     """A failure ends all workers in silence. The caller does what is left undone, and so meets any error itself."""
+    with TemporaryFile(buffering=0) as warned:  # A worker that was killed as it sent a long result would hang the pool.
+
+        def keep(message: object, *_: object, **__: object) -> None:
+            warned.write(f"{message}\0".encode(errors="replace"))
+
+        def work_and_warn(number: int, tick: Tick) -> None:
+            with warnings.catch_warnings(), fit_for_a_worker():
+                warnings.showwarning = keep
+                work(number, tick)
+
+        with suppress(Exception):
+            _run_in_forks(numbers, work_and_warn, workers, tick)
+        warned.seek(0)
+        for message in warned.read().split(b"\0")[:-1]:
+            warnings.warn(message.decode(), stacklevel=1)
+
+
+def _run_in_forks(numbers: Sequence[int], work: Callable[[int, Tick], None], workers: int, tick: Tick) -> None:
     ticks, has_failed, has_ended, parent = RawArray("q", len(numbers)), RawValue("b"), RawValue("b"), os.getpid()
 
     def serve(at: int) -> None:
@@ -51,23 +70,19 @@ def share_out(numbers: Sequence[int], work: Callable[[int, Tick], None], workers
     def is_wanted() -> bool:
         return os.getppid() == parent and not has_ended.value
 
-    tasks: list[Future[list[str]]] = []
-    with (
-        suppress(BrokenExecutor, OSError),
-        ProcessPoolExecutor(workers, get_context("fork"), _start_a_worker, (serve, is_wanted)) as pool,
-    ):
+    with ProcessPoolExecutor(workers, get_context("fork"), _start_a_worker, (serve, is_wanted)) as pool:
         try:
-            # Shards grow in length, and the workers end together if the short ones come last.
-            tasks += (pool.submit(_in_a_worker, at) for at in reversed(range(len(numbers))))
-            shown, pending = 0, set(tasks)
-            while pending:
-                pending = wait(pending, _SECONDS_A_LOOK).not_done
+            done: list[object] = []  # Ctrl-C inside `futures.wait` could leave a lock held.
+            for at in reversed(range(len(numbers))):  # Shards grow in length, and the short ones should come last.
+                pool.submit(_in_a_worker, at).add_done_callback(done.append)
+            shown, is_last = 0, False
+            while not is_last:
+                time.sleep(_SECONDS_A_LOOK)
+                is_last = len(done) == len(numbers)
                 for _ in range(-shown + (shown := sum(ticks))):
                     tick()
         finally:
             has_ended.value = True
-    for message in (message for task in tasks if task.done() and not task.exception() for message in task.result()):
-        warnings.warn(message, stacklevel=1)
 
 
 def _start_a_worker(serve: Callable[[int], None], is_wanted: Callable[[], bool]) -> None:
@@ -85,7 +100,5 @@ def _start_a_worker(serve: Callable[[int], None], is_wanted: Callable[[], bool])
     Thread(target=watch, daemon=True).start()
 
 
-def _in_a_worker(at: int) -> list[str]:
-    with warnings.catch_warnings(record=True) as caught, fit_for_a_worker():
-        _work[0](at)
-    return [str(own.message) for own in caught]
+def _in_a_worker(at: int) -> None:
+    _work[0](at)

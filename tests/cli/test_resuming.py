@@ -141,7 +141,6 @@ def in_forks(*works):
     """Forks need not import torch again. Return their exit codes."""
 
     def start(work):
-        signal.alarm(400)
         torch.set_num_threads(1)
         os.environ["TOKENIZERS_PARALLELISM"] = "false"
         sys.exit(work())

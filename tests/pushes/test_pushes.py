@@ -26,7 +26,7 @@ def test_everything_goes_to_a_mock_hub_and_comes_back(tmp_path):
             "--tb=short",
             *map(str, Path(__file__).parent.glob("with_*.py")),
         ]
-        done = subprocess.run(command, cwd=Path(__file__).parents[2], env=settings, timeout=600)
+        done = subprocess.run(command, cwd=Path(__file__).parents[2], env=settings, timeout=360)
         hub.shutdown()
     assert done.returncode == 0
     private = {name for (_, name), is_private in hub.private.items() if is_private}

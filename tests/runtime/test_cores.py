@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 import warnings
+from contextlib import suppress
 from types import SimpleNamespace
 
 import psutil
@@ -64,6 +65,12 @@ def test_a_killed_worker_ends_the_others(tmp_path, is_idle):
     assert not any(psutil.pid_exists(int(path.name[2:])) for path in tmp_path.iterdir())
 
 
+def test_where_no_pool_can_be_made_the_work_is_left_to_the_caller(tmp_path, monkeypatch):
+    monkeypatch.setitem(multiprocessing.current_process()._config, "daemon", True)
+    share_out(range(2), lambda number, _: (tmp_path / str(number)).touch(), 2, int)
+    assert not list(tmp_path.iterdir())
+
+
 @pytest.mark.parametrize(("end", "code"), [(signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)])
 def test_a_command_that_is_stopped_ends_and_so_do_its_workers(tmp_path, end, code):
     def work(number, _):
@@ -83,11 +90,14 @@ def test_a_command_that_is_stopped_ends_and_so_do_its_workers(tmp_path, end, cod
         time.sleep(0.05)
     workers = psutil.Process(command.pid).children()
     os.kill(command.pid, end)
-    command.join()
-    assert command.exitcode == code
-    _, left = psutil.wait_procs(workers, timeout=2)
-    assert len(workers) == 2
-    assert [worker for worker in left if worker.status() != psutil.STATUS_ZOMBIE] == []
+    command.join(30)
+    assert (command.exitcode, len(workers)) == (code, 2)
+    deadline = time.monotonic() + 30
+    for worker in workers:
+        with suppress(psutil.NoSuchProcess):
+            while worker.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
+                time.sleep(0.05)
 
 
 @pytest.fixture

@@ -16,7 +16,7 @@ def launch_two(module, folder, *arguments):
     environment = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
     environment |= {"HF_ASSETS_CACHE": str(folder / "assets")}
     command = [sys.executable, "-m", module, folder, *arguments]
-    subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True, timeout=400)
+    subprocess.run(command, cwd=Path(__file__).parents[2], env=environment, check=True, timeout=360)
     return [json.loads((folder / f"rank-{rank}.json").read_text()) for rank in range(2)]
 
 
