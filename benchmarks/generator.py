@@ -14,7 +14,7 @@ from datasets import Dataset
 
 from benchmarks.classifiers import Rows, fine_tune, predictions, sampled
 from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
-from benchmarks.store import Store, run_parts, show
+from benchmarks.store import Store, run_parts, show, with_interval
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, Noise, VLAttack
 from hf_vlaug.training.greybox.trained_models import TAGGER_KINDS
 from hf_vlaug.victims.loading import load_classifier
@@ -98,11 +98,6 @@ class Models(Store):
 
 def randomly_edited(rows: Rows) -> list[str]:
     return [result.text for result in Noise(list(TAGGER_KINDS), rate=BUDGET)([row["text"] for row in rows])]
-
-
-def with_interval(name: str, values: np.ndarray) -> dict[str, float]:
-    """Return the mean, and half the width of its 95% interval."""
-    return {name: fmean(values), f"{name} ±": 1.96 * values.std() / len(values) ** 0.5}
 
 
 def fooling(models: Models) -> None:

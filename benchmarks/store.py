@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import set_seed
 
@@ -50,6 +51,11 @@ def run_parts(
     for part in arguments.parts:
         print(f"| {part} |")
         by_name[part](store)
+
+
+def with_interval(name: str, values: np.ndarray) -> dict[str, float]:
+    """Return the mean, and half the width of its 95% interval."""
+    return {name: values.mean(), f"{name} ±": 1.96 * values.std() / len(values) ** 0.5}
 
 
 def show(name: str, figures: dict[str, Any]) -> None:

@@ -1,4 +1,4 @@
-"""Mask-predict on Multi30k, German to English: BLEU, distillation, adversarial training, fresh attacks and latency.
+"""Mask-predict on Multi30k, German to English: BLEU, adversarial training, fresh attacks and latency.
 
 One thread; times are CPU seconds. Models, rows and figures are kept in --runs, and what is there is not redone.
 """
@@ -39,7 +39,8 @@ MEANING_KEPT: dict[str, dict[str, Any]] = {
 }
 PARTICLES = ("eben", "halt", "eigentlich", "übrigens", "wohl", "ja", "doch", "nun", "quasi", "sozusagen", "also")
 PASSES, LENGTHS = (1, 2, 4, 10), (2, 5)
-QUICK = {"num_iterations": 4, "num_beams": 2}  # On dev rows, the best at twice the speed of greedy decoding.
+QUICK = {"num_iterations": 4, "num_beams": 2}  # About twice the speed of greedy decoding.
+_AS_LONG = 3  # So many clean steps take as long as one with the callback.
 _TIMED_ROWS, _RESAMPLES = 40, 1000
 
 
@@ -86,11 +87,11 @@ def bleu_lost(before: list[str], after: list[str], references: list[str]) -> tup
 
 def quality(models: Models) -> None:
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
-    ours = translated(models, models.mask_predict(), "test", sources)
-    show("mask-predict", {"bleu": bleu(ours, references), **models.stored("mask-predict", dict)})
-    for beams in (1, 5):
-        theirs = translated(models, models.autoregressive(), f"test-{beams}", sources, num_beams=beams)
-        compare(f"autoregressive, {beams} beams, less mask-predict", theirs, ours, references)
+    greedy = translated(models, models.autoregressive(), "test-1", sources, num_beams=1)
+    show("autoregressive, greedy", {"bleu": bleu(greedy, references), **models.stored("autoregressive", dict)})
+    for name, options in {"test": {}, "test-quick": QUICK}.items():
+        lines = translated(models, models.mask_predict(), name, sources, **options)
+        compare(f"mask-predict, {options or 'as by default'}, less greedy", lines, greedy, references)
 
 
 def fine_tuning(models: Models) -> None:
@@ -124,15 +125,6 @@ def attacks(models: Models) -> None:
             show(f"{recipe} under {attack}; interval less clean", scores | interval(lost[recipe] - lost["clean"]))
 
 
-def distillation(models: Models) -> None:
-    sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
-    greedy = translated(models, models.autoregressive(), "test-1", sources, num_beams=1)
-    show("greedy", {"bleu": bleu(greedy, references)})
-    for name, options in {"test": {}, "test-quick": QUICK}.items():
-        lines = translated(models, models.distilled(), name, sources, **options)
-        compare(f"distilled, {options or 'as by default'}, less greedy", lines, greedy, references)
-
-
 def with_particles(source: str) -> str:
     """Put in three German words that English leaves untranslated. No model and no training chose them."""
     rng, words = random.Random(source), source.split()
@@ -144,11 +136,14 @@ def with_particles(source: str) -> str:
 def hardening(models: Models) -> None:
     """Each model is attacked afresh, with three edits that take nothing from the source."""
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
-    controls, hardened = (models.distilled(), models.twice_as_long()), models.hardened()
-    folders = (*controls, hardened)
+    hardened = models.fine_tuned("callback", lambda: [AdversarialCallback(language="de")])
+    controls = models.fine_tuned("clean"), models.fine_tuned("longer", rounds=_AS_LONG)
+    folders, count = (*controls, hardened), models.sizes.attacked_rows
     clean = {folder: translated(models, folder, "test", sources) for folder in folders}
-    for control in controls:
-        compare(f"hardened, less {control.name}", clean[hardened], clean[control], references)
+    for folder in folders:
+        compare(f"{folder.name}, less clean", clean[folder], clean[controls[0]], references)
+        show(f"{folder.name}, training", models.stored(folder.name, dict))
+    sources, references = sources[:count], references[:count]
 
     def edited(folder: Path, name: str) -> list[str]:
         if name == "particles":
@@ -160,7 +155,7 @@ def hardening(models: Models) -> None:
         lost = {}
         for folder in folders:
             texts = models.stored(f"sources-{folder.name}-{name}", partial(edited, folder, name))
-            scores, shares = bleu_lost(clean[folder], translated(models, folder, name, texts), references)
+            scores, shares = bleu_lost(clean[folder][:count], translated(models, folder, name, texts), references)
             lost[folder] = shares
             show(f"{folder.name} under {name}", scores | interval(shares))
         for control in controls:
@@ -188,7 +183,7 @@ def repair(models: Models) -> None:
 def latency(models: Models) -> None:
     """The settings take turns on each sentence, so that all meet the same load."""
     sources, references = (side(models, language, models.sizes.attacked_rows) for language in ("de", "en"))
-    ours, theirs = models.distilled(), models.autoregressive()
+    ours, theirs = models.mask_predict(), models.autoregressive()
     settings = {f"{p}x{n}": (ours, {"num_iterations": p, "num_beams": n}) for n in LENGTHS for p in PASSES}
     settings |= {
         "greedy": (theirs, {"num_beams": 1, "max_length": 256}),
@@ -244,7 +239,7 @@ def main() -> None:
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
     add("--recipes", nargs="*", choices=ATTACKS, default=list(ATTACKS), help="of fine-tuning, beside clean steps")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
-    run_parts("translation", parser, Models, [quality, distillation, hardening, repair, latency, fine_tuning, attacks])
+    run_parts("translation", parser, Models, [quality, hardening, repair, latency, fine_tuning, attacks])
 
 
 if __name__ == "__main__":

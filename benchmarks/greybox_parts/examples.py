@@ -42,29 +42,29 @@ def generated(shop: Workshop, generator: Path, name: str) -> dict[str, Any]:
 
     def measure() -> dict[str, Any]:
         attack = GreyBoxAttack.from_pretrained(generator, "paper", verify=False, device=shop.arguments.device)
-        return attacked(shop, attack, shop.rows("test", shop.sizes.test_rows))
+        return attacked(shop, attack, shop.rows("test"))
 
     return shop.stored(f"rows-{name}", measure)
 
 
-def searched(shop: Workshop, name: str, split: str, count: int) -> dict[str, Any]:
+def searched(shop: Workshop, name: str, split: str) -> dict[str, Any]:
     def measure() -> dict[str, Any]:
         attack_class = {"tyc": TYC, "hotflip": VLAttack, "textfooler": TextFooler}[name]
         options = {"word_vectors": fitted_vectors(shop.arguments)} if name == "textfooler" else {}
         options |= HOTFLIP if name == "hotflip" else {}
         attack = attack_class.from_pretrained(shop.classifier("lstm"), "paper", device=shop.arguments.device, **options)
-        return attacked(shop, attack, shop.rows(split, count))
+        return attacked(shop, attack, shop.rows(split))
 
     return shop.stored(f"rows-{name}-{split}", measure)
 
 
 def at_equal_strength(shop: Workshop, name: str) -> dict[str, Any]:
     """Keep a search's most similar successes, down to the similarity that leaves the target accuracy on dev rows."""
-    dev = searched(shop, name, "dev", shop.sizes.test_rows // 2)["rows"]
+    dev = searched(shop, name, "dev")["rows"]
     similarities = sorted((row["adv_similarity"] for row in dev if row["adv_status"] == "success"), reverse=True)
     wanted = sum(row["adv_status"] != "skipped" for row in dev) - round(TARGET_ACCURACY * len(dev))
     floor = min(similarities[: max(wanted, 1)], default=1.0)
-    test = searched(shop, name, "test", shop.sizes.test_rows)
+    test = searched(shop, name, "test")
     rows = [row if row["adv_similarity"] >= floor else row | {"adv_text": row["text"]} for row in test["rows"]]
     return test | {"rows": rows}
 
@@ -83,12 +83,7 @@ def scores(shop: Workshop, name: str, run: dict[str, Any], victim: Path | str) -
         for metric in ("bleu", "similarity", "acceptability", "words_edited"):
             found |= _metric(metric).compute(**pairs)
         found["transfer"] = fmean(are_right(shop, shop.classifier("cnn"), fooled))
-        return found | judged(shop, [row | {"adv_status": "success"} for row in fooled])
+        verdict = judge([row | {"adv_status": "success"} for row in fooled])
+        return found | {"kept": verdict["kept"], "judged": verdict["judged"]}
 
     return shop.stored(f"scores-{name}", measure)
-
-
-def judged(shop: Workshop, rows: Rows) -> dict[str, Any]:
-    successes = [row for row in rows if row["adv_status"] == "success"]
-    verdict = judge(successes[: shop.sizes.judged_rows])
-    return {"kept": verdict["kept"], "judged": verdict["judged"]}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from datasets import Dataset, concatenate_datasets
+from datasets import Dataset
 from transformers import (
     AutoConfig,
     AutoModelForMaskedLM,
@@ -18,8 +18,8 @@ from transformers import (
     TrainingArguments,
 )
 
+from benchmarks.greybox_parts.reviews import review_splits
 from benchmarks.paper_table import bert_table, fitted_vectors
-from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
 from benchmarks.store import Store
 from hf_vlaug import (
     GreyBoxTrainer,
@@ -38,22 +38,15 @@ class Sizes(NamedTuple):
     embedding: int
     classifier: int
     generator: int
-    classifier_rows: int | None
-    generator_rows: int | None
-    defence_rows: int  # Attacked for the baseline defences.
-    test_rows: int = 1000
-    guarded_rows: int = 200  # Where each row costs a search with guards.
-    judged_rows: int = 100
-    afresh_rows: int = 60  # For `safe` against each defended model.
-    hub_minutes: float = 30
-    hub_steps: int = 850  # Of 8 rows. So many fit in those minutes with --bf16.
+    train_rows: int | None
+    test_rows: int | None = None
+    attack_steps: int = 600  # At most.
+    fresh_steps: int = 150  # About as many as an attack on C takes.
+    defence_steps: int = 400  # Each follows a step of attack.
+    masked_lm_seconds: float = 300
 
 
-SIZES = {
-    "small": Sizes(128, 64, 128, None, 30_000, 1_000),
-    "paper": Sizes(300, 256, 512, None, None, 50_000, guarded_rows=1000, judged_rows=1000, afresh_rows=1000),
-    "smoke": Sizes(16, 8, 16, 20_000, 256, 12, test_rows=12, guarded_rows=4, afresh_rows=4, hub_minutes=0.1),
-}
+SIZES = {"paper": Sizes(300, 256, 512, None), "smoke": Sizes(16, 8, 16, 512, 12, 25, 2, 2, 2)}
 
 
 class Variant(NamedTuple):
@@ -62,21 +55,22 @@ class Variant(NamedTuple):
     settings: dict[str, Any]
 
 
-_SMOOTHED = {"copy_weight": 0.2, "reconstruction_weight": 0.7, "learning_rate": 2e-4, "per_device_train_batch_size": 32}
+_SMOOTHED = {"copy_weight": 0.2, "reconstruction_weight": 0.7, "learning_rate": 2e-4}
 _BALANCED = _SMOOTHED | {"target_smoothing": 0}
 VARIANTS = {
     "ae": Variant(False, None, _BALANCED | {"balance_classes": False}),
     "bal": Variant(False, None, _BALANCED),
     "ls": Variant(False, None, _SMOOTHED),
     "ls-cf": Variant(True, None, _SMOOTHED),
-    # The paper frees 9 words, of texts three times as long.
-    "ls-cf-cpy": Variant(True, 3, _SMOOTHED | {"learning_rate": 1e-3}),
+    "ls-cf-cpy": Variant(True, 9, _SMOOTHED),
+    "ls-cf-cpy-close": Variant(True, 9, {"copy_weight": 0.5, "reconstruction_weight": 1, "learning_rate": 3e-4}),
 }
 MASKED_LM = "masked-lm"
 _BACKBONE = "distilbert/distilbert-base-uncased"
 _MEANING = {"min_entailment": 0.3}  # The one guard of the masked-LM generator's reward against C-LSTM.
-TARGET_ACCURACY = 0.75
-_DEV_ROWS = 250
+TARGET_ACCURACY = 0.68  # As in the paper, 20 points under C's own on dev rows.
+_BAND = [0.73, 0.63]
+_BATCH = 32
 
 
 class TimeLimit(TrainerCallback):
@@ -91,15 +85,17 @@ class Workshop(Store):
     def __init__(self, arguments: argparse.Namespace) -> None:
         super().__init__(arguments)
         self.sizes = SIZES[arguments.size]
+        self._splits = review_splits(arguments.data_dir)
         self._quiet = {"use_cpu": arguments.device == "cpu", "save_strategy": "no", "disable_tqdm": True}
 
-    def rows(self, split: str, count: int | None) -> Dataset:
-        return Dataset.from_list(read_rows(data_file(self.arguments.data_dir, f"yelp_short/{split}"), count))
+    def rows(self, split: str, count: int | None = None) -> Dataset:
+        most = self.sizes.train_rows if split == "train" else self.sizes.test_rows
+        return Dataset.from_list(self._splits[split][:most][:count])
 
     @cached_property
     def tokenizer(self) -> Any:
         def train(folder: Path) -> None:
-            texts = self.rows("train", self.sizes.classifier_rows)["text"]
+            texts = self.rows("train")["text"]
             train_word_tokenizer(texts, min_frequency=3).save_pretrained(folder)
 
         return AutoTokenizer.from_pretrained(self.built("tokenizer", train))
@@ -123,23 +119,23 @@ class Workshop(Store):
             model = AutoModelForSequenceClassification.from_config(config)
             ids, vectors = token_vectors(self.vectors(False), self.tokenizer)
             model.embeddings.weight.data[ids] = 3 * vectors
-            self._fit(model, self.rows("train", self.sizes.classifier_rows), folder, 3e-3)
+            self._fit(model, self.rows("train"), folder, 2e-3)
 
         return self.built(f"c-{kind}", train)
 
-    def retrained(self, name: str, adversarial: Callable[[], Dataset]) -> Path:
-        """Train C-LSTM on for as many clean rows as a generator sees, with an attack's examples among them."""
+    def trained_on(self) -> Path:
+        """A control: C-LSTM goes on for as many clean rows as C* sees."""
 
         def train(folder: Path) -> None:
-            rows = concatenate_datasets([self.rows("train", self.sizes.generator_rows), adversarial()])
+            rows = self.rows("train", 2 * _BATCH * self.sizes.defence_steps)
             self._fit(AutoModelForSequenceClassification.from_pretrained(self.classifier("lstm")), rows, folder, 1e-3)
 
-        return self.built(name, train)
+        return self.built("c-trained-on", train)
 
     def _fit(self, model: Any, rows: Dataset, folder: Path, rate: float) -> None:
         rows = rows.map(lambda batch: self.tokenizer(batch["text"]), batched=True)
-        settings = {"num_train_epochs": 1, "learning_rate": rate, "per_device_train_batch_size": 128}
-        arguments = TrainingArguments(str(folder), **settings, **self._quiet)
+        settings = {"num_train_epochs": 1, "learning_rate": rate, "per_device_train_batch_size": 64}
+        arguments = TrainingArguments(str(folder), bf16=self.arguments.bf16, **settings, **self._quiet)
         trainer = Trainer(model, arguments, train_dataset=rows, processing_class=self.tokenizer)
         trainer.train()
         trainer.save_model()
@@ -149,50 +145,46 @@ class Workshop(Store):
 
         def train(folder: Path) -> None:
             generator = LSTMGenerator.from_tokenizer(self.tokenizer, vectors(), hidden_size=self.sizes.generator)
-            settings = {"pretrain": True, "num_train_epochs": 1, "learning_rate": 5e-3, "warmup_steps": 0.03}
-            self._train(generator, self.tokenizer, victim, folder, per_device_train_batch_size=32, **settings)
+            settings = {"pretrain": True, "num_train_epochs": 0.6, "learning_rate": 2e-3, "warmup_steps": 0.03}
+            self._train(generator, self.tokenizer, victim, folder, **settings)
 
         return self.built("copier-cf" if counter_fitted else "copier", train)
 
-    def generator(self, name: str, victim: Path | None = None) -> Path:
-        """Return the generator nearest the middle of the 70-80% band or, if none reached it, the last."""
-        own = f"g-{name}-against-{victim.parent.name}" if victim else f"g-{name}"
-        folder = self._attacker(own, name, victim or self.classifier("lstm"), target_accuracy=TARGET_ACCURACY)
-        return band if (band := folder / "accuracy-70-80").exists() else folder
+    def generator(self, name: str) -> Path:
+        """Return the generator that came nearest the target accuracy or, if none came near it, the last."""
+        settings = {"max_steps": self.sizes.attack_steps, "eval_strategy": "steps", "eval_steps": 25}
+        settings |= {"target_accuracy": TARGET_ACCURACY, "accuracy_bands": _BAND}
+        folder = self._attacker(f"g-{name}", name, self.classifier("lstm"), **settings)
+        return next(folder.glob("accuracy-*"), folder)
 
-    def defended(self, name: str) -> Path:
-        folder = self._attacker(f"joint-{name}", name, self.classifier("lstm"), defend=True, defence_learning_rate=1e-3)
-        return folder / "defended"
+    def fresh_generator(self, name: str, victim: Path, own: str) -> Path:
+        return self._attacker(f"g-{name}-against-{own}", name, victim, max_steps=self.sizes.fresh_steps)
 
-    def _attacker(self, own: str, name: str, victim: Path, **settings: Any) -> Path:
-        copier = None if name == MASKED_LM else self.copier(VARIANTS[name].counter_fitted)
-        settings |= {
-            "eval_strategy": "steps",
-            "eval_steps": 200 if settings.get("defend") else 40 if copier is None else 20,
-            "num_train_epochs": 1,
-        }
+    def defended(self, name: str, is_joint: bool) -> Path:
+        """The paper's generator learns beside C*. Otherwise it is the trained one, and stays as it is."""
+        settings = {"defend": True, "defence_learning_rate": 1e-3, "max_steps": 2 * self.sizes.defence_steps}
+        if is_joint:
+            return self._attacker(f"joint-{name}", name, self.classifier("lstm"), **settings) / "defended"
+        settings |= {"start": self.generator(name), "learning_rate": 0}
+        return self._attacker(f"frozen-{name}", name, self.classifier("lstm"), **settings) / "defended"
+
+    def _attacker(self, own: str, name: str, victim: Path, start: Path | None = None, **settings: Any) -> Path:
+        start = None if name == MASKED_LM else start or self.copier(VARIANTS[name].counter_fitted)
 
         def train(folder: Path) -> None:
-            if copier is None:
+            if start is None:
                 masked_lm, tokenizer = load_trained(AutoModelForMaskedLM, _BACKBONE, "masked LM")
                 vectors = WordTable.load(fitted_vectors(self.arguments))
                 generator = MaskedLMGenerator.from_masked_lm(masked_lm, tokenizer, vectors)
-                limit = TimeLimit(10 * self.sizes.hub_minutes, self.clock)
-                self._train(generator, tokenizer, victim, folder, limit, preset="paper", options=_MEANING, **settings)
+                limit = TimeLimit(self.sizes.masked_lm_seconds, self.clock)
+                own_settings = {"preset": "paper", "per_device_train_batch_size": 8, **settings}
+                self._train(generator, tokenizer, victim, folder, limit, options=_MEANING, **own_settings)
                 return
-            generator, tokenizer = load_generator(copier, self.arguments.device)
+            generator, tokenizer = load_generator(start, self.arguments.device)
             generator.config.free_words = VARIANTS[name].free_words
-            self._train(generator, tokenizer, victim, folder, max_edit_ratio=1.0, **settings, **VARIANTS[name].settings)
+            self._train(generator, tokenizer, victim, folder, max_edit_ratio=1.0, **VARIANTS[name].settings | settings)
 
         return self.built(own, train)
-
-    def hub_generator(self) -> Path:
-        def train(folder: Path) -> None:
-            limit = TimeLimit(60 * self.sizes.hub_minutes * 0.99, self.clock)  # The last step and saving count too.
-            settings = {"max_steps": self.sizes.hub_steps, "lr_scheduler_type": "linear", "bf16": self.arguments.bf16}
-            self._train(_BACKBONE, None, SENTIMENT_VICTIM, folder, limit, **settings)
-
-        return self.built("g-hub", train)
 
     def _train(
         self,
@@ -205,9 +197,10 @@ class Workshop(Store):
         **settings: Any,
     ) -> None:
         schedule = {} if settings.get("pretrain") else {"lr_scheduler_type": "constant"}
-        settings = {"accuracy_bands": [0.8, 0.7], "per_device_eval_batch_size": 128, **schedule, **settings}
+        usual = {"per_device_train_batch_size": _BATCH, "per_device_eval_batch_size": 128, "accuracy_bands": []}
+        settings = {"bf16": self.arguments.bf16, **usual, **schedule, **settings}
         arguments = GreyBoxTrainingArguments(str(folder), logging_steps=50, **settings, **self._quiet)
-        rows = self.rows("train", self.sizes.generator_rows), self.rows("dev", min(_DEV_ROWS, self.sizes.test_rows))
+        rows = self.rows("train"), self.rows("dev")
         trainer = GreyBoxTrainer(
             generator, arguments, *rows, tokenizer, victim=victim, attack_options=options, callbacks=list(callbacks)
         )

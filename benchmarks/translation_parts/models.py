@@ -18,8 +18,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from benchmarks.rows import data_file, read_rows
 from benchmarks.store import Store
-from hf_vlaug import AdversarialCallback, Distiller, MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
-from hf_vlaug.victims.loading import load_translator
+from hf_vlaug import MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
 
 
 class Sizes(NamedTuple):
@@ -38,7 +37,6 @@ SIZES = {
     "small": Sizes("small", 8000, 150, 60, 3000, attacked_rows=None),
     "smoke": Sizes("tiny", 300, 1, 1, 2, train_rows=200, test_rows=8, attacked_rows=4),
 }
-_TEACHER_BEAMS = 4
 _SHARED_SIZES = ("d_model", "dropout", "vocab_size", "max_position_embeddings", "pad_token_id", "eos_token_id")
 
 
@@ -57,46 +55,19 @@ class Models(Store):
 
         return AutoTokenizer.from_pretrained(self.built("tokenizer", train))
 
-    def mask_predict(self) -> Path:
-        return self._from_the_start("mask-predict", self._references)
-
-    def distilled(self) -> Path:
-        return self._from_the_start("distilled", self._teacher_lines)
-
-    def hardened(self) -> Path:
-        """The distilled model's rows, seed and steps, with the callback."""
-        return self._from_the_start("hardened", self._teacher_lines, AdversarialCallback(language="de"))
-
-    def twice_as_long(self) -> Path:
-        """A control: the distilled model, with as many passes as the hardened one makes."""
-        return self._from_the_start("twice-as-long", self._teacher_lines, rounds=2)
-
-    def _references(self) -> list[str]:
-        return [pair["en"] for pair in self.pairs("train", self.sizes.train_rows)]
-
-    def _teacher_lines(self) -> list[str]:
-        def translate() -> list[str]:
-            teacher = load_translator(self.autoregressive(), self.arguments.device)
-            distiller = Distiller(*teacher, "de", "en", num_beams=_TEACHER_BEAMS)
-            rows = Dataset.from_list(self.pairs("train", self.sizes.train_rows))
-            return rows.map(distiller, batched=True, batch_size=5000)["en"][:]
-
-        return self.stored("teacher-lines", translate)
-
-    def _rows(self, targets: list[str]) -> Dataset:
-        sources = [pair["de"] for pair in self.pairs("train", self.sizes.train_rows)]
-        rows = dict(self.tokenizer()(sources, text_target=targets))
+    def _rows(self) -> Dataset:
+        pairs = self.pairs("train", self.sizes.train_rows)
+        rows = dict(self.tokenizer()([pair["de"] for pair in pairs], text_target=[pair["en"] for pair in pairs]))
         lengths = [max(map(len, sides)) for sides in zip(rows["input_ids"], rows["labels"], strict=True)]
         return Dataset.from_dict(rows | {"length": lengths})
 
-    def _from_the_start(self, name: str, targets: Callable[[], list[str]], *callbacks: Any, rounds: int = 1) -> Path:
+    def mask_predict(self) -> Path:
         def train(folder: Path) -> None:
             model = AutoModelForSeq2SeqLM.from_config(MaskPredictConfig.from_preset(self.sizes.preset, tokenizer))
-            self._fit(model, tokenizer, self._rows(lines), folder, *callbacks, num_train_epochs=epochs)
+            self._fit(model, tokenizer, folder, num_train_epochs=self.sizes.epochs)
 
-        epochs = rounds * self.sizes.epochs
-        tokenizer, lines = self.tokenizer(), targets()  # Making these would count towards the training's time.
-        return self.built(name, train)
+        tokenizer = self.tokenizer()  # Making it would count towards the training's time.
+        return self.built("mask-predict", train)
 
     def autoregressive(self) -> Path:
         """Pegasus is the plain pre-norm Transformer, here with mask-predict's sizes."""
@@ -110,26 +81,26 @@ class Models(Store):
             model = AutoModelForSeq2SeqLM.from_config(config, attn_implementation="eager")
             torch.nn.init.normal_(model.get_input_embeddings().weight, std=config.d_model**-0.5)
             settings = {"num_train_epochs": self.sizes.autoregressive_epochs, "label_smoothing_factor": 0.1}
-            self._fit(model, tokenizer, self._rows(self._references()), folder, **settings)
+            self._fit(model, tokenizer, folder, **settings)
 
         return self.built("autoregressive", train)
 
-    def fine_tuned(self, name: str, callbacks: Callable[[], list[Any]]) -> Path:
+    def fine_tuned(self, name: str, callbacks: Callable[[], list[Any]] = list, rounds: int = 1) -> Path:
         start = self.mask_predict()
 
         def train(folder: Path) -> None:
             model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(start), AutoTokenizer.from_pretrained(start)
             settings = {
-                "max_steps": self.sizes.fine_tuning_steps,
+                "max_steps": rounds * self.sizes.fine_tuning_steps,
                 "learning_rate": 1e-3,
                 "warmup_steps": 0.1,
                 "seed": 1,
             }
-            self._fit(model, tokenizer, self._rows(self._references()), folder, *callbacks(), **settings)
+            self._fit(model, tokenizer, folder, *callbacks(), **settings)
 
         return self.built(name, train)
 
-    def _fit(self, model: Any, tokenizer: Any, rows: Dataset, folder: Path, *callbacks: Any, **settings: Any) -> None:
+    def _fit(self, model: Any, tokenizer: Any, folder: Path, *callbacks: Any, **settings: Any) -> None:
         recipe = {"learning_rate": 3e-3, "warmup_steps": 500, "weight_decay": 0.01, "adam_beta2": 0.98}
         recipe |= {"per_device_train_batch_size": 96, "train_sampling_strategy": "group_by_length"}
         recipe |= {"save_steps": 300, "save_total_limit": 1, "logging_steps": 150, "disable_tqdm": True}
@@ -145,6 +116,6 @@ class Models(Store):
         def collate(rows: list[dict[str, Any]]) -> Any:
             return pad([{name: values for name, values in row.items() if name != "length"} for row in rows])
 
-        trainer = Seq2SeqTrainer(model, arguments, collate, rows, None, tokenizer, callbacks=list(callbacks))
+        trainer = Seq2SeqTrainer(model, arguments, collate, self._rows(), None, tokenizer, callbacks=list(callbacks))
         trainer.train(get_last_checkpoint(folder))
         trainer.save_model()
