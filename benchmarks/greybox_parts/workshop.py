@@ -42,7 +42,7 @@ class Sizes(NamedTuple):
     test_rows: int | None = None
     attack_steps: int = 600  # At most.
     fresh_steps: int = 150  # About as many as an attack on C takes.
-    defence_steps: int = 400  # Each follows a step of attack.
+    defence_steps: int = 400  # In joint training, each follows a step of attack.
     masked_lm_seconds: float = 300
 
 
@@ -165,7 +165,7 @@ class Workshop(Store):
         settings = {"defend": True, "defence_learning_rate": 1e-3, "max_steps": 2 * self.sizes.defence_steps}
         if is_joint:
             return self._attacker(f"joint-{name}", name, self.classifier("lstm"), **settings) / "defended"
-        settings |= {"start": self.generator(name), "learning_rate": 0}
+        settings |= {"start": self.generator(name), "learning_rate": 0, "max_steps": self.sizes.defence_steps}
         return self._attacker(f"frozen-{name}", name, self.classifier("lstm"), **settings) / "defended"
 
     def _attacker(self, own: str, name: str, victim: Path, start: Path | None = None, **settings: Any) -> Path:

@@ -90,7 +90,8 @@ class LSTMObjective(WordObjective):
 
     def defence_step(self, readings: Sequence[GeneratorInput], defended: ClassifierVictim) -> StepFigures:
         inputs = self.writer.inputs(readings)
-        output: Reconstruction = self._generator(**inputs)
+        with torch.set_grad_enabled(bool(self._args.learning_rate)):
+            output: Reconstruction = self._generator(**inputs)
         swaps = self._sample(inputs, output)
         clean = defended.differentiable_logits([reading.row.tokens for reading in readings])
         logits = torch.cat([clean, self._soft_defended.logits(readings, output.free, swaps)])

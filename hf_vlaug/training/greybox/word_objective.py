@@ -33,7 +33,7 @@ class WordObjective(ABC):
     def step(self, rows: Sequence[TextRow], step: int, total_steps: int) -> StepFigures:
         with self._victim.borrowed():
             readings = self.writer.read(rows)
-        if self._defended and step % 2:
+        if self._defended and (step % 2 or not self._args.learning_rate):
             return self.defence_step(readings, self._defended)
         return self.attack_step(readings)
 

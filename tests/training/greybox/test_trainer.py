@@ -90,6 +90,16 @@ def test_defence_changes_a_copy_and_never_the_victim(make_trainer, make_victim, 
     assert "eval_defended_accuracy" in trainer.evaluate()
 
 
+@pytest.mark.parametrize("kind", GENERATORS)
+def test_a_generator_that_does_not_learn_leaves_every_step_to_the_defence(make_trainer, kind):
+    trainer = make_trainer(GENERATORS[kind](), defend=True, learning_rate=0, max_steps=2, logging_steps=1)
+    generator, defended = map(digest_weights, (trainer.generator, trainer.defended))
+    trainer.train()
+    assert all("defence_loss" in entry for entry in trainer.state.log_history[:2])
+    assert digest_weights(trainer.generator) == generator
+    assert digest_weights(trainer.defended) != defended
+
+
 @pytest.mark.full_precision
 @pytest.mark.parametrize("kind", GENERATORS)
 def test_a_resumed_run_ends_with_the_same_weights(make_trainer, kind, tmp_path):
