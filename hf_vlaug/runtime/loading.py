@@ -44,6 +44,8 @@ def load_trained(
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load a model and its tokenizer. Where a head or a vocabulary is missing, transformers would make one up."""
     hub = {"trust_remote_code": False, **hub_options(name)}
+    if hub.get("local_files_only"):  # Transformers would still ask the Hub whether this is an adapter.
+        options["adapter_kwargs"] = {"local_files_only": True}
     with naming_failures(name):
         model, report = auto_class.from_pretrained(
             name, output_loading_info=True, ignore_mismatched_sizes=True, **hub, **options

@@ -24,7 +24,10 @@ def rows():
     return Dataset.from_dict({"text": ["a", "b", "c"], "label": [1, 0, 1]}, FEATURES)
 
 
-@pytest.mark.parametrize("name", ["a.parquet", "saved"])
+_SAVES_VIEWS = pytest.mark.xfail(pa.__version__.startswith("21."), reason="datasets cannot save views with it")
+
+
+@pytest.mark.parametrize("name", ["a.parquet", pytest.param("saved", marks=_SAVES_VIEWS)])
 def test_rows_can_be_picked_from_views_and_dictionaries(tmp_path, name):
     table = pa.table(
         {"text": pa.array(["a", None], pa.string_view()), "kind": pa.array(["x", "y"]).dictionary_encode()}

@@ -123,6 +123,7 @@ def test_helpers_are_loaded_once_in_silence_and_serve_two_threads(model_folders,
     assert MeaningGuard(helpers["meaning_model"], device="cpu").model not in first
 
 
+@pytest.mark.skipif(torch.__version__ < "2.8", reason="its profiler names no dtypes")
 def test_attention_with_gradients_builds_no_half_precision_kernel(make_victim):
     model, tokenizer = make_victim()
     with torch.profiler.profile(record_shapes=True) as seen:

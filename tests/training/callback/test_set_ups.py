@@ -160,7 +160,8 @@ def test_a_deepspeed_that_drops_the_clean_pass_is_refused(
     monkeypatch.syspath_prepend(tmp_path)
     trainer = make_trainer([], gradient_accumulation_steps=accumulation, max_steps=1)
     config = {"zero_optimization": {"stage": 2, "offload_optimizer": {"device": device}}}
-    monkeypatch.setattr(type(trainer.accelerator.state), "deepspeed_plugin", SimpleNamespace(deepspeed_config=config))
+    plugin = SimpleNamespace(deepspeed_config=config, enable_msamp=False)
+    monkeypatch.setattr(type(trainer.accelerator.state), "deepspeed_plugin", plugin)
     trainer.add_callback(AdversarialCallback(kinds="typos", blank_probability=0))
     with pytest.raises(ValueError, match=r"deepspeed>=0\.19") if is_refused else nullcontext():
         trainer.train()
