@@ -46,12 +46,12 @@ def _generated(shop: Workshop, name: str) -> dict[str, Any]:
 
 def variants(shop: Workshop) -> None:
     for name in shop.arguments.variants:
-        show(name, examples.scores(shop, name, _generated(shop, name), shop.classifier("lstm")))
+        show(name, examples.scores(shop, name, _generated(shop, name)))
 
 
 def baselines(shop: Workshop) -> None:
     for name in examples.BASELINES:
-        show(name, examples.scores(shop, name, examples.at_equal_strength(shop, name), shop.classifier("lstm")))
+        show(name, examples.scores(shop, name, examples.at_equal_strength(shop, name)))
 
 
 def defences(shop: Workshop) -> None:

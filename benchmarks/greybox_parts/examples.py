@@ -7,6 +7,7 @@ from typing import Any
 
 from datasets import Dataset
 
+from benchmarks.classifiers import Rows
 from benchmarks.greybox_parts.workshop import TARGET_ACCURACY, Workshop
 from benchmarks.judge import judge
 from benchmarks.paper_table import fitted_vectors
@@ -17,7 +18,6 @@ from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
 BASELINES = ("tyc", "hotflip", "textfooler")
-Rows = list[dict[str, Any]]
 _metric = cache(load_metric)
 
 
@@ -30,7 +30,7 @@ def attacked(shop: Workshop, attack: Attack, rows: Dataset) -> dict[str, Any]:
     return {"seconds": seconds, "rows": [row | outcome for row, outcome in zip(rows, outcomes, strict=True)]}
 
 
-def are_right(shop: Workshop, classifier: Path | str, rows: Rows, column: str = "adv_text") -> list[bool]:
+def are_right(shop: Workshop, classifier: Path, rows: Rows, column: str = "adv_text") -> list[bool]:
     victim = ClassifierVictim(*load_classifier(classifier, shop.arguments.device))
     with victim.borrowed():
         logits = victim.outputs([(row[column],) for row in rows], exact=True)
@@ -69,9 +69,9 @@ def at_equal_strength(shop: Workshop, name: str) -> dict[str, Any]:
     return test | {"rows": rows}
 
 
-def scores(shop: Workshop, name: str, run: dict[str, Any], victim: Path | str) -> dict[str, Any]:
+def scores(shop: Workshop, name: str, run: dict[str, Any]) -> dict[str, Any]:
     def measure() -> dict[str, Any]:
-        rows = run["rows"]
+        rows, victim = run["rows"], shop.classifier("lstm")
         before, after = (are_right(shop, victim, rows, column) for column in ("text", "adv_text"))
         fooled = [row for row, was, is_still in zip(rows, before, after, strict=True) if was and not is_still]
         found = {"accuracy": fmean(after), "successes": len(fooled), "seconds_a_row": run["seconds"] / len(rows)}

@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 from typing import Any
 
+from benchmarks.classifiers import Rows
 from benchmarks.rows import data_file, read_rows
 
-Rows = list[dict[str, Any]]
 _MOST_TOKENS = 50
 _DEV_ROWS_A_CLASS = 60
 
