@@ -44,12 +44,8 @@ def load_trained(
 ) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """Load a model and its tokenizer. Where a head or a vocabulary is missing, transformers would make one up."""
     hub = {"trust_remote_code": False, **hub_options(name)}
-    if hub.get("local_files_only"):  # Transformers would still ask the Hub whether this is an adapter.
-        options["adapter_kwargs"] = {"local_files_only": True}
     with naming_failures(name):
-        model, report = auto_class.from_pretrained(
-            name, output_loading_info=True, ignore_mismatched_sizes=True, **hub, **options
-        )
+        model, report = load_with_report(auto_class, name, **hub, **options)
         tokenizer = AutoTokenizer.from_pretrained(name, **hub)
     note_place(model, name)
     require_task(name, model.config.architectures, role)
@@ -59,6 +55,13 @@ def load_trained(
     if len(tokenizer) <= len(tokenizer.all_special_ids):
         raise ValueError(f'"{name}" has no tokenizer files. Save them there with tokenizer.save_pretrained.')
     return model, tokenizer
+
+
+def load_with_report(auto_class: Any, name: ModelName, **options: Any) -> tuple[PreTrainedModel, dict[str, Any]]:
+    """The report names the weights that are missing, unused or of another size."""
+    if options.get("local_files_only"):  # Transformers would still ask the Hub whether this is an adapter.
+        options["adapter_kwargs"] = {"local_files_only": True}
+    return auto_class.from_pretrained(name, output_loading_info=True, ignore_mismatched_sizes=True, **options)
 
 
 def load_config(name: ModelName) -> PreTrainedConfig:

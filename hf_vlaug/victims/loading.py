@@ -17,7 +17,12 @@ from transformers import (
     PreTrainedTokenizerBase,
 )
 from transformers.models.auto.modeling_auto import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING_NAMES
-from transformers.utils import find_adapter_config_file
+from transformers.utils import (
+    ADAPTER_CONFIG_NAME,
+    ADAPTER_SAFE_WEIGHTS_NAME,
+    ADAPTER_WEIGHTS_NAME,
+    find_adapter_config_file,
+)
 
 from hf_vlaug.models import MaskPredictForConditionalGeneration  # That also tells the Auto classes of our models.
 from hf_vlaug.runtime.fetching import find_file, hub_options
@@ -26,6 +31,7 @@ from hf_vlaug.runtime.loading import (
     ModelName,
     load_config,
     load_trained,
+    load_with_report,
     naming_failures,
     require_task,
     usable_device,
@@ -125,9 +131,11 @@ def _load_adapted(name: str) -> Loaded:
         raise ValueError(f'"{name}" is a PEFT adapter, which needs peft. Run: pip install peft')
     from peft import PeftConfig, PeftModel, load_peft_weights
 
-    own = hub_options(name)
-    with naming_failures(name):
-        adapter = PeftConfig.from_pretrained(name, **own)
+    with naming_failures(name):  # PEFT gets a folder, as it would ask the Hub in spite of `local_files_only`.
+        find_file(name, ADAPTER_CONFIG_NAME)
+        if not (file := find_file(name, ADAPTER_SAFE_WEIGHTS_NAME) or find_file(name, ADAPTER_WEIGHTS_NAME)):
+            raise OSError(f"it is a PEFT adapter with no {ADAPTER_SAFE_WEIGHTS_NAME}.")
+        adapter = PeftConfig.from_pretrained(folder := str(file.parent))
     base, role = adapter.base_model_name_or_path, _PEFT_TASKS.get(adapter.task_type)
     if not base or not role:
         raise ValueError(
@@ -138,11 +146,11 @@ def _load_adapted(name: str) -> Loaded:
 
     def load(kind: Any, file: str) -> Any:
         if find_file(name, file):
-            return kind.from_pretrained(name, trust_remote_code=False, **own)
+            return kind.from_pretrained(name, trust_remote_code=False, **hub_options(name))
         return kind.from_pretrained(base, **of_base)
 
     with naming_failures(name):
-        weights = load_peft_weights(name, device="cpu", **own)
+        weights = load_peft_weights(folder, device="cpu")
         config = load(AutoConfig, "config.json")
         config.vocab_size = AutoConfig.from_pretrained(base, **of_base).vocab_size  # Before added tokens.
         heads = [
@@ -154,12 +162,10 @@ def _load_adapted(name: str) -> Loaded:
             config.num_labels = count
         tokenizer = load(AutoTokenizer, "tokenizer_config.json")
         tables = [weight for key, weight in weights.items() if "embed" in key and weight.ndim == 2]
-        model, report = _AUTO_CLASSES[role].from_pretrained(
-            base, config=config, output_loading_info=True, ignore_mismatched_sizes=True, **of_base
-        )
+        model, report = load_with_report(_AUTO_CLASSES[role], base, config=config, **of_base)
     if role.endswith("classifier") and not heads and (report["missing_keys"] or report["mismatched_keys"]):
         raise ValueError(f'neither the adapter "{name}" nor its base "{base}" has a trained head.')
     if (size := max([len(tokenizer), *map(len, tables)])) > model.get_input_embeddings().num_embeddings:
         model.resize_token_embeddings(size, mean_resizing=False)
     with naming_failures(name):
-        return PeftModel.from_pretrained(model, name, **own).eval(), tokenizer
+        return PeftModel.from_pretrained(model, folder).eval(), tokenizer

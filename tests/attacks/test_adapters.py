@@ -39,6 +39,12 @@ def test_an_adapter_with_no_base_is_refused_with_the_way_out(make_victim, tmp_pa
         VLAttack.from_pretrained(tmp_path)
 
 
+def test_an_adapter_with_no_weights_is_refused(make_victim, tmp_path):
+    LoraConfig(**LORA).save_pretrained(tmp_path)
+    with pytest.raises(OSError, match=r"with no adapter_model\.safetensors"):
+        VLAttack.from_pretrained(tmp_path)
+
+
 @pytest.mark.parametrize("kind", ["lora", "prompt"])
 def test_safe_attacks_an_adapted_model(make_attack, make_victim, kind):
     model, tokenizer = make_victim()

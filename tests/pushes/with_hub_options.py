@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from huggingface_hub import HfApi, constants
+from huggingface_hub import HfApi, constants, get_session
 from peft import LoraConfig, get_peft_model
 from transformers import AutoTokenizer
 
@@ -58,6 +58,24 @@ def test_a_private_revision_loads_and_the_token_is_kept_nowhere(make_victim, mod
         part.save_pretrained(files)
     assert not [file for file in files.iterdir() if TOKEN.encode() in file.read_bytes()]
     assert TOKEN not in repr([attack.info, attack.info.fingerprint()])
+
+
+def test_local_files_only_asks_the_hub_nothing(make_victim, tmp_path):
+    model, tokenizer = make_victim()
+    for part in (model, tokenizer):
+        part.push_to_hub("base")
+    adapted = get_peft_model(model, LoraConfig(task_type="SEQ_CLS", target_modules=["query"]))
+    adapted.peft_config["default"].base_model_name_or_path = "user/base"
+    adapted.save_pretrained(tmp_path / "adapter", save_embedding_layers=False)
+    HfApi().create_repo("user/adapter")
+    HfApi().upload_folder(repo_id="user/adapter", folder_path=tmp_path / "adapter", ignore_patterns="*.md")
+    names, asked = ("user/base", "user/adapter"), []
+    for name in names:
+        VLAttack.from_pretrained(name, "typos", cache_dir=tmp_path / "cache")
+    get_session().event_hooks["request"].append(lambda request: asked.append(request.url))
+    offline = [VLAttack.from_pretrained(n, "typos", cache_dir=tmp_path / "cache", local_files_only=True) for n in names]
+    assert not asked
+    assert [hasattr(attack.model, "peft_config") for attack in offline] == [False, True]
 
 
 def test_a_hardened_tokenizer_is_pushed_with_its_rules(tmp_path):
