@@ -56,9 +56,10 @@ def baselines(shop: Workshop) -> None:
 
 def defences(shop: Workshop) -> None:
     """The paper replays examples that were made for C. A fresh generator attacks the model itself."""
-    replayed = {name: _generated(shop, name)["rows"] for name in (PAPERS_DEFENDER, PAPERS_BEST)}
-    models = {"c": shop.classifier("lstm"), "c-trained-on": shop.trained_on()}
-    models |= {"c-star": shop.defended(PAPERS_DEFENDER, True), "c-star-frozen": shop.defended(PAPERS_DEFENDER, False)}
+    joint = shop.defending(PAPERS_DEFENDER)
+    replayed = {"its own generator": examples.generated(shop, joint, "joint")["rows"]}
+    replayed |= {name: _generated(shop, name)["rows"] for name in (PAPERS_DEFENDER, PAPERS_BEST)}
+    models = {"c": shop.classifier("lstm"), "c-trained-on": shop.trained_on(), "c-star": joint / "defended"}
     first = None
     for name, model in models.items():
         fresh = examples.generated(shop, shop.fresh_generator(PAPERS_BEST, model, name), f"against-{name}")["rows"]

@@ -1,8 +1,8 @@
 """Do insertion and deletion beat replacement alone, as the VL-Attack paper finds on IMDB?
 
 The victim is fine-tuned on reviews with [BLK], as the paper's is. All attacks have the paper's limits, and are
-compared at equal numbers of edits. "verified" is `strong`'s search, which tries its edits on the victim.
-The successes are kept in --runs, to be read.
+compared at equal numbers of edits. "verified" is `strong`'s search, which tries its edits on the victim. Reviews are
+cut so that no blank or inserted word pushes their end out of the window. The successes are kept in --runs, to be read.
 """
 
 import argparse
@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 from transformers import AutoModel, AutoTokenizer
 
-from benchmarks.classifiers import MINILM, fine_tune, sampled
+from benchmarks.classifiers import MINILM, Rows, fine_tune, sampled
 from benchmarks.robustness import gain
 from benchmarks.rows import attack_arguments, data_file, read_rows
 from benchmarks.store import Store, run_parts, show
-from hf_vlaug import AdversarialCallback, VLAttack
+from hf_vlaug import AdversarialCallback, VLAttack, prepare
 from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.reports.terminal import show_edits
+from hf_vlaug.victims.blank import TOKENS_PER_BLANK
 
-WINDOW, TRAINING_ROWS, ATTACKED_ROWS, STEPS = 256, 3000, 100, 24
+WORDS, TRAINING_ROWS, ATTACKED_ROWS, STEPS = 160, 3000, 100, 24
 EQUAL_EDITS = (2, 4, 8, STEPS)
 ATTACKS: dict[str, dict[str, Any]] = {
     "paper": {},
@@ -31,24 +32,33 @@ ATTACKS: dict[str, dict[str, Any]] = {
     "the mask as the blank": {"blank": "mask"},
     "random deletion": {"deletion": "random"},
     "verified": {"search": "verified"},
-    "verified, replacing alone": {"search": "verified", "edit_kinds": ["replace"]},
 }
 
 
+def openings(rows: Rows) -> Rows:
+    return [row | {"text": " ".join(row["text"].replace("<br />", " ").split()[:WORDS])} for row in rows]
+
+
 def victim(store: Store) -> Path:
+    """It learns blanks as densely as the attack puts them in."""
+
     def train(folder: Path) -> None:
-        rows = sampled(read_rows(data_file(store.arguments.data_dir, "imdb/train")), TRAINING_ROWS)
-        rows = [row | {"text": row["text"].replace("<br />", " ")} for row in rows]
-        AutoModel.from_pretrained(MINILM).save_pretrained(start := folder / "backbone")
-        AutoTokenizer.from_pretrained(MINILM, model_max_length=WINDOW).save_pretrained(start)
-        blanks = AdversarialCallback(adversarial_ratio=0)
+        rows = openings(sampled(read_rows(data_file(store.arguments.data_dir, "imdb/train")), TRAINING_ROWS))
+        model, tokenizer = AutoModel.from_pretrained(MINILM), AutoTokenizer.from_pretrained(MINILM)
+        prepare(model, tokenizer)
+        # [BLK] would start as a copy of the mask, and leave that ablation little to show.
+        model.get_input_embeddings().weight.data[-1].normal_(std=model.config.initializer_range)
+        for part in (model, tokenizer):
+            part.save_pretrained(start := folder / "backbone")
+        blanks = AdversarialCallback(adversarial_ratio=0, blank_probability=1 / TOKENS_PER_BLANK)
         fine_tune(rows, folder, 1, callbacks=[blanks], backbone=str(start), per_device_train_batch_size=16)
 
     return store.built("victim", train)
 
 
 def attacked(store: Store, name: str) -> list[dict[str, Any]]:
-    texts, labels = attack_arguments(read_rows(data_file(store.arguments.data_dir, "attack/imdb"), ATTACKED_ROWS))
+    rows = read_rows(data_file(store.arguments.data_dir, "attack/imdb"), ATTACKED_ROWS)
+    texts, labels = attack_arguments(openings(rows))
     options = {"max_edits": STEPS, "max_query_tokens": None, "device": store.arguments.device, **ATTACKS[name]}
     results = VLAttack.from_pretrained(victim(store), "paper", **options)(texts, labels)
     return [
@@ -72,9 +82,9 @@ def reviews(store: Store) -> None:
         figures["edits a success"] = np.mean([len(row["kinds"]) for row in successes])
         figures["similarity"] = np.mean([row["similarity"] for row in successes])
         show(name, figures | Counter(kind for row in successes for kind in row["kinds"]))
-        if name != (whole := "verified" if name.startswith("verified") else "paper") and whole in found:
-            gains = (gain(held(rows, most)[None], held(found[whole], most)[None]) for most in EQUAL_EDITS)
-            print(f"  Its accuracy, less that under {whole}:", "; ".join(gains))
+        if name != "paper" and "paper" in found:
+            gains = (gain(held(rows, most)[None], held(found["paper"], most)[None]) for most in EQUAL_EDITS)
+            print("  Its accuracy, less that under paper:", "; ".join(gains))
 
 
 def main() -> None:

@@ -41,7 +41,7 @@ class Sizes(NamedTuple):
     train_rows: int | None
     test_rows: int | None = None
     attack_steps: int = 600  # At most.
-    fresh_steps: int = 150  # About as many as an attack on C takes.
+    fresh_steps: int = 150
     defence_steps: int = 400  # In joint training, each follows a step of attack.
     masked_lm_seconds: float = 300
 
@@ -56,12 +56,13 @@ class Variant(NamedTuple):
 
 
 _SMOOTHED = {"copy_weight": 0.2, "reconstruction_weight": 0.7, "learning_rate": 2e-4}
-_BALANCED = _SMOOTHED | {"target_smoothing": 0}
+_FREE = _SMOOTHED | {"eval_delay": 100}  # With no copy mask it first writes nonsense, which fools C too.
+_BALANCED = _FREE | {"target_smoothing": 0}
 VARIANTS = {
     "ae": Variant(False, None, _BALANCED | {"balance_classes": False}),
     "bal": Variant(False, None, _BALANCED),
-    "ls": Variant(False, None, _SMOOTHED),
-    "ls-cf": Variant(True, None, _SMOOTHED),
+    "ls": Variant(False, None, _FREE),
+    "ls-cf": Variant(True, None, _FREE),
     "ls-cf-cpy": Variant(True, 9, _SMOOTHED),
     "ls-cf-cpy-close": Variant(True, 9, {"copy_weight": 0.5, "reconstruction_weight": 1, "learning_rate": 3e-4}),
 }
@@ -119,22 +120,23 @@ class Workshop(Store):
             model = AutoModelForSequenceClassification.from_config(config)
             ids, vectors = token_vectors(self.vectors(False), self.tokenizer)
             model.embeddings.weight.data[ids] = 3 * vectors
-            self._fit(model, self.rows("train"), folder, 2e-3)
+            self._fit(model, self.rows("train"), folder, learning_rate=2e-3)
 
         return self.built(f"c-{kind}", train)
 
     def trained_on(self) -> Path:
-        """A control: C-LSTM goes on for as many clean rows as C* sees."""
+        """A control: C-LSTM goes on for as many clean rows as C* sees, at its constant rate."""
 
         def train(folder: Path) -> None:
             rows = self.rows("train", 2 * _BATCH * self.sizes.defence_steps)
-            self._fit(AutoModelForSequenceClassification.from_pretrained(self.classifier("lstm")), rows, folder, 1e-3)
+            model = AutoModelForSequenceClassification.from_pretrained(self.classifier("lstm"))
+            self._fit(model, rows, folder, learning_rate=1e-3, lr_scheduler_type="constant")
 
         return self.built("c-trained-on", train)
 
-    def _fit(self, model: Any, rows: Dataset, folder: Path, rate: float) -> None:
+    def _fit(self, model: Any, rows: Dataset, folder: Path, **settings: Any) -> None:
         rows = rows.map(lambda batch: self.tokenizer(batch["text"]), batched=True)
-        settings = {"num_train_epochs": 1, "learning_rate": rate, "per_device_train_batch_size": 64}
+        settings |= {"num_train_epochs": 1, "per_device_train_batch_size": 64}
         arguments = TrainingArguments(str(folder), bf16=self.arguments.bf16, **settings, **self._quiet)
         trainer = Trainer(model, arguments, train_dataset=rows, processing_class=self.tokenizer)
         trainer.train()
@@ -160,16 +162,13 @@ class Workshop(Store):
     def fresh_generator(self, name: str, victim: Path, own: str) -> Path:
         return self._attacker(f"g-{name}-against-{own}", name, victim, max_steps=self.sizes.fresh_steps)
 
-    def defended(self, name: str, is_joint: bool) -> Path:
-        """The paper's generator learns beside C*. Otherwise it is the trained one, and stays as it is."""
+    def defending(self, name: str) -> Path:
+        """Return the generator that learnt beside C*, which is in its subfolder "defended"."""
         settings = {"defend": True, "defence_learning_rate": 1e-3, "max_steps": 2 * self.sizes.defence_steps}
-        if is_joint:
-            return self._attacker(f"joint-{name}", name, self.classifier("lstm"), **settings) / "defended"
-        settings |= {"start": self.generator(name), "learning_rate": 0, "max_steps": self.sizes.defence_steps}
-        return self._attacker(f"frozen-{name}", name, self.classifier("lstm"), **settings) / "defended"
+        return self._attacker(f"joint-{name}", name, self.classifier("lstm"), **settings)
 
-    def _attacker(self, own: str, name: str, victim: Path, start: Path | None = None, **settings: Any) -> Path:
-        start = None if name == MASKED_LM else start or self.copier(VARIANTS[name].counter_fitted)
+    def _attacker(self, own: str, name: str, victim: Path, **settings: Any) -> Path:
+        start = None if name == MASKED_LM else self.copier(VARIANTS[name].counter_fitted)
 
         def train(folder: Path) -> None:
             if start is None:

@@ -109,6 +109,15 @@ def test_an_ablation_changes_the_search(make_attack, ablation):
     assert make_attack(**options, **ablation)(*rows) != make_attack(**options)(*rows)
 
 
+def test_the_paper_preset_finds_the_sensitive_gaps_of_a_long_text(make_attack, monkeypatch):
+    """With one gap a step, chance would choose another for each seed."""
+    monkeypatch.setattr("hf_vlaug.attacks.searches.paper._MOST_GAPS", 1)
+    options = {"preset": "paper", "edit_kinds": ["insert"], "min_similarity": -1}
+    first, other = (make_attack(**options, seed=seed)(*tiny.reviews(12)) for seed in (1, 2))
+    assert first == other
+    assert any(result.edits for result in first)
+
+
 def test_the_seed_steers_the_paper_preset(make_attack):
     rows = tiny.reviews(12)
     first, again, other = (make_attack(preset="paper", seed=seed)(*rows) for seed in (1, 1, 2))

@@ -66,7 +66,10 @@ def _rank(ranker: WordRanking, row: AttackedRow, draft: Draft, kind: str) -> Ste
 def _blanked_gaps(ranker: WordRanking, row: AttackedRow, draft: Draft) -> Steps[list[SiteGradient]]:
     """Take the gradient at a blank in each gap. Gaps share a pass, as densely as the blank was fitted for."""
     gaps = row.open_gaps(draft)
-    gaps = sorted(row.rng.sample(gaps, min(len(gaps), _MOST_GAPS)))
+    if len(gaps) > _MOST_GAPS:  # The most sensitive, as for replacement.
+        gradient = yield from row.gradient(draft)
+        gaps = ranker.gaps(row, draft, gradient)[:_MOST_GAPS] if gradient else []
+    gaps = sorted(gaps)
     passes = min(math.ceil(len(gaps) * TOKENS_PER_BLANK / len(row.tokens.ids)), len(gaps))
     slopes = []
     for first in range(passes):
