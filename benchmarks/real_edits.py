@@ -16,7 +16,7 @@ from statistics import fmean
 from benchmarks.rows import data_file, read_rows
 from hf_vlaug import Noise
 from hf_vlaug.edits.kind import Kind, KindSettings
-from hf_vlaug.edits.registry import named_kinds
+from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.text.diff import aligned
 from hf_vlaug.text.edits import apply_edits
 from hf_vlaug.text.word_sites import WordSite, WordSites
@@ -73,15 +73,15 @@ def is_respelt(text: str, start: int, end: int, typed: str) -> bool:
     return old.isalpha() and old != new != "" and " " not in text[start:end] + typed
 
 
-def style_of(kinds: dict[str, Kind], text: str, start: int, end: int, typed: str) -> str | None:
+def style_of(kinds: Sequence[Kind], text: str, start: int, end: int, typed: str) -> str | None:
     wanted = (text[:start] + typed + text[end:]).split()
     sites: Sequence[WordSite] = [site for site in WordSites(text) if start <= site.start < end]
-    for name, kind in kinds.items():
+    for kind in kinds:
         for edit, style in (found for site in sites for found in kind.edits(site).items()):
             if apply_edits(text, [edit]).split() == wanted:
-                return f"{name}.{style}"
+                return f"{kind.name}.{style}"
     rng = random.Random(0)
-    for name, kind in kinds.items():
+    for kind in kinds:
         for style, site in ((style, site) for style in kind.open_styles for site in sites[:1]):
             word = typed.removeprefix(text[start : site.start]).removesuffix(text[site.end : end])
             if " " not in word and any(
@@ -90,7 +90,7 @@ def style_of(kinds: dict[str, Kind], text: str, start: int, end: int, typed: str
                 and apply_edits(text, [edit]).split() == wanted
                 for _ in range(DRAWS)
             ):
-                return f"{name}.{style}"
+                return f"{kind.name}.{style}"
     return None
 
 
@@ -120,7 +120,7 @@ def main() -> None:
     if (arguments := parser.parse_args()).read:
         print_examples(arguments.data_dir, arguments.read)
         return
-    kinds, sets = named_kinds(KINDS, KindSettings()), real_pairs(arguments.data_dir, arguments.size == "dev")
+    kinds, sets = make_kinds(KINDS, KindSettings()), real_pairs(arguments.data_dir, arguments.size == "dev")
     for name in arguments.sets:
         changes = [(text, *change) for text, typed in sets[name] for change in changed_words(text, typed)]
         styles = [style_of(kinds, *change) for change in changes]

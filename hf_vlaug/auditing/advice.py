@@ -5,9 +5,10 @@ from typing import Any, NamedTuple
 
 from hf_vlaug.auditing.figures import NO_CLASS, AuditFigures
 from hf_vlaug.auditing.options import CLEAN, TESTS
-from hf_vlaug.auditing.wording import grade, listed
+from hf_vlaug.auditing.wording import grade
 from hf_vlaug.repair.characters import has_rules
 from hf_vlaug.repair.tokenizer import repairs_words
+from hf_vlaug.text.messages import in_prose
 from hf_vlaug.victims.blank import BLANK_TOKEN
 
 CALLBACK, HARDENED, REPAIRING = "callback", "hardened tokenizer", "repairing tokenizer"
@@ -37,7 +38,8 @@ def remedies(figures: AuditFigures, has_baseline: bool) -> Iterator[Remedy]:
     can_be_hardened = figures.settings["has_gradients"] and REPAIRING not in figures.about["defences"]
     if can_be_hardened and (spelling := [test for test in weak if TESTS[test].is_repaired]):
         yield Remedy(
-            f"Against {listed(spelling)}: have its tokenizer repair misspelt and disguised words, and tune it briefly.",
+            f"Against {in_prose(spelling)}: have its tokenizer repair misspelt and disguised words, "
+            "and tune it briefly.",
             "hf-vlaug harden --model MODEL --data TRAINING_ROWS --output NEW_MODEL",
         )
         weak = [test for test in weak if test not in spelling]
@@ -87,12 +89,12 @@ def _training_against(figures: AuditFigures, tests: list[str]) -> Remedy:
     kinds = list(dict.fromkeys(["typos", *(kind for test in tests for kind in TESTS[test].kinds)]))
     if not figures.settings["has_gradients"]:
         code = f"from hf_vlaug import Augmenter, Noise\n\ntrain = train.map(Augmenter(Noise({kinds})), batched=True)"
-        return Remedy(f"Against {listed(tests)}: train on noisy copies of your rows too.", code)
+        return Remedy(f"Against {in_prose(tests)}: train on noisy copies of your rows too.", code)
     if CALLBACK in figures.about["defences"]:
-        more = f", and {listed(kinds[1:])} among its kinds" * (len(kinds) > 1)
-        return Remedy(f"It was trained with the callback already. Against {listed(tests)}, try more rows{more}.")
+        more = f", and {in_prose(kinds[1:])} among its kinds" * (len(kinds) > 1)
+        return Remedy(f"It was trained with the callback already. Against {in_prose(tests)}, try more rows{more}.")
     callback = f"AdversarialCallback({f'kinds={kinds}' * (len(kinds) > 1)})"
     return Remedy(
-        f"Against {listed(tests)}: train it on edited rows, chosen afresh at every step.",
+        f"Against {in_prose(tests)}: train it on edited rows, chosen afresh at every step.",
         f"from hf_vlaug import AdversarialCallback\n\ntrainer = Trainer(..., callbacks=[{callback}])",
     )

@@ -12,7 +12,7 @@ from hf_vlaug.auditing.comparison import FigureChange
 from hf_vlaug.auditing.figures import AuditFigures
 from hf_vlaug.auditing.options import CLEAN, TESTS, AuditOptions
 from hf_vlaug.data.labels import LabelMap, spell_label
-from hf_vlaug.text.messages import quoted_list
+from hf_vlaug.text.messages import in_prose, quoted_list
 
 EACH = "each"
 _MOST_NAMED = 5
@@ -106,13 +106,7 @@ def _losses(changes: Sequence[FigureChange]) -> Iterator[str]:
         yield f"{what.format(change.test)} {fall}, which is more than chance{rows}."
     if classes := sorted((own for own in changes if own.part == "class"), key=lambda own: own.after - own.before):
         named = [f'"{own.name}" ({own.before:.0%} to {own.after:.0%})' for own in classes]
-        yield f"{classes[0].test} fell by more than chance for {_first_few(named)}."
-
-
-def _first_few(named: Sequence[str]) -> str:
-    return ", ".join(named[:_MOST_NAMED]) + f", and {len(named) - _MOST_NAMED} more classes" * (
-        len(named) > _MOST_NAMED
-    )
+        yield f"{classes[0].test} fell by more than chance for {in_prose(named, _MOST_NAMED)}."
 
 
 def _read_floors(given: float | Mapping[str, float] | None, tests: Sequence[str]) -> list[Floor]:
@@ -154,4 +148,4 @@ def _classes_under(figures: AuditFigures, floor: Floor) -> Iterator[str]:
         yield f'{test} has a floor for "{floor.of_class}", but no audited row has that class.'
     if under := sorted((own.value, name, own) for name, own in shares.items() if own.value < floor.least - _ROUNDING):
         named = [f'"{name}" ({share.right} of {share.rows})' for _, name, share in under]
-        yield f"{test} is under {floor.least:.1%} for {_first_few(named)}."
+        yield f"{test} is under {floor.least:.1%} for {in_prose(named, _MOST_NAMED)}."

@@ -68,7 +68,7 @@ class AuditOptions(Options):
     batch_tokens: int | None = as_for_attacks("batch_tokens")
     precision: str = as_for_attacks("precision")
     thesaurus: Any = option(None, ANY, "a file with a word and its synonyms on each line (one for English)")
-    masked_lm: Any = option(None, ANY, "judges the synonyms of a thesaurus that was found by models (the language's)")
+    masked_lm: Any = option(None, ANY)  # Judges the synonyms of a `Thesaurus`.
     # How the victim is read. The commands share these flags.
     class_names: Sequence[str] | None = option(None, LIST)
     prompt: str | None = option(None, ANY)

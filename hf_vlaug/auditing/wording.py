@@ -6,6 +6,7 @@ from hf_vlaug.auditing.comparison import FigureChange
 from hf_vlaug.auditing.figures import AuditFigures, Routing
 from hf_vlaug.auditing.options import CLEAN, TESTS
 from hf_vlaug.reports.runs import Grid
+from hf_vlaug.text.messages import in_prose
 
 # The most that a test may turn, of the rows that were right, for each grade.
 GRADES = {"holds": 0.05, "slips": 0.2, "breaks": 1.0}
@@ -74,7 +75,7 @@ def sentences(figures: AuditFigures) -> list[str]:
     if not clean.right:
         return [f"The model gets none of the {clean.rows} rows right, so nothing was tested.", "Check the labels."]
     by_grade = {name: [test for test in graded if grade(test, figures) == name] for name in reversed(GRADES)}
-    verdicts = "; it ".join(f"{name} under {listed(tests)}" for name, tests in by_grade.items() if tests)
+    verdicts = "; it ".join(f"{name} under {in_prose(tests)}" for name, tests in by_grade.items() if tests)
     found = [f"The model {verdicts}." if graded else "Only the clean rows were measured."]
     is_consistency = figures.measure == "consistency"
     if is_consistency:
@@ -92,7 +93,7 @@ def sentences(figures: AuditFigures) -> list[str]:
         if (edited := sum(own.has_edits for own in figures.by_test[test])) < _FEW_EDITED * figures.shares[test].rows:
             found.append(f"The test of {test} could edit only {edited} of {figures.shares[test].rows} rows.")
     if figures.untested:
-        found.append(f"Not tested, as no row could be edited: {listed(figures.untested)}.")
+        found.append(f"Not tested, as no row could be edited: {in_prose(figures.untested)}.")
     if figures.about["other_label"] is not None and not is_consistency and figures.other not in figures.class_shares:
         found.append(f'No row has the label "{figures.other}", so messages out of scope were not tested.')
     if figures.settings["target"] is not None:
@@ -108,7 +109,7 @@ def beside_the_baseline(figures: AuditFigures, changes: Sequence[FigureChange]) 
             for test, change in moved.items()
             if change.verdict == verdict
         ]
-        found += [f"It is {verdict} than the baseline {listed(places)}."] if places else []
+        found += [f"It is {verdict} than the baseline {in_prose(places)}."] if places else []
     if not any(change.verdict in ("worse", "better") for change in changes) and any(
         change.verdict == "same" for change in changes
     ):
@@ -118,17 +119,13 @@ def beside_the_baseline(figures: AuditFigures, changes: Sequence[FigureChange]) 
         found.append(f"These rows could have shown a loss of {100 * first.least_shown:.0f} points or more {where}.")
     blind = [own.name for own in changes if (own.test, own.part, own.verdict) == (CLEAN, "class", "too few rows")]
     if blind:
-        which = listed([f'"{name}"' for name in blind]) if len(blind) <= 3 else f"{len(blind)} classes"
+        which = in_prose([f'"{name}"' for name in blind]) if len(blind) <= 3 else f"{len(blind)} classes"
         found.append(f"Too few rows were right in {which} for a loss there to show by itself.")
     if left_out := [test for test in figures.shown if test not in moved]:
-        found.append(f"Not compared, as the baseline had other edits or none: {listed(left_out)}.")
+        found.append(f"Not compared, as the baseline had other edits or none: {in_prose(left_out)}.")
     return found
 
 
 def _percent(share: float) -> str:
     """Nearly all is not all."""
     return f"{share:.1%}" if 0.995 <= share < 1 else f"{share:.0%}"
-
-
-def listed(parts: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))

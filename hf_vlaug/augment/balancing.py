@@ -23,6 +23,7 @@ from hf_vlaug.augment.output_columns import with_copies
 from hf_vlaug.data.batch import Batch
 from hf_vlaug.data.columns import find_column, is_usual_class
 from hf_vlaug.data.labels import LabelMap, spell_labels
+from hf_vlaug.text.messages import in_prose
 
 MOST_ROWS_ADDED = 5_000_000  # They are held in memory.
 _CLASSES_NAMED = 20
@@ -44,11 +45,10 @@ class Balanced(NamedTuple):
 
     def warn_of_shortfall(self) -> None:
         if short := [size for size in self.sizes if size.after < self.wanted]:
-            named = ", ".join(f'"{size.name}" has {size.after}' for size in short[:_CLASSES_NAMED])
-            rest = f", and {len(short) - _CLASSES_NAMED} more" * (len(short) > _CLASSES_NAMED)
+            named = in_prose([f'"{size.name}" has {size.after}' for size in short], _CLASSES_NAMED)
             warnings.warn(
                 f"{len(short)} of {len(self.sizes)} classes fell short of {self.wanted} rows, as their rows gave no "
-                f"more distinct copies: {named}{rest}.",
+                f"more distinct copies: {named}.",
                 stacklevel=3,
             )
 

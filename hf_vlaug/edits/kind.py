@@ -2,11 +2,11 @@
 
 import random
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from functools import partial
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from hf_vlaug.edits.chance import one_of
 from hf_vlaug.text.edits import Edit
@@ -14,6 +14,7 @@ from hf_vlaug.text.fixed_words import is_fixed
 from hf_vlaug.text.word_sites import WordSite
 
 Variant = str | Edit  # A string takes the word's place.
+Made = TypeVar("Made")
 _TRIES = 8  # At a random variant.
 _SAMPLED = 12  # Draws that stand for all variants of an open style.
 _WORDS_REMEMBERED = 512
@@ -25,6 +26,20 @@ class KindSettings(NamedTuple):
     language: str | None = "en"
     keyboard: str | None = None
     thesaurus: Any = None
+
+
+class RecentWords(Generic[Made]):
+    """Keeps what was made for the words that were met last."""
+
+    def __init__(self, most: int) -> None:
+        self._most, self._made = most, dict[tuple[str, bool], Made]()
+
+    def get(self, site: WordSite, make: Callable[[], Made]) -> Made:
+        made = self._made.pop(key := (site.word, site.is_unspaced), None)
+        self._made[key] = made = make() if made is None else made
+        if len(self._made) > self._most:
+            self._made.pop(next(iter(self._made)), None)
+        return made
 
 
 class Kind:
@@ -47,11 +62,16 @@ class Kind:
         usable = (style for style in styles or self.shares if self.language == "en" or style not in self.english_styles)
         shares = {style: self.shares[style] for style in usable}
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
-        self._remembered: dict[tuple[str, bool], dict[str, str]] = {}
+        self._remembered = RecentWords[dict[str, str]](_WORDS_REMEMBERED)
+
+    @property
+    def name(self) -> str:
+        """That of its file."""
+        return type(self).__module__.rpartition(".")[2]
 
     def with_style(self, style: str) -> Self:
         kind = copy(self)
-        kind.styles, kind._remembered = {style: 1.0}, {}
+        kind.styles, kind._remembered = {style: 1.0}, RecentWords(_WORDS_REMEMBERED)
         return kind
 
     def edits(self, site: WordSite) -> dict[Edit, str]:
@@ -60,11 +80,7 @@ class Kind:
             return {}
         if not self.reads_word_alone:
             return self._all_edits(site)
-        if (spellings := self._remembered.pop(key := (site.word, site.is_unspaced), None)) is None:
-            spellings = {edit.text: style for edit, style in self._all_edits(site).items()}
-        self._remembered[key] = spellings
-        if len(self._remembered) > _WORDS_REMEMBERED:
-            self._remembered.pop(next(iter(self._remembered)), None)
+        spellings = self._remembered.get(site, lambda: {e.text: style for e, style in self._all_edits(site).items()})
         return {site.edit(site.start, site.end, word): style for word, style in spellings.items()}
 
     def draw(self, site: WordSite, style: str, rng: random.Random) -> Edit | None:

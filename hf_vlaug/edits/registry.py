@@ -61,16 +61,12 @@ def check_texts(kinds: Iterable[Kind], sides: Iterable[Iterable[str]]) -> None:
 
 
 def make_kinds(names: Iterable[str], settings: KindSettings) -> list[Kind]:
-    return list(named_kinds(names, settings).values())
-
-
-def named_kinds(names: Iterable[str], settings: KindSettings) -> dict[str, Kind]:
     styles: dict[str, list[str]] = {}
     for kind, _, style in (name.partition(".") for name in names):
         styles.setdefault(kind, []).append(style)
     kinds = [kind_class(kind)(settings, () if "" in own else own) for kind, own in styles.items()]
-    if empty := [name for name, kind in zip(styles, kinds, strict=True) if not kind.styles]:
+    if empty := [kind.name for kind in kinds if not kind.styles]:
         raise ValueError(f'the chosen styles of "{empty[0]}" are for English alone.')
     if settings.thesaurus is not None and "synonyms" not in styles:
         raise ValueError('a thesaurus is for "safe", or the kind "synonyms". Add that to kinds.')
-    return dict(zip(styles, kinds, strict=True))
+    return kinds

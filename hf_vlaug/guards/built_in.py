@@ -2,17 +2,14 @@
 
 import warnings
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
-from huggingface_hub import ModelCard
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
-from transformers.utils import cached_file
 
 from hf_vlaug.guards.base import Guard, PairCheck
 from hf_vlaug.guards.fluency import DEFAULT_LANGUAGE_MODEL, FluencyGuard
 from hf_vlaug.guards.meaning import DEFAULT_NLI_MODEL, MeaningGuard
-from hf_vlaug.runtime.fetching import hub_options
+from hf_vlaug.hub.card import metadata_of
 from hf_vlaug.runtime.vocabulary import reads_other_languages
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.tokens import settings_kept
@@ -52,9 +49,5 @@ def warn_unless_english(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBa
 def _declared_languages(model: PreTrainedModel) -> list[str]:
     declared = getattr(model.config, "language", None) or getattr(model.config, "languages", None)
     if not declared and model.name_or_path:
-        try:
-            card = cached_file(model.name_or_path, "README.md", **hub_options(model.name_or_path))
-            declared = ModelCard.load(Path(card)).data.get("language")
-        except Exception:  # A missing, unreachable or malformed card is no reason to stop an attack.
-            return []
+        declared = (metadata_of(model.name_or_path) or {}).get("language")
     return [str(name) for name in declared] if isinstance(declared, list | tuple) else [str(declared)] * bool(declared)

@@ -15,6 +15,7 @@ from hf_vlaug.runtime.loading import HELPER_LOCK, shared_helper
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.victims.answers import BestClassReader
+from hf_vlaug.victims.base import best_class
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim
 from hf_vlaug.victims.heads import SingleLogitVictim
@@ -73,7 +74,7 @@ class LabelGuard(Guard):
     def _ask(self, rows: list[Texts]) -> list[JudgesAnswer]:
         if isinstance(judge := self._judge, FunctionVictim):
             with judge.borrowed():
-                return [JudgesAnswer(None if np.isnan(row[0]) else row.index(max(row))) for row in judge.outputs(rows)]
+                return [JudgesAnswer(best_class(row)) for row in judge.outputs(rows)]
         if len(rows[0]) not in judge.side_counts:  # Zero-shot reads a pair as two lines.
             rows = [("\n".join(texts),) for texts in rows]
         with HELPER_LOCK, judge.borrowed():

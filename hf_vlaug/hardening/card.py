@@ -1,14 +1,11 @@
 """A hardened model's card. It shows none of the user's words."""
 
-from pathlib import Path
-
-from huggingface_hub import metadata_load
+import warnings
 
 from hf_vlaug.hardening.check import BeforeAndAfter
 from hf_vlaug.hardening.options import HardenOptions
-from hf_vlaug.hub.card import README, Card, hub_id, public_name
+from hf_vlaug.hub.card import Card, hub_id, metadata_of, public_name
 from hf_vlaug.hub.card_texts import CLASSIFIER
-from hf_vlaug.runtime.fetching import find_file
 
 _HARDENED = CLASSIFIER._replace(
     title="A model that reads misspelt and disguised words",
@@ -33,11 +30,14 @@ def card_of(
         "share of its change that was kept": kept if 0 < kept < 1 else None,
         "protected words": len(options.protected_words) or None,
     }
-    readme = find_file(model, README)
-    inherited = (readme and metadata_load(Path(readme))) or {}
+    if (inherited := metadata_of(model)) is None:
+        warnings.warn(f'The card of "{model}" cannot be read, so the new one names no licence.', stacklevel=1)
     return Card(
         _HARDENED._replace(task=task, usage=CLASSIFIER.usage.replace(str(CLASSIFIER.task), task)),
         settings,
         {f"{title}, {name.lower()}": f"{before} before, {after} after" for name, before, after in rows},
-        {"base_model": hub_id(model), **{key: own for key, own in inherited.items() if key.startswith("licen")}},
+        {
+            "base_model": hub_id(model),
+            **{key: own for key, own in (inherited or {}).items() if key.startswith("licen")},
+        },
     )

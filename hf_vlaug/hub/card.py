@@ -14,6 +14,7 @@ from huggingface_hub.repocard_data import CardData
 from huggingface_hub.utils import validate_repo_id
 
 from hf_vlaug.hub.card_texts import CardKind
+from hf_vlaug.runtime.fetching import find_file
 from hf_vlaug.text.messages import one_line
 from hf_vlaug.version import __version__
 
@@ -103,6 +104,13 @@ def _has_figures(metadata: Mapping[str, Any]) -> bool:
 
 def readme_in(folder: Path) -> str:
     return (folder / README).read_text("utf-8") if (folder / README).is_file() else ""
+
+
+def metadata_of(model: str) -> dict[str, Any] | None:
+    """Return what a model's card declares, or None if it is malformed or cannot be fetched. That stops no work."""
+    with suppress(Exception):
+        return _split(readme.read_text("utf-8"))[0] if (readme := find_file(model, README)) else {}
+    return None
 
 
 def listed(values: str | Iterable[str] | None) -> list[str]:

@@ -8,7 +8,6 @@ from itertools import chain, islice
 from typing import Any
 
 import numpy as np
-from pandas import isna
 from tokenizers import AddedToken, Regex, Tokenizer, normalizers
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
@@ -19,6 +18,7 @@ from hf_vlaug.repair.patterns import CLEAR_MARKS, Rule
 from hf_vlaug.repair.probing import moving_words
 from hf_vlaug.repair.saving import save_checked
 from hf_vlaug.repair.words import word_rules
+from hf_vlaug.text.arguments import is_missing
 from hf_vlaug.text.languages import ROWS_JUDGED, check_language
 from hf_vlaug.text.protection import Protected, read_protected
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -57,7 +57,7 @@ def harden_tokenizer(
     if isinstance(texts, str | Mapping) or hasattr(texts, "columns"):
         raise TypeError('texts must be a list of texts, not one string or a table. Give train["text"].')
     given = () if texts is None else texts
-    strings = (_as_string(text) for text in given if isna(text) is not True)
+    strings = (_as_string(text) for text in given if not is_missing(text))
     check_language(first := list(islice(strings, ROWS_JUDGED)), language)
     moving = [] if model is None else moving_words(_victim(model, tokenizer), str(language), not progress)
     return repairing(tokenizer, chain(first, strings), moving, language, protected)

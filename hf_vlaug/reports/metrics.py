@@ -23,6 +23,7 @@ from hf_vlaug.runtime.batching import default_token_budget
 from hf_vlaug.runtime.loading import HELPER_LOCK, ModelSource, usable_device
 from hf_vlaug.text.messages import quoted_list
 from hf_vlaug.text.words import count_words, find_words
+from hf_vlaug.victims.base import best_class
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.function import FunctionVictim, Predict
 from hf_vlaug.victims.loading import load_classifier
@@ -153,7 +154,7 @@ class AccuracyUnderAttack(Metric):
 
     def _prepare(self, name: str, values: Iterable[Any]) -> list[int]:
         rows = values.tolist() if hasattr(values, "tolist") else values
-        classes = [int(np.argmax(row)) if np.ndim(row) == 1 else row for row in rows]
+        classes: list[Any] = [best_class(list(row)) if np.ndim(row) == 1 else row for row in rows]
         gaps = ("", "-100", str(NO_CLASS)) if name == "predictions" else ("", "-100")
         classes = [None if spell_label(label) in gaps else label for label in classes]
         if self._class_names:
@@ -199,7 +200,7 @@ class _JudgedMetric(Metric):
     def _agreement(self, rows: list[list[str]], labels: list[int]) -> list[bool]:
         with self._judge.borrowed():
             logits = self._judge.outputs(list(map(tuple, rows)), exact=True) if rows else []
-        return [row.index(max(row)) == label for row, label in zip(logits, labels, strict=True)]
+        return [best_class(row) == label for row, label in zip(logits, labels, strict=True)]
 
 
 class Transfer(_JudgedMetric):

@@ -42,6 +42,8 @@ _LINES = {
 
 def export_sheet(runs: Sequence[AttackRun], sheet: Path, key: Path, most: int, seed: int) -> int:
     """Return the number of rows. Single texts come first, as a pair would show which of them were edited."""
+    if other := next((run for run in runs if run.labelling != "class"), None):
+        raise ValueError(f"raters give one class a text, and the labels of {other.name} are of another sort.")
     labels = sorted({label for run in runs for label in (*run.class_names, *run.by_class)})
     if len(labels) < 2:
         raise ValueError("the rows have one class, which would give the answer away. Name all with --label-names.")
@@ -126,7 +128,7 @@ def score_sheets(sheets: Sequence[Path], key_path: Path, encoding: str) -> Grid:
                 raise ValueError(f"{place} is there twice. Give each rater a file of their own.")
             seen.add(row["id"])
             answer = key["rows"][row["id"]]
-            for line, value in _ratings(row, answer.get("label"), key["labels"], place):
+            for line, value in _ratings(row, answer.get("label"), list(map(_fold, key["labels"])), place):
                 for run in answer["runs"]:
                     ratings[line, run].append(value)
     if not ratings:
@@ -183,7 +185,7 @@ def _ratings(row: dict[str, str], label: str | None, labels: list[str], place: s
         matches = [given] if given in choices else [name for name in choices if name.startswith(given)]
         if len(matches) != 1:
             raise ValueError(f'{place} has the label "{given}"; it must be one of {quoted_list(choices)}.')
-        yield "kept", matches[0] == label
+        yield "kept", matches[0] == _fold(label)
         yield "unsure", matches[0] == CANNOT_TELL
 
 

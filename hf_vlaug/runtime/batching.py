@@ -94,6 +94,12 @@ def in_order(batches: Batches, found: Iterable[Iterable[Item]]) -> list[Item]:
     return [placed[index] for index in range(len(placed))]
 
 
+def by_batch(batches: Iterable[list[int]], work: Callable[[list[int]], Iterable[Item]]) -> list[Item]:
+    """Give `work` each batch's indices, and return what it finds in the order of the rows."""
+    placed = {index: item for batch in batches for index, item in zip(batch, work(batch), strict=True)}
+    return [placed[index] for index in range(len(placed))]
+
+
 def filled(rows: Sequence[Item], count: int) -> list[Item]:
     """Repeat the last row up to `count`."""
     return [*rows, *[rows[-1]] * (count - len(rows))]

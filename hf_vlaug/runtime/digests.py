@@ -1,6 +1,8 @@
 """Short hashes that change whenever a model or tokenizer would give other results."""
 
 import json
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 import torch
 import xxhash
@@ -8,6 +10,7 @@ from accelerate.utils import align_module_device
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 _SAMPLED = 4096
+Fitted = TypeVar("Fitted")
 
 
 def digest_weights(model: torch.nn.Module) -> str:
@@ -68,3 +71,15 @@ def sample_weights(model: torch.nn.Module) -> bytes:
     tensors = [weight.detach().reshape(-1) for weight in model.parameters() if not weight.is_meta]
     samples = [tensor[:: (len(tensor) // _SAMPLED) | 1].to(tensors[0].device, torch.float32) for tensor in tensors]
     return xxhash.xxh3_128_digest(torch.cat(samples).numpy(force=True).data) + repr(_adapter_state(model)).encode()
+
+
+class PerWeights(Generic[Fitted]):
+    """Keeps one value until the model's weights change. `saved` is for those that it has now."""
+
+    def __init__(self, model: torch.nn.Module, saved: Fitted | None = None) -> None:
+        self._model, self._weights, self.latest = model, b"" if saved is None else sample_weights(model), saved
+
+    def get(self, fit: Callable[[], Fitted]) -> Fitted:
+        if (weights := sample_weights(self._model)) != self._weights or self.latest is None:
+            self.latest, self._weights = fit(), weights
+        return self.latest

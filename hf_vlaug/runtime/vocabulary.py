@@ -1,6 +1,6 @@
 """Move between whole words and a tokenizer's ids, whatever marks its word boundaries."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from transformers import PreTrainedTokenizerBase
 
@@ -18,6 +18,11 @@ def encode_words(tokenizer: PreTrainedTokenizerBase, words: Sequence[str]) -> li
     if tokenizer.is_fast:  # Several times as fast. The call above has switched off any padding and truncation.
         rows = [row.ids for row in tokenizer.backend_tokenizer.encode_batch_fast(texts, add_special_tokens=False)]
     return [row[len(lead) :] for row in rows]
+
+
+def pieces_by_word(tokenizer: PreTrainedTokenizerBase, words: Iterable[str]) -> dict[str, tuple[int, ...]]:
+    distinct = list(dict.fromkeys(words))
+    return dict(zip(distinct, map(tuple, encode_words(tokenizer, distinct)), strict=True))
 
 
 def whole_words(tokenizer: PreTrainedTokenizerBase) -> dict[int, str]:

@@ -14,15 +14,18 @@ def as_list(name: str, values: Iterable[Any]) -> list[Any]:
     return list(values)
 
 
+def is_missing(value: object) -> bool:
+    is_nan = isinstance(value, Real) and math.isnan(value)
+    return value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")  # pandas' own.
+
+
 def as_texts(name: str, values: Iterable[Any]) -> list[str]:
     texts = []
     for index, value in enumerate(as_list(name, values)):
         value = value.as_py() if hasattr(value, "as_py") else value  # An Arrow scalar.
-        is_nan = isinstance(value, Real) and math.isnan(value)
-        is_missing = value is None or is_nan or type(value).__name__ in ("NAType", "NaTType")  # pandas' own.
-        if not is_missing and not isinstance(value, str):
+        if not is_missing(value) and not isinstance(value, str):
             raise TypeError(f"{name} must be strings, but item {index} is of type {type(value).__name__}.")
-        text = "" if is_missing else str(value)
+        text = "" if is_missing(value) else str(value)
         try:
             text.encode()
         except UnicodeEncodeError as error:

@@ -1,16 +1,18 @@
 """Put values and users' text into a message."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 _MOST_LISTED = 12
 
 
+def in_prose(items: Sequence[str], most: int = _MOST_LISTED) -> str:
+    """Write items as "a, b and 3 more"."""
+    items = [*items[:most], *[f"{len(items) - most} more"] * (len(items) > most)]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
 def quoted_list(values: Iterable[object]) -> str:
-    """Write values as '"a", "b" and "c"'."""
-    items = [f'"{value}"' if isinstance(value, str) else str(value) for value in values]
-    if len(items) > _MOST_LISTED:
-        items[_MOST_LISTED:] = [f"{len(items) - _MOST_LISTED} more"]
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else "".join(items)
+    return in_prose([f'"{value}"' if isinstance(value, str) else str(value) for value in values])
 
 
 def one_line(text: str) -> str:

@@ -1,5 +1,6 @@
 """What an attack needs from a victim, and what all transformers models share, whatever their task."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
@@ -22,6 +23,11 @@ from hf_vlaug.text.draft import Texts
 from hf_vlaug.victims.tokens import Span, Tokens, model_window, settings_kept
 
 Output = list[float]  # A classifier's logits, or a translation's loss.
+
+
+def best_class(output: Output) -> int | None:
+    """A function that names no class gives NaN."""
+    return None if math.isnan(output[0]) else output.index(max(output))
 
 
 class TextWindow(Protocol):

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from hf_vlaug.hub.attack_files import read_tensors, write_tensors
 from hf_vlaug.runtime.batching import to_device
-from hf_vlaug.runtime.digests import sample_weights
+from hf_vlaug.runtime.digests import PerWeights
 from hf_vlaug.runtime.precision import own_precision, searching_in
 from hf_vlaug.victims.base import TextWindow
 from hf_vlaug.victims.blank import calibration_sentences, fit_blank, trained_blank
@@ -42,17 +42,13 @@ class Calibration(NamedTuple):
 class Calibrations:
     """Calibrates once for each set of weights, and keeps the result in memory and in the Hugging Face cache."""
 
-    def __init__(self, saved: Calibration | None = None) -> None:
-        """`saved` is for the weights that are met first."""
-        self._saved = saved
-        self._latest: tuple[bytes, Calibration] | None = None
+    def __init__(self, victim: ClassifierVictim, saved: Calibration | None = None) -> None:
+        self._victim, self._kept = victim, PerWeights(victim.model, saved)
 
-    def get(self, victim: ClassifierVictim) -> Calibration:
-        sample = sample_weights(victim.model)
-        if self._latest is None or self._latest[0] != sample:
-            with searching_in("float32"):  # The stored fit serves every precision.
-                self._latest = sample, self._saved if self._saved and not self._latest else _stored_or_fitted(victim)
-        return Calibration(*(tensor.to(victim.device) for tensor in self._latest[1]))
+    def get(self) -> Calibration:
+        with searching_in("float32"):  # The stored fit serves every precision.
+            found = self._kept.get(lambda: _stored_or_fitted(self._victim))
+        return Calibration(*(tensor.to(self._victim.device) for tensor in found))
 
 
 def _stored_or_fitted(victim: ClassifierVictim) -> Calibration:
@@ -110,13 +106,13 @@ class UsualMargin:
 
     def __init__(self, victim: TextWindow) -> None:
         self._victim = victim
-        self._latest = b"", 0.0
+        self._kept = PerWeights[float](victim.model) if isinstance(victim, ClassifierVictim) else None
 
     def __call__(self) -> float | None:
         """A function is not asked, as each of its answers may cost money. The victim must be borrowed."""
-        if not isinstance(victim := self._victim, ClassifierVictim):
-            return None
-        if self._latest[0] != (weights := sample_weights(victim.model)):
-            outputs = victim.outputs([(sentence,) for sentence in calibration_sentences()[::2]], exact=True)
-            self._latest = weights, median(max(logits) - min(logits) for logits in outputs)
-        return self._latest[1]
+        return self._kept.get(self._measure) if self._kept else None
+
+    def _measure(self) -> float:
+        assert isinstance(self._victim, ClassifierVictim)
+        outputs = self._victim.outputs([(sentence,) for sentence in calibration_sentences()[::2]], exact=True)
+        return median(max(logits) - min(logits) for logits in outputs)

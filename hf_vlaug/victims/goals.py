@@ -19,7 +19,7 @@ from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.schemes import Scheme, Tag
 from hf_vlaug.text.tagged import Tagged, WordsOfText, for_a_tagger, word_spans
-from hf_vlaug.victims.base import Output
+from hf_vlaug.victims.base import Output, best_class
 
 # Why a row is not attacked, where its label is the reason.
 LabelReason = Literal["already the target", "no entity"]
@@ -171,7 +171,7 @@ class WrongClass(ScoredGoal):
         return signs * (outputs.scatter(1, classes, -torch.inf).amax(dim=1) - outputs.gather(1, classes)[:, 0])
 
     def prediction(self, output: Output) -> int | None:
-        return None if math.isnan(output[0]) else output.index(max(output))
+        return best_class(output)
 
     def is_already_met(self, output: Output, target: int | TargetedLabel) -> bool:
         return self.prediction(output) != self.label(target)

@@ -89,19 +89,18 @@ class Translator(ModelVictim):
     def outputs(self, rows: Sequence[Texts], exact: bool = False) -> list[list[float]]:
         """Return each row's loss."""
         pairs = self.pairs(rows)
-        found: dict[int, float] = {}
-        for batch in self.batches(pairs):
-            found.update(
-                zip(batch, to_host([self._losses([pairs[index] for index in batch], exact)])[0].tolist(), strict=True)
-            )
-        return [[found[index]] for index in range(len(rows))]
+
+        def losses(batch: list[int]) -> list[list[float]]:
+            return to_host([self._losses([pairs[index] for index in batch], exact)])[0][:, None].tolist()
+
+        return batching.by_batch(self.batches(pairs), losses)
 
     def gradients(
         self, pairs: Sequence[Pair], half: Half, blanks: Sequence[Sequence[int]], blank: Tensor
     ) -> list[Tensor]:
         """Differentiate each pair's loss at one half's embeddings, with `blank` at the positions in `blanks`."""
-        found = {}
-        for batch in self.batches(pairs):
+
+        def gradients(batch: list[int]) -> list[Tensor]:
             chosen = [pairs[index] for index in batch]
             lengths = [len(getattr(pair, half)) for pair in chosen]
             offsets = torch.zeros(len(batch), max(lengths), len(blank), device=self.device, requires_grad=True)
@@ -109,14 +108,15 @@ class Translator(ModelVictim):
                 losses = self._losses(chosen, False, (half, [blanks[index] for index in batch], blank, offsets))
                 (gradient,) = torch.autograd.grad(losses.sum(), offsets)
             to_host([gradient.abs().sum()])  # Refuses what is not finite.
-            found.update({index: row[:length] for index, row, length in zip(batch, gradient, lengths, strict=True)})
-        return [found[index] for index in range(len(pairs))]
+            return [row[:length] for row, length in zip(gradient, lengths, strict=True)]
+
+        return batching.by_batch(self.batches(pairs), gradients)
 
     def fill(self, clozes: Sequence[tuple[Pair, int]], half: Half, among: Tensor, count: int) -> list[list[int]]:
         """Mask-predict is its own masked LM. Return its likeliest ids in `among`, at one position of each pair."""
         model, pairs = self.model, [pair for pair, _ in clozes]
-        found: dict[int, list[int]] = {}
-        for batch in self.batches(pairs):
+
+        def likeliest(batch: list[int]) -> list[list[int]]:
             ids, is_real = self.padded([pairs[index].source for index in batch])
             with reduced(model, self.device):
                 states, _ = model.encode(ids, is_real)
@@ -124,8 +124,9 @@ class Translator(ModelVictim):
                     memories = model.decoder.remember(states, is_real)
                     states = model.decode(*self.padded([pairs[index].decoder for index in batch]), memories)
                 logits = model.lm_head(states[range(len(batch)), [clozes[index][1] for index in batch]])[:, among]
-            found.update(zip(batch, among[logits.topk(min(count, len(among))).indices].tolist(), strict=True))
-        return [found[index] for index in range(len(clozes))]
+            return among[logits.topk(min(count, len(among))).indices].tolist()
+
+        return batching.by_batch(self.batches(pairs), likeliest)
 
     def fit_blank(self) -> Tensor:
         """Fit one vector so that inserting it into a source leaves the loss of copying that source as it was."""

@@ -231,3 +231,15 @@ def test_what_is_not_supported_is_named():
     for message, (victim, arguments) in refused.items():
         with pytest.raises(ValueError, match=message):
             VLAttack(*victim, preset="typos", **arguments)
+
+
+@pytest.mark.cpu
+@pytest.mark.filterwarnings("ignore:torch")
+def test_a_quantised_model_is_refused_and_can_be_attacked_as_a_function(make_victim):
+    model, tokenizer = make_victim()
+    pipe = pipeline("text-classification", model, tokenizer=tokenizer, device="cpu")
+    pipe.model = torch.ao.quantization.quantize_dynamic(model.float(), {torch.nn.Linear})
+    with pytest.raises(ValueError, match="has quantised gives no gradients"):
+        VLAttack(pipe, preset="typos")
+    results = VLAttack(lambda texts: pipe(texts, top_k=None), preset="typos")(*tiny.reviews(4))
+    assert "success" in {result.status for result in results}

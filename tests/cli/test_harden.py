@@ -67,6 +67,14 @@ def test_with_no_data_the_weights_stay_and_the_words_are_repaired(capsys):
     assert f"{old}% before, {new}% after" in Path("out/README.md").read_text("utf-8")
 
 
+@pytest.mark.parametrize(("metadata", "is_sound"), [("license: mit", True), ("license: mit: 2", False)])
+def test_the_licence_is_carried_over_and_a_faulty_card_stops_nothing(capsys, metadata, is_sound):
+    Path("model/README.md").write_text(f"---\n{metadata}\n---\nMy model.")
+    assert harden("--data=rows.jsonl", "--epochs=0", "--language=other") == 0
+    assert ("license: mit" in Path("out/README.md").read_text("utf-8")) == is_sound
+    assert ("names no licence" in " ".join(capsys.readouterr().err.split())) != is_sound
+
+
 def test_a_model_that_is_tuned_in_bfloat16_is_checked_and_saved_in_its_own_precision(monkeypatch):
     monkeypatch.setattr(tuning, "reduced_dtype", lambda _: torch.bfloat16)
     try:

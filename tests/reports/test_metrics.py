@@ -82,6 +82,15 @@ def test_transfer_takes_names_and_pairs(options):
     assert metric.compute(predictions=pairs, references=labels) == {"transfer_accuracy": 2 / 3}
 
 
+def test_a_judge_that_names_no_class_is_never_right():
+    metric = load_metric("transfer", model=lambda texts: ["I cannot say"] * len(texts), class_names=["no", "yes"])
+    assert metric.compute(predictions=["so good", "bad"], references=[0, 0]) == {"transfer_accuracy": 0}
+    found = load_metric("accuracy_under_attack").compute(
+        predictions=np.array([[np.nan] * 2, [1, 0]]), references=[0, 0]
+    )
+    assert found["accuracy_under_attack"] == 0.5
+
+
 def test_label_preservation_leaves_out_originals_that_the_judge_misreads():
     def judge(texts):
         return [[0, 1] if "good" in text else [1, 0] for text in texts]

@@ -1,6 +1,8 @@
 import csv
 import json
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from openpyxl import load_workbook
@@ -85,6 +87,28 @@ def test_raters_are_offered_classes_that_no_row_has(cli, write_results):
     assert "would give the answer away" in cli("export-sheet", "a.jsonl", "--output=a.csv")[2]
     cli("export-sheet", "a.jsonl", "--output=a.csv", "--label-names", "bad", "good")
     assert "bad, good, or cannot tell" in Path("a.csv").read_text()
+
+
+def attack_a_function(cli, monkeypatch, answer, *flags):
+    monkeypatch.setitem(sys.modules, "victim", SimpleNamespace(ask=lambda texts: list(map(answer, texts))))
+    Path("rows.csv").write_text("text\nthis film is wonderful to watch\nwhat a wonderful story it was\n")
+    common = "--model=victim:ask", "--data=rows.csv", "--preset=typos", "--labels=predicted", "--output=a.jsonl"
+    assert cli("attack", *common, "--class-names", "BAD", "GOOD", *flags)[0] == 0
+
+
+def test_class_names_in_capitals_are_scored(cli, monkeypatch):
+    attack_a_function(cli, monkeypatch, lambda text: "GOOD" if "wonderful" in text else "BAD")
+    cli("export-sheet", "a.jsonl", "--output=sheet.csv")
+    save_csv(
+        "filled.csv", [[*line[:4], "Good", "n/a"] if line[5:] == ["n/a"] else line for line in read_csv("sheet.csv")]
+    )
+    assert "Label kept 100.0% of 2 100.0% of 2" in cli("score-sheet", "filled.csv", "--key=sheet.key.json")[1]
+
+
+def test_several_labels_are_refused_before_anyone_rates_them(cli, monkeypatch):
+    attack_a_function(cli, monkeypatch, lambda text: [0.9, 0.9 if "wonderful" in text else 0.1], "--multi-label")
+    code, _, err = cli("export-sheet", "a.jsonl", "--output=sheet.csv")
+    assert (code, "one class a text" in err, Path("sheet.csv").exists()) == (1, True, False)
 
 
 def test_a_sheet_that_may_hold_ratings_is_never_overwritten(export):

@@ -58,22 +58,22 @@ def test_a_trained_blank_token_is_used_as_it_is(make_victim):
 
 
 def test_a_calibration_is_reused_until_the_weights_change(victim, fits):
-    calibrations = Calibrations()
-    first = calibrations.get(victim)
-    assert torch.equal(Calibrations().get(victim).blank, first.blank)
+    calibrations = Calibrations(victim)
+    first = calibrations.get()
+    assert torch.equal(Calibrations(victim).get().blank, first.blank)
     assert len(fits) == 1
     victim.model.classifier.weight.mul_(2)
-    calibrations.get(victim)
+    calibrations.get()
     assert len(fits) == 2
 
 
 def test_a_damaged_or_unwritable_cache_only_costs_a_fit(victim, fits, monkeypatch):
-    Calibrations().get(victim)
+    Calibrations(victim).get()
     (stored,) = Path(constants.HF_ASSETS_CACHE).rglob("*.safetensors")
     stored.write_bytes(stored.read_bytes()[:-4] + bytes(4))
-    Calibrations().get(victim)
+    Calibrations(victim).get()
     monkeypatch.setattr(constants, "HF_ASSETS_CACHE", str(stored))
-    Calibrations().get(victim)
+    Calibrations(victim).get()
     assert len(fits) == 3
 
 

@@ -87,7 +87,7 @@ class GreyBoxAttack(Attack):
             if isinstance(loaded, TaggerGenerator)
             else WordWriter(self.generator, *parts)
         )
-        self._kinds = list(writer.kinds.values()) if isinstance(writer, EditWriter) else []
+        self._kinds = writer.kinds if isinstance(writer, EditWriter) else []
         self.recipe.search = WholeTextSearch(writer, config.num_candidates)
 
     @staticmethod

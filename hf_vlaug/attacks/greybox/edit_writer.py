@@ -12,8 +12,8 @@ from hf_vlaug.attacks.greybox.tagger_inputs import EditChoice, EditTaggerReader,
 from hf_vlaug.attacks.greybox.writer import GeneratorWriter
 from hf_vlaug.attacks.rows.text_row import TextRow
 from hf_vlaug.edits.chance import by_weight
-from hf_vlaug.edits.kind import KindSettings
-from hf_vlaug.edits.registry import named_kinds
+from hf_vlaug.edits.kind import Kind, KindSettings, RecentWords
+from hf_vlaug.edits.registry import make_kinds
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import to_host
 from hf_vlaug.runtime.scheduler import Steps
@@ -39,18 +39,20 @@ class EditWriter(GeneratorWriter):
     def __init__(self, reader: EditTaggerReader, kinds: Collection[str], language: str | None) -> None:
         self.reader, self.generator, self.tokenizer = reader, reader.generator, reader.tokenizer
         self._names, self._language = kinds, language
-        self._remembered: dict[tuple[str, bool], list[tuple[str, int, list[int]]]] = {}
+        self._remembered = RecentWords[list[tuple[str, int, list[int]]]](_WORDS_REMEMBERED)
         self._make_kinds()
 
     def _make_kinds(self) -> None:
         config, has_synonyms = self.generator.config, any(name.partition(".")[0] == "synonyms" for name in self._names)
         self._synonyms = config.synonyms
         thesaurus = config.synonyms if has_synonyms else None
-        self.kinds = named_kinds(self._names, KindSettings(self._language, config.keyboard, thesaurus))
-        if invisible := self.kinds.get("invisible"):  # Many tokenizers drop all of these, so listing them is wasted.
-            (site,) = WordSites("example")
-            if all(pieces is None for pieces in self.reader.spelt((site, edit) for edit in invisible.edits(site))):
-                del self.kinds["invisible"]
+        kinds = make_kinds(self._names, KindSettings(self._language, config.keyboard, thesaurus))
+        self.kinds = [kind for kind in kinds if kind.name != "invisible" or self._is_seen(kind)]
+
+    def _is_seen(self, kind: Kind) -> bool:
+        """Many tokenizers drop all invisible characters, so listing them is wasted."""
+        (site,) = WordSites("example")
+        return any(pieces is not None for pieces in self.reader.spelt((site, edit) for edit in kind.edits(site)))
 
     def drafts(
         self, row: TextRow, count: int, spent: Set[Change] = frozenset(), may_copy: bool = False
@@ -86,15 +88,14 @@ class EditWriter(GeneratorWriter):
     def offers(self, rows: Sequence[TextRow]) -> list[list[ScoredEdit]]:
         if self._synonyms is not self.generator.config.synonyms:  # Training has replaced them.
             self._make_kinds()
-        read, device = self.reader.read(rows), self.generator.device
-        found: list[list[ScoredEdit]] = [[] for _ in rows]
-        lengths, budget = [len(page.ids) for page, _ in read], rows[0].rules.reader.batch_tokens
+        read = self.reader.read(rows)
+        batches = batching.plan_batches([len(page.ids) for page, _ in read], rows[0].rules.reader.batch_tokens, 1.0)
+
+        def scored(batch: list[int]) -> list[list[ScoredEdit]]:
+            return self._offers([rows[index] for index in batch], *zip(*(read[i] for i in batch), strict=True))
+
         with evaluating(self.generator), torch.no_grad():
-            for batch in batching.plan_batches(lengths, budget, max(batching.tolerated_padding(device), 1.0)):
-                scored = self._offers([rows[index] for index in batch], *zip(*(read[i] for i in batch), strict=True))
-                for index, offers in zip(batch, scored, strict=True):
-                    found[index] = offers
-        return found
+            return batching.by_batch(batches, scored)
 
     def _offers(
         self, rows: list[TextRow], pages: Sequence[EncodedRow], sites: Sequence[list[WordSite]]
@@ -115,20 +116,17 @@ class EditWriter(GeneratorWriter):
 
     def _edits(self, row: TextRow, site: WordSite) -> list[_Spelt]:
         """Listing and spelling a word's edits costs far more than scoring them, so the commonest words' are kept."""
-        key = site.word, site.is_unspaced
-        if (known := self._remembered.pop(key, None)) is None:
-            known = [
-                (edit.text, style, pieces) for edit, style, pieces in self._spelt(row, site, reads_word_alone=True)
-            ]
-        self._remembered[key] = known
-        if len(self._remembered) > _WORDS_REMEMBERED:
-            del self._remembered[next(iter(self._remembered))]
+
+        def spellings() -> list[tuple[str, int, list[int]]]:
+            return [(edit.text, style, pieces) for edit, style, pieces in self._spelt(row, site, reads_word_alone=True)]
+
+        known = self._remembered.get(site, spellings)
         respelt = [(site.edit(site.start, site.end, text), style, pieces) for text, style, pieces in known]
         return respelt + self._spelt(row, site, reads_word_alone=False)
 
     def _spelt(self, row: TextRow, site: WordSite, reads_word_alone: bool) -> list[_Spelt]:
         """Of a style's edits that look the same to the victim, one is enough."""
-        kinds = {name: kind for name, kind in self.kinds.items() if kind.reads_word_alone == reads_word_alone}
+        kinds = [kind for kind in self.kinds if kind.reads_word_alone == reads_word_alone]
         styles, distinct = self.reader.edits(row, site, kinds), dict[tuple[int, ...], _Spelt]()
         for (edit, style), pieces in zip(styles.items(), self.reader.spelt((site, e) for e in styles), strict=True):
             if pieces is not None:

@@ -1,6 +1,6 @@
 """A row's words and their edits, as the tagger reads them. Training and attacks share this."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -54,14 +54,14 @@ class EditTaggerReader:
             found.append((EncodedRow(tokens.ids, list(places.values()), self._classes[row.target]), list(places)))
         return found
 
-    def edits(self, row: TextRow, site: WordSite, kinds: Mapping[str, Kind]) -> dict[Edit, int]:
+    def edits(self, row: TextRow, site: WordSite, kinds: Iterable[Kind]) -> dict[Edit, int]:
         """Return the allowed edits at a site, each with the number of its style."""
         protection = row.rules.protection
         return {
             edit: number
-            for name, kind in kinds.items()
+            for kind in kinds
             for edit, style in kind.edits(site).items()
-            if (number := self.styles.get(f"{name}.{style}")) is not None and protection.allows_each(edit.text)
+            if (number := self.styles.get(f"{kind.name}.{style}")) is not None and protection.allows_each(edit.text)
         }
 
     def spelt(self, edits: Iterable[tuple[WordSite, Edit]]) -> list[list[int] | None]:

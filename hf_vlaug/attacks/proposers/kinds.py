@@ -34,7 +34,7 @@ class KindProposer(Proposer):
         if not any(kind.styles_differ for kind in self.kinds):
             return {"": self}
         groups = {style: kind.with_style(style) for kind in self.kinds if kind.styles_differ for style in kind.styles}
-        groups |= {type(kind).__name__.lower(): kind for kind in self.kinds if not kind.styles_differ}
+        groups |= {kind.name: kind for kind in self.kinds if not kind.styles_differ}
         parts = self._edit_kinds, self._masked_lm, self._victim
         return {name: KindProposer([kind], *parts) for name, kind in groups.items()}
 

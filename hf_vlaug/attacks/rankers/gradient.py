@@ -14,10 +14,10 @@ from torch.nn.functional import normalize
 
 from hf_vlaug.attacks.searches.climb import Climb, Ranker
 from hf_vlaug.attacks.searches.word_scores import SiteGradient, mean_gradients
-from hf_vlaug.runtime.digests import sample_weights
+from hf_vlaug.runtime.digests import PerWeights
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.scheduler import Steps, ask
-from hf_vlaug.runtime.vocabulary import encode_words
+from hf_vlaug.runtime.vocabulary import pieces_by_word
 from hf_vlaug.text.draft import Change, Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.victims.calibration import average_gradients, usual_gradients
@@ -39,12 +39,11 @@ class GradientRanker(Ranker):
     takes_gradients = True
 
     def __init__(self, victim: ClassifierVictim, is_patient: bool = True) -> None:
-        self._victim, self._is_patient, self._weights = victim, is_patient, b""
+        self._victim, self._is_patient, self._kept = victim, is_patient, PerWeights[torch.Tensor](victim.model)
 
     def reset(self, device: torch.device) -> None:
-        if self._weights != (weights := sample_weights(self._victim.model)):
-            with searching_in("float32"):
-                self._class_gradients, self._weights = normalize(average_gradients(self._victim)).cpu(), weights
+        with searching_in("float32"):
+            self._class_gradients = self._kept.get(lambda: normalize(average_gradients(self._victim)).cpu())
 
     def lead(self, climb: Climb) -> Steps[Draft | None]:
         row, rounds, idle, gradient = climb.row, _Rounds(self, climb), 0, None
@@ -67,8 +66,7 @@ class GradientRanker(Ranker):
 
     def pieces(self, words: list[str]) -> list[PieceIds]:
         """Rows share many of their words."""
-        distinct = list(dict.fromkeys(words))
-        found = dict(zip(distinct, map(tuple, encode_words(self._victim.tokenizer, distinct)), strict=True))
+        found = pieces_by_word(self._victim.tokenizer, words)
         return [found[word] for word in words]
 
     def gains(self, asked: list[tuple[SiteGradient, Mapping[int, float], list[PieceIds]]]) -> list[np.ndarray]:

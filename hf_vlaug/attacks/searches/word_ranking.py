@@ -31,7 +31,7 @@ class WordRanking(SearchPart):
     ) -> None:
         super().__init__(proposer)
         self.victim, self.proposer, self.config = victim, proposer, config
-        self._calibrations = Calibrations(Calibration.from_file(saved) if saved else None)
+        self._calibrations = Calibrations(victim, Calibration.from_file(saved) if saved else None)
         self._vocabulary_size = 0
 
     @property
@@ -41,14 +41,14 @@ class WordRanking(SearchPart):
     def reset(self, device: torch.device) -> None:
         super().reset(device)
         mask = mask_as_blank(self.victim) if self.config.blank == "mask" else None
-        calibration = self._calibrations.get(self.victim)
+        calibration = self._calibrations.get()
         self._calibration: Calibration = calibration if mask is None else calibration._replace(blank=mask)
         if self._vocabulary_size != len(self.victim.tokenizer) or len(self._spellings["lower"]) > _MOST_REMEMBERED:
             self._scorer, self._vocabulary_size = WordScorer(self.victim), len(self.victim.tokenizer)
             self._spellings: defaultdict[str, dict[str, str]] = defaultdict(dict)  # By letter case. "" is unusable.
 
     def fitted(self) -> dict[str, Tensor]:
-        return self._calibrations.get(self.victim).to_file()
+        return self._calibrations.get().to_file()
 
     def candidates(self, row: AttackedRow, draft: Draft, slopes: Sequence[SiteGradient]) -> Steps[list[Scored]]:
         gradients = (slope.gradient.values[slope.indices] for slope in slopes)

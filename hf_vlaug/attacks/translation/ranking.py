@@ -8,7 +8,7 @@ from torch import Tensor
 
 from hf_vlaug.attacks.masked_lm import Cloze, MaskedLM
 from hf_vlaug.attacks.vl.config import VLAttackConfig
-from hf_vlaug.runtime.vocabulary import encode_words
+from hf_vlaug.runtime.vocabulary import pieces_by_word
 from hf_vlaug.text.protection import Protection
 from hf_vlaug.victims.embeddings import deletion_gain
 from hf_vlaug.victims.translator import Half, Pair, Translator
@@ -131,7 +131,6 @@ class TranslationRanking:
         texts = ([tokenizer.decode(side, skip_special_tokens=True) for side in sides] for sides in contexts)
         clozes = [Cloze(before, f" {after.lstrip()}", self.config.top_k) for before, after in texts]
         offers = [found.words for found in self._masked_lm.suggest(clozes, self.victim.batch_tokens)]
-        distinct = [word for word in dict.fromkeys(w for words in offers for w in words) if allows(word)]
-        pieces = dict(zip(distinct, encode_words(tokenizer, distinct), strict=True))
+        pieces = pieces_by_word(tokenizer, filter(allows, {word for words in offers for word in words}))
         readable = {word for word, ids in pieces.items() if ids and self.victim.unknown_id not in ids}
         return [[NewWord(word, pieces[word]) for word in words if word in readable] for words in offers]

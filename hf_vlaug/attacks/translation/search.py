@@ -15,7 +15,7 @@ from hf_vlaug.attacks.searches.base import Search
 from hf_vlaug.attacks.translation.ranking import EditQuery, TokenRange, TranslationRanking
 from hf_vlaug.attacks.translation.row import TranslationRow
 from hf_vlaug.attacks.vl.config import TranslationConfig
-from hf_vlaug.runtime.digests import sample_weights
+from hf_vlaug.runtime.digests import PerWeights
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.scheduler import Steps, ask
 from hf_vlaug.runtime.vocabulary import whole_words
@@ -37,7 +37,7 @@ class TranslationSearch(Search):
         super().__init__(masked_lm)
         self._victim, self._config, self._masked_lm = victim, config, masked_lm
         allows = Protection(config.protected_words).allows
-        self._fit = (sample_weights(victim.model), saved["blank"]) if saved else None
+        self._fit = PerWeights(victim.model, saved.get("blank"))
         self._words = {token: word for token, word in whole_words(victim.tokenizer).items() if allows(word)}
         if not (self._words or masked_lm):
             warnings.warn("This model's vocabulary has no whole word, so the attack can only delete.", stacklevel=3)
@@ -58,17 +58,14 @@ class TranslationSearch(Search):
 
     def fitted(self) -> dict[str, Tensor]:
         blank = self._fitted_blank()
-        return {"blank": blank} if self._fit and blank is not None else {}
+        return {"blank": blank} if self._fit.latest is not None and blank is not None else {}
 
     def _fitted_blank(self) -> Tensor | None:
         blank = mask_as_blank(self._victim) if self._config.blank == "mask" else trained_blank(self._victim)
         if blank is not None or set(self._config.edit_kinds) == {"replace"}:
             return blank
-        digest = sample_weights(self._victim.model)
-        if self._fit is None or self._fit[0] != digest:
-            with searching_in("float32"):
-                self._fit = digest, self._victim.fit_blank()
-        return self._fit[1].to(self._victim.device)
+        with searching_in("float32"):
+            return self._fit.get(self._victim.fit_blank).to(self._victim.device)
 
 
 _VERIFIED_A_KIND = 3

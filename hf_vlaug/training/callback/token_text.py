@@ -14,7 +14,7 @@ from rapidfuzz.distance import Indel
 from transformers import PreTrainedTokenizerBase
 
 from hf_vlaug.runtime.batching import IGNORED
-from hf_vlaug.runtime.vocabulary import encode_words
+from hf_vlaug.runtime.vocabulary import encode_words, pieces_by_word
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.edits import Edit
 from hf_vlaug.text.tagged import joined
@@ -150,8 +150,7 @@ class TokenText:
             start, end = row.offsets[chunks[0]], row.offsets[chunks[-1] + 1] - 1
             versions += [row.text[start:end], row.text[start : edit.start] + edit.text + row.text[edit.end : end]]
             places.append(row.tokens(edit.start, edit.end))
-        distinct = list(dict.fromkeys(versions))
-        spaced = dict(zip(distinct, map(tuple, encode_words(self.tokenizer, distinct)), strict=True))
+        spaced = pieces_by_word(self.tokenizer, versions)
         found = []
         for (row, _), place, old, new in zip(edits, places, versions[::2], versions[1::2], strict=True):
             before, after = spaced[old], spaced[new]

@@ -17,7 +17,7 @@ from hf_vlaug.attacks.greybox.word_writer import GeneratorInput
 from hf_vlaug.attacks.rows.row import AttackedRow
 from hf_vlaug.models.generators.masked_lm import Choices
 from hf_vlaug.runtime.scheduler import Steps, ask, run_all
-from hf_vlaug.runtime.vocabulary import encode_words
+from hf_vlaug.runtime.vocabulary import pieces_by_word
 from hf_vlaug.text.draft import Draft
 from hf_vlaug.text.sites import Site
 from hf_vlaug.training.greybox.preview import PreviewedRow, TokenSwap, attention_products, preview
@@ -102,7 +102,7 @@ class _Rewarder:
 
     def __init__(self, victim: ClassifierVictim, words: Collection[str]) -> None:
         self._victim, self._can_preview = victim, bool(attention_products(victim.model))
-        self._pieces = dict(zip(words, encode_words(victim.tokenizer, list(words)), strict=True))
+        self._pieces = pieces_by_word(victim.tokenizer, words)
 
     def verdict(self, row: AttackedRow, drafts: list[Draft]) -> Steps[_Verdict]:
         usable = list({draft.texts: draft for draft in drafts if row.is_within_limits(draft)}.values())

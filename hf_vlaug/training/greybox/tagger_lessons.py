@@ -47,9 +47,7 @@ class LessonMaker:
         settings = {"max_queries": _MOST_QUERIES, **settings, "num_examples": 1}
         settings |= {"kinds": kinds, "language": config.language, "keyboard": config.keyboard}
         attack = VLAttack(victim.given_model, victim.tokenizer, "typos", **settings)
-        self._recipe = attack.recipe
-        names = dict.fromkeys(name.partition(".")[0] for name in sorted(kinds))
-        self._kinds = dict(zip(names, attack.info.kinds, strict=True))
+        self._recipe, self._kinds = attack.recipe, attack.info.kinds
 
     def lessons(self, rows: Sequence[tuple[Texts, int]]) -> dict[tuple[Texts, int], Lesson | None]:
         """A row that the victim gets wrong, or in which nothing can be edited, has none."""
@@ -64,7 +62,7 @@ class LessonMaker:
         if rows:
             first, *second = zip(*(texts for texts, _ in rows), strict=True)
             given = self._recipe.read(first, [ClassIndex(label) for _, label in rows], next(iter(second), None), None)
-            check_texts(self._kinds.values(), given.editable_texts)
+            check_texts(self._kinds, given.editable_texts)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "The model classifies only")  # One batch is too few to tell.
                 self._recipe.run(given, each_row=search)

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import nn
-from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
+from transformers import AutoModelForMaskedLM, PreTrainedModel, PreTrainedTokenizerBase
 
 from hf_vlaug.attacks.config import KeyboardOptions
 from hf_vlaug.edits.registry import kind_class, kind_names
@@ -16,7 +16,7 @@ from hf_vlaug.models.generators.base import Generator, GeneratorConfig, load_gen
 from hf_vlaug.models.generators.masked_lm import MaskedLMGenerator
 from hf_vlaug.models.generators.tagger import TaggerGenerator, TaggerGeneratorConfig
 from hf_vlaug.runtime.digests import digest_weights
-from hf_vlaug.runtime.loading import ModelName, lasting_name, load_trained, naming_failures
+from hf_vlaug.runtime.loading import ModelName, lasting_name, load_config, load_trained, naming_failures
 from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.victims.calibration import average_gradients
 from hf_vlaug.victims.classifier import ClassifierVictim
@@ -106,7 +106,7 @@ def generator_for(
         generator, tokenizer = _new_tagger(victim), copy.deepcopy(victim.tokenizer)
     else:
         with naming_failures(name):
-            is_generator = isinstance(AutoConfig.from_pretrained(name, trust_remote_code=False), GeneratorConfig)
+            is_generator = isinstance(load_config(name), GeneratorConfig)
         if is_generator:
             generator, tokenizer = load_generator(name, victim.device)
         else:

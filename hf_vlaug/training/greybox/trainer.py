@@ -239,7 +239,7 @@ def _check_set_up(
         raise TypeError(f"attack_options takes no {unusable[0]}. Training checks texts by the preset in args.")
     if unusable := [name for name, usual in _FIXED_ARGUMENTS.items() if getattr(args, name, usual) != usual]:
         raise ValueError(f"GreyBoxTrainer cannot work with {unusable[0]}={getattr(args, unusable[0])!r}.")
-    if getattr(args, "train_sampling_strategy", None) == "group_by_length":
+    if args.train_sampling_strategy == "group_by_length":
         raise ValueError("GreyBoxTrainer cannot work with group_by_length, as its rows are not tokenised.")
     if args.target_accuracy is not None and (not evaluates or args.eval_strategy == "no"):
         raise ValueError('target_accuracy needs an eval_dataset, and an eval_strategy other than "no".')
