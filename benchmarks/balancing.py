@@ -11,7 +11,6 @@ from datasets import Dataset
 from sklearn.metrics import f1_score
 
 from benchmarks.classifiers import Rows, fine_tune, predictions
-from benchmarks.rows import data_file, read_rows
 from benchmarks.store import Store, run_parts
 from hf_vlaug import Noise, balance
 from hf_vlaug.victims.loading import load_classifier
@@ -33,7 +32,7 @@ def hint3(store: Store) -> None:
         return 100 * f1_score([row["label"] for row in test], found, average="macro")
 
     for name in ("sofmattress", "curekart"):
-        rows, test = (read_rows(data_file(store.arguments.data_dir, f"hint3/{name}_{s}")) for s in ("train", "test"))
+        rows, test = (store.read(f"hint3/{name}_{s}") for s in ("train", "test"))
         figures: dict[str, list[float]] = {"balance": [], "copies": []}
         for seed in range(3):
             noise = Noise(["typos", "formatting", "synonyms"], seed=seed)
@@ -47,8 +46,6 @@ def hint3(store: Store) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
-    parser.set_defaults(size="test")
     run_parts("balancing", parser, Store, [hint3])
 
 

@@ -9,7 +9,14 @@ from typing import Any
 
 import torch
 from datasets import Dataset
-from transformers import AutoModelForSequenceClassification, AutoTokenizer, Trainer, TrainingArguments, set_seed
+from transformers import (
+    AutoModel,
+    AutoModelForSequenceClassification,
+    AutoTokenizer,
+    Trainer,
+    TrainingArguments,
+    set_seed,
+)
 
 Rows = list[dict[str, Any]]
 
@@ -23,6 +30,11 @@ def first_of_each_class(rows: Rows, count: int) -> Rows:
 
 def sampled(rows: Rows, count: int) -> Rows:
     return random.Random(0).sample(rows, min(count, len(rows)))
+
+
+def save_backbone(name: str, layers: int, folder: Path) -> None:
+    AutoModel.from_pretrained(name, num_hidden_layers=layers).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(name).save_pretrained(folder)
 
 
 def training_arguments(folder: Path, epochs: float, seed: int, **settings: Any) -> TrainingArguments:

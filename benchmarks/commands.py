@@ -8,7 +8,7 @@ import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.rows import SENTIMENT_VICTIM, data_file
+from benchmarks.rows import SENTIMENT_VICTIM
 from benchmarks.store import Store, run_parts, show
 
 STRONG = "--model", SENTIMENT_VICTIM, "--preset=strong", "--limit=200"
@@ -22,7 +22,7 @@ COMMANDS = {
 
 
 def seconds(store: Store, checkout: Path, name: str) -> float:
-    data = data_file(store.arguments.data_dir, "attack/mr").resolve()
+    data = store.file("attack/mr").resolve()
     output = (store.runs / f"{checkout.name}-{name}-output.{'json' if name == 'audit' else 'jsonl'}").resolve()
     command = [sys.executable, "-m", "hf_vlaug", *COMMANDS[name], f"--data={data}", f"--output={output}"]
     environment, started = os.environ | {"OMP_NUM_THREADS": "2", "PYTHONPATH": str(checkout)}, time.perf_counter()
@@ -41,9 +41,7 @@ def times(store: Store) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--beside", type=Path, nargs="*", default=[], metavar="CHECKOUT", help="as by git worktree add")
-    parser.set_defaults(size="test")
     run_parts("commands", parser, Store, [times])
 
 

@@ -7,7 +7,6 @@ and character TF-IDF.
 import argparse
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -58,7 +57,7 @@ def compare(store: Noisy, task: str, test: str, rows: Rows, epochs: int, tidy: R
 
     found = []
     for name, scorer in models(store, task, rows, epochs):
-        show(name, figures := store.stored(f"{task} {name} {store.arguments.size}", partial(losses, scorer)))
+        show(name, figures := store.stored(f"{task} {name}", partial(losses, scorer)))
         found.append(list(figures.values())[1:])
     show(f"{task}: rank correlation", dict(zip((test, kind), spearmanr(found).statistic[0, 1:], strict=True)))
 
@@ -85,7 +84,6 @@ def disguises(store: Noisy) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.set_defaults(size="test")
     run_parts("foretelling", parser, Noisy, [misspellings, disguises])
 

@@ -10,15 +10,15 @@ import pickle
 import random
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from transformers import AutoModel, AutoTokenizer
+from transformers import AutoTokenizer
 
-from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class
-from benchmarks.rows import data_file, read_rows
+from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, save_backbone
 from benchmarks.store import Store, run_parts
 from hf_vlaug import AdversarialCallback, AuditResult, audit
 from hf_vlaug.auditing.baseline import as_stored
@@ -44,17 +44,16 @@ class Bot(NamedTuple):
 
 
 class Bots(Store):
-    def read(self, name: str, label: str | None = None) -> Rows:
-        rows = read_rows(data_file(self.arguments.data_dir, name))
-        return [{"text": row["text"], "label": label or row["label"]} for row in rows]
+    def out_of_scope(self, name: str) -> Rows:
+        return [row | {"label": OTHER} for row in self.read(name)]
 
     def bot(self, name: str) -> Bot:
         if name == "clinc":
             intents = sorted({row["label"] for row in self.read("clinc/test")})[-50:]
             training, test = ([r for r in self.read(f"clinc/{n}") if r["label"] in intents] for n in ("train", "test"))
-            return Bot(first_of_each_class(training, 20), test + self.read("clinc/other", OTHER)[:500], 10, 9, True)
+            return Bot(first_of_each_class(training, 20), test + self.out_of_scope("clinc/other")[:500], 10, 9, True)
         if name != "dev":
-            test = self.read(f"hint3/{name}_test") + self.read(f"hint3/{name}_other", OTHER)
+            test = self.read(f"hint3/{name}_test") + self.out_of_scope(f"hint3/{name}_other")
             return Bot(self.read(f"hint3/{name}_train"), test, 15, 9 + 2 * (name == "sofmattress"), name == "curekart")
         # 24 intents of 3 to 26 rows. The dev rows of 12 more fit none.
         intents = sorted({row["label"] for row in self.read("clinc/dev")})[:36]
@@ -71,7 +70,7 @@ class Bots(Store):
             labels = [rng.choice(rows)["label"] if rng.random() < SHUFFLED_SHARE else row["label"] for row in rows]
             rows = [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
         callbacks = [AdversarialCallback()] if recipe == "hardened" else []
-        settings = {"backbone": str(self.built("backbone", save_backbone)), "learning_rate": 4e-4}
+        settings = {"backbone": str(self.built("backbone", partial(save_backbone, MINILM, 3))), "learning_rate": 4e-4}
         return self.built(
             f"{name}-{recipe}-{seed}", lambda to: fine_tune(rows, to, epochs, seed, callbacks, **settings)
         )
@@ -93,11 +92,6 @@ class Bots(Store):
                 parameter[pair] = parameter[pair[::-1]]
             parameter *= SHARPENING if recipe == "overconfident" else 1
         return model, AutoTokenizer.from_pretrained(WRONG_TOKENIZER) if recipe == "wrong_tokenizer" else tokenizer
-
-
-def save_backbone(folder: Path) -> None:
-    AutoModel.from_pretrained(MINILM, num_hidden_layers=3).save_pretrained(folder)
-    AutoTokenizer.from_pretrained(MINILM).save_pretrained(folder)
 
 
 def train(store: Bots) -> None:
@@ -175,7 +169,6 @@ def print_counts(failed: Mapping[str, Sequence[bool]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--bots", nargs="+", default=["clinc", "curekart", "sofmattress"])
     parser.add_argument("--size", choices=SIZES, default="test")
     parser.add_argument("--threshold", type=float, default=0.5)

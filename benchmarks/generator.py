@@ -13,7 +13,7 @@ import numpy as np
 from datasets import Dataset
 
 from benchmarks.classifiers import Rows, fine_tune, predictions, sampled
-from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
+from benchmarks.rows import SENTIMENT_VICTIM
 from benchmarks.store import Store, run_parts, show, with_interval
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, Noise, VLAttack
 from hf_vlaug.training.greybox.trained_models import TAGGER_KINDS
@@ -40,7 +40,7 @@ class Models(Store):
         return SIZES[self.arguments.size]
 
     def rows(self, split: str, count: int) -> Rows:
-        return sampled(read_rows(data_file(self.arguments.data_dir, f"yelp_short/{split}")), count)
+        return sampled(self.read(f"yelp_short/{split}"), count)
 
     def generator(self) -> Path:
         return self.built("generator", partial(self._train, None, self.sizes.searched, num_train_epochs=EPOCHS))
@@ -130,7 +130,6 @@ def defence(models: Models) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True, help="holds yelp_short/")
     parser.add_argument("--size", choices=SIZES, default="test", help="smoke only shows that the script runs")
     run_parts("generator", parser, Models, [fooling, defence])
 

@@ -4,7 +4,6 @@ One thread; times are CPU seconds. Models, rows and figures are kept in --runs, 
 """
 
 import argparse
-from pathlib import Path
 from statistics import fmean
 from typing import Any
 
@@ -76,7 +75,6 @@ def defences(shop: Workshop) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add, names = parser.add_argument, [*VARIANTS, MASKED_LM]
-    add("--data-dir", type=Path, required=True, help="holds yelp/, yelp_short/ and lexical/")
     add("--size", choices=SIZES, default="paper", help="smoke only shows that the script runs")
     add("--variants", nargs="+", choices=names, default=names, help="for the part of that name")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")

@@ -9,13 +9,12 @@ import random
 import subprocess
 import time
 from collections import defaultdict
-from pathlib import Path
 from statistics import mean, median
 from typing import Any
 
 from benchmarks.attack import run_peer
 from benchmarks.classifiers import Rows, accuracy, fine_tune, first_of_each_class
-from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
+from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, read_rows
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import Noise, VLAttack, harden_tokenizer
 from hf_vlaug.reports.terminal import show_edits
@@ -40,9 +39,6 @@ for augmenter in (KeyboardAug(), KeyboardAug(aug_word_p=0.1, aug_char_max=1)):
 
 
 class KindStore(Store):
-    def rows(self, name: str, limit: int | None = None) -> Rows:
-        return read_rows(data_file(self.arguments.data_dir, name), limit)
-
     @property
     def is_tuning(self) -> bool:
         return self.arguments.size == "dev"
@@ -67,25 +63,25 @@ def attacked(attack: VLAttack, rows: Rows) -> tuple[list[Any], dict[str, float]]
 
 def typos(store: KindStore) -> None:
     name, output = "sst2/dev" if store.is_tuning else "attack/mr", store.runs / "deepwordbug.jsonl"
-    data = data_file(store.arguments.data_dir, name)
+    data = store.file(name)
     peer = store.stored("deepwordbug", lambda: run_peer("deepwordbug", data, 200, output, store.peer()))
     success = mean(row["adv_status"] == "success" for row in read_rows(output) if row["adv_status"] != "skipped")
     show("DeepWordBug", {"success": success, "queries": peer["queries"], "rows a second": 200 / peer["cpu_seconds"]})
     for precision in ("auto", "float32"):
         attack = VLAttack.from_pretrained(SENTIMENT_VICTIM, "typos", device="cpu", precision=precision)
-        _, figures = attacked(attack, store.rows(name, 200))
+        _, figures = attacked(attack, store.read(name, 200))
         show(f"typos, {precision}", figures | {"times as fast": figures["rows a second"] * peer["cpu_seconds"] / 200})
 
 
 def examples(store: KindStore) -> None:
-    training = first_of_each_class(store.rows("clinc/train"), 20)
+    training = first_of_each_class(store.read("clinc/train"), 20)
     intents = store.built("clinc", lambda folder: fine_tune(training, folder, epochs=10, learning_rate=3e-4))
     sets = ("sst2/dev", "clinc/dev") if store.is_tuning else ("attack/mr", "clinc/test")
     for preset in ("typos", "synonyms"):
         lines = []
         for victim, name in zip((SENTIMENT_VICTIM, intents), sets, strict=True):
             rows, attack = (
-                store.rows(name, 500 if victim == SENTIMENT_VICTIM else 2000),
+                store.read(name, 500 if victim == SENTIMENT_VICTIM else 2000),
                 VLAttack.from_pretrained(victim, preset, device="cpu"),
             )
             results, figures = attacked(attack, rows := rows[:100] if preset == "typos" else rows)
@@ -97,7 +93,7 @@ def examples(store: KindStore) -> None:
 
 def noise(store: KindStore) -> None:
     """The two take turns, so that both meet the same load on the machine."""
-    texts, speeds = [row["text"] for row in store.rows("mr/train")], defaultdict(list)
+    texts, speeds = [row["text"] for row in store.read("mr/train")], defaultdict(list)
     Noise()(texts[:10])  # Reads the word list.
     for seed in range(5):
         random.Random(seed).shuffle(texts)
@@ -114,8 +110,8 @@ def noise(store: KindStore) -> None:
 def evasion(store: KindStore) -> None:
     """RoBERTa's tokenizer keeps every character, where BERT's drops most invisible ones by itself."""
     options = {"epochs": 1, "backbone": "distilbert/distilroberta-base", "learning_rate": 5e-5}
-    folder = store.built("sms", lambda folder: fine_tune(store.rows("sms/train", 2000), folder, **options))
-    (model, plain), rows = load_classifier(folder, "cpu"), store.rows("sms/test")
+    folder = store.built("sms", lambda folder: fine_tune(store.read("sms/train", 2000), folder, **options))
+    (model, plain), rows = load_classifier(folder, "cpu"), store.read("sms/test")
     spam = [row for row in rows if row["label"] == "spam"][:100]
     for name, tokenizer in {"plain": plain, "hardened": harden_tokenizer(plain)}.items():
         show(f"{name} tokenizer", {"clean accuracy": accuracy(model, tokenizer, rows)})
@@ -126,7 +122,6 @@ def evasion(store: KindStore) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=["test", "dev"], default="test", help="dev rows are for tuning")
     parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
     run_parts("kinds", parser, KindStore, [typos, examples, noise, evasion])

@@ -7,19 +7,18 @@ redone. Use another --runs after changing the victim, the vectors or the code.
 import argparse
 import csv
 import json
-import os
 import time
 from itertools import product
 from pathlib import Path
 from typing import Any
 
-import torch
 from datasets import Dataset
 from scipy.stats import spearmanr
 from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.attack import run_peer
 from benchmarks.rows import data_file, read_rows, victim_for
+from benchmarks.store import Store, open_store
 from hf_vlaug import TYC, Augmenter, BertAttack, TextFooler, VLAttack, WordTable
 from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.reports.outcomes import Summary
@@ -124,7 +123,6 @@ def main() -> None:
     parts = ["simlex", "table", "peer"]
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data-dir", type=Path, required=True)
     add("--parts", nargs="+", choices=parts, default=parts[:-1])
     add("--sets", nargs="+", choices=[*ROWS, "mr"], default=list(ROWS))
     add("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
@@ -132,16 +130,11 @@ def main() -> None:
     add("--rows", type=int, help="for each cell (20 long reviews, 100 NLI pairs)")
     add("--full", action="store_true", help="use every row")
     add("--victim", help="for all of --sets (a Hub model for each task)")
-    add("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
     add("--word-vectors", type=Path, help="for TextFooler (BERT's, counter-fitted here)")
     add("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
-    add("--runs", type=Path, default=Path("benchmarks/runs/paper_table"))
-    arguments = parser.parse_args()
+    arguments = open_store("paper_table", parser, Store).arguments
     if "peer" in arguments.parts and not arguments.peer:
         parser.error("the peer part needs --peer")
-    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
-    torch.set_num_threads(1)
-    arguments.runs.mkdir(parents=True, exist_ok=True)
     if "simlex" in arguments.parts:
         simlex(arguments)
 

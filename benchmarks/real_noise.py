@@ -30,11 +30,11 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from symspellpy import SymSpell, Verbosity
-from transformers import AutoModel, AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
+from transformers import AutoModelForSequenceClassification, AutoModelForTokenClassification, AutoTokenizer
 
-from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, sampled
+from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, sampled, save_backbone
 from benchmarks.real_edits import is_learnt_from
-from benchmarks.rows import data_file, misspelt, read_rows
+from benchmarks.rows import misspelt
 from benchmarks.store import Store, run_parts
 from benchmarks.taggers import entity_f1, fine_tune_tagger, predicted_tags
 from hf_vlaug import AdversarialCallback, Noise, harden_tokenizer
@@ -64,9 +64,6 @@ class Reader:
 
 
 class Noisy(Store):
-    def read(self, name: str) -> Rows:
-        return read_rows(data_file(self.arguments.data_dir, name))
-
     @property
     def is_dev(self) -> bool:
         return self.arguments.size == "dev"
@@ -80,8 +77,7 @@ class Noisy(Store):
 
     def trained(self, name: str, backbone: str, layers: int, rows: Rows, epochs: int, **settings: Any) -> Path:
         def train(folder: Path) -> None:
-            AutoModel.from_pretrained(backbone, num_hidden_layers=layers).save_pretrained(folder / "backbone")
-            AutoTokenizer.from_pretrained(backbone).save_pretrained(folder / "backbone")
+            save_backbone(backbone, layers, folder / "backbone")
             fine_tune(rows, folder, epochs, backbone=str(folder / "backbone"), **settings)
 
         return self.built(name, train)
@@ -290,7 +286,6 @@ def repairs(store: Noisy) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=("dev", "test"), default="test")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2], help="of the tagger")
     run_parts("real-noise", parser, Noisy, [toxic_bert, cased_filter, intents, tagger, repairs])

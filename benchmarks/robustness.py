@@ -6,7 +6,6 @@ processes can share the runs.
 
 import argparse
 import json
-import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -16,12 +15,12 @@ from statistics import mean
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from sklearn.metrics import f1_score
 
 from benchmarks.classifiers import Rows, fine_tune, first_of_each_class, predictions, sampled
 from benchmarks.freelb import FreeLBTrainer
-from benchmarks.rows import data_file, misspelt, read_rows
+from benchmarks.rows import misspelt
+from benchmarks.store import Store, open_store
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
 from hf_vlaug.victims.loading import load_classifier
 
@@ -93,18 +92,7 @@ RUNS += [f"{task}-{recipe}-0" for task in ("clinc", "sst2") for recipe in ("long
 FREELB_STEP = 0.1  # Chosen with --tuning, between sst2-freelb0.03-0 and sst2-freelb0.1-0.
 
 
-class Bench:
-    def __init__(self, arguments: argparse.Namespace) -> None:
-        self.arguments, self.runs = arguments, arguments.runs
-
-    def read(self, name: str) -> Rows:
-        return read_rows(data_file(self.arguments.data_dir, name))
-
-    def stored(self, name: str, measure: Callable[[], Any]) -> Any:
-        if not (path := self.runs / f"{name}.json").exists():
-            path.write_text(json.dumps(measure()))
-        return json.loads(path.read_text())
-
+class Bench(Store):
     def trained(self, run: str) -> dict[str, Any]:
         return self.stored(run, partial(self.train, run))
 
@@ -202,21 +190,16 @@ def print_table(runs: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--only", nargs="*", default=RUNS, metavar="RUN", help=f"({' '.join(RUNS)})")
     parser.add_argument("--skip", nargs="*", default=[], metavar="MEASURE", help="such as safe, which is slow")
     parser.add_argument("--tuning", action="store_true", help="score on dev rows")
     parser.add_argument(
         "--callback", default="{}", metavar="JSON", help="its arguments, for a recipe such as callback2"
     )
-    parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/robustness"))
-    arguments = parser.parse_args()
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    torch.set_num_threads(1)
-    arguments.runs.mkdir(parents=True, exist_ok=True)
-    for run in arguments.only:
-        Bench(arguments).run(run)
-    print_table(arguments.runs)
+    bench = open_store("robustness", parser, Bench)
+    for run in bench.arguments.only:
+        bench.run(run)
+    print_table(bench.runs)
 
 
 if __name__ == "__main__":

@@ -6,11 +6,15 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from transformers import set_seed
+
+from benchmarks.rows import data_file, read_rows
+
+AnyStore = TypeVar("AnyStore", bound="Store")
 
 
 class Store:
@@ -18,6 +22,12 @@ class Store:
         self.arguments, self.runs = arguments, arguments.runs
         self.clock = time.process_time if arguments.device == "cpu" else time.perf_counter
         self.runs.mkdir(parents=True, exist_ok=True)
+
+    def file(self, name: str) -> Path:
+        return data_file(self.arguments.data_dir, name)
+
+    def read(self, name: str, limit: int | None = None) -> list[dict[str, Any]]:
+        return read_rows(self.file(name), limit)
 
     def stored(self, name: str, measure: Callable[[], Any]) -> Any:
         if not (path := self.runs / f"{name}.json").exists():
@@ -35,20 +45,27 @@ class Store:
         return self.runs / name
 
 
-def run_parts(
-    name: str, parser: argparse.ArgumentParser, kind: type[Store], parts: list[Callable[[Any], None]]
-) -> None:
-    """Run those that --parts names, on one thread. `parser` must have --size."""
-    by_name = {part.__name__: part for part in parts}
-    parser.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+def open_store(name: str, parser: argparse.ArgumentParser, kind: type[AnyStore]) -> AnyStore:
+    """Add the flags that all benchmarks share, read them, and keep torch to one thread."""
+    parser.add_argument("--data-dir", type=Path, required=True, help="as docs/benchmarks.md lays it out")
     parser.add_argument("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
-    parser.add_argument("--runs", type=Path, help=f"(benchmarks/runs/{name}-SIZE)")
+    parser.add_argument("--runs", type=Path, help=f"(benchmarks/runs/{name}, and -SIZE if there are several)")
     arguments = parser.parse_args()
-    arguments.runs = arguments.runs or Path(f"benchmarks/runs/{name}-{arguments.size}")
+    folder = f"{name}-{arguments.size}" if "size" in arguments else name
+    arguments.runs = arguments.runs or Path("benchmarks/runs", folder)
     os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
     torch.set_num_threads(1)
-    store = kind(arguments)
-    for part in arguments.parts:
+    return kind(arguments)
+
+
+def run_parts(
+    name: str, parser: argparse.ArgumentParser, kind: type[AnyStore], parts: list[Callable[[AnyStore], None]]
+) -> None:
+    """Run those that --parts names."""
+    by_name = {part.__name__: part for part in parts}
+    parser.add_argument("--parts", nargs="+", choices=by_name, default=list(by_name))
+    store = open_store(name, parser, kind)
+    for part in store.arguments.parts:
         print(f"| {part} |")
         by_name[part](store)
 

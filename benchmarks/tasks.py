@@ -25,7 +25,7 @@ from transformers import (
 )
 
 from benchmarks.classifiers import MINILM, Rows, fine_tune, first_of_each_class, sampled
-from benchmarks.rows import NLI_VICTIM, SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
+from benchmarks.rows import NLI_VICTIM, SENTIMENT_VICTIM, attack_arguments
 from benchmarks.store import Store, run_parts, show
 from benchmarks.taggers import entities, entity_f1, fine_tune_tagger
 from hf_vlaug import AdversarialCallback, Noise, VLAttack
@@ -41,9 +41,6 @@ PROMPTS = {
 
 
 class Tasks(Store):
-    def read(self, name: str, limit: int | None = None) -> Rows:
-        return read_rows(data_file(self.arguments.data_dir, name), limit)
-
     def scored(self, test: str, dev: str, limit: int) -> Rows:
         return self.read(dev if self.arguments.size == "tuning" else test, limit)
 
@@ -219,7 +216,6 @@ def clean_difference(folders: list[Path], texts: list[str], truth: np.ndarray) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--size", choices=("test", "tuning"), default="test", help="tuning scores on dev rows")
     parser.add_argument("--epochs", type=int, default=5, help="for the emotions")
     parser.add_argument("--seed", type=int, default=42, help="of the Trainer; give each its own --runs")

@@ -235,7 +235,6 @@ def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data-dir", type=Path, required=True, help="holds multi30k/")
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
     add("--recipes", nargs="*", choices=ATTACKS, default=list(ATTACKS), help="of fine-tuning, beside clean steps")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")

@@ -6,7 +6,6 @@ Attacks run on one thread, loading left out. Rows and figures are kept in --runs
 import argparse
 import json
 import math
-import os
 import time
 from collections import Counter
 from dataclasses import replace
@@ -19,7 +18,8 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from benchmarks.attack import run_peer
 from benchmarks.judge import judge
-from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, data_file, read_rows
+from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, read_rows
+from benchmarks.store import Store, open_store
 from hf_vlaug import MeaningGuard, VLAttack
 
 PERPLEXITY_MODEL = "distilbert/distilgpt2"
@@ -71,31 +71,26 @@ def judged(stored: Path) -> dict[str, Any]:
     return figures
 
 
-def measure(name: str, data: str, limit: int, options: dict[str, Any], arguments: argparse.Namespace) -> dict[str, Any]:
-    stored = arguments.runs / f"{name.replace(',', '').replace(' ', '-')}-{data.replace('/', '-')}-{limit}.json"
-    if not stored.exists():
-        rows = read_rows(data_file(arguments.data_dir, data), limit)
-        stored.write_text(json.dumps(run_attack(rows, stored.with_suffix(".jsonl"), options)))
-    return judged(stored)
+def measure(store: Store, name: str, data: str, limit: int, options: dict[str, Any]) -> dict[str, Any]:
+    run = f"{name}-{data.replace('/', '-')}-{limit}"
+    store.stored(run, lambda: run_attack(store.read(data, limit), store.runs / f"{run}.jsonl", options))
+    return judged(store.runs / f"{run}.json")
 
 
-def beside_the_peer(arguments: argparse.Namespace) -> None:
-    """The README's table: the same rows, one after another."""
-    if not (stored := arguments.runs / "bae-attack-mr-100.json").exists():
-        if not arguments.peer:
-            raise SystemExit("this part needs --peer")
-        data = data_file(arguments.data_dir, SETS["mr"])
-        stored.write_text(json.dumps(run_peer("bae", data, 100, stored.with_suffix(".jsonl"), arguments.peer)))
-    theirs = judged(stored)["kept_per_second"]
+def beside_the_peer(store: Store) -> None:
+    """The same rows, one attack after another."""
+    rows = store.runs / "bae-attack-mr-100.jsonl"
+    store.stored(rows.stem, lambda: run_peer("bae", store.file(SETS["mr"]), 100, rows, store.arguments.peer))
+    theirs = judged(rows.with_suffix(".json"))["kept_per_second"]
     for preset in ("safe", "typos", "strong"):
-        ours = measure(preset, SETS["mr"], 100, {"preset": preset}, arguments)["kept_per_second"]
+        ours = measure(store, preset, SETS["mr"], 100, {"preset": preset})["kept_per_second"]
         print(f"{preset}: {ours / theirs:.1f} times BAE's label-keeping examples a second", flush=True)
 
 
-def measure_guard(data_dir: Path) -> None:
+def measure_guard(store: Store) -> None:
     guard = MeaningGuard()
     for name in PAIR_SETS:
-        rows = read_rows(data_file(data_dir, f"pairs/{name}"))
+        rows = store.read(f"pairs/{name}")
         originals = [row[f"original_{row['edited']}" if "edited" in row else "original"] for row in rows]
         verdicts = guard(originals, [row[row.get("edited", "text")] for row in rows])
         print(f"{name}: {sum(verdicts)} of {len(rows)} accepted ({sum(verdicts) / len(rows):.1%})", flush=True)
@@ -104,26 +99,23 @@ def measure_guard(data_dir: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parts = [*SETS, "hardest", "label-model", "guard"]
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--peer", metavar="PYTHON", help="that of the environment with TextAttack, for the part peer")
     parser.add_argument("--parts", nargs="+", choices=[*parts, "peer"], default=parts)
     parser.add_argument("--limit", type=int, default=300)
-    parser.add_argument("--runs", type=Path, default=Path("benchmarks/runs/validity"))
-    arguments = parser.parse_args()
-    os.environ["TOKENIZERS_PARALLELISM"] = "false"
-    torch.set_num_threads(1)
-    arguments.runs.mkdir(parents=True, exist_ok=True)
-    for part in arguments.parts:
+    store = open_store("validity", parser, Store)
+    if "peer" in store.arguments.parts and not store.arguments.peer:
+        parser.error("the part peer needs --peer")
+    for part in store.arguments.parts:
         if part == "guard":
-            measure_guard(arguments.data_dir)
+            measure_guard(store)
         elif part == "hardest":
-            measure("hardest", SETS["mr"], 100, {"keep": "hardest"}, arguments)
+            measure(store, "hardest", SETS["mr"], 100, {"keep": "hardest"})
         elif part == "label-model":
-            measure("strong with a label model", SETS["mr"], 50, WITH_LABEL_MODEL, arguments)
+            measure(store, "label-model", SETS["mr"], 50, WITH_LABEL_MODEL)
         elif part == "peer":
-            beside_the_peer(arguments)
+            beside_the_peer(store)
         else:
-            measure("safe", SETS[part], arguments.limit, {}, arguments)
+            measure(store, "safe", SETS[part], store.arguments.limit, {})
 
 
 if __name__ == "__main__":

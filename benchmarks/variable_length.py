@@ -16,7 +16,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.classifiers import MINILM, Rows, fine_tune, sampled
 from benchmarks.robustness import gain
-from benchmarks.rows import attack_arguments, data_file, read_rows
+from benchmarks.rows import attack_arguments
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import AdversarialCallback, VLAttack, prepare
 from hf_vlaug.attacks.vl.config import HOTFLIP
@@ -43,7 +43,7 @@ def victim(store: Store) -> Path:
     """It learns blanks as densely as the attack puts them in."""
 
     def train(folder: Path) -> None:
-        rows = openings(sampled(read_rows(data_file(store.arguments.data_dir, "imdb/train")), TRAINING_ROWS))
+        rows = openings(sampled(store.read("imdb/train"), TRAINING_ROWS))
         model, tokenizer = AutoModel.from_pretrained(MINILM), AutoTokenizer.from_pretrained(MINILM)
         prepare(model, tokenizer)
         # [BLK] would start as a copy of the mask, and leave that ablation little to show.
@@ -57,7 +57,7 @@ def victim(store: Store) -> Path:
 
 
 def attacked(store: Store, name: str) -> list[dict[str, Any]]:
-    rows = read_rows(data_file(store.arguments.data_dir, "attack/imdb"), ATTACKED_ROWS)
+    rows = store.read("attack/imdb", ATTACKED_ROWS)
     texts, labels = attack_arguments(openings(rows))
     options = {"max_edits": STEPS, "max_query_tokens": None, "device": store.arguments.device, **ATTACKS[name]}
     results = VLAttack.from_pretrained(victim(store), "paper", **options)(texts, labels)
@@ -89,9 +89,7 @@ def reviews(store: Store) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data-dir", type=Path, required=True)
     parser.add_argument("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
-    parser.set_defaults(size="test")
     run_parts("variable-length", parser, Store, [reviews])
 
 

@@ -16,7 +16,6 @@ from transformers import (
 )
 from transformers.trainer_utils import get_last_checkpoint
 
-from benchmarks.rows import data_file, read_rows
 from benchmarks.store import Store
 from hf_vlaug import MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
 
@@ -46,7 +45,7 @@ class Models(Store):
         return SIZES[self.arguments.size]
 
     def pairs(self, split: str, count: int | None) -> list[dict[str, str]]:
-        return [row["translation"] for row in read_rows(data_file(self.arguments.data_dir, f"multi30k/{split}"), count)]
+        return [row["translation"] for row in self.read(f"multi30k/{split}", count)]
 
     def tokenizer(self) -> Any:
         def train(folder: Path) -> None:
