@@ -1,6 +1,6 @@
 # accelerate launch --config_file examples/multi_gpu.yaml [--num_processes N] examples/train_classifier.py ...
 compute_environment: LOCAL_MACHINE
-distributed_type: MULTI_GPU  # DDP. The callback needs a whole model on each rank.
+distributed_type: MULTI_GPU  # DDP
 gpu_ids: all
 machine_rank: 0
 mixed_precision: bf16

@@ -48,7 +48,7 @@ class ScriptArguments:
     max_train_samples: int = flag("so many rows are drawn at random; 0 takes all", 2_000)
     max_eval_samples: int = flag("likewise", 300)
     generator_type: str | None = flag("tagger, unless --masked_lm or --word_vectors is given", choices=GENERATORS)
-    kinds: list[str] | None = field(default=None, metadata={"help": "the tagger's kinds of edit (all)", "nargs": "+"})
+    kinds: list[str] | None = field(default=None, metadata={"help": "kinds of edit (see docs/papers.md)", "nargs": "+"})
     language: str = flag("of the texts, for the tagger's typos and synonyms; or other", "en")
     thesaurus: str | None = flag("for the tagger: a file of synonyms, as for hf-vlaug attack")
     masked_lm: str | None = flag("by default, one that suits the classifier")

@@ -74,7 +74,7 @@ class CallbackAttacks:
             if not isinstance(attack := source(model, tokenizer), Attack):
                 raise TypeError(f"the function given as attack must return an attack, not {attack!r}.")
             return attack
-        if source == "paper" and translates(model):  # The paper trains with no floor on similarity.
+        if source == "paper" and translates(model):  # A floor on similarity would cost an encoder pass a step.
             options |= {"min_similarity": -1, "similarity_model": None}
         if source == "synonyms" or (source == "safe" and not translates(model)):
             options |= {"thesaurus": settings.thesaurus}
