@@ -11,7 +11,6 @@ from pathlib import Path
 import torch
 import transformers
 from filelock import FileLock
-from sentence_transformers import SentenceTransformer
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors, trainers
 from transformers import (
     AutoConfig,
@@ -172,6 +171,8 @@ def save_encoder(folder):
     tokenizer = make_tokenizer("wordpiece")
     AutoModel.from_config(make_config("bert", tokenizer)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    from sentence_transformers import SentenceTransformer  # Slow, and most subprocesses have no use for it.
+
     encoder = SentenceTransformer(str(folder), device="cpu")
     encoder.max_seq_length = 64
     encoder.save(str(folder), create_model_card=False)

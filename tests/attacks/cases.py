@@ -11,11 +11,11 @@ class Classification:
     found = "success"
 
     def __init__(self, make_attack, victim, family, options):
-        self._make_attack, self._family, self._options = make_attack, family, options
+        self._make_attack, self._family, self.options = make_attack, family, options
         self.model, self.tokenizer = victim
 
     def attack(self, **options):
-        return self._make_attack(self._family, (self.model, self.tokenizer), **self._options | options)
+        return self._make_attack(self._family, (self.model, self.tokenizer), **self.options | options)
 
     def labels(self, texts):
         return [tiny.predict(self.model, self.tokenizer, text) for text in texts]
@@ -33,14 +33,14 @@ class Function(Classification):
             inputs = self.tokenizer(*sides, padding=True, truncation=True, return_tensors="pt")
             return self.model(**inputs.to(self.model.device)).logits.float().softmax(dim=1)
 
-        return self._make_attack(self._family, [predict], **self._options | options)
+        return self._make_attack(self._family, [predict], **self.options | options)
 
 
 class Unchecked(Classification):
     found = "unchecked"
 
     def attack(self, **options):
-        return self._make_attack(self._family, [None], **self._options | options)
+        return self._make_attack(self._family, [None], **self.options | options)
 
     def meets_goal(self, result, original, label):
         return (result.prediction, result.queries) == (None, 0)

@@ -123,7 +123,7 @@ def test_what_is_not_prose_stays(case):
 
 
 def test_a_new_word_takes_the_case_of_its_place(case):
-    attack = case.attack(**{"edit_kinds": ["replace"]} if hasattr(case.attack().config, "edit_kinds") else {})
+    attack = case.attack(**{} if "attack_class" in case.options else {"edit_kinds": ["replace"]})
     texts = [text for word in tiny.GOOD + tiny.BAD for text in (f"{word.title()} soup", f"A {word.upper()} SOUP")]
     texts += [f"the {word} SOUP" for word in tiny.GOOD + tiny.BAD]
     for result, text in successes(attack(texts, case.labels(texts)), texts):

@@ -9,7 +9,10 @@ import pandas as pd
 import pytest
 import torch
 
-from hf_vlaug import audit
+from hf_vlaug import AuditResult, audit
+from hf_vlaug.auditing.baseline import as_stored
+from hf_vlaug.auditing.gate import Gate
+from hf_vlaug.auditing.options import AuditOptions
 from hf_vlaug.cli.main import main
 from tests import tiny
 
@@ -69,14 +72,15 @@ def seeded(seed, wrong):
 
 
 def test_the_luck_of_training_is_a_margin_or_the_spread_of_several_baselines():
-    def passes(baselines, **options):
-        return fraud_audit(seeded(0, 0.16), 1000, 2000, rows=2000, baseline=baselines, **options).passed
-
-    steady, unsteady = (
-        [fraud_audit(seeded(0, wrong), 1000, 2000, rows=2000) for wrong in shares]
-        for shares in ((0.1, 0.1), (0.05, 0.15))
+    new, usual, lucky, unlucky = (
+        fraud_audit(seeded(0, wrong), 1000, 2000, rows=2000)._figures for wrong in (0.16, 0.1, 0.05, 0.15)
     )
-    assert [passes(steady[0]), passes(steady[0], margin=0.07), passes(steady), passes(unsteady)] == [0, 1, 0, 1]
+
+    def passes(*baselines, **options):  # So many rows are slow to audit, so each model is audited once.
+        gate = Gate.of(list(map(as_stored, baselines)), None, AuditOptions(tests=new.tests, **options))
+        return AuditResult(new, gate).passed
+
+    assert [passes(usual), passes(usual, margin=0.07), passes(usual, usual), passes(lucky, unlucky)] == [0, 1, 0, 1]
 
 
 def test_a_victim_that_quits_is_an_error(tmp_path, capsys):

@@ -32,7 +32,7 @@ def test_small_classes_get_distinct_copies_evenly(wanted, sizes):
 def test_it_names_the_classes_that_fall_short_and_keeps_the_features():
     given = rows([0, 1, 1, 0, -1], ["ok", "The soup was cold.", "12", "ok", "The room was dull."])
     given = given.cast_column("label", ClassLabel(names=["short", "long", "empty"]))
-    with pytest.warns(UserWarning, match='2 of 3 classes fell short of 9 rows.*"short" has 2, "empty" has 0'):
+    with pytest.warns(UserWarning, match='2 of 3 classes fell short of 9 rows.*"short" has 2 and "empty" has 0'):
         found = balance(given, Noise(["typos"]), 9)
     assert Counter(found["label"]) == {0: 2, 1: 9, -1: 1}
     assert found.features["label"] == given.features["label"]

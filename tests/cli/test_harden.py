@@ -98,7 +98,7 @@ def test_it_lists_the_users_words_that_it_reads_differently(capsys):
 @pytest.mark.parametrize(("flags", "is_flipped"), [([], True), (["--labels=predicted"], False)])
 def test_it_tunes_towards_the_labels_or_the_models_own_answers(flags, is_flipped):
     write(text=TEXTS, label=[1 - label for label in LABELS])
-    assert harden("--data=rows.jsonl", *QUICK, "--learning-rate=3e-3", "--epochs=8", *flags) == 0
+    assert harden("--data=rows.jsonl", *QUICK, "--learning-rate=3e-3", "--epochs=5", *flags) == 0
     model, tokenizer = AutoModelForSequenceClassification.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
     found = model(**tokenizer(TEXTS, padding=True, return_tensors="pt")).logits.argmax(dim=1)
     assert ((found != torch.tensor(LABELS)) == is_flipped).float().mean() > 0.9
@@ -161,7 +161,7 @@ def test_a_tagger_keeps_its_tags(has_labels):
     words, tags = tiny.tagged_reviews(60)
     in_another_scheme = [[tag.replace("B-view", "S-view") for tag in row] for row in tags]
     write(tokens=words, **{"tags": in_another_scheme} if has_labels else {})
-    assert harden("--data=rows.jsonl", "--text-column=tokens", *QUICK, "--learning-rate=1e-3") == 0
+    assert harden("--data=rows.jsonl", "--text-column=tokens", *QUICK, "--learning-rate=1e-3", "--epochs=2") == 0
     model, tokenizer = AutoModelForTokenClassification.from_pretrained("out"), AutoTokenizer.from_pretrained("out")
     assert not same_weights("model", "out")
     assert tiny.tag(model, tokenizer, ["the", "s0up", "was", "cooold"]) == ["O", "B-thing", "O", "B-view"]

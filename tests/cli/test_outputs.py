@@ -46,7 +46,7 @@ def result():
         ["translate", "--model=model", "dev.csv", "--output=model/model.safetensors"],
         [*AUDIT, "--output=model/tokenizer.json"],  # The function may load it.
         [*AUDIT, "--output=model/adapter_config.json"],  # It would be loaded from then on.
-        [*AUDIT, "--masked-lm=helper", "--output=helper/pooling/config.json"],
+        ["attack", "--model=model", "--data=dev.csv", "--masked-lm=helper", "--output=helper/pooling/config.json"],
         [*AUDIT, "--summary=mine.py"],
         [*NOISE, "--thesaurus=words.csv", "--output=words.csv"],
         [*NOISE, "--output=kept.csv"],
