@@ -17,6 +17,7 @@ from benchmarks.classifiers import Rows, accuracy, fine_tune, first_of_each_clas
 from benchmarks.rows import SENTIMENT_VICTIM, attack_arguments, read_rows
 from benchmarks.store import Store, run_parts, show
 from hf_vlaug import Noise, VLAttack, harden_tokenizer
+from hf_vlaug.attacks.config import KIND_PRESETS
 from hf_vlaug.reports.terminal import show_edits
 from hf_vlaug.victims.loading import load_classifier
 
@@ -24,7 +25,7 @@ EVASIONS = {
     "invisible and homoglyphs": ["invisible", "lookalikes.homoglyphs"],
     "digits for letters": ["lookalikes.digits"],
     "spaced letters": ["lookalikes.spaced"],
-    "the whole preset": ["invisible", "lookalikes"],
+    "the whole preset": KIND_PRESETS["evasion"]["kinds"],
 }
 # The peer's environment has nlpaug. It runs as shipped, then at our rate: one key in a tenth of the words.
 NLPAUG = """
