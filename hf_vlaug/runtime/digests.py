@@ -11,6 +11,10 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 _SAMPLED = 4096
 Fitted = TypeVar("Fitted")
+QUANTISED = (
+    "a model that torch or torchao has quantised gives no gradients. Give a function in its place, such as "
+    "lambda texts: pipe(texts, top_k=None)."
+)
 
 
 def digest_weights(model: torch.nn.Module) -> str:
@@ -68,6 +72,8 @@ def digest_model(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> 
 
 def sample_weights(model: torch.nn.Module) -> bytes:
     """Hash a few thousand values of each tensor. An optimizer step shows in them, for a fraction of the work."""
+    if any(type(weight).__module__.startswith("torchao.quantization") for weight in model.parameters()):
+        raise ValueError(QUANTISED)
     tensors = [weight.detach().reshape(-1) for weight in model.parameters() if not weight.is_meta]
     samples = [tensor[:: (len(tensor) // _SAMPLED) | 1].to(tensors[0].device, torch.float32) for tensor in tensors]
     return xxhash.xxh3_128_digest(torch.cat(samples).numpy(force=True).data) + repr(_adapter_state(model)).encode()

@@ -16,6 +16,7 @@ from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerB
 from hf_vlaug.data.labels import Labelling
 from hf_vlaug.runtime import batching
 from hf_vlaug.runtime.batching import Batches, Shape, to_device, to_host
+from hf_vlaug.runtime.digests import QUANTISED
 from hf_vlaug.runtime.internals import has_autocast_forward, uncompiled, under_adapter
 from hf_vlaug.runtime.precision import reduced, unreduced
 from hf_vlaug.text.draft import Texts
@@ -98,6 +99,7 @@ class ClassifierVictim(ModelVictim):
         self._shortcut: Any = None
         self._lately_read: dict[Texts, Tokens] = {}
         self._tokens_read = 0
+        self._is_quantised = any(type(part).__module__.startswith("torch.ao.nn.quantized") for part in model.modules())
         with self.borrowed():
             self._padding = self._find_harmless_padding()
             if self.pools_one_token:
@@ -174,6 +176,8 @@ class ClassifierVictim(ModelVictim):
     def batch_gradient(
         self, rows: Sequence[Tokens], shape: Shape, margin: Margin, targets: Sequence[Any], blank: Tensor | None
     ) -> BatchGradient:
+        if self._is_quantised:
+            raise ValueError(QUANTISED)
         offsets = torch.zeros(*shape, self.width, device=self.device, requires_grad=True)
         with torch.enable_grad():
             logits = self.forward(rows, blank, offsets, shape=shape)

@@ -1,10 +1,7 @@
 """Wrap a model as a victim, in whichever form the user has it: with its tokenizer, as a pipeline or as a function."""
 
 from collections.abc import Mapping, Sequence
-from itertools import chain
 from typing import Any
-
-import torch
 
 from hf_vlaug.runtime.internals import is_multi_label_pipeline, zero_shot_settings
 from hf_vlaug.victims.classifier import ClassifierVictim, head_of, refuse_other_tasks
@@ -39,11 +36,6 @@ def as_victim(
                 "language model with prompt and class_names."
             )
         model, tokenizer = model.model, model.tokenizer
-    if tokenizer is not None and _is_quantised(model):
-        raise ValueError(
-            "a model that torch or torchao has quantised gives no gradients. Give a function in its place, such as "
-            "lambda texts: pipe(texts, top_k=None)."
-        )
     if prompt is not None:
         if not words or not hasattr(model, "config"):
             raise ValueError(
@@ -75,11 +67,6 @@ def _function_victim(
 
 def is_pipeline(model: Any) -> bool:
     return isinstance(getattr(model, "task", None), str) and hasattr(model, "model") and hasattr(model, "tokenizer")
-
-
-def _is_quantised(model: Any) -> bool:
-    parts = chain(model.modules(), model.parameters()) if isinstance(model, torch.nn.Module) else ()
-    return any(type(part).__module__.startswith(("torch.ao.nn.quantized", "torchao.quantization")) for part in parts)
 
 
 def _class_for(model: Any, names: list[str] | None, multi_label: bool | None) -> type[ClassifierVictim]:

@@ -7,7 +7,7 @@ import pytest
 import torch
 from transformers import AutoModelForQuestionAnswering, pipeline
 
-from hf_vlaug import VLAttack
+from hf_vlaug import VLAttack, audit
 from hf_vlaug.text.edits import apply_edits
 from tests import tiny
 
@@ -243,3 +243,5 @@ def test_a_quantised_model_is_refused_and_can_be_attacked_as_a_function(make_vic
         VLAttack(pipe, preset="typos")
     results = VLAttack(lambda texts: pipe(texts, top_k=None), preset="typos")(*tiny.reviews(4))
     assert "success" in {result.status for result in results}
+    data = dict(zip(("text", "label"), tiny.reviews(4), strict=True))
+    assert audit(pipe, data, tests=["noise"], fail_under={"clean": 0.5}, progress=False).passed  # It needs no gradient.
