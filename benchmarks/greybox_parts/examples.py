@@ -14,6 +14,7 @@ from benchmarks.paper_table import fitted_vectors
 from hf_vlaug import TYC, GreyBoxAttack, TextFooler, VLAttack, load_metric
 from hf_vlaug.attacks.base import Attack
 from hf_vlaug.attacks.vl.config import HOTFLIP
+from hf_vlaug.victims.base import best_class
 from hf_vlaug.victims.classifier import ClassifierVictim
 from hf_vlaug.victims.loading import load_classifier
 
@@ -34,7 +35,7 @@ def are_right(shop: Workshop, classifier: Path, rows: Rows, column: str = "adv_t
     victim = ClassifierVictim(*load_classifier(classifier, shop.arguments.device))
     with victim.borrowed():
         logits = victim.outputs([(row[column],) for row in rows], exact=True)
-    return [values.index(max(values)) == row["label"] for values, row in zip(logits, rows, strict=True)]
+    return [best_class(values) == row["label"] for values, row in zip(logits, rows, strict=True)]
 
 
 def generated(shop: Workshop, generator: Path, name: str) -> dict[str, Any]:

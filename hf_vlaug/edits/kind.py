@@ -4,7 +4,7 @@ import random
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -64,7 +64,7 @@ class Kind:
         self.styles = {style: share / sum(shares.values()) for style, share in shares.items()}
         self._remembered = RecentWords[dict[str, str]](_WORDS_REMEMBERED)
 
-    @property
+    @cached_property
     def name(self) -> str:
         """That of its file."""
         return type(self).__module__.rpartition(".")[2]

@@ -117,6 +117,7 @@ def _write_sheet(path: Path, instructions: Sequence[str], rows: Sequence[Sequenc
 def score_sheets(sheets: Sequence[Path], key_path: Path, encoding: str) -> Grid:
     """Give each mean with its count of ratings, for the originals and for each run. Empty cells do not count."""
     key = _read_key(key_path)
+    labels = list(map(_fold, key["labels"]))
     ratings: defaultdict[tuple[str, str | None], list[float]] = defaultdict(list)
     for sheet in sheets:
         seen = set()
@@ -128,7 +129,7 @@ def score_sheets(sheets: Sequence[Path], key_path: Path, encoding: str) -> Grid:
                 raise ValueError(f"{place} is there twice. Give each rater a file of their own.")
             seen.add(row["id"])
             answer = key["rows"][row["id"]]
-            for line, value in _ratings(row, answer.get("label"), list(map(_fold, key["labels"])), place):
+            for line, value in _ratings(row, answer.get("label"), labels, place):
                 for run in answer["runs"]:
                     ratings[line, run].append(value)
     if not ratings:
