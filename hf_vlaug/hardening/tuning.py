@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -91,6 +92,8 @@ def tune(
     if model.config.pad_token_id is None:  # As with GPT-2, which would take one row a batch.
         tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
         model.config.pad_token_id = tokenizer.pad_token_id
+    tokenizer = copy(tokenizer)  # A run that goes on has it already, and each saving of its rules takes seconds.
+    tokenizer.save_pretrained = lambda *_, **__: ()
     trainer = Trainer(
         model.requires_grad_(),
         arguments,
