@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ class ThresholdGoal(WrongClass):
         return super().margin(self._scores(outputs), targets)
 
     def prediction(self, output: Output) -> int | None:
+        if not self._threshold and len(self._names) == self._own_count:
+            return super().prediction(output)
         return super().prediction(self._scores(torch.tensor([output], dtype=torch.float64))[0].tolist())
 
     def leaning(self, target: int | TargetedLabel) -> Mapping[int, float]:
@@ -57,10 +60,10 @@ class ThresholdGoal(WrongClass):
         return best, torch.tensor(output, dtype=torch.float64).softmax(dim=0)[best].item()
 
     def nearness(self, output: Output, target: int | TargetedLabel) -> float:
-        scores, true = np.nan_to_num(output, neginf=_NEVER), self.label(target)
-        middle, second = np.median(scores), np.sort(scores)[-2]
+        scores, true = np.nan_to_num(output, neginf=_NEVER).tolist(), self.label(target)
+        middle, (second, best) = median(scores), sorted(scores)[-2:]
         rival = min(second, scores[true]) if true < len(scores) else middle
-        return float((rival - middle) / (scores.max() - middle + _ROUNDING))
+        return (rival - middle) / (best - middle + _ROUNDING)
 
     def _scores(self, outputs: Tensor) -> Tensor:
         added = (0, len(self._names) - outputs.shape[1])
