@@ -15,6 +15,7 @@ _NEEDS = {
         "edits/test_languages.py",
         "pushes",
         "runtime/test_cores.py",
+        "runtime/test_fresh_process.py",
         "runtime/test_internals.py",
         "runtime/test_shards.py",
         "reports",
@@ -43,11 +44,19 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     if config.getoption("numprocesses", None):  # The workers fill the cores. They and their subprocesses inherit this.
         os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+        os.environ.update(MALLOC_MMAP_THRESHOLD_="33554432", MALLOC_TRIM_THRESHOLD_="268435456")  # Fewer page faults.
     else:  # The process that only hands out tests need not wait for torch.
         config.pluginmanager.import_plugin("tests.fixtures")
 
 
 def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def survivors_frozen():
+    """Each training starts with a full collection, which would walk all that earlier tests have loaded."""
+    gc.collect()
     gc.freeze()
 
 

@@ -1,8 +1,3 @@
-import json
-import os
-import subprocess
-import sys
-
 import pytest
 import torch
 from transformers import AutoModelForMaskedLM
@@ -122,26 +117,6 @@ def test_the_seed_steers_the_paper_preset(make_attack):
     rows = tiny.reviews(12)
     first, again, other = (make_attack(preset="paper", seed=seed)(*rows) for seed in (1, 1, 2))
     assert first == again != other
-
-
-def test_results_ignore_the_hash_seed(model_folders, monkeypatch, capsys):
-    script = """
-import json, sys
-from hf_vlaug import VLAttack
-folders, rows = json.loads(sys.argv[1])
-name = folders.pop("model")
-for preset in ("strong", "paper", "safe"):
-    options = {"protected_words": {"soup", "a", "film"}, "edit_kinds": {"insert", "delete", "replace"}}
-    attack = VLAttack.from_pretrained(name, preset, num_examples=2, **options, **folders)
-    print(attack.info.fingerprint(), attack(*rows))
-"""
-    monkeypatch.setattr(sys, "argv", ["", json.dumps([model_folders, tiny.reviews(3)])])
-    other_seed = os.environ | {"PYTHONHASHSEED": "2" if os.environ.get("PYTHONHASHSEED") == "1" else "1"}
-    theirs = subprocess.check_output([sys.executable, "-c", script, sys.argv[1]], env=other_seed, text=True)
-    capsys.readouterr()
-    exec(script, {})
-    assert "success" in theirs
-    assert capsys.readouterr().out == theirs
 
 
 @pytest.mark.parametrize("context", [torch.no_grad, torch.inference_mode, lambda: torch.autocast("cpu")])

@@ -3,7 +3,6 @@ import json
 import os
 import random
 import signal
-import subprocess
 import sys
 from functools import partial
 from pathlib import Path
@@ -345,8 +344,3 @@ def test_untidy_rows_give_the_same_audit(weak):
     untidy += [{"text": f"Row {n} is unlabelled.", "label": -1} for n in range(99)]
     found = audited(brittle, untidy, rows=40, text_column=1, label_column=2, seed=np.int64(0))
     assert found.to_dict()["tests"] == weak.to_dict()["tests"]
-
-
-def test_an_audit_does_not_wait_for_a_library_that_it_has_no_use_for():
-    code = "import sys, hf_vlaug.auditing.audit; sys.exit('sentence_transformers' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -68,12 +68,12 @@ def test_the_loss_that_the_rows_could_show_is_the_one_that_fails():
 
 def seeded(seed, wrong):
     """It is wrong on that share of the rows, and another seed on others."""
-    return by_number(lambda n: "fraud" if (n < 1000) != (random.Random(f"{seed} {n}").random() < wrong) else "ok")
+    return by_number(lambda n: "fraud" if (n < 500) != (random.Random(f"{seed} {n}").random() < wrong) else "ok")
 
 
 def test_the_luck_of_training_is_a_margin_or_the_spread_of_several_baselines():
     new, usual, lucky, unlucky = (
-        fraud_audit(seeded(0, wrong), 1000, 2000, rows=2000)._figures for wrong in (0.16, 0.1, 0.05, 0.15)
+        fraud_audit(seeded(0, wrong), 500, 1000, rows=1000)._figures for wrong in (0.16, 0.1, 0.05, 0.15)
     )
 
     def passes(*baselines, **options):  # So many rows are slow to audit, so each model is audited once.

@@ -1,7 +1,4 @@
-import os
 import pickle
-import subprocess
-import sys
 from datetime import datetime
 
 import pyarrow as pa
@@ -85,26 +82,6 @@ def test_every_way_of_mapping_gives_the_same_rows(make_attack, reviews, mode):
     expected = rows(reviews.map(augmenter, batched=True))
     for kind in ("torch", "numpy", "arrow"):
         assert rows(reviews.with_format(kind).map(augmenter, batched=True).with_format(None)) == expected
-
-
-@pytest.mark.cpu
-def test_workers_forked_after_threaded_work_neither_hang_nor_differ(model_folders):
-    script = """
-import sys, torch
-from datasets import Dataset
-from hf_vlaug import Augmenter, VLAttack
-from tests import tiny
-torch.set_num_threads(2)
-attack = VLAttack.from_pretrained(sys.argv[1], "typos", max_queries=5)
-attack.model.bert.embeddings.LayerNorm.register_forward_pre_hook(tiny.start_threads)
-rows = Dataset.from_dict(dict(zip(("text", "label"), tiny.reviews(4))))
-augmenter = Augmenter(attack, keep="hardest")
-alone = rows.map(augmenter, batched=True).to_list()
-assert len(alone) == 8 and rows.map(augmenter, batched=True, num_proc=2).to_list() == alone
-assert torch.get_num_threads() == 2
-"""
-    threaded = {name: value for name, value in os.environ.items() if name != "TOKENIZERS_PARALLELISM"}
-    subprocess.run([sys.executable, "-c", script, model_folders["model"]], check=True, timeout=240, env=threaded)
 
 
 def test_classes_in_another_order_are_matched_by_name(attack, no_warnings):

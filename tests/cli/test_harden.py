@@ -5,6 +5,7 @@ import json
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -20,6 +21,7 @@ from hf_vlaug.hardening import run, tuning
 from hf_vlaug.hardening.check import BeforeAndAfter
 from hf_vlaug.repair import probing
 from tests import tiny
+from tests.cli.forks import as_two_ranks
 
 TEXTS, LABELS = tiny.reviews(120)
 QUICK = ["--language=other", "--batch-size=16"]  # With no word list, the rules take no time.
@@ -191,17 +193,15 @@ def test_it_goes_on_after_an_interruption_to_the_same_weights(monkeypatch, capsy
         patch.setattr(tuning._Ticking, "on_step_end", stop)
         assert harden(*flags) == 130
     assert not Path("out").exists()
+    assert not list(Path().rglob("checkpoint-*/tokenizer.json"))
     assert harden(*flags) == 0
     assert "Going on from step 3" in capsys.readouterr().out
     assert same_weights("whole", "out")
 
 
-def test_two_processes():
-    launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2", "-m", "hf_vlaug"]
-    flags = "--model=model", "--output=out", "--data=rows.jsonl", "--device=cpu", "--epochs=1", *QUICK
-    printed = subprocess.run([*launch, "harden", *flags], capture_output=True, text=True, timeout=200, check=False)
-    assert printed.returncode == 0, printed.stderr
-    assert printed.stdout.count("Accuracy on 12 held-out rows") == 1
+def test_two_processes(capfd):
+    assert as_two_ranks(partial(harden, "--data=rows.jsonl", "--device=cpu", "--epochs=1", *QUICK)) == [0, 0]
+    assert capfd.readouterr().out.count("Accuracy on 12 held-out rows") == 1
     assert "| tuning | 4 steps" in Path("out/README.md").read_text("utf-8")
 
 

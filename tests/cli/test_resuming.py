@@ -1,23 +1,20 @@
 import errno
 import json
-import multiprocessing
 import os
 import re
 import runpy
 import signal
-import socket
 import sys
 from functools import partial
 from pathlib import Path
 
 import pytest
-import torch
-from accelerate import PartialState
 
 from hf_vlaug.cli.main import main
 from hf_vlaug.runtime.jobs import count_shards
 from hf_vlaug.runtime.shards import Shards, claimed
 from tests import tiny
+from tests.cli.forks import as_two_ranks, free_port, in_forks
 
 ROOT, SHARDS = Path(__file__).parents[2], Path(".out.jsonl.shards")
 pytestmark = pytest.mark.cpu
@@ -137,32 +134,10 @@ def test_shards_stay_few_and_small():
     assert sizes == {1: 1, 16: 2, 100: 2, 1000: 16, 100_000: 1024, 10_000_000: 2048}
 
 
-def in_forks(*works):
-    """Forks need not import torch again. Return their exit codes."""
-
-    def start(work):
-        torch.set_num_threads(1)
-        os.environ["TOKENIZERS_PARALLELISM"] = "false"
-        sys.exit(work())
-
-    forks = [multiprocessing.get_context("fork").Process(target=start, args=[work]) for work in works]
-    for fork in forks:
-        fork.start()
-    for fork in forks:
-        fork.join()
-    return [fork.exitcode for fork in forks]
-
-
-@pytest.fixture
-def port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def test_after_a_kill_two_machines_write_what_one_process_would(flags, port, capfd):
+def test_after_a_kill_two_machines_write_what_one_process_would(flags, capfd):
     """Each machine is a launch on loopback, with a working folder of its own. The second holds the earlier work."""
     write_rows(260)
+    port = free_port()
     command = ["augment", "--method=noise", f"--data={Path('rows.csv').resolve()}", "--output=out.jsonl"]
     main([*command, "--output=whole.jsonl"])
     for machine in "01":
@@ -190,14 +165,9 @@ def test_after_a_kill_two_machines_write_what_one_process_would(flags, port, cap
     assert Path("0/out.jsonl").read_bytes() == Path("whole.jsonl").read_bytes()
 
 
-def test_two_processes_write_the_audit_that_one_would(flags, port):
+def test_two_processes_write_the_audit_that_one_would(flags):
     command = ["audit", *(flag for flag in flags if "preset" not in flag), "--tests=typos", "--fail-under=1"]
 
-    def as_launched(rank):
-        os.environ.update(RANK=rank, LOCAL_RANK=rank, WORLD_SIZE="2", MASTER_ADDR="127.0.0.1", MASTER_PORT=str(port))
-        PartialState._reset_state()  # An earlier test may have made one.
-        return main([*command, "--output=shared.json"])
-
     assert main([*command, "--output=whole.json"]) == 3
-    assert in_forks(partial(as_launched, "0"), partial(as_launched, "1")) == [3, 0]
+    assert as_two_ranks(partial(main, [*command, "--output=shared.json"])) == [3, 0]
     assert Path("shared.json").read_text() == Path("whole.json").read_text()

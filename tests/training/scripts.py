@@ -1,5 +1,6 @@
 """A user's training script on tiny models. Run as a module, it starts the ranks of the two-process test."""
 
+import gc
 import json
 import sys
 from functools import partial
@@ -157,4 +158,5 @@ def run_one_rank(folder, victim_folder, encoder):
 
 if __name__ == "__main__":
     calibrate_briefly(setattr)
+    gc.freeze()  # Each training starts with a full collection.
     debug_launcher(run_one_rank, (Path(sys.argv[1]), *sys.argv[2:]))  # It forks, so the imports are paid once.
