@@ -17,6 +17,7 @@ from hf_vlaug.runtime.precision import searching_in
 from hf_vlaug.runtime.vocabulary import inside_words
 from hf_vlaug.text.draft import Texts
 from hf_vlaug.text.words import count_words
+from hf_vlaug.training.callback.blank_token import with_blanks
 from hf_vlaug.training.callback.step import AdversarialStep, BatchStep, Pass
 from hf_vlaug.training.callback.token_rows import OFFLINE, TokenRow, real_tokens, split_batch
 from hf_vlaug.training.callback.translator_edits import TranslatorEditor
@@ -133,9 +134,9 @@ class TranslatorStep(AdversarialStep):
         return (texts[0], target) if is_same and texts[0].strip() and target.strip() else None
 
     def _with_decoder_blanks(self, pair: Pair, rng: random.Random) -> Pair:
-        size = len(pair.decoder)
-        count = min(int(self._settings.blank_probability * size + rng.random()), (self._window or size) - size, size)
-        if self._blank is not None:
-            for place in sorted(rng.sample(range(size), max(count, 0)), reverse=True):
-                pair = pair.spliced("decoder", place, place, [self._blank])
-        return pair
+        """The masks are special tokens, but here they stand for text."""
+        if self._blank is None:
+            return pair
+        row = TokenRow(pair.decoder, tags=pair.labels)
+        row = with_blanks(row, self._blank, self._settings.blank_probability, frozenset(), self._window, rng)
+        return pair._replace(decoder=row.ids, labels=row.tags)
