@@ -14,7 +14,7 @@ from datasets import Dataset
 
 from benchmarks.classifiers import Rows, fine_tune, predictions, sampled
 from benchmarks.rows import SENTIMENT_VICTIM
-from benchmarks.store import Store, run_parts, show, with_interval
+from benchmarks.store import DeviceStore, run_parts, show, with_interval
 from hf_vlaug import GreyBoxAttack, GreyBoxTrainer, GreyBoxTrainingArguments, Noise, VLAttack
 from hf_vlaug.training.greybox.trained_models import TAGGER_KINDS
 from hf_vlaug.victims.loading import load_classifier
@@ -34,7 +34,7 @@ class Sizes(NamedTuple):
 SIZES = {"test": Sizes(2000, 3000, "test", 1000, 200), "smoke": Sizes(8, 32, "dev", 8, 4)}
 
 
-class Models(Store):
+class Models(DeviceStore):
     @property
     def sizes(self) -> Sizes:
         return SIZES[self.arguments.size]

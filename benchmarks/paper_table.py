@@ -18,7 +18,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from benchmarks.attack import run_peer
 from benchmarks.rows import data_file, read_rows, victim_for
-from benchmarks.store import Store, open_store
+from benchmarks.store import DeviceStore, open_store
 from hf_vlaug import TYC, Augmenter, BertAttack, TextFooler, VLAttack, WordTable
 from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.reports.outcomes import Summary
@@ -132,7 +132,7 @@ def main() -> None:
     add("--victim", help="for all of --sets (a Hub model for each task)")
     add("--word-vectors", type=Path, help="for TextFooler (BERT's, counter-fitted here)")
     add("--peer", metavar="PYTHON", help="that of the environment with TextAttack and nlpaug")
-    arguments = open_store("paper_table", parser, Store).arguments
+    arguments = open_store("paper_table", parser, DeviceStore).arguments
     if "peer" in arguments.parts and not arguments.peer:
         parser.error("the peer part needs --peer")
     if "simlex" in arguments.parts:

@@ -10,10 +10,9 @@ import re
 import subprocess
 import sys
 import time
-from pathlib import Path
 
-from benchmarks.rows import SENTIMENT_VICTIM, data_file, read_rows
-from benchmarks.store import Store, show
+from benchmarks.rows import SENTIMENT_VICTIM
+from benchmarks.store import Store, open_store, show
 
 
 def augment(store: Store, rows: int) -> dict[str, float]:
@@ -21,7 +20,7 @@ def augment(store: Store, rows: int) -> dict[str, float]:
 
     def measure() -> dict[str, float]:
         data = store.runs / f"{rows}.jsonl"
-        lines = map(json.dumps, read_rows(data_file(arguments.data_dir, arguments.set), rows))
+        lines = map(json.dumps, store.read(arguments.set, rows))
         data.write_text("\n".join(lines), "utf-8")
         command = [sys.executable, "-m", "hf_vlaug", "augment", f"--model={arguments.model}", "--device=cpu"]
         command += [f"--preset={arguments.preset}", f"--data={data}", f"--output={store.runs / name}.jsonl"]
@@ -43,18 +42,14 @@ def augment(store: Store, rows: int) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--data-dir", type=Path, required=True)
     add("--set", default="sst2/train", help="(sst2/train)")
     add("--rows", type=int, default=128, help="of the small run; the other has ten times as many (128)")
     add("--model", default=SENTIMENT_VICTIM)
     add("--preset", default="strong")
-    add("--runs", type=Path, default=Path("benchmarks/runs/scale"))
-    parser.set_defaults(device="cpu")
-    store = Store(arguments := parser.parse_args())
-    os.environ.update(OMP_NUM_THREADS="1", TOKENIZERS_PARALLELISM="false")
+    store = open_store("scale", parser, Store)
 
     augment(store, 2)  # Downloads and calibrates.
-    small, large = augment(store, arguments.rows), augment(store, 10 * arguments.rows)
+    small, large = augment(store, store.arguments.rows), augment(store, 10 * store.arguments.rows)
     show("Ten times the rows", {name: large[name] / small[name] for name in small})
 
 

@@ -45,10 +45,16 @@ class Store:
         return self.runs / name
 
 
+class DeviceStore(Store):
+    """For a script that takes --device. The others run on the CPU."""
+
+
 def open_store(name: str, parser: argparse.ArgumentParser, kind: type[AnyStore]) -> AnyStore:
     """Add the flags that all benchmarks share, read them, and keep torch to one thread."""
     parser.add_argument("--data-dir", type=Path, required=True, help="as docs/benchmarks.md lays it out")
-    parser.add_argument("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
+    parser.set_defaults(device="cpu")
+    if issubclass(kind, DeviceStore):
+        parser.add_argument("--device", default="cpu", help="elsewhere, times are wall-clock seconds")
     parser.add_argument("--runs", type=Path, help=f"(benchmarks/runs/{name}, and -SIZE if there are several)")
     arguments = parser.parse_args()
     folder = f"{name}-{arguments.size}" if "size" in arguments else name

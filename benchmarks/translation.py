@@ -23,14 +23,8 @@ from hf_vlaug.victims.translator import Translator, translate
 UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}
 THREE_STEPS = {"max_edits": 3, "max_edit_ratio": 1}
 ATTACKS = {"vl": UNGUARDED, "hotflip": UNGUARDED | HOTFLIP}
-_AS_IN_THE_PAPER = {"warmup_steps": 0.1, "adversarial_ratio": 0.5}  # As many attacked pairs as originals.
-RECIPES = {
-    "clean": lambda: [],
-    "vl": lambda: [AdversarialCallback(**_AS_IN_THE_PAPER, attack=partial(VLAttack, **UNGUARDED))],
-    "hotflip": lambda: [
-        AdversarialCallback(**_AS_IN_THE_PAPER, blank_probability=0, attack=partial(VLAttack, **ATTACKS["hotflip"]))
-    ],
-}
+# The paper takes up to 15% of the words, in sentences twice as long as these: one to three steps either way.
+_TRAINING_BUDGET = {"max_edit_ratio": 0.3}
 MEANING_KEPT: dict[str, dict[str, Any]] = {
     "typos": {"preset": "typos", "language": "de"},
     "insertions": UNGUARDED | {"edit_kinds": ["insert"]},
@@ -94,18 +88,33 @@ def quality(models: Models) -> None:
         compare(f"mask-predict, {options or 'as by default'}, less greedy", lines, greedy, references)
 
 
+def as_in_the_paper(models: Models, recipe: str) -> Path:
+    """The model learns `[BLK]` first. It then goes on with clean pairs, or with half of them attacked."""
+
+    def callbacks() -> list[AdversarialCallback]:
+        if recipe == "clean":
+            return []
+        attack = partial(VLAttack, **ATTACKS[recipe] | _TRAINING_BUDGET)
+        blanks = {"blank_probability": 0} if recipe == "hotflip" else {}
+        return [AdversarialCallback(attack=attack, adversarial_ratio=0.5, warmup_steps=0, **blanks)]
+
+    start = models.fine_tuned("blanks", lambda: [AdversarialCallback(adversarial_ratio=0)])
+    return models.fine_tuned(f"blanks-then-{recipe}", callbacks, start=start)
+
+
 def fine_tuning(models: Models) -> None:
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
     names = "clean", *models.arguments.recipes
-    lines = {name: translated(models, models.fine_tuned(name, RECIPES[name]), "test", sources) for name in names}
-    for name in names:
+    folders = {name: as_in_the_paper(models, name) for name in names}
+    lines = {name: translated(models, folder, "test", sources) for name, folder in folders.items()}
+    for name, folder in folders.items():
         compare(f"{name}, less clean", lines[name], lines["clean"], references)
-        show(f"{name}, training", models.stored(name, dict))
+        show(f"{name}, training", models.stored(folder.name, dict))
 
 
 def under_attack(models: Models, recipe: str, attack: str) -> tuple[list[str], list[str]]:
     """Return the translations of the clean sources, and of those that three steps have edited."""
-    folder, count = models.fine_tuned(recipe, RECIPES[recipe]), models.sizes.attacked_rows
+    folder, count = as_in_the_paper(models, recipe), models.sizes.attacked_rows
 
     def attacked() -> list[str]:
         settings = ATTACKS[attack] | THREE_STEPS | {"device": models.arguments.device}
@@ -113,7 +122,7 @@ def under_attack(models: Models, recipe: str, attack: str) -> tuple[list[str], l
         return [result.text for result in results]
 
     clean = translated(models, folder, "test", side(models, "de", models.sizes.test_rows))[:count]
-    return clean, translated(models, folder, attack, models.stored(f"sources-{recipe}-{attack}", attacked))
+    return clean, translated(models, folder, attack, models.stored(f"sources-{folder.name}-{attack}", attacked))
 
 
 def attacks(models: Models) -> None:

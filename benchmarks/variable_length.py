@@ -17,7 +17,7 @@ from transformers import AutoModel, AutoTokenizer
 from benchmarks.classifiers import MINILM, Rows, fine_tune, sampled
 from benchmarks.robustness import gain
 from benchmarks.rows import attack_arguments
-from benchmarks.store import Store, run_parts, show
+from benchmarks.store import DeviceStore, run_parts, show
 from hf_vlaug import AdversarialCallback, VLAttack, prepare
 from hf_vlaug.attacks.vl.config import HOTFLIP
 from hf_vlaug.reports.terminal import show_edits
@@ -39,7 +39,7 @@ def openings(rows: Rows) -> Rows:
     return [row | {"text": " ".join(row["text"].replace("<br />", " ").split()[:WORDS])} for row in rows]
 
 
-def victim(store: Store) -> Path:
+def victim(store: DeviceStore) -> Path:
     """It learns blanks as densely as the attack puts them in."""
 
     def train(folder: Path) -> None:
@@ -56,7 +56,7 @@ def victim(store: Store) -> Path:
     return store.built("victim", train)
 
 
-def attacked(store: Store, name: str) -> list[dict[str, Any]]:
+def attacked(store: DeviceStore, name: str) -> list[dict[str, Any]]:
     rows = store.read("attack/imdb", ATTACKED_ROWS)
     texts, labels = attack_arguments(openings(rows))
     options = {"max_edits": STEPS, "max_query_tokens": None, "device": store.arguments.device, **ATTACKS[name]}
@@ -73,7 +73,7 @@ def held(rows: list[dict[str, Any]], most: int) -> np.ndarray:
     return np.array([row["status"] == "failed" or len(row["kinds"]) > most for row in rows], float)
 
 
-def reviews(store: Store) -> None:
+def reviews(store: DeviceStore) -> None:
     found = {}
     for name in store.arguments.attacks:
         rows = found[name] = store.stored(name, partial(attacked, store, name))
@@ -90,7 +90,7 @@ def reviews(store: Store) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--attacks", nargs="+", choices=ATTACKS, default=list(ATTACKS))
-    run_parts("variable-length", parser, Store, [reviews])
+    run_parts("variable-length", parser, DeviceStore, [reviews])
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from transformers import (
 
 from benchmarks.greybox_parts.reviews import review_splits
 from benchmarks.paper_table import bert_table, fitted_vectors
-from benchmarks.store import Store
+from benchmarks.store import DeviceStore
 from hf_vlaug import (
     GreyBoxTrainer,
     GreyBoxTrainingArguments,
@@ -82,7 +82,7 @@ class TimeLimit(TrainerCallback):
         control.should_training_stop |= self._clock() >= self._end
 
 
-class Workshop(Store):
+class Workshop(DeviceStore):
     def __init__(self, arguments: argparse.Namespace) -> None:
         super().__init__(arguments)
         self.sizes = SIZES[arguments.size]

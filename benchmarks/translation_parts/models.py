@@ -16,7 +16,7 @@ from transformers import (
 )
 from transformers.trainer_utils import get_last_checkpoint
 
-from benchmarks.store import Store
+from benchmarks.store import DeviceStore
 from hf_vlaug import MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
 
 
@@ -39,7 +39,7 @@ SIZES = {
 _SHARED_SIZES = ("d_model", "dropout", "vocab_size", "max_position_embeddings", "pad_token_id", "eos_token_id")
 
 
-class Models(Store):
+class Models(DeviceStore):
     @property
     def sizes(self) -> Sizes:
         return SIZES[self.arguments.size]
@@ -84,8 +84,10 @@ class Models(Store):
 
         return self.built("autoregressive", train)
 
-    def fine_tuned(self, name: str, callbacks: Callable[[], list[Any]] = list, rounds: int = 1) -> Path:
-        start = self.mask_predict()
+    def fine_tuned(
+        self, name: str, callbacks: Callable[[], list[Any]] = list, rounds: int = 1, start: Path | None = None
+    ) -> Path:
+        start = start or self.mask_predict()
 
         def train(folder: Path) -> None:
             model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(start), AutoTokenizer.from_pretrained(start)
