@@ -23,8 +23,8 @@ from hf_vlaug.victims.translator import Translator, translate
 UNGUARDED = {"preset": "paper", "min_similarity": -1, "similarity_model": None}
 THREE_STEPS = {"max_edits": 3, "max_edit_ratio": 1}
 ATTACKS = {"vl": UNGUARDED, "hotflip": UNGUARDED | HOTFLIP}
-# The paper takes up to 15% of the words, in sentences twice as long as these: one to three steps either way.
-_TRAINING_BUDGET = {"max_edit_ratio": 0.3}
+# The paper edits up to 15% of the words, in sentences twice as long as these. `vl-denser` takes as many steps.
+RECIPES = ATTACKS | {"vl-denser": UNGUARDED | {"max_edit_ratio": 0.3}}
 MEANING_KEPT: dict[str, dict[str, Any]] = {
     "typos": {"preset": "typos", "language": "de"},
     "insertions": UNGUARDED | {"edit_kinds": ["insert"]},
@@ -89,16 +89,15 @@ def quality(models: Models) -> None:
 
 
 def as_in_the_paper(models: Models, recipe: str) -> Path:
-    """The model learns `[BLK]` first. It then goes on with clean pairs, or with half of them attacked."""
+    """The model learns `[BLK]` first. It then goes on so, with clean pairs or with half of them attacked."""
 
-    def callbacks() -> list[AdversarialCallback]:
-        if recipe == "clean":
-            return []
-        attack = partial(VLAttack, **ATTACKS[recipe] | _TRAINING_BUDGET)
-        blanks = {"blank_probability": 0} if recipe == "hotflip" else {}
-        return [AdversarialCallback(attack=attack, adversarial_ratio=0.5, warmup_steps=0, **blanks)]
+    def blanks_alone() -> list[AdversarialCallback]:
+        return [AdversarialCallback(adversarial_ratio=0)]
 
-    start = models.fine_tuned("blanks", lambda: [AdversarialCallback(adversarial_ratio=0)])
+    def attacking() -> list[AdversarialCallback]:
+        return [AdversarialCallback(attack=partial(VLAttack, **RECIPES[recipe]), adversarial_ratio=0.5, warmup_steps=0)]
+
+    start, callbacks = models.fine_tuned("blanks", blanks_alone), blanks_alone if recipe == "clean" else attacking
     return models.fine_tuned(f"blanks-then-{recipe}", callbacks, start=start)
 
 
@@ -245,7 +244,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
-    add("--recipes", nargs="*", choices=ATTACKS, default=list(ATTACKS), help="of fine-tuning, beside clean steps")
+    add("--recipes", nargs="*", choices=RECIPES, default=list(RECIPES), help="of fine-tuning, beside clean steps")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
     run_parts("translation", parser, Models, [quality, hardening, repair, latency, fine_tuning, attacks])
 
