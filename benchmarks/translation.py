@@ -1,4 +1,4 @@
-"""Mask-predict on Multi30k, German to English: BLEU, adversarial training, fresh attacks and latency.
+"""Mask-predict on Multi30k, German to English: BLEU, distillation, adversarial training, fresh attacks and latency.
 
 One thread; times are CPU seconds. Models, rows and figures are kept in --runs, and what is there is not redone.
 """
@@ -83,9 +83,10 @@ def quality(models: Models) -> None:
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
     greedy = translated(models, models.autoregressive(), "test-1", sources, num_beams=1)
     show("autoregressive, greedy", {"bleu": bleu(greedy, references), **models.stored("autoregressive", dict)})
-    for name, options in {"test": {}, "test-quick": QUICK}.items():
-        lines = translated(models, models.mask_predict(), name, sources, **options)
-        compare(f"mask-predict, {options or 'as by default'}, less greedy", lines, greedy, references)
+    for folder in (models.mask_predict(), models.distilled()):
+        for name, options in {"test": {}, "test-quick": QUICK}.items():
+            lines = translated(models, folder, name, sources, **options)
+            compare(f"{folder.name}, {options or 'as by default'}, less greedy", lines, greedy, references)
 
 
 def as_in_the_paper(models: Models, recipe: str) -> Path:
@@ -191,7 +192,7 @@ def repair(models: Models) -> None:
 def latency(models: Models) -> None:
     """The settings take turns on each sentence, so that all meet the same load."""
     sources, references = (side(models, language, models.sizes.attacked_rows) for language in ("de", "en"))
-    ours, theirs = models.mask_predict(), models.autoregressive()
+    ours, theirs = models.distilled(), models.autoregressive()
     settings = {f"{p}x{n}": (ours, {"num_iterations": p, "num_beams": n}) for n in LENGTHS for p in PASSES}
     settings |= {
         "greedy": (theirs, {"num_beams": 1, "max_length": 256}),

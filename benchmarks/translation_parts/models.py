@@ -17,7 +17,8 @@ from transformers import (
 from transformers.trainer_utils import get_last_checkpoint
 
 from benchmarks.store import DeviceStore
-from hf_vlaug import MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
+from hf_vlaug import Distiller, MaskPredictCollator, MaskPredictConfig, train_joint_tokenizer
+from hf_vlaug.victims.loading import load_translator
 
 
 class Sizes(NamedTuple):
@@ -36,6 +37,7 @@ SIZES = {
     "small": Sizes("small", 8000, 150, 60, 3000, attacked_rows=None),
     "smoke": Sizes("tiny", 300, 1, 1, 2, train_rows=200, test_rows=8, attacked_rows=4),
 }
+_TEACHER_BEAMS = 4
 _SHARED_SIZES = ("d_model", "dropout", "vocab_size", "max_position_embeddings", "pad_token_id", "eos_token_id")
 
 
@@ -54,19 +56,28 @@ class Models(DeviceStore):
 
         return AutoTokenizer.from_pretrained(self.built("tokenizer", train))
 
-    def _rows(self) -> Dataset:
+    def _rows(self, targets: list[str] | None) -> Dataset:
         pairs = self.pairs("train", self.sizes.train_rows)
-        rows = dict(self.tokenizer()([pair["de"] for pair in pairs], text_target=[pair["en"] for pair in pairs]))
+        targets = targets or [pair["en"] for pair in pairs]
+        rows = dict(self.tokenizer()([pair["de"] for pair in pairs], text_target=targets))
         lengths = [max(map(len, sides)) for sides in zip(rows["input_ids"], rows["labels"], strict=True)]
         return Dataset.from_dict(rows | {"length": lengths})
 
-    def mask_predict(self) -> Path:
+    def mask_predict(self, name: str = "mask-predict", targets: list[str] | None = None) -> Path:
         def train(folder: Path) -> None:
             model = AutoModelForSeq2SeqLM.from_config(MaskPredictConfig.from_preset(self.sizes.preset, tokenizer))
-            self._fit(model, tokenizer, folder, num_train_epochs=self.sizes.epochs)
+            self._fit(model, tokenizer, folder, targets=targets, num_train_epochs=self.sizes.epochs)
 
         tokenizer = self.tokenizer()  # Making it would count towards the training's time.
-        return self.built("mask-predict", train)
+        return self.built(name, train)
+
+    def distilled(self) -> Path:
+        def teach() -> list[str]:
+            teacher = load_translator(self.autoregressive(), self.arguments.device)
+            sources = [pair["de"] for pair in self.pairs("train", self.sizes.train_rows)]
+            return Distiller(*teacher, "de", "en", num_beams=_TEACHER_BEAMS)({"de": sources})["en"]
+
+        return self.mask_predict("distilled", self.stored("teacher-lines", teach))
 
     def autoregressive(self) -> Path:
         """Pegasus is the plain pre-norm Transformer, here with mask-predict's sizes."""
@@ -101,7 +112,15 @@ class Models(DeviceStore):
 
         return self.built(name, train)
 
-    def _fit(self, model: Any, tokenizer: Any, folder: Path, *callbacks: Any, **settings: Any) -> None:
+    def _fit(
+        self,
+        model: Any,
+        tokenizer: Any,
+        folder: Path,
+        *callbacks: Any,
+        targets: list[str] | None = None,
+        **settings: Any,
+    ) -> None:
         recipe = {"learning_rate": 3e-3, "warmup_steps": 500, "weight_decay": 0.01, "adam_beta2": 0.98}
         recipe |= {"per_device_train_batch_size": 96, "train_sampling_strategy": "group_by_length"}
         recipe |= {"save_steps": 300, "save_total_limit": 1, "logging_steps": 150, "disable_tqdm": True}
@@ -117,6 +136,7 @@ class Models(DeviceStore):
         def collate(rows: list[dict[str, Any]]) -> Any:
             return pad([{name: values for name, values in row.items() if name != "length"} for row in rows])
 
-        trainer = Seq2SeqTrainer(model, arguments, collate, self._rows(), None, tokenizer, callbacks=list(callbacks))
+        rows = self._rows(targets)
+        trainer = Seq2SeqTrainer(model, arguments, collate, rows, None, tokenizer, callbacks=list(callbacks))
         trainer.train(get_last_checkpoint(folder))
         trainer.save_model()
