@@ -37,6 +37,7 @@ WORDS = GOOD + BAD + THINGS + FILLERS
 ANY_FOR_ANY = dict.fromkeys(GOOD + BAD, GOOD + BAD) | dict.fromkeys(THINGS, THINGS)
 WINDOW = 512
 IS_LOWEST_TRANSFORMERS = transformers.__version__.startswith("5.17.")
+_HELPER = {"num_hidden_layers": 1}
 FAMILIES = {"wordpiece": "bert", "bpe": "roberta", "sentencepiece": "xlm-roberta", "decoder": "gpt2"}
 
 
@@ -140,13 +141,13 @@ def masked_lm(family):
     torch.manual_seed(0)
     family = "wordpiece" if family == "decoder" else family
     tokenizer = make_tokenizer(family)
-    return AutoModelForMaskedLM.from_config(make_config(FAMILIES[family], tokenizer)).eval(), tokenizer
+    return AutoModelForMaskedLM.from_config(make_config(FAMILIES[family], tokenizer, **_HELPER)).eval(), tokenizer
 
 
 @cache
 def lenient_nli():
     """Return an NLI model that sees entailment everywhere, so that only the word rules refuse."""
-    model, tokenizer = untrained_victim("bert", "wordpiece", id2label={0: "CONTRADICTION", 1: "ENTAILMENT"})
+    model, tokenizer = untrained_victim("bert", "wordpiece", id2label={0: "CONTRADICTION", 1: "ENTAILMENT"}, **_HELPER)
     model.classifier.bias.data[1] = 10
     return model, tokenizer
 
@@ -169,7 +170,7 @@ def word_table():
 def save_encoder(folder):
     torch.manual_seed(0)
     tokenizer = make_tokenizer("wordpiece")
-    AutoModel.from_config(make_config("bert", tokenizer)).save_pretrained(folder)
+    AutoModel.from_config(make_config("bert", tokenizer, **_HELPER)).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     from sentence_transformers import SentenceTransformer  # Slow, and most subprocesses have no use for it.
 

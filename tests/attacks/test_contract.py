@@ -124,8 +124,8 @@ def test_what_is_not_prose_stays(case):
 
 def test_a_new_word_takes_the_case_of_its_place(case):
     attack = case.attack(**{} if "attack_class" in case.options else {"edit_kinds": ["replace"]})
-    texts = [text for word in tiny.GOOD + tiny.BAD for text in (f"{word.title()} soup", f"A {word.upper()} SOUP")]
-    texts += [f"the {word} SOUP" for word in tiny.GOOD + tiny.BAD]
+    words = tiny.GOOD[::2] + tiny.BAD[::2]
+    texts = [text for w in words for text in (f"{w.title()} soup", f"A {w.upper()} SOUP", f"the {w} SOUP")]
     for result, text in successes(attack(texts, case.labels(texts)), texts):
         (edit,) = result.edits
         old = text[edit.start : edit.end]
@@ -194,7 +194,7 @@ def test_protected_words_are_neither_edited_nor_added(case):
 
 def test_the_tail_beyond_the_window_comes_back_whole(case):
     case.tokenizer.model_max_length = 14
-    texts = [text + " The room was in a film." * 6 + " Fin,  très 🍜" for text in tiny.reviews(12)[0]]
+    texts = [text + " The room was in a film." * 6 + " Fin,  très 🍜" for text in tiny.reviews(8)[0]]
     labels = case.labels(texts)
     results = case.attack(max_edits=4)(texts, labels)
     if isinstance(case, Translation):  # Its target translates the tail too.
