@@ -119,6 +119,8 @@ def defence(models: Models) -> None:
     """Each model is searched afresh. Gains are beside the victim's own figures, on the same rows."""
     victims = {"c": SENTIMENT_VICTIM, "c-star": models.defended()}
     victims |= {f"c-{name}": models.control(name) for name in ("plain", "random")}
+    for name in list(victims)[1:]:
+        show(f"{name}, training", models.stored(name, dict))
     first = None
     for name, victim in victims.items():
         held = models.are_right(f"{name}-search", victim, models.searched(name, victim)["texts"])
