@@ -33,7 +33,7 @@ MEANING_KEPT: dict[str, dict[str, Any]] = {
 }
 PARTICLES = ("eben", "halt", "eigentlich", "übrigens", "wohl", "ja", "doch", "nun", "quasi", "sozusagen", "also")
 PASSES, LENGTHS = (1, 2, 4, 10), (2, 5)
-QUICK = {"num_iterations": 4, "num_beams": 2}  # About twice the speed of greedy decoding.
+QUICK = {"num_iterations": 4, "num_beams": 2}  # Over twice the speed of greedy decoding.
 _AS_LONG = 3  # So many clean steps take as long as one with the callback.
 _TIMED_ROWS, _RESAMPLES = 40, 1000
 
@@ -224,7 +224,7 @@ def plot(points: dict[str, tuple[float, float]], path: Path) -> None:
     axes = figure.subplots()
     lines = {f"Mask-predict, {n} length{'s' * (n > 1)} (passes)": [f"{p}x{n}" for p in PASSES] for n in LENGTHS}
     lines["Autoregressive"] = ["greedy", "beam-5"]
-    for (label, names), offset in zip(lines.items(), ((-6, 5), (2, -13), (0, -13)), strict=True):
+    for (label, names), offset in zip(lines.items(), ((-6, 5), (2, -13), (0, 7)), strict=True):
         (line,) = axes.plot(*zip(*(points[name] for name in names), strict=True), marker="o", label=label)
         for name in names:
             axes.annotate(
