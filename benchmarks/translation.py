@@ -99,7 +99,8 @@ def as_in_the_paper(models: Models, recipe: str) -> Path:
         return [AdversarialCallback(attack=partial(VLAttack, **RECIPES[recipe]), adversarial_ratio=0.5, warmup_steps=0)]
 
     start, callbacks = models.fine_tuned("blanks", blanks_alone), blanks_alone if recipe == "clean" else attacking
-    return models.fine_tuned(f"blanks-then-{recipe}", callbacks, start=start)
+    rounds = models.arguments.rounds
+    return models.fine_tuned(f"blanks-then-{recipe}-x{rounds}", callbacks, rounds, start)
 
 
 def fine_tuning(models: Models) -> None:
@@ -246,6 +247,7 @@ def main() -> None:
     add = parser.add_argument
     add("--size", choices=SIZES, default="tiny", help="small is for a GPU; smoke only shows that the script runs")
     add("--recipes", nargs="*", choices=RECIPES, default=list(RECIPES), help="of fine-tuning, beside clean steps")
+    add("--rounds", type=int, default=1, help="multiplies the steps of those recipes, to see if they have converged")
     add("--bf16", action="store_true", help="train so; only some CPUs gain by it")
     run_parts("translation", parser, Models, [quality, hardening, repair, latency, fine_tuning, attacks])
 
