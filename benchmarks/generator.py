@@ -102,7 +102,7 @@ def randomly_edited(rows: Rows) -> list[str]:
 
 def fooling(models: Models) -> None:
     """All three edit the same rows. Fooled is a share of those that the victim gets right."""
-    show("training", models.stored(models.generator().name, dict))
+    show("training", models.training_time(models.generator()))
     sizes, was_right = models.sizes, models.are_right("c", SENTIMENT_VICTIM)
     unchecked = partial(GreyBoxAttack.from_pretrained, models.generator(), verify=False, device=models.arguments.device)
     runs = {
@@ -117,10 +117,10 @@ def fooling(models: Models) -> None:
 
 def defence(models: Models) -> None:
     """Each model is searched afresh. Gains are beside the victim's own figures, on the same rows."""
-    victims = {"c": SENTIMENT_VICTIM, "c-star": models.defended()}
-    victims |= {f"c-{name}": models.control(name) for name in ("plain", "random")}
-    for name in list(victims)[1:]:
-        show(f"{name}, training", models.stored(name, dict))
+    defended, controls = models.defended(), [models.control(name) for name in ("plain", "random")]
+    for folder in (defended.parent, *controls):
+        show(f"{folder.name}, training", models.training_time(folder))
+    victims = {"c": SENTIMENT_VICTIM, "c-star": defended} | {folder.name: folder for folder in controls}
     first = None
     for name, victim in victims.items():
         held = models.are_right(f"{name}-search", victim, models.searched(name, victim)["texts"])

@@ -44,6 +44,10 @@ class Store:
         self.stored(name, timed)
         return self.runs / name
 
+    def training_time(self, folder: Path) -> dict[str, float]:
+        """Of a folder that `built` returned."""
+        return json.loads(Path(f"{folder}.json").read_text())
+
 
 class DeviceStore(Store):
     """For a script that takes --device. The others run on the CPU."""

@@ -82,7 +82,7 @@ def bleu_lost(before: list[str], after: list[str], references: list[str]) -> tup
 def quality(models: Models) -> None:
     sources, references = (side(models, language, models.sizes.test_rows) for language in ("de", "en"))
     greedy = translated(models, models.autoregressive(), "test-1", sources, num_beams=1)
-    show("autoregressive, greedy", {"bleu": bleu(greedy, references), **models.stored("autoregressive", dict)})
+    show("autoregressive, greedy", {"bleu": bleu(greedy, references), **models.training_time(models.autoregressive())})
     for folder in (models.mask_predict(), models.distilled()):
         for name, options in {"test": {}, "test-quick": QUICK}.items():
             lines = translated(models, folder, name, sources, **options)
@@ -110,7 +110,7 @@ def fine_tuning(models: Models) -> None:
     lines = {name: translated(models, folder, "test", sources) for name, folder in folders.items()}
     for name, folder in folders.items():
         compare(f"{name}, less clean", lines[name], lines["clean"], references)
-        show(f"{name}, training", models.stored(folder.name, dict))
+        show(f"{name}, training", models.training_time(folder))
 
 
 def under_attack(models: Models, recipe: str, attack: str) -> tuple[list[str], list[str]]:
@@ -152,7 +152,7 @@ def hardening(models: Models) -> None:
     clean = {folder: translated(models, folder, "test", sources) for folder in folders}
     for folder in folders:
         compare(f"{folder.name}, less clean", clean[folder], clean[controls[0]], references)
-        show(f"{folder.name}, training", models.stored(folder.name, dict))
+        show(f"{folder.name}, training", models.training_time(folder))
     sources, references = sources[:count], references[:count]
 
     def edited(folder: Path, name: str) -> list[str]:
